@@ -6,11 +6,12 @@ Everything here describes one example; batch with `jax.vmap`. A score of −∞ 
 
 from typing import Self
 
-import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
+
+from jssvm.pytree import pytree
 
 
 def matmul(a: Array, b: Array) -> Array:
@@ -27,7 +28,7 @@ def _inner(scores: Array, marginals: Array) -> Array:
     return jnp.sum(jnp.where(marginals != 0, scores, 0) * marginals)
 
 
-@chex.dataclass(frozen=True, mappable_dataclass=False)
+@pytree
 class Marginals:
     """μ: indicators of a labelling, or fractions for a point of the local polytope.
 
@@ -39,7 +40,7 @@ class Marginals:
     edge: Array  # [L, L], [E, K, K] or [K, K]
 
 
-@chex.dataclass(frozen=True, mappable_dataclass=False)
+@pytree
 class BinaryMRF:
     """score(y) = node·y + off·(1 − y) + yᵀ edge y, for y in {0, 1}ᴸ."""
 
@@ -72,7 +73,7 @@ class BinaryMRF:
         return type(self)(node=node, edge=edge, off=jnp.zeros_like(self.off))
 
 
-@chex.dataclass(frozen=True, mappable_dataclass=False)
+@pytree
 class PairwiseMRF:
     """score(y) = Σᵥ node[v, yᵥ] + Σₑ edge[e, yᵤ, yᵥ], with (u, v) = edges[e] and y in {0..K−1}ⱽ."""
 
@@ -121,12 +122,12 @@ class PairwiseMRF:
         return type(self)(node=node, edges=self.edges, edge=edge)
 
 
-@chex.dataclass(frozen=True, mappable_dataclass=False)
+@pytree
 class ForestMRF(PairwiseMRF):
     """A pairwise MRF known to have no cycle, so that exact inference is dynamic programming."""
 
 
-@chex.dataclass(frozen=True, mappable_dataclass=False)
+@pytree
 class ChainMRF(ForestMRF):
     """A forest whose edge t is (t, t + 1) or padding."""
 
