@@ -1,0 +1,206 @@
+"""ARFF, dense or sparse, with labels named by Mulan's XML file or MEKA's -C option."""
+
+import re
+from array import array
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+from scipy import sparse
+
+from jssvm.datasets.dataset import Dataset, Schema
+from jssvm.datasets.files import open_text, quote, uncompressed_name
+from jssvm.datasets.table import Table, to_dataset
+
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.+)", re.IGNORECASE)
+_NOMINAL_WORD = re.compile(rf"{_QUOTED}|[^,\s](?:[^,]*[^,\s])?")
+_BEFORE_COMMENT = re.compile(rf"(?:{_QUOTED}|[^%])*+")
+_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
+
+_Lines = Iterator[tuple[int, str]]
+
+
+@dataclass
+class _Header:
+    relation: str = ""
+    names: list[str] = field(default_factory=list)
+    codes: dict[int, dict[str, int]] = field(default_factory=dict)  # of each non-numeric column
+    strings: set[int] = field(default_factory=set)  # columns whose words are not declared
+
+    def code(self, column: int, word: str | None) -> float:
+        if word is None:
+            return np.nan
+        codes = self.codes[column]
+        if column in self.strings:
+            return codes.setdefault(word, len(codes))
+        if word not in codes:
+            raise ValueError(
+                f"{quote(word)} is not a declared value of {quote(self.names[column])}; "
+                "correct it or add it to the @attribute line"
+            )
+        return codes[word]
+
+
+def read_arff(
+    path: Path,
+    *,
+    labels: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+    schema: Schema | None = None,
+) -> Dataset:
+    with open_text(path) as stream:
+        lines = _without_comments(stream)
+        header = _read_header(lines)
+        table = _read_rows(path, header, lines)
+        if schema is None:
+            labels = _label_names(path, header, labels)
+        return to_dataset(table, labels, ignore, schema)
+
+
+def _without_comments(stream: Iterator[str]) -> _Lines:
+    for number, line in enumerate(stream, 1):
+        if "%" in line and (match := _BEFORE_COMMENT.match(line)):
+            line = match.group()
+        if line := line.strip():
+            yield number, line
+
+
+def _unquote(text: str) -> str:
+    if not re.fullmatch(_QUOTED, text):
+        return text
+    return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), text[1:-1])
+
+
+def _read_header(lines: _Lines) -> _Header:
+    """liac-arff refuses tabs here and garbles escaped names, so it is given only the rows."""
+    header = _Header()
+    for number, line in lines:
+        if line.lower().startswith("@relation"):
+            header.relation = line
+        elif line.lower() == "@data" and header.names:
+            return header
+        elif match := _ATTRIBUTE.fullmatch(line):
+            column, kind = len(header.names), match[2]
+            header.names.append(_unquote(match[1]))
+            if kind[0] == "{" and kind[-1] == "}" and kind[1:-1].strip(", \t"):
+                words = dict.fromkeys(map(_unquote, _NOMINAL_WORD.findall(kind[1:-1])))
+                header.codes[column] = {word: code for code, word in enumerate(words)}
+            elif kind.lower().startswith(("string", "date")):
+                header.codes[column] = {}
+                header.strings.add(column)
+            elif not kind.lower().startswith(("numeric", "real", "integer")):
+                raise ValueError(
+                    f"line {number}: unknown attribute type {quote(kind)}; use numeric, string "
+                    "or {a,b,...}, and quote a name that has spaces"
+                )
+        else:
+            raise ValueError(
+                f"line {number}: expected @relation, @attribute NAME TYPE or, after those, "
+                f"@data, not {quote(line)}; start a comment with %"
+            )
+    raise ValueError("no rows: the file ends before any @data line")
+
+
+def _read_rows(path: Path, header: _Header, lines: _Lines) -> Table:
+    import arff
+
+    first = next(lines, None)
+    if first is None:
+        raise ValueError("no rows after @data")
+    is_sparse = first[1].startswith("{")
+    width = len(header.names)
+    numbers = array("q")
+
+    def text() -> Iterator[str]:
+        yield "@relation rows"
+        for column in range(width):
+            yield f"@attribute a{column} {'string' if column in header.codes else 'numeric'}"
+        yield "@data"
+        for number, line in chain([first], lines):
+            numbers.append(number)
+            if line.startswith("{") != is_sparse:
+                raise ValueError("dense and sparse rows are mixed; write all rows one way")
+            yield line
+
+    rows = arff.load(text(), return_type=arff.LOD_GEN if is_sparse else arff.DENSE_GEN)["data"]
+    try:
+        cells = _sparse_cells(rows, header) if is_sparse else _dense_cells(rows, header)
+    except UnicodeDecodeError:
+        raise
+    except (arff.ArffException, ValueError) as error:
+        causes = {
+            arff.BadNumericalValue: "a numeric attribute holds text; correct the value",
+            arff.BadDataFormat: f"the row does not fit the {width} attributes declared",
+            arff.BadLayout: "not an ARFF row; put commas between values, quote any that has "
+            "spaces, and leave out row weights",
+        }
+        raise ValueError(f"line {numbers[-1]}: {causes.get(type(error), error)}") from None
+    words = {column: list(codes) or [""] for column, codes in header.codes.items()}
+    return Table(path, "arff", header.names, cells, words, numbers)
+
+
+def _dense_cells(rows: Iterator[list[Any]], header: _Header) -> np.ndarray:
+    cells = []
+    for row in rows:
+        for column in header.codes:
+            row[column] = header.code(column, row[column])
+        cells.append(np.array(row, dtype=float))
+    return np.stack(cells)
+
+
+def _sparse_cells(rows: Iterator[dict[int, Any]], header: _Header) -> sparse.csc_matrix:
+    """An omitted cell has code 0, which ARFF defines as a nominal's first declared value."""
+    for column in header.strings:
+        header.code(column, "")
+    values, columns, ends = array("d"), array("i"), array("q", [0])
+    for row in rows:
+        for column, value in row.items():
+            if column in header.codes:
+                value = header.code(column, value)
+            values.append(np.nan if value is None else value)
+        columns.extend(row)
+        ends.append(len(values))
+    shape = (len(ends) - 1, len(header.names))
+    return sparse.csr_matrix((values, columns, ends), shape=shape).tocsc()
+
+
+def _label_names(path: Path, header: _Header, labels: Sequence[str]) -> Sequence[str]:
+    if len(labels) == 1 and labels[0].lower().endswith(".xml"):
+        return _mulan_labels(Path(labels[0]), header)
+    if labels:
+        return labels
+    # The XML file comes first: Weka's filters leave a stale -C in some of Mulan's files.
+    stem = uncompressed_name(path).stem
+    shared_stem = re.sub(r"(?i)[-_.](train|test)\w*$", "", stem)
+    for name in (stem, shared_stem):
+        if (xml := path.with_name(f"{name}.xml")).is_file():
+            return _mulan_labels(xml, header)
+    if option := re.search(r"[\s:'\"]-C\s+(-?\d+)", header.relation):
+        count = int(option[1])
+        if not 0 < abs(count) < len(header.names):
+            raise ValueError(
+                f"-C {count} in @relation does not fit {len(header.names)} attributes; "
+                "correct it or name the label columns in labels"
+            )
+        return header.names[:count] if count > 0 else header.names[count:]
+    raise ValueError(
+        f"no labels: name the label columns in labels, put Mulan's {shared_stem}.xml beside "
+        "the file, or add MEKA's -C option to @relation"
+    )
+
+
+def _mulan_labels(xml: Path, header: _Header) -> list[str]:
+    """The labels at every level of the hierarchy, in the order of their attributes."""
+    try:
+        elements = ElementTree.parse(xml).iterfind(".//{*}label")
+    except (ElementTree.ParseError, LookupError, OSError) as error:
+        raise ValueError(f"cannot read its label file {xml} ({error})") from None
+    names = {element.get("name", "") for element in elements}
+    if not names:
+        raise ValueError(f'no labels: {xml} has no <label name="..."> element')
+    return [name for name in header.names if name in names] + sorted(names - set(header.names))

@@ -1,0 +1,57 @@
+"""What every reader and generator returns, and how large it may be."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+Schema = dict[str, Any]
+
+MAX_FEATURES = 20_000_000
+MAX_LABELS = 10_000
+MAX_CATEGORIES = 1_000
+MAX_DENSE_CELLS = 500_000_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """Inputs and labels, in the form that the estimator for `task` takes.
+
+    Attributes:
+        X: For "multilabel", an [n, d] array or CSR matrix. For "chain", a list of [T, d] arrays
+            or CSR matrices, or of lists of feature dicts. For "graph", a list of
+            `(node_features, edges)`.
+        Y: For "multilabel", an [n, L] array of 0 and 1; otherwise a list with an array of
+            classes for each example. None when a file to predict from has no labels.
+        task: "multilabel", "chain" or "graph".
+        feature_names: A name for each feature, or None when the file has none.
+        label_names: A name for each column of a multi-label Y, or None.
+        schema: How the file was read, as plain JSON. Pass it to `read` to line up another file
+            with this one.
+    """
+
+    X: Any
+    Y: Any
+    task: str
+    feature_names: list[str] | None = None
+    label_names: list[str] | None = None
+    schema: Schema = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        if self.task == "multilabel":
+            size = f"rows={self.X.shape[0]}, features={self.X.shape[1]}"
+            labels = None if self.Y is None else self.Y.shape[1]
+            return f"Dataset(task='multilabel', {size}, labels={labels})"
+        return f"Dataset(task={self.task!r}, examples={len(self.X)})"
+
+
+def check_dense_size(what: str, cells: int, way_out: str) -> None:
+    if cells > MAX_DENSE_CELLS:
+        raise ValueError(
+            f"{what} would take {cells:,} cells, past the limit of {MAX_DENSE_CELLS:,}; {way_out}"
+        )
+
+
+def check_label_count(rows: int, labels: int) -> None:
+    way_out = "keep only the most frequent labels"
+    if labels > MAX_LABELS:
+        raise ValueError(f"{labels:,} labels are past the limit of {MAX_LABELS:,}; {way_out}")
+    check_dense_size(f"{rows:,} rows of {labels:,} labels", rows * labels, way_out)

@@ -1,0 +1,51 @@
+"""Opening text files, and naming them in errors and warnings."""
+
+import bz2
+import gzip
+import lzma
+import warnings
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+_OPENERS: dict[str, Callable[..., TextIO]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+
+
+def uncompressed_name(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() in _OPENERS else path
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    """Open a plain or compressed file. A ValueError raised in the block gains the file's name."""
+    opener = _OPENERS.get(path.suffix.lower(), open)
+    with opener(path, "rt", encoding="utf-8-sig") as stream:
+        try:
+            yield stream
+        except UnicodeDecodeError:
+            raise ValueError(
+                f"{path}: not UTF-8 text; save it as UTF-8 (in a spreadsheet, 'CSV UTF-8'), "
+                "or, if it is compressed, end its name with .gz, .bz2 or .xz"
+            ) from None
+        except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+            raise ValueError(
+                f"{path}: damaged, or not compressed as its name says ({error}); get a fresh copy"
+            ) from None
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from None
+
+
+def warn(path: Path, message: str) -> None:
+    warnings.warn(f"{path}: {message}", stacklevel=2)
+
+
+def quote(text: str) -> str:
+    """A piece of a file, short and on one line."""
+    return repr(text if len(text) <= 40 else text[:37] + "...")
+
+
+def quote_some(texts: list[str]) -> str:
+    more = f" and {len(texts) - 5} more" if len(texts) > 5 else ""
+    return ", ".join(map(quote, texts[:5])) + more
