@@ -1,0 +1,50 @@
+"""What a solver may ask of the features X, which have a row for each node of each example."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import jax
+import numpy as np
+from jax import Array
+
+Matrix = Any  # on the host: a NumPy array or a SciPy CSR matrix
+
+
+def default_float() -> np.dtype:
+    """float32, or float64 when JAX's x64 switch is on."""
+    return jax.dtypes.canonicalize_dtype(float)
+
+
+def round_up(size: int, bits: int = 4) -> int:
+    """The next size with so few significant bits, so that similar data share a compiled program."""
+    unit = 1 << max(int(size).bit_length() - bits, 0)
+    return -(-int(size) // unit) * unit
+
+
+class Features(Protocol):
+    """N rows, and weights W [width, K]. With a kernel, W holds a coefficient for each row."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """(N, width)."""
+
+    def dot(self, weights: Array) -> Array:
+        """The node scores X W, [N, K]."""
+
+    def transpose(self, change: Array) -> Array:
+        """The weights Xᵀ δ, for δ [N, K]."""
+
+    def norm(self, weights: Array, scores: Array) -> Array:
+        """‖W‖², given `scores` = X W."""
+
+    def lengths(self) -> Array:
+        """‖x‖² of each row, [N]."""
+
+    def take(self, rows: Array) -> "Features":
+        """A minibatch of rows."""
+
+    def push(self, change: Array) -> tuple[Array, Callable[[Array, Array], Array]]:
+        """‖Xᵀ δ‖² and the function (W, γ) ↦ W + γ Xᵀ δ, at a cost set by these rows alone."""
+
+    def prune(self, weights: Array, dual: Array) -> Array:
+        """`weights` without the coefficients of rows that have none in the `dual` weights."""

@@ -1,0 +1,84 @@
+"""Losses that add up over nodes, and so are linear in the marginals: Δ(y, μ) = ⟨ℓ(y), μ − y⟩."""
+
+import dataclasses
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jssvm.mrf import MRF, BinaryMRF
+from jssvm.pytree import pytree, static
+
+
+@pytree
+class Costs:
+    """A loss in the form that compiled code uses."""
+
+    table: Array  # binary: [2, L], the cost of an error by the true value; else [true K, given K]
+    mean: bool = static()  # whether to divide by the number of nodes
+
+    def augment(self, mrf: MRF, truth: Array) -> MRF:
+        """θ + ℓ(truth), whose best labelling is the most violated constraint.
+
+        The loss's constant is left out: subtract the score of `truth` in the result to get
+        Δ(truth, y) + score(y) − score(truth). Nodes whose `truth` is −1 are padding.
+        """
+        if isinstance(mrf, BinaryMRF):
+            gain = jnp.where(truth == 1, -self.table[1], self.table[0]) * (truth >= 0)
+        else:
+            gain = self.table[truth] * (truth >= 0)[:, None]
+        if self.mean:
+            gain = gain / jnp.maximum((truth >= 0).sum(), 1)
+        return dataclasses.replace(mrf, node=mrf.node + gain)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Hamming:
+    """The cost of the wrong nodes. Each price is a number, or one for each label or class.
+
+    A binary label u costs `cost[u]` times `false_positive[u]` or `false_negative[u]`. Giving
+    class k to a node of class t is both errors at once, and costs
+    `cost[t] * (false_negative[t] + false_positive[k]) / 2`.
+
+    Attributes:
+      count: add the costs up, instead of averaging them over an example's nodes.
+    """
+
+    count: bool = False
+    cost: Any = 1.0
+    false_positive: Any = 1.0
+    false_negative: Any = 1.0
+
+    def __post_init__(self) -> None:
+        for name in _PRICES:
+            price = np.asarray(getattr(self, name), dtype=float)
+            if price.ndim > 1 or not np.all(np.isfinite(price) & (price >= 0)):
+                raise ValueError(f"{name} must be a finite number >= 0, or a list of them")
+            object.__setattr__(self, name, tuple(price.tolist()) if price.ndim else float(price))
+
+    def costs(self, mrf: MRF) -> Costs:
+        """The loss for MRFs shaped like `mrf`."""
+        size = mrf.node.shape[-1]
+        for name in _PRICES:
+            if np.shape(getattr(self, name)) not in ((), (size,)):
+                raise ValueError(f"{name} must have {size} entries, one a label or class")
+        cost, positive, negative = (np.broadcast_to(getattr(self, name), size) for name in _PRICES)
+        if isinstance(mrf, BinaryMRF):
+            table = cost * np.stack([positive, negative])
+        else:
+            table = cost[:, None] * (negative[:, None] + positive) / 2 * (1 - np.eye(size))
+        return Costs(table.astype(mrf.node.dtype), mean=not self.count)
+
+
+_PRICES = ("cost", "false_positive", "false_negative")
+_NAMED = {"hamming": Hamming(), "hamming_count": Hamming(count=True)}
+
+
+def as_loss(loss: str | Hamming) -> Hamming:
+    """The loss that a name stands for."""
+    if isinstance(loss, Hamming):
+        return loss
+    if not isinstance(loss, str) or loss not in _NAMED:
+        raise ValueError(f"loss must be one of {', '.join(_NAMED)} or a Hamming, not {loss!r}")
+    return _NAMED[loss]

@@ -1,0 +1,82 @@
+"""The multi-label MRF of Finley and Joachims, section 3.1."""
+
+import dataclasses
+import itertools
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse.csgraph
+import scipy.special
+from jax import Array
+
+from jssvm.models.base import Model, Unpacked, Weights, is_forest, zeros
+from jssvm.mrf import BinaryMRF, binary_mrf, matmul
+
+
+@dataclasses.dataclass(frozen=True)
+class MultiLabel(Model):
+    """A weight vector a label and one weight a pair: score = Σᵤ yᵤ wᵤ·x + Σᵤᵥ yᵤ yᵥ wᵤᵥ.
+
+    An input is a feature vector [d], a data set a dense or sparse matrix [n, d]. The weights are
+    `node` [d, L] and `edge` [E], in the order of `pairs`.
+
+    Attributes:
+      labels: L.
+      edges: "full", "none" or pairs of labels. Order and repeats make no difference.
+    """
+
+    labels: int
+    _: dataclasses.KW_ONLY
+    edges: Any = "full"
+
+    def __post_init__(self) -> None:
+        if isinstance(self.edges, str):
+            if self.edges not in ("full", "none"):
+                raise ValueError(f'edges must be "full", "none" or pairs, not {self.edges!r}')
+            return
+        pairs = np.asarray(self.edges)
+        if pairs.size and (pairs.ndim != 2 or pairs.shape[1] != 2 or pairs.dtype.kind not in "iu"):
+            raise ValueError("edges must be pairs of label numbers, such as [(0, 1), (1, 2)]")
+        for u, v in pairs.tolist():
+            if u == v or not (0 <= u < self.labels and 0 <= v < self.labels):
+                raise ValueError(
+                    f"edge ({u}, {v}) must join two different labels from 0 to {self.labels - 1}"
+                )
+        unique = {(min(pair), max(pair)) for pair in pairs.tolist()}
+        object.__setattr__(self, "edges", tuple(sorted(unique)))
+
+    @property
+    def pairs(self) -> np.ndarray:
+        """[E, 2]: the edges (u, v), with u < v."""
+        named = {"full": itertools.combinations(range(self.labels), 2), "none": ()}
+        return np.array(list(named.get(self.edges, self.edges)), np.int32).reshape(-1, 2)
+
+    def zeros(self, features: int) -> Weights:
+        return Weights(zeros(features, self.labels), zeros(len(self.pairs)))
+
+    def mrf(self, scores: Array, edge: Array, structure: None) -> BinaryMRF:
+        square = jnp.zeros((self.labels, self.labels), scores.dtype).at[*self.pairs.T].set(edge)
+        return binary_mrf(scores[0], square)
+
+    def unpack(self, inputs: Any) -> Unpacked:
+        sizes = np.tile([1, 0], (inputs.shape[0], 1))
+        return Unpacked(inputs, sizes, forest=is_forest(self.labels, self.pairs))
+
+    def __call__(self, weights: Weights, x: Array) -> BinaryMRF:
+        return self.mrf(matmul(x[None], weights.node), weights.edge, None)
+
+
+def chow_liu(labels: np.ndarray, *, sample_weight: np.ndarray | None = None) -> np.ndarray:
+    """[L − 1, 2]: the spanning tree of greatest mutual information between 0/1 `labels` [n, L]."""
+    on = np.asarray(labels, float)
+    weight = np.ones(len(on)) if sample_weight is None else np.asarray(sample_weight, float)
+    share = weight / weight.sum()
+    states = (1 - on, on)
+    information = sum(
+        scipy.special.rel_entr(a.T @ (share[:, None] * b), np.outer(share @ a, share @ b))
+        for a, b in itertools.product(states, states)
+    )
+    # Information is at most ln 2, so no distance is 0, which SciPy would read as no edge.
+    tree = scipy.sparse.csgraph.minimum_spanning_tree(np.triu(1 - information, 1))
+    return np.sort(np.transpose(tree.nonzero()), axis=1)
