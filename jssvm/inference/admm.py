@@ -1,0 +1,142 @@
+"""The LP over the local polytope by ADMM.
+
+The polytope is an affine set (the consistency constraints) cut by the non-negative orthant. ADMM
+alternates between the projections on the two, and both have a closed form.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jssvm.inference import polytope
+from jssvm.inference.graph import edge_tables, sum_at_nodes
+from jssvm.mrf import Marginals, PairwiseMRF, finite
+from jssvm.pytree import pytree
+
+_STEPS_A_CHECK = 10
+_OVER_RELAXATION = 1.7
+# The mass that one edge may lose because `repair` put it on forbidden states.
+_LOST_MASS = 1e-5
+
+
+@pytree
+class AdmmState:
+    """Where ADMM stands. A state of zeros starts cold."""
+
+    point: Marginals  # non-negative, with a table for each edge
+    multiplier: Marginals  # of the constraint that the two projections agree, in units of score
+    penalty: Array  # ρ
+
+
+def cold_state(mrf: PairwiseMRF) -> AdmmState:
+    """The state of zeros."""
+    zeros = Marginals(jnp.zeros_like(mrf.node), jnp.zeros_like(edge_tables(mrf)))
+    return AdmmState(zeros, zeros, jnp.zeros((), mrf.node.dtype))
+
+
+def project_consistent(mrf: PairwiseMRF, target: Marginals) -> tuple[Marginals, Array]:
+    """The nearest point whose nodes sum to 1 and whose tables sum to their nodes, of any sign.
+
+    A table is the orthogonal sum of a constant, row effects, column effects and an interaction. The
+    constraints leave the interaction alone and tie each effect to one node, so every node becomes a
+    weighted mean of its own target and its edges' sums, and the tables shift to match.
+
+    Forbidden node states are left out. Also returns the shifts [E, 2, K] of the rows and columns.
+    """
+    allowed, pairs = mrf.node > -jnp.inf, polytope.allowed_pairs(mrf)
+    states = jnp.maximum(allowed.sum(axis=1, keepdims=True), 1).astype(mrf.node.dtype)
+    per_entry = 1 / states[mrf.edges[:, ::-1]]  # [E, 2, 1]: one over the length of a row or column
+    sums = polytope.end_sums(jnp.where(pairs, target.edge, 0))
+
+    mean = (target.node + sum_at_nodes(mrf, per_entry * sums)) / (1 + sum_at_nodes(mrf, per_entry))
+    mean = jnp.where(allowed, mean, 0)
+    node = jnp.where(allowed, mean + (1 - mean.sum(axis=1, keepdims=True)) / states, 0)
+
+    lack = node[mrf.edges] - sums
+    # The rows and the columns each make up half of the total that the table lacks.
+    shifts = per_entry * (lack - lack.sum(axis=2, keepdims=True) * per_entry[:, ::-1] / 2)
+    return Marginals(node, jnp.where(pairs, target.edge + polytope.outer_sum(shifts), 0)), shifts
+
+
+def _step(mrf: PairwiseMRF, scores: Marginals, state: AdmmState) -> tuple[AdmmState, Array]:
+    """One iteration, and the messages that it implies."""
+    rho, each = state.penalty, jax.tree.map
+    target = each(lambda z, y: z - y / rho, state.point, state.multiplier)
+    consistent, shifts = project_consistent(mrf, target)
+    mixed = each(lambda x, z: z + _OVER_RELAXATION * (x - z), consistent, state.point)
+    point = each(lambda x, y, s: jnp.maximum(x + (y + s) / rho, 0), mixed, state.multiplier, scores)
+    multiplier = each(lambda y, x, z: y + rho * (x - z), state.multiplier, mixed, point)
+    return AdmmState(point, multiplier, rho), -rho * shifts
+
+
+def _distance(a: Marginals, b: Marginals) -> Array:
+    return jnp.sqrt(jnp.sum((a.node - b.node) ** 2) + jnp.sum((a.edge - b.edge) ** 2))
+
+
+def _feasible_near(mrf: PairwiseMRF, point: Marginals) -> tuple[Marginals, Array]:
+    """The better of the repaired and the rounded point, and its score."""
+    repaired = polytope.repair(mrf, point.node, point.edge)
+    forbidden = mrf.edge == -jnp.inf
+    lost = jnp.where(forbidden, repaired.edge, 0).sum(axis=(1, 2), keepdims=True)
+    edge = jnp.where(forbidden & (lost <= _LOST_MASS), 0, repaired.edge)
+    fractions = polytope.like_scores(mrf, Marginals(repaired.node, edge))
+    value = jnp.where(mrf.node.max(axis=1).min() > -jnp.inf, mrf.value(fractions), -jnp.inf)
+    labels = repaired.node.argmax(axis=1)
+    return better((mrf.indicators(labels), mrf.score(labels)), (fractions, value))
+
+
+def better(a: tuple[Marginals, Array], b: tuple[Marginals, Array]) -> tuple[Marginals, Array]:
+    """Of two pairs of marginals and their score, the one that scores more; the first if tied."""
+    return jax.tree.map(lambda first, second: jnp.where(a[1] >= b[1], first, second), a, b)
+
+
+def _magnitude(mrf: PairwiseMRF, point: Marginals) -> Array:
+    """⟨|θ|, μ⟩: the size of the score's terms, which cancellation does not shrink."""
+    node, edge = jnp.abs(finite(mrf.node)), jnp.abs(finite(mrf.edge))
+    return jnp.sum(node * point.node) + jnp.sum(edge * point.edge)
+
+
+def solve_polytope(
+    mrf: PairwiseMRF, state: AdmmState, tol: float, max_iter: int
+) -> tuple[Marginals, Array, Array, AdmmState]:
+    """Returns the best feasible marginals found, their score, the best bound, and the last state."""
+    pairs = polytope.allowed_pairs(mrf)
+    scores = Marginals(mrf.node, jnp.where(pairs, mrf.edge, -jnp.inf))
+    sizes = [jnp.abs(finite(part)) for part in (scores.node, scores.edge)]
+    typical = sum(s.sum() for s in sizes) / jnp.maximum(sum(jnp.sum(s > 0) for s in sizes), 1)
+    typical = jnp.where(typical > 0, typical, 1)
+    lowest_score = -sizes[0].max(axis=1).sum() - sizes[1].max(axis=(1, 2)).sum()
+
+    def run(carry: tuple) -> tuple:
+        before, best, bound, steps = carry
+        count = jnp.minimum(_STEPS_A_CHECK, max_iter - steps)
+        start = (before, jnp.zeros_like(mrf.node[mrf.edges]))
+        state, messages = jax.lax.fori_loop(0, count, lambda _, c: _step(mrf, scores, c[0]), start)
+        bound = jnp.minimum(bound, polytope.upper_bound(mrf, messages))
+        bound = jnp.where(bound < 2 * lowest_score - typical, -jnp.inf, bound)
+        best = better(best, _feasible_near(mrf, state.point))
+        return _rebalance(before, state, typical, steps), best, bound, steps + count
+
+    def unfinished(carry: tuple) -> Array:
+        state, (_, score), bound, steps = carry
+        return (steps < max_iter) & (bound > score + tol * _magnitude(mrf, state.point))
+
+    penalty = jnp.where(state.penalty > 0, state.penalty, typical)
+    nothing = (mrf.indicators(mrf.node.argmax(axis=1)), jnp.full_like(typical, -jnp.inf))
+    state = AdmmState(state.point, state.multiplier, penalty)
+    start = (state, nothing, jnp.full_like(typical, jnp.inf), 0)
+    state, (marginals, score), bound, _ = jax.lax.while_loop(unfinished, run, start)
+    return marginals, score, bound, state
+
+
+def _rebalance(before: AdmmState, after: AdmmState, typical: Array, steps: Array) -> AdmmState:
+    """Nudges ρ so that the point and the scaled multiplier move at the same pace.
+
+    The nudges fade, because ADMM converges only once ρ has settled.
+    """
+    scaled = [jax.tree.map(lambda y: y / after.penalty, s.multiplier) for s in (before, after)]
+    floor = 100 * jnp.finfo(typical.dtype).eps
+    ratio = (_distance(*scaled) + floor) / (_distance(before.point, after.point) + floor)
+    strength = 0.5 / (1 + steps.astype(ratio.dtype) / 100)
+    penalty = after.penalty * jnp.clip(ratio, 0.25, 4) ** strength
+    return AdmmState(after.point, after.multiplier, penalty.clip(typical * 1e-6, typical * 1e3))

@@ -1,0 +1,34 @@
+"""An oracle that is wrong by a known factor (Finley and Joachims, Table 3)."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jssvm.inference.enumeration import restore, split_in_thirds
+from jssvm.inference.options import check_options
+from jssvm.inference.result import Inference, from_labels
+from jssvm.mrf import MRF, finite
+
+
+def approximate(mrf: MRF, *, alpha: float) -> Inference:
+    """The labelling whose score is nearest (1 − alpha) times the best, found by enumeration.
+
+    Unlike every other oracle's, its answer changes when a constant is added to the scores.
+    """
+    check_options(alpha=alpha)
+    return _approximate(mrf, alpha)
+
+
+@jax.jit
+def _approximate(mrf: MRF, alpha: float) -> Inference:
+    thirds = split_in_thirds(mrf)
+    target = (1 - alpha) * finite(restore(thirds.reduce_others().max()))
+
+    def distance(i: Array) -> Array:
+        outer, inner = thirds.terms(i)
+        return jnp.abs(outer + inner - target)
+
+    i = thirds.map_first(lambda i: distance(i).min(axis=0).min()).argmin()
+    j = distance(i).min(axis=0).argmin()
+    k = distance(i)[:, j].argmin()
+    return from_labels(mrf, thirds.labels(i, j, k), optimal=False)

@@ -1,0 +1,23 @@
+"""The better of greedy search and belief propagation (Finley and Joachims, section 2.2)."""
+
+import jax
+import jax.numpy as jnp
+
+from jssvm.inference.greedy import greedy
+from jssvm.inference.lbp import lbp
+from jssvm.inference.options import check_options
+from jssvm.inference.result import Inference, from_labels
+from jssvm.mrf import MRF
+
+
+def combine(mrf: MRF, *, damping: float | None = None, iterations: int | None = None) -> Inference:
+    """The labelling of `greedy` or of `lbp`, whichever scores more. The options are LBP's."""
+    check_options(damping=damping, iterations=iterations)
+    return _combine(mrf, damping, iterations)
+
+
+@jax.jit
+def _combine(mrf: MRF, damping: float | None, iterations: int | None) -> Inference:
+    first, second = greedy(mrf), lbp(mrf, damping=damping, iterations=iterations)
+    labels = jnp.where(first.score >= second.score, first.labels, second.labels)
+    return from_labels(mrf, labels, optimal=False)

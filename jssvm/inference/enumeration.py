@@ -1,0 +1,141 @@
+"""The scores of all labellings, without ever storing them.
+
+Split the nodes into three groups, whose joint states are numbered i, j and k. Every edge lies in
+one group or between two, so that
+
+    score(i, j, k) = a[i] + b[j] + c[k] + ab[i, j] + bc[j, k] + ca[k, i].
+
+The tables are small, and the innermost loop is one addition and one reduction a labelling.
+"""
+
+from collections.abc import Callable
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jssvm.inference.graph import ends
+from jssvm.inference.semiring import Reduce, maximum
+from jssvm.mrf import MRF, BinaryMRF, matmul
+from jssvm.pytree import pytree
+
+MOST_LABELLINGS = 2**26
+_AFFORDABLE_LABELLINGS = 2**20
+_LABELLINGS_A_STEP = 2**16
+
+
+def _nodes_and_states(mrf: MRF) -> tuple[int, int]:
+    return len(mrf.node), 2 if isinstance(mrf, BinaryMRF) else mrf.node.shape[1]
+
+
+def count_labellings(mrf: MRF) -> int:
+    """The number of labellings, allowed or not."""
+    nodes, states = _nodes_and_states(mrf)
+    return states**nodes
+
+
+def enumerable(mrf: MRF) -> bool:
+    """Whether the MRF has at most 2²⁰ labellings, few enough to enumerate without being asked."""
+    return count_labellings(mrf) <= _AFFORDABLE_LABELLINGS
+
+
+@pytree
+class Thirds:
+    """The tables of the formula above. A score of −∞ is held as `_lowest`; see `restore`."""
+
+    states: tuple[Array, Array, Array]  # [joint states, nodes] for each group
+    own: tuple[Array, Array, Array]  # a, b, c
+    cross: tuple[Array, Array, Array]  # ab, bc, ca
+
+    def labels(self, i: Array, j: Array, k: Array) -> Array:
+        """The labelling [..., V] with the given joint states."""
+        return jnp.concatenate([s[n] for s, n in zip(self.states, (i, j, k), strict=True)], -1)
+
+    def rotate(self) -> Self:
+        """The same scores with the second group first."""
+        return type(self)(*((b, c, a) for a, b, c in (self.states, self.own, self.cross)))
+
+    def terms(self, i: Array) -> tuple[Array, Array]:
+        """score(i, j, k) as a term [J] without k, and the rest [K, J]."""
+        (a, b, c), (ab, bc, ca) = self.own, self.cross
+        return a[i] + b + ab[i], (c + ca[:, i])[:, None] + bc.T
+
+    def map_first(self, function: Callable[[Array], Array]) -> Array:
+        """`function(i)` for every i, a bounded number of labellings at a time."""
+        first, second, third = (len(own) for own in self.own)
+        at_once = max(1, _LABELLINGS_A_STEP // (second * third))
+        if at_once >= first:
+            return jax.vmap(function)(jnp.arange(first))
+        return jax.lax.map(jax.checkpoint(function), jnp.arange(first), batch_size=at_once)
+
+    def reduce_third(self, i: Array, reduce: Reduce = maximum) -> Array:
+        """[J]: score(i, j, k) reduced over k."""
+        outer, inner = self.terms(i)
+        return outer + reduce(inner, 0)
+
+    def reduce_others(self, reduce: Reduce = maximum) -> Array:
+        """[I]: score(i, j, k) reduced over j and k."""
+        return self.map_first(lambda i: reduce(self.reduce_third(i, reduce), 0))
+
+
+def _lowest(scores: Array) -> float:
+    """Stands for −∞ in matrix products: 0 times it is 0, and sums of it do not overflow."""
+    return float(jnp.finfo(scores.dtype).min) / 2**16
+
+
+def _floor(scores: Array) -> Array:
+    return jnp.where(scores == -jnp.inf, _lowest(scores), scores)
+
+
+def restore(scores: Array) -> Array:
+    """Scores computed from `Thirds`, with −∞ for those of forbidden labellings."""
+    return jnp.where(scores < _lowest(scores) / 2, -jnp.inf, scores)
+
+
+def split_in_thirds(mrf: MRF) -> Thirds:
+    """Builds the tables, or raises ValueError if there are too many labellings."""
+    nodes, states = _nodes_and_states(mrf)
+    if count_labellings(mrf) > MOST_LABELLINGS:
+        raise ValueError(
+            f"{states}^{nodes} labellings are too many to enumerate (the limit is 2^26): use "
+            "`tree` on a forest, `branch_and_bound` on binary labels, or `relaxed`"
+        )
+    # Both kinds of MRF are a quadratic form in the indicators of the states that edges score.
+    if isinstance(mrf, BinaryMRF):
+        node, scored = jnp.stack([mrf.off, mrf.node], axis=1), slice(1, 2)
+        pair = mrf.edge[:, None, :, None]
+    else:
+        node, scored = mrf.node, slice(None)
+        first, second = ends(mrf).T
+        pair = jnp.zeros((nodes, states, nodes, states), node.dtype)
+        pair = pair.at[first, :, second, :].add(mrf.edge, mode="drop")
+    node, pair = _floor(node), _floor(pair)
+
+    cuts = [0, (nodes + 1) // 3, nodes - nodes // 3, nodes]
+    groups = [slice(cuts[g], cuts[g + 1]) for g in range(3)]
+    joint = [_joint_states(group.stop - group.start, states) for group in groups]
+    one_hot = [jax.nn.one_hot(labels, states, dtype=node.dtype) for labels in joint]
+    flat = [indicators[:, :, scored].reshape(len(indicators), -1) for indicators in one_hot]
+
+    def block(g: int, h: int) -> Array:
+        return pair[groups[g], :, groups[h], :].reshape(flat[g].shape[1], flat[h].shape[1])
+
+    def own(g: int) -> Array:
+        nodes = matmul(one_hot[g].reshape(len(joint[g]), -1), node[groups[g]].ravel())
+        return nodes + jnp.sum(matmul(flat[g], block(g, g)) * flat[g], axis=1)
+
+    def cross(g: int, h: int) -> Array:
+        return matmul(matmul(flat[g], block(g, h) + block(h, g).T), flat[h].T)
+
+    return Thirds(
+        states=(joint[0], joint[1], joint[2]),
+        own=(own(0), own(1), own(2)),
+        cross=(cross(0, 1), cross(1, 2), cross(2, 0)),
+    )
+
+
+def _joint_states(nodes: int, states: int) -> Array:
+    """[states ** nodes, nodes]: all labellings of a group, in lexicographic order."""
+    place_values = jnp.array([states**n for n in reversed(range(nodes))], jnp.int32)
+    return jnp.arange(states**nodes, dtype=jnp.int32)[:, None] // place_values % states

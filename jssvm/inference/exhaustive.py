@@ -1,0 +1,23 @@
+"""Exact inference by trying every labelling."""
+
+import jax
+
+from jssvm.inference.enumeration import split_in_thirds
+from jssvm.inference.result import Inference, from_labels
+from jssvm.mrf import MRF
+
+
+@jax.jit
+def exhaustive(mrf: MRF) -> Inference:
+    """The best labelling. Raises ValueError if there are more than 2²⁶ to try.
+
+    >>> from jssvm.mrf import binary_mrf
+    >>> exhaustive(binary_mrf([1.0, 2.0], [[0.0, -4.0], [0.0, 0.0]])).labels.tolist()
+    [0, 1]
+    """
+    thirds = split_in_thirds(mrf)
+    # An argmax costs several times a max, so the full pass keeps maxima only.
+    i = thirds.reduce_others().argmax()
+    j = thirds.reduce_third(i).argmax()
+    k = thirds.terms(i)[1][:, j].argmax()
+    return from_labels(mrf, thirds.labels(i, j, k), optimal=True)

@@ -1,0 +1,86 @@
+"""Operations on an MRF's graph that several oracles share.
+
+Values that live on the two ends of each edge, such as messages, have shape [E, 2, ...].
+"""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jssvm.mrf import BinaryMRF, PairwiseMRF, finite
+
+
+def ends(mrf: PairwiseMRF) -> Array:
+    """[E, 2]: the edges, with padding pointed past the last node so that a scatter drops it."""
+    return jnp.where(mrf.present[:, None], mrf.edges, len(mrf.node))
+
+
+def sum_at_nodes(mrf: PairwiseMRF, values: Array) -> Array:
+    """[V, ...]: for each node, the sum of `values` [E, 2, ...] over the edge ends there."""
+    totals = jnp.zeros((len(mrf.node), *values.shape[2:]), values.dtype)
+    return totals.at[ends(mrf)].add(values, mode="drop")
+
+
+def any_at_nodes(mrf: PairwiseMRF, flags: Array) -> Array:
+    """[V]: whether any of the `flags` [E, 2] at each node is set."""
+    return sum_at_nodes(mrf, flags.astype(jnp.int32)) > 0
+
+
+def edge_tables(mrf: PairwiseMRF) -> Array:
+    """[E, K, K]: a table for each edge, of zeros for padding."""
+    return jnp.where(mrf.present[:, None, None], mrf.edge, 0)
+
+
+def transpose_where(flip: Array, tables: Array) -> Array:
+    """The tables [E, K, K], transposed where `flip` [E] is set."""
+    return jnp.where(flip[:, None, None], tables.swapaxes(1, 2), tables)
+
+
+def facing_scores(mrf: PairwiseMRF, labels: Array) -> Array:
+    """[E, 2, K]: each edge's score for the states of one end, with the other end as labelled."""
+    first, second = mrf.end_states(labels)
+    which = () if mrf.shared else (jnp.arange(len(mrf.edges)),)
+    return jnp.stack([mrf.edge.swapaxes(-1, -2)[*which, second], mrf.edge[*which, first]], axis=1)
+
+
+def first_copies(mrf: PairwiseMRF) -> Array:
+    """[E]: the index of the first edge that joins the same two nodes, in either direction."""
+    low, high = mrf.edges.min(axis=1), mrf.edges.max(axis=1)
+    order = jnp.lexsort((high, low))
+    low, high = low[order], high[order]
+    repeats = (low == jnp.roll(low, 1)) & (high == jnp.roll(high, 1))
+    run_start = jnp.maximum.accumulate(jnp.where(repeats, 0, jnp.arange(len(order))))
+    return jnp.zeros_like(order).at[order].set(order[run_start])
+
+
+def merge_repeats(mrf: PairwiseMRF) -> PairwiseMRF:
+    """The same scores with each repeated edge added to its first copy, and left as padding."""
+    first = first_copies(mrf)
+    tables = transpose_where(mrf.edges[:, 0] != mrf.edges[first, 0], edge_tables(mrf))
+    edges = jnp.where((first == jnp.arange(len(first)))[:, None], mrf.edges, -1)
+    return PairwiseMRF(mrf.node, edges, jnp.zeros_like(tables).at[first].add(tables))
+
+
+def as_pairwise(mrf: BinaryMRF, edges: Array | None = None) -> PairwiseMRF:
+    """The binary MRF with states off and on, keeping the `edges` [E, 2] or by default all pairs."""
+    if edges is None:
+        edges = jnp.asarray(np.transpose(np.triu_indices(len(mrf.node), 1)), jnp.int32)
+    both_on = mrf.edge[edges[:, 0], edges[:, 1]]
+    tables = jnp.zeros((len(edges), 2, 2), both_on.dtype).at[:, 1, 1].set(both_on)
+    return PairwiseMRF(jnp.stack([mrf.off, mrf.node], axis=1), edges, tables)
+
+
+def couplings(mrf: BinaryMRF) -> Array:
+    """[L, L], symmetric: the score of each pair being on."""
+    return mrf.edge + mrf.edge.T
+
+
+def free_gains(mrf: BinaryMRF) -> tuple[Array, Array]:
+    """Takes the labels that are forced on out of the problem.
+
+    Returns which labels those are [L], and the gain [L] of adding each other label to them. It is
+    −∞ for every label that is not free. If any labelling is allowed, the forced labels alone are.
+    """
+    forced = mrf.off == -jnp.inf
+    gain = mrf.node - finite(mrf.off) + jnp.where(forced[:, None], couplings(mrf), 0).sum(axis=0)
+    return forced, jnp.where(forced, -jnp.inf, gain)

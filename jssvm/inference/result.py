@@ -1,0 +1,27 @@
+"""What every oracle returns."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jssvm.mrf import MRF, Marginals
+from jssvm.pytree import pytree
+
+
+@pytree
+class Inference:
+    """An oracle's answer. A score of −∞ means that it found no allowed labelling."""
+
+    labels: Array  # [L] or [V] of int32: a whole labelling, even where the marginals are fractions
+    marginals: Marginals
+    score: Array  # ⟨θ, marginals⟩
+    bound: Array  # no labelling scores more; +∞ from an oracle that proves nothing
+    state: Any = None  # where the oracle can start from next time, if it can start warm
+
+
+def from_labels(mrf: MRF, labels: Array, *, optimal: bool | Array) -> Inference:
+    """The answer that consists of one labelling, which is its own bound if known to be optimal."""
+    labels = labels.astype(jnp.int32)
+    score = mrf.score(labels)
+    return Inference(labels, mrf.indicators(labels), score, jnp.where(optimal, score, jnp.inf))

@@ -1,0 +1,93 @@
+"""The LP relaxation of a binary MRF, solved exactly as a minimum cut.
+
+Give each label u two vertices, "u is on" and "u is off", and choose a set S of vertices. An edge of
+score w > 0 joins like vertices of its labels, and one of score w < 0 joins unlike ones, with
+capacities such that
+
+    2 × score = constant + Σ (excess of the vertices in S) − Σ (capacities of the arcs leaving S)
+
+whenever S holds exactly one vertex of each label. Dropping that condition leaves a minimum cut,
+whose value is the LP's (the roof dual); a label with both vertices in S, or neither, is at ½.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jssvm.inference.graph import couplings, free_gains
+from jssvm.mrf import BinaryMRF, Marginals
+
+
+def roof_dual(mrf: BinaryMRF) -> tuple[Marginals, Array]:
+    """An optimum of the LP, in {0, ½, 1}, and an upper bound that equals its value."""
+    forced, gain = free_gains(mrf)
+    free = gain > -jnp.inf
+    pair = jnp.where(free[:, None] & free, couplings(mrf), 0)
+    attract, repel = jnp.maximum(pair, 0) / 2, jnp.maximum(-pair, 0)
+    # The tiniest preference for off keeps a label that nothing scores from coming out at ½.
+    field = jnp.where(free, gain, 0) + attract.sum(axis=0) - jnp.finfo(gain.dtype).tiny
+    inside, stranded = _minimum_cut(
+        jnp.stack([field, -field]), jnp.stack([attract + repel, attract]), pair < 0
+    )
+    on = inside.astype(gain.dtype)
+    node = jnp.where(free, (on[0] + 1 - on[1]) / 2, forced)
+    # Each edge marginal is as large or as small as its ends allow, whichever its score prefers.
+    most, least = jnp.minimum(node[:, None], node), jnp.maximum(node[:, None] + node - 1, 0)
+    marginals = Marginals(node=node, edge=jnp.triu(jnp.where(mrf.edge > 0, most, least), 1))
+    return marginals, mrf.value(marginals) + stranded / 2
+
+
+def _minimum_cut(excess: Array, capacity: Array, crosses: Array) -> tuple[Array, Array]:
+    """Push-relabel, with all vertices acting at once.
+
+    Excess flows downhill to the vertices with a deficit. Each push empties a vertex or fills its
+    arcs exactly, so no tolerance is needed, and the scale of the scores does not matter.
+
+    Args:
+      excess: [2, L].
+      capacity: [2, L, L], of the arc from vertex (s, u) to vertex (s xor crosses[u, v], v).
+      crosses: [L, L], symmetric.
+
+    Returns the set S [2, L], and the excess outside it, by which it may fall short of the best.
+    """
+    unreachable = 2 * excess.shape[1]
+
+    def at_heads(values: Array) -> Array:
+        return jnp.where(crosses, values[::-1], values)
+
+    def relabel(excess: Array, residual: Array, height: Array) -> Array:
+        nearest = jnp.where(residual > 0, at_heads(height[:, None]), unreachable).min(axis=2)
+        height = jnp.where(excess < 0, 0, jnp.minimum(nearest + 1, unreachable))
+        # No path leads down across a height that no vertex has.
+        levels = jnp.arange(unreachable + 1, dtype=height.dtype)
+        occupied = (height.ravel()[:, None] == levels).any(axis=0)
+        return jnp.where(
+            height > jnp.where(occupied, unreachable, levels).min(), unreachable, height
+        )
+
+    def sweep(carry: tuple) -> tuple:
+        excess, residual, height, sweeps = carry
+        height = relabel(excess, residual, height)
+        room = jnp.where(at_heads(height[:, None]) < height[:, :, None], residual, 0)
+        total = room.sum(axis=2)
+        sent = jnp.where(height < unreachable, jnp.clip(excess, 0, total), 0)
+        # The excess is shared in proportion to the room; an infinite arc takes all of it.
+        endless = jnp.maximum(jnp.sum(room == jnp.inf, axis=2), 1)
+        share = jnp.where(sent < total, sent / total, 1)
+        pushed = jnp.where(room == jnp.inf, (sent / endless)[:, :, None], room * share[:, :, None])
+        received = at_heads(pushed.swapaxes(1, 2))
+        return (
+            excess - sent + received.sum(axis=2),
+            residual - pushed + received,
+            height,
+            sweeps + 1,
+        )
+
+    def unfinished(carry: tuple) -> Array:
+        excess, _, height, sweeps = carry
+        return jnp.any((excess > 0) & (height < unreachable)) & (sweeps < 4 * unreachable**2)
+
+    start = (excess, capacity, jnp.zeros_like(excess), 0)
+    excess, _, height, _ = jax.lax.while_loop(unfinished, sweep, start)
+    inside = height >= unreachable
+    return inside, jnp.where(inside, 0, jnp.maximum(excess, 0)).sum()
