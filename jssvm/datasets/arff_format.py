@@ -13,8 +13,9 @@ import numpy as np
 from scipy import sparse
 
 from jssvm.datasets.dataset import Dataset, Schema
+from jssvm.datasets.encoding import to_dataset
 from jssvm.datasets.files import open_text, quote, uncompressed_name
-from jssvm.datasets.table import Table, to_dataset
+from jssvm.datasets.table import Table
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.+)", re.IGNORECASE)

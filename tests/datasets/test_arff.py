@@ -1,0 +1,91 @@
+import pytest
+from scipy import sparse
+
+from jssvm.datasets import read
+
+HEADER = """% weather
+@relation 'weather: -C -2'
+@attribute size integer
+@attribute colour {red, 'dark green'}
+@attribute zone {3,1,2}
+@attribute sun {0,1}
+@attribute wind {1,0}
+@data
+"""
+DENSE = HEADER + "1.5,red,3,1,0\n0,'dark green',2,0,1 % a remark\n\n0,red,3,0,1\n"
+SPARSE = HEADER + "{0 1.5,3 1,4 0}\n{1 'dark green', 2 2}\n{}\n"
+X, Y = [[1.5, 1, 0, 3], [0, 0, 1, 2], [0, 1, 0, 3]], [[1, 0], [0, 1], [0, 1]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [DENSE, DENSE.replace("@attribute ", "@ATTRIBUTE\t"), "\ufeff" + DENSE.replace("\n", " \r\n")],
+)
+def test_dense(write, text):
+    data = read(write("a.arff", text))
+    assert (data.X.tolist(), data.Y.tolist()) == (X, Y)
+    assert data.feature_names == ["size", "colour=red", "colour=dark green", "zone"]
+    assert data.label_names == ["sun", "wind"]
+
+
+def test_an_omitted_sparse_value_is_the_first_declared(write):
+    data = read(write("a.arff", SPARSE))
+    assert sparse.isspmatrix_csr(data.X)
+    assert (data.X.toarray().tolist(), data.Y.tolist()) == (X, Y)
+
+
+def test_meka_labels_first_with_awkward_names_and_an_id(write):
+    text = r"""@relation "x: -C 1"
+@attribute 'it\'s 5% on' {FALSE, TRUE}
+@attribute ID numeric
+@attribute "a b"{'x, y','z'}
+@data
+TRUE,7,z
+FALSE,8,'x, y'
+"""
+    data = read(write("a.arff", text))
+    assert (data.label_names, data.feature_names) == (["it's 5% on"], ["a b=x, y", "a b=z"])
+    assert (data.X.tolist(), data.Y.tolist()) == ([[0, 1], [1, 0]], [[1], [0]])
+
+
+def test_mulans_xml_is_found_and_overrides_a_stale_meka_option(write):
+    xml = '<labels xmlns="urn:x"><label name="wind"><label name="sun"/></label></labels>'
+    stale = DENSE.replace("-C -2", "-C 2")
+    xml_path = write("w.xml", xml)
+    assert read(write("w-train.arff", stale)).Y.tolist() == Y
+    assert read(write("other.arff", stale), labels=xml_path).Y.tolist() == Y
+
+
+def test_a_test_file_may_declare_values_in_another_order_or_be_csv(write):
+    schema = read(write("a.arff", DENSE)).schema
+    reordered = DENSE.replace("red, 'dark green'", "'dark green',red").replace("{1,0}", "{0,1}")
+    test = read(write("b.arff", reordered), schema=schema)
+    assert (test.X.tolist(), test.Y.tolist()) == (X, Y)
+    assert read(write("b.arff", HEADER + "1.5,red,3,?,?\n"), schema=schema).Y is None
+    table = read(write("b.csv", "zone,colour,size\n3,red,1.5\n"), schema=schema)
+    assert table.X.tolist() == X[:1]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (HEADER, "no rows"),
+        (DENSE.replace(": -C -2", ""), "no labels"),
+        (DENSE.replace("-C -2", "-C 9"), "-C 9"),
+        (DENSE.replace("integer", "relational"), "line 3: unknown attribute type"),
+        ("My data\n" + DENSE, "line 1: expected @relation"),
+        (HEADER + "?,red,3,1,0\n", "line 9, column 'size': missing"),
+        (HEADER + "{}\n{0 ?}\n", "line 10, column 'size': missing"),
+        (HEADER + "{0 inf}\n", "line 9, column 'size': infinite"),
+        (HEADER + "1,red,3,?,0\n", "line 9, column 'sun': missing"),
+        (HEADER + "1,blue,3,1,0\n", "line 9: 'blue' is not a declared value"),
+        (HEADER + "one,red,3,1,0\n", "line 9: a numeric attribute holds text"),
+        (HEADER + "1,red,3,1\n", "line 9: the row does not fit the 5 attributes"),
+        (HEADER + "{1000000000000 1}\n", "line 9: the row does not fit"),
+        (HEADER + "1,dark green,3,1,0\n", "line 9: not an ARFF row"),
+        (HEADER + "1,red,3,1,0\n{}\n", "line 10: dense and sparse rows are mixed"),
+        (HEADER.replace("{0,1}", "{0,2}") + "1,red,3,2,0\n", "must be 0 or 1, not 2"),
+    ],
+)
+def test_refusals_name_the_cause(refusal, text, cause):
+    assert cause in refusal(read, "a.arff", text)

@@ -1,0 +1,83 @@
+import pytest
+
+from jssvm.datasets import read, window_features
+
+SVMHMM = "1 qid:1 1:1.5 3:-2 # the\n2 qid:1 2:0.25\n\n1 qid:7 1:1\n"
+CONLL = "-DOCSTART- -X- O\n\nThe DT B-NP\n# # I-NP\n\n\nGo\tVB\tB-VP"
+
+
+def ocr_line(letter, word, position, pixels=128):
+    return (
+        f"1\t{letter}\t-1\t{word}\t{position}\t0\t"
+        + "1\t" * position
+        + "0\t" * (pixels - position)
+        + "\n"
+    )
+
+
+def tags(data):
+    return [y.tolist() for y in data.Y]
+
+
+@pytest.mark.parametrize("name", ["a.dat", "a.svm"])
+def test_svmhmm(write, name):
+    data = read(write(name, SVMHMM))
+    assert [x.toarray().tolist() for x in data.X] == [[[1.5, 0, -2], [0, 0.25, 0]], [[1, 0, 0]]]
+    assert (data.task, tags(data)) == ("chain", [[1, 2], [1]])
+    unlabelled = read(write("b.dat", "qid:1 2:4 8:1\n"), schema=data.schema)
+    assert (unlabelled.X[0].toarray().tolist(), unlabelled.Y) == ([[0, 4, 0]], None)
+
+
+def test_svmhmm_tags_keep_the_training_files_type(write):
+    schema = read(write("a.dat", "B qid:1 1:1\n1 qid:1 1:2\n")).schema
+    assert tags(read(write("b.dat", "1 qid:1 1:1\n"), schema=schema)) == [["1"]]
+
+
+def test_ocr(write):
+    data = read(write("a.data", ocr_line("o", 1, 1) + ocr_line("n", 1, 2) + ocr_line("a", 2, 1)))
+    assert tags(data) == [["o", "n"], ["a"]]
+    assert [x.sum(axis=1).tolist() for x in data.X] == [[1, 2], [1]]
+    assert data.X[0].shape == (2, 128)
+
+
+def test_conll_with_and_without_tags(write):
+    data = read(write("a.txt", CONLL))
+    assert tags(data) == [["B-NP", "I-NP"], ["B-VP"]]
+    assert [window_features([("The", "DT"), ("#", "#")]), window_features([("Go", "VB")])] == data.X
+    untagged = read(write("b.txt", "Go VB\n"), schema=data.schema)
+    assert (data.X[1:], None) == (untagged.X, untagged.Y)
+
+
+def test_the_window_is_the_chunking_template():
+    features = window_features(list(zip("abcd", "ABCD", strict=True)))[1]
+    assert features == {
+        "w[-2]": "<s>", "w[-1]": "a", "w[0]": "b", "w[1]": "c", "w[2]": "d",
+        "w[-1]|w[0]": "a b", "w[0]|w[1]": "b c",
+        "pos[-2]": "<s>", "pos[-1]": "A", "pos[0]": "B", "pos[1]": "C", "pos[2]": "D",
+        "pos[-2]|pos[-1]": "<s> A", "pos[-1]|pos[0]": "A B",
+        "pos[0]|pos[1]": "B C", "pos[1]|pos[2]": "C D",
+        "pos[-2]|pos[-1]|pos[0]": "<s> A B", "pos[-1]|pos[0]|pos[1]": "A B C",
+        "pos[0]|pos[1]|pos[2]": "B C D",
+    }  # fmt: skip
+    assert window_features(["one", "two"])[1]["w[0]|w[1]"] == "two </s>"
+    assert window_features([("a", "A", "x")])[0]["column3[0]"] == "x"
+
+
+@pytest.mark.parametrize(
+    ("format", "text", "cause"),
+    [
+        ("svmhmm", SVMHMM + "2 qid:1 1:1\n", "line 5: qid 1 comes back"),
+        ("svmhmm", SVMHMM + "2 1:1\n", "line 5: expected TAG qid"),
+        ("svmhmm", SVMHMM + "qid:7 1:1\n", "line 5: no label"),
+        ("svmhmm", "1 qid:1 1000000000000:1\n", "past the limit"),
+        ("libsvm", SVMHMM, "give format 'svmhmm'"),
+        ("ocr", ocr_line("a", 1, 1) + ocr_line("b", 1, 2, 127), "line 2: expected 128 pixels"),
+        ("ocr", ocr_line("a", 1, 2) + ocr_line("b", 1, 1), "positions do not rise"),
+        ("ocr", "Letters\n" + ocr_line("a", 1, 1), "line 1: expected id, letter"),
+        ("conll", "My corpus\n" + CONLL, "line 1: has 2 columns where most lines have 3"),
+        ("conll", "The\ndog\n", "no labels"),
+        *[(format, "\n", "no rows") for format in ("svmhmm", "ocr", "conll")],
+    ],
+)
+def test_refusals_name_the_cause(refusal, format, text, cause):
+    assert cause in refusal(read, "a.txt", text, format=format)
