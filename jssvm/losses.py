@@ -32,6 +32,13 @@ class Costs:
             gain = gain / jnp.maximum((truth >= 0).sum(), 1)
         return dataclasses.replace(mrf, node=mrf.node + gain)
 
+    def between(self, mrf: MRF, truth: Array, labels: Array) -> Array:
+        """Δ(truth, labels), for two labellings of `mrf`."""
+        loss = self.augment(
+            mrf.with_scores(jnp.zeros_like(mrf.node), jnp.zeros_like(mrf.edge)), truth
+        )
+        return loss.allowed_score(labels) - loss.allowed_score(jnp.maximum(truth, 0))
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Hamming:

@@ -40,6 +40,13 @@ class Marginals:
     edge: Array  # [L, L], [E, K, K] or [K, K]
 
 
+def _allowed_inner(node: Array, edge: Array, marginals: Marginals) -> Array:
+    # As a product, edge scores that all examples share are never copied for each.
+    return jnp.sum(finite(node) * marginals.node) + matmul(
+        marginals.edge.ravel(), finite(edge).ravel()
+    )
+
+
 @pytree
 class BinaryMRF:
     """score(y) = node·y + off·(1 − y) + yᵀ edge y, for y in {0, 1}ᴸ."""
@@ -64,9 +71,13 @@ class BinaryMRF:
 
     def allowed_score(self, labels: Array) -> Array:
         """`score` of a labelling known to be allowed. Under `vmap` it is one matrix product."""
-        on = labels.astype(self.node.dtype)
-        gain = finite(self.node) + matmul(finite(self.edge), on)
-        return jnp.sum(jnp.where(labels != 0, gain, finite(self.off)))
+        on, off = labels.astype(self.node.dtype), finite(self.off)
+        return jnp.sum(on * (finite(self.node) - off + matmul(on, finite(self.edge)))) + off.sum()
+
+    def allowed_value(self, marginals: Marginals) -> Array:
+        """`value` of marginals known to be allowed."""
+        off = finite(self.off)
+        return _allowed_inner(self.node - off, self.edge, marginals) + off.sum()
 
     def with_scores(self, node: Array, edge: Array) -> Self:
         """The same graph under other scores."""
@@ -116,6 +127,10 @@ class PairwiseMRF:
         return nodes.sum() + jnp.where(self.present, self.edge[*which, first, second], 0).sum()
 
     allowed_score = score
+
+    def allowed_value(self, marginals: Marginals) -> Array:
+        """`value` of marginals known to be allowed."""
+        return _allowed_inner(self.node, self.edge, marginals)
 
     def with_scores(self, node: Array, edge: Array) -> Self:
         """The same graph under other scores."""

@@ -34,8 +34,8 @@ class Features(Protocol):
     def transpose(self, change: Array) -> Array:
         """The weights Xᵀ δ, for δ [N, K]."""
 
-    def norm(self, weights: Array, scores: Array) -> Array:
-        """‖W‖², given `scores` = X W."""
+    def covector(self, weights: Array, scores: Array) -> Array:
+        """The array V for which ⟨W, U⟩ = ΣV∘U for all weights U, given `scores` = X W."""
 
     def lengths(self) -> Array:
         """‖x‖² of each row, [N]."""

@@ -18,8 +18,8 @@ _PIECE = 16
 
 
 class _Explicit:
-    def norm(self, weights: Array, scores: Array) -> Array:
-        return jnp.sum(weights**2)
+    def covector(self, weights: Array, scores: Array) -> Array:
+        return weights
 
     def prune(self, weights: Array, dual: Array) -> Array:
         return weights

@@ -10,7 +10,8 @@ import numpy as np
 import scipy.sparse
 from jax import Array
 
-from jssvm.features.base import Matrix, default_float
+from jssvm import devices
+from jssvm.features.base import Matrix, default_float, round_up
 from jssvm.features.explicit import Dense, Sparse, explicit
 from jssvm.mrf import matmul
 from jssvm.pytree import pytree, static
@@ -74,8 +75,8 @@ class _Coefficients:
     def transpose(self, change: Array) -> Array:
         return jnp.zeros((self.shape[1], change.shape[1]), change.dtype).at[self.ids].add(change)
 
-    def norm(self, weights: Array, scores: Array) -> Array:
-        return jnp.sum(weights * scores)
+    def covector(self, weights: Array, scores: Array) -> Array:
+        return scores
 
     def push(self, change: Array) -> tuple[Array, Callable[[Array, Array], Array]]:
         norm = jnp.sum(change * matmul(self._among_themselves(), change))
@@ -204,17 +205,36 @@ def gram_matrix(kernel: Kernel, matrix: Matrix, support: Matrix, intercept: bool
     return gram
 
 
-_gram = jax.jit(Streamed.gram)
+_gram = devices.compiled()(Streamed.gram)
+_dot = devices.compiled()(Streamed.dot)
 
 
-def kernel_features(
-    kernel: Kernel, matrix: Matrix, support: Matrix, intercept: bool
-) -> Gram | Streamed:
-    """`Features` for the rows of `matrix`, with a coefficient for each row of `support`."""
-    if matrix.shape[0] * support.shape[0] <= MAX_STORED_GRAM:
+def kernel_scores(
+    kernel: Kernel, matrix: Matrix, support: Matrix, weights: np.ndarray, intercept: bool
+) -> np.ndarray:
+    """k(matrix, support) · weights, in bounded memory."""
+    count = support.shape[0]
+    if not count:
+        return np.zeros((matrix.shape[0], weights.shape[1]))
+    if callable(kernel.function):
+        size = max(_BLOCK // count, 1)
+        blocks = (matrix[start : start + size] for start in range(0, matrix.shape[0], size))
+        return np.concatenate(
+            [np.asarray(gram_matrix(kernel, b, support, intercept)) @ weights for b in blocks]
+        )
+    # Repeats with weight 0 round the shapes up, so that similar models share a compiled program.
+    rows, vectors = (np.arange(round_up(size)) % size for size in (matrix.shape[0], count))
+    weights = np.pad(weights, [(0, len(vectors) - count), (0, 0)]).astype(default_float())
+    features = streamed(kernel, matrix[rows], support[vectors], intercept)
+    return np.asarray(_dot(features, weights))[: matrix.shape[0]]
+
+
+def kernel_features(kernel: Kernel, matrix: Matrix, intercept: bool) -> Gram | Streamed:
+    """`Features` for training on the rows of `matrix`."""
+    if matrix.shape[0] ** 2 <= MAX_STORED_GRAM:
         ids = np.arange(matrix.shape[0], dtype=np.int32)
-        return Gram(gram_matrix(kernel, matrix, support, intercept), ids)
-    features = streamed(kernel, matrix, support, intercept)
+        return Gram(gram_matrix(kernel, matrix, matrix, intercept), ids)
+    features = streamed(kernel, matrix, matrix, intercept)
     try:
         jax.eval_shape(Streamed.lengths, features)
     except jax.errors.JAXTypeError as error:

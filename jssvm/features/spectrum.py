@@ -28,13 +28,17 @@ class Spectrum:
     tail: Array  # []
 
     def solve(self, scale: Array, vectors: Array) -> Array:
-        """(I + scale · XᵀX)⁻¹ `vectors`, with the bound standing in for XᵀX."""
+        """(I + scale · XᵀX)⁻¹ `vectors`, with the bound standing in for XᵀX.
+
+        `vectors` is [width, K], and `scale` a number or [K].
+        """
+        scale = scale.reshape(-1, 1)
         along = matmul(vectors.T, self.basis)
         shrink = 1 / (1 + scale * (self.values + self.tail))
         if self.basis.shape[0] == self.basis.shape[1]:
             return matmul(self.basis, (along * shrink).T)
         rest = 1 / (1 + scale * self.tail)
-        return rest * vectors + matmul(self.basis, (along * (shrink - rest)).T)
+        return rest.T * vectors + matmul(self.basis, (along * (shrink - rest)).T)
 
 
 def _spectrum(basis: np.ndarray, values: np.ndarray, tail: float) -> Spectrum:
@@ -77,17 +81,20 @@ def explicit_spectrum(matrix: Matrix, mesh: Mesh | None) -> Spectrum:
     """The spectrum of XᵀX, for the rows that all hosts hold between them."""
     matrix, width = matrix.astype(float), matrix.shape[1]
     if width > MAX_EXACT_WIDTH:
-        return _leading(lambda v: devices.over_hosts(mesh, matrix.T @ (matrix @ v)).sum(0), width, 64)
+        return _leading(
+            lambda v: devices.over_hosts(mesh, matrix.T @ (matrix @ v)).sum(0), width, 64
+        )
     square = matrix.T @ matrix
     square = square.toarray() if scipy.sparse.issparse(square) else square
     return _exact(devices.over_hosts(mesh, square).sum(0))
 
 
-def kernel_spectrum(features: Features) -> Spectrum:
+def kernel_spectrum(features: Features, real: np.ndarray) -> Spectrum:
     """The spectrum of the Gram matrix, which is what XᵀX does to a kernel's coefficients."""
 
     def times(vectors: np.ndarray) -> np.ndarray:
-        return np.array(_dot(features, vectors.astype(default_float())), float)
+        product = _dot(features, (vectors * real[:, None]).astype(default_float()))
+        return np.array(product, float) * real[:, None]
 
     width = features.shape[1]
     return _leading(times, width, 256) if width > MAX_EXACT_WIDTH else _exact(times(np.eye(width)))

@@ -38,6 +38,11 @@ class Unpacked:
 class Model(abc.ABC):
     """A model in two layers, so that the first, the node scores, can be sparse or a kernel."""
 
+    @property
+    def may_forbid(self) -> bool:
+        """Whether a score can be −∞."""
+        return False
+
     @abc.abstractmethod
     def zeros(self, features: int) -> Weights:
         """Zero weights for inputs with that many features."""
@@ -61,6 +66,10 @@ class Function(Model):
 
     function: Callable[[Any, Any], MRF]
 
+    @property
+    def may_forbid(self) -> bool:
+        return True
+
     def zeros(self, features: int) -> Weights:
         return Weights(zeros(0, 0), None)
 
@@ -71,7 +80,9 @@ class Function(Model):
         leaves, tree = jax.tree.flatten(inputs)
         leaves = [np.asarray(leaf) for leaf in leaves]
         if len({leaf.shape[:1] for leaf in leaves}) != 1 or isinstance(inputs, list):
-            raise ValueError("inputs must be an array, or a tuple or dict of arrays, a row an example")
+            raise ValueError(
+                "inputs must be an array, or a tuple or dict of arrays, a row an example"
+            )
         if not all(np.isfinite(leaf).all() for leaf in leaves):
             raise ValueError("inputs holds NaN or an infinity")
         count = len(leaves[0])

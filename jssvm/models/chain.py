@@ -35,6 +35,10 @@ class Chain(Tabular):
             raise ValueError(f"forbidden must be pairs of states from 0 to {self.states - 1}")
         object.__setattr__(self, "forbidden", pairs)
 
+    @property
+    def may_forbid(self) -> bool:
+        return bool(self.forbidden)
+
     def mrf(self, scores: Array, edge: Array, structure: tuple[Any, Array | None]) -> ChainMRF:
         length, edge_features = structure
         tables = self.edge_scores(edge, edge_features)

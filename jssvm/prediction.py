@@ -1,0 +1,171 @@
+"""A fitted model, and running inference with it over a data set."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.sharding import Mesh
+
+from jssvm import devices
+from jssvm.batching import Data, Examples, arrange, checked_features, chunk_size, in_chunks
+from jssvm.features import Kernel
+from jssvm.features.base import Matrix, default_float
+from jssvm.features.explicit import Dense
+from jssvm.features.kernels import kernel_scores
+from jssvm.inference import Oracle, as_oracle, enumerable
+from jssvm.models.base import Function, Model, Weights
+from jssvm.mrf import MRF, BinaryMRF, ForestMRF
+
+
+def automatic_decoder(shape: MRF) -> Oracle:
+    """Exact where that is affordable, and relaxed elsewhere."""
+    affordable = isinstance(shape, BinaryMRF | ForestMRF) or enumerable(shape)
+    return Oracle("exact" if affordable else "relaxed")
+
+
+def fitting_oracle(oracle: Any, shape: MRF, forest: bool) -> Any:
+    """The oracle for MRFs of this shape. `exact` cannot see that a binary MRF is a forest."""
+    oracle = automatic_decoder(shape) if oracle == "auto" else as_oracle(oracle)
+    exact = isinstance(oracle, Oracle) and oracle.name == "exact"
+    return Oracle("tree") if exact and forest and not enumerable(shape) else oracle
+
+
+@dataclasses.dataclass(frozen=True)
+class Decode:
+    """A question for `Predictor.run`: the best labelling, and how good it is."""
+
+    decoder: Any
+
+    def __call__(self, mrf: MRF, forest: bool, labels: Array | None) -> dict[str, Array]:
+        answer = fitting_oracle(self.decoder, mrf, forest)(mrf)
+        score = mrf.score(answer.labels)
+        return {
+            "labels": answer.labels,
+            "fractions": answer.marginals.node,
+            "allowed": score > -jnp.inf,
+            "impossible": answer.bound == -jnp.inf,
+            "proved": answer.bound <= answer.score,
+            "whole": jnp.all(answer.marginals.node == mrf.indicators(answer.labels).node),
+        }
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Predictor:
+    """All that prediction needs, on the host."""
+
+    model: Model
+    weights: Weights  # with an intercept and no kernel, the last row of `node` is the intercept
+    intercept: bool = False
+    kernel: Kernel | None = None
+    support: Matrix | None = None  # the support vectors: one for each row of `weights.node`
+
+    def node_scores(self, matrix: Matrix) -> np.ndarray:
+        """[rows, K] for feature rows."""
+        node = self.weights.node
+        width = len(node) - self.intercept if self.support is None else self.support.shape[1]
+        if matrix.shape[1] != width:
+            raise ValueError(f"there are {matrix.shape[1]} features, but the model has {width}")
+        if self.kernel:
+            scores = kernel_scores(self.kernel, matrix, self.support, node, self.intercept)
+        else:
+            scores = matrix @ node[:width] + (node[-1] if self.intercept else 0)
+        if not np.isfinite(scores).all():
+            raise ValueError("the scores overflow: these features are far larger than in training")
+        return scores.astype(default_float())
+
+    def run(
+        self,
+        question: Callable[[MRF, bool, Array | None], dict[str, Array]],
+        inputs: Any,
+        *,
+        allowed: Sequence[np.ndarray] | None = None,
+        labels: Sequence[np.ndarray] | None = None,
+        mesh: Mesh | None = None,
+        per_node: Sequence[str] = (),
+    ) -> dict[str, Any]:
+        """Asks `question(mrf, forest, labels)` of every example's MRF, in compiled batches.
+
+        Args:
+          question: hashable, and equal by value if it is to compile once.
+          inputs: a data set in the model's form.
+          allowed: for each example, [nodes, states]: False forbids a state.
+          labels: for each example, a labelling to pass on, padded with −1.
+          mesh: devices to split the examples over.
+          per_node: the answers whose first axis is the nodes. They lose their padding, and come
+            as a list unless the model gives every example the same nodes.
+
+        Returns each answer, with a row for each example.
+        """
+        unpacked = self.model.unpack(inputs)
+        scores = self.node_scores(checked_features(unpacked))
+        layout, groups = arrange(unpacked, mesh)
+        data = Data(Dense(layout.rows_of(scores)), groups, self.model, unpacked.forest)
+        edge = jax.tree.map(lambda leaf: np.asarray(leaf, default_float()), self.weights.edge)
+        shapes = data.shapes(Weights(scores, edge))
+        nodes = [len(shape.node) for shape in shapes]
+        masks = None if allowed is None else layout.pad(allowed, nodes, True)
+        truths = None if labels is None else layout.pad(labels, nodes, -1)
+        split = devices.place(mesh, (data, masks, truths), devices.SPLIT)
+        answers = _ask(
+            *split, devices.place(mesh, edge, devices.WHOLE), question=question, mesh=mesh
+        )
+        ragged = not isinstance(self.model, Function) and not isinstance(shapes[0], BinaryMRF)
+
+        def collected(name: str) -> Any:
+            rows = layout.collect([answer[name] for answer in answers])
+            if ragged and name in per_node:
+                return [row[:size] for row, size in zip(rows, layout.sizes, strict=True)]
+            return np.array(rows)
+
+        return {name: collected(name) for name in answers[0]}
+
+    def decode(self, inputs: Any, decoder: Any, **options: Any) -> dict[str, Any]:
+        """Each example's best "labels", the node "fractions" behind them, and if it is "proved"."""
+        question = Decode(decoder if decoder == "auto" else as_oracle(decoder))
+        answers = self.run(question, inputs, per_node=("labels", "fractions"), **options)
+        for example in np.flatnonzero(~answers["allowed"]):
+            if answers["impossible"][example]:
+                raise ValueError(f"example {example} has no allowed labelling")
+            raise ValueError(
+                f"the decoder found no allowed labelling of example {example}: try an exact one"
+            )
+        return answers | {"proved": answers["proved"] & answers["whole"]}
+
+
+def restricted(mrf: MRF, allowed: Array) -> MRF:
+    """The MRF with −∞ wherever `allowed` [nodes, states] is False."""
+    barrier = jnp.where(allowed, 0, -jnp.inf).astype(mrf.node.dtype)
+    if isinstance(mrf, BinaryMRF):
+        return dataclasses.replace(mrf, node=mrf.node + barrier[:, 1], off=mrf.off + barrier[:, 0])
+    return dataclasses.replace(mrf, node=mrf.node + barrier)
+
+
+@devices.compiled("question", "mesh")
+def _ask(
+    data: Data, masks: Any, truths: Any, edge: Any, *, question: Callable, mesh: Mesh | None
+) -> list:
+    def local(data: Data, masks: Any, truths: Any, edge: Any) -> list:
+        def one(scores: Array, example: Examples, allowed: Array | None, labels: Any) -> Any:
+            mrf = data.mrf(scores, edge, example)
+            return question(
+                mrf if allowed is None else restricted(mrf, allowed), data.forest, labels
+            )
+
+        scores, nothing = data.features.written_out(), [None] * len(data.groups)  # type: ignore[attr-defined]
+        sizes = map(chunk_size, data.shapes(Weights(scores, edge)))
+        parts = zip(
+            sizes,
+            data.by_group(scores),
+            data.groups,
+            masks or nothing,
+            truths or nothing,
+            strict=True,
+        )
+        return [in_chunks(one, *part) for part in parts]
+
+    specs = devices.SPLIT, devices.SPLIT, devices.SPLIT, devices.WHOLE
+    return devices.on_each(mesh, local, specs, devices.SPLIT)(data, masks, truths, edge)

@@ -1,0 +1,43 @@
+"""Solvers by name, and the choice that "auto" makes."""
+
+from jssvm.features.kernels import Streamed
+from jssvm.features.spectrum import MAX_EXACT_WIDTH
+from jssvm.inference import Oracle
+from jssvm.models.base import Function
+from jssvm.mrf import BinaryMRF
+from jssvm.problem import Problem
+from jssvm.solvers.base import Solver
+from jssvm.solvers.cutting_plane import CuttingPlane
+from jssvm.solvers.frank_wolfe import FrankWolfe
+from jssvm.solvers.m3n import M3N
+from jssvm.solvers.one_slack import OneSlack
+from jssvm.solvers.subgradient import Subgradient
+
+SOLVERS: dict[str, type[Solver]] = {
+    kind.name: kind for kind in (CuttingPlane, OneSlack, M3N, FrankWolfe, Subgradient)
+}
+
+
+def choose_solver(solver: str | Solver, problem: Problem) -> Solver:
+    """The solver that a name stands for, or a ValueError if it cannot solve the problem."""
+    if not isinstance(solver, Solver):
+        if solver != "auto" and not (isinstance(solver, str) and solver in SOLVERS):
+            raise ValueError(
+                f"solver must be auto, {', '.join(SOLVERS)} or a Solver, not {solver!r}"
+            )
+        solver = _fastest(problem) if solver == "auto" else SOLVERS[solver]()
+    if reason := solver.refusal(problem):
+        raise ValueError(reason)
+    return solver
+
+
+def _fastest(problem: Problem) -> Solver:
+    examples = problem.training_set
+    features, binary = examples.data.features, isinstance(examples.shapes[0], BinaryMRF)
+    if isinstance(features, Streamed):
+        return FrankWolfe()
+    if (binary or problem.oracle == Oracle("relaxed")) and not M3N().refusal(problem):
+        return M3N()
+    if isinstance(examples.model, Function):
+        return CuttingPlane()
+    return CuttingPlane() if binary or features.shape[1] <= MAX_EXACT_WIDTH else FrankWolfe()

@@ -1,0 +1,60 @@
+"""The general-purpose optimisers taken from jaxopt, which is imported here alone, and lazily."""
+
+import warnings
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jssvm.mrf import matmul
+from jssvm.objective import tiny
+
+QP_ITER = 100
+
+
+def _jaxopt() -> Any:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # it announces its retirement
+        import jaxopt
+    return jaxopt
+
+
+def simplex_qp(gram: Array, linear: Array, start: Array) -> Array:
+    """Approaches the minimum of ½ βᵀ gram β − linear·β on the simplex, from `start`.
+
+    The unknown is the change from `start`, whose slope float32 can resolve. Each coordinate is
+    scaled by its distance from `start`, because planes differ in length by orders of magnitude.
+    """
+    pull = matmul(gram, start)
+    slope = pull - linear
+    slope -= matmul(start, slope)
+    centred = gram - pull - pull[:, None] + matmul(start, pull)
+    lengths = jnp.diagonal(centred)
+    scale = jax.lax.rsqrt(jnp.maximum(lengths, 1e-6 * jnp.diagonal(gram).mean() + tiny(gram)))
+    centred, slope, floor = centred * scale * scale[:, None], slope * scale, -start / scale
+
+    def project(point: Array, _: None) -> Array:
+        """On {x ≥ floor, scale·x = 0}: lower every coordinate by τ · scale, for the right τ."""
+        knots = (point - floor) / scale
+        free = knots >= knots[:, None]
+        moved = jnp.where(free, scale * point, scale * floor).sum(axis=1)
+        return jnp.maximum(point - scale * jnp.max(moved / (free * scale**2).sum(axis=1)), floor)
+
+    vector = jax.lax.fori_loop(
+        0,
+        8,
+        lambda _, v: matmul(centred, v / (jnp.linalg.norm(v) + tiny(v))),
+        1 + jnp.cos(jnp.arange(len(start), dtype=start.dtype)),
+    )
+    solver = _jaxopt().ProjectedGradient(
+        fun=lambda x: matmul(x, slope + matmul(centred, x) / 2),
+        projection=project,
+        stepsize=lambda _: 1 / (1.2 * jnp.linalg.norm(vector) + 1),
+        maxiter=QP_ITER,
+        tol=0,
+        implicit_diff=True,
+    )
+    change = solver.run(jnp.zeros_like(start), None).params
+    beta = jnp.where(change > floor, start + scale * change, 0).clip(0)
+    return beta / beta.sum()
