@@ -1,7 +1,9 @@
 """The LP over the local polytope by ADMM.
 
 The polytope is an affine set (the consistency constraints) cut by the non-negative orthant. ADMM
-alternates between the projections on the two, and both have a closed form.
+alternates between the projections on the two, and both have a closed form. The iterates are
+reflected in each and pulled back towards an anchor that is renewed now and then (Halpern's
+iteration with restarts), which needs far fewer steps than the plain method.
 """
 
 import jax
@@ -13,8 +15,8 @@ from jssvm.inference.graph import edge_tables, sum_at_nodes
 from jssvm.mrf import Marginals, PairwiseMRF, finite
 from jssvm.pytree import pytree
 
-_STEPS_A_CHECK = 10
-_OVER_RELAXATION = 1.7
+# A round between restarts takes at least this many steps, and a fifth of all those before it.
+_SHORTEST_ROUND = 10
 # The mass that one edge may lose because `repair` put it on forbidden states.
 _LOST_MASS = 1e-5
 
@@ -58,14 +60,25 @@ def project_consistent(mrf: PairwiseMRF, target: Marginals) -> tuple[Marginals, 
     return Marginals(node, jnp.where(pairs, target.edge + polytope.outer_sum(shifts), 0)), shifts
 
 
-def _step(mrf: PairwiseMRF, scores: Marginals, state: AdmmState) -> tuple[AdmmState, Array]:
-    """One iteration, and the messages that it implies."""
+def _round(
+    mrf: PairwiseMRF, scores: Marginals, state: AdmmState, steps: Array
+) -> tuple[AdmmState, Array]:
+    """Iterates with `state` as the anchor. Returns the new state and the messages it implies."""
     rho, each = state.penalty, jax.tree.map
-    target = each(lambda z, y: z - y / rho, state.point, state.multiplier)
-    consistent, shifts = project_consistent(mrf, target)
-    mixed = each(lambda x, z: z + _OVER_RELAXATION * (x - z), consistent, state.point)
-    point = each(lambda x, y, s: jnp.maximum(x + (y + s) / rho, 0), mixed, state.multiplier, scores)
-    multiplier = each(lambda y, x, z: y + rho * (x - z), state.multiplier, mixed, point)
+    anchor = each(lambda z, y: z - y / rho, state.point, state.multiplier)
+
+    def project_twice(target: Marginals) -> tuple[Marginals, Marginals, Array]:
+        consistent, shifts = project_consistent(mrf, target)
+        reflected = each(lambda x, t: 2 * x - t, consistent, target)
+        return reflected, each(lambda r, s: jnp.maximum(r + s / rho, 0), reflected, scores), shifts
+
+    def step(count: Array, target: Marginals) -> Marginals:
+        reflected, point, _ = project_twice(target)
+        pull = 1 / (count + 1).astype(rho.dtype)
+        return each(lambda a, z, r: pull * a + (1 - pull) * (2 * z - r), anchor, point, reflected)
+
+    reflected, point, shifts = project_twice(jax.lax.fori_loop(1, steps, step, anchor))
+    multiplier = each(lambda r, z: rho * (r - z), reflected, point)
     return AdmmState(point, multiplier, rho), -rho * shifts
 
 
@@ -96,47 +109,49 @@ def _magnitude(mrf: PairwiseMRF, point: Marginals) -> Array:
     return jnp.sum(node * point.node) + jnp.sum(edge * point.edge)
 
 
+def _geometric_mean(sizes: list[Array]) -> Array:
+    """Of the non-zero entries. Unlike their mean, it is not swayed by a few huge penalties."""
+    logs = jnp.stack([jnp.log(jnp.where(part > 0, part, 1)).sum() for part in sizes])
+    return jnp.exp(logs.sum() / jnp.maximum(sum(jnp.sum(part > 0) for part in sizes), 1))
+
+
 def solve_polytope(
     mrf: PairwiseMRF, state: AdmmState, tol: float, max_iter: int
-) -> tuple[Marginals, Array, Array, AdmmState]:
-    """Returns the best feasible marginals found, their score, the best bound, and the last state."""
+) -> tuple[Marginals, Array, AdmmState]:
+    """The best feasible marginals found, the best bound, and the last state."""
     pairs = polytope.allowed_pairs(mrf)
     scores = Marginals(mrf.node, jnp.where(pairs, mrf.edge, -jnp.inf))
     sizes = [jnp.abs(finite(part)) for part in (scores.node, scores.edge)]
-    typical = sum(s.sum() for s in sizes) / jnp.maximum(sum(jnp.sum(s > 0) for s in sizes), 1)
-    typical = jnp.where(typical > 0, typical, 1)
+    typical = _geometric_mean(sizes)
+    # No allowed point scores less than this, so a bound well below it proves that there is none.
     lowest_score = -sizes[0].max(axis=1).sum() - sizes[1].max(axis=(1, 2)).sum()
 
     def run(carry: tuple) -> tuple:
         before, best, bound, steps = carry
-        count = jnp.minimum(_STEPS_A_CHECK, max_iter - steps)
-        start = (before, jnp.zeros_like(mrf.node[mrf.edges]))
-        state, messages = jax.lax.fori_loop(0, count, lambda _, c: _step(mrf, scores, c[0]), start)
+        count = jnp.minimum(jnp.maximum(_SHORTEST_ROUND, steps // 5), max_iter - steps)
+        state, messages = _round(mrf, scores, before, count)
         bound = jnp.minimum(bound, polytope.upper_bound(mrf, messages))
         bound = jnp.where(bound < 2 * lowest_score - typical, -jnp.inf, bound)
         best = better(best, _feasible_near(mrf, state.point))
-        return _rebalance(before, state, typical, steps), best, bound, steps + count
+        return _rebalance(before, state, typical), best, bound, steps + count
 
     def unfinished(carry: tuple) -> Array:
         state, (_, score), bound, steps = carry
-        return (steps < max_iter) & (bound > score + tol * _magnitude(mrf, state.point))
+        accuracy = tol * jnp.maximum(_magnitude(mrf, state.point), typical)
+        return (steps < max_iter) & (bound > score + accuracy)
 
     penalty = jnp.where(state.penalty > 0, state.penalty, typical)
     nothing = (mrf.indicators(mrf.node.argmax(axis=1)), jnp.full_like(typical, -jnp.inf))
     state = AdmmState(state.point, state.multiplier, penalty)
-    start = (state, nothing, jnp.full_like(typical, jnp.inf), 0)
-    state, (marginals, score), bound, _ = jax.lax.while_loop(unfinished, run, start)
-    return marginals, score, bound, state
+    start = (state, nothing, polytope.upper_bound(mrf, jnp.zeros_like(mrf.node[mrf.edges])), 0)
+    state, (marginals, _), bound, _ = jax.lax.while_loop(unfinished, run, start)
+    return marginals, bound, state
 
 
-def _rebalance(before: AdmmState, after: AdmmState, typical: Array, steps: Array) -> AdmmState:
-    """Nudges ρ so that the point and the scaled multiplier move at the same pace.
-
-    The nudges fade, because ADMM converges only once ρ has settled.
-    """
+def _rebalance(before: AdmmState, after: AdmmState, typical: Array) -> AdmmState:
+    """Moves ρ halfway to where the point and the scaled multiplier would travel equally far."""
     scaled = [jax.tree.map(lambda y: y / after.penalty, s.multiplier) for s in (before, after)]
     floor = 100 * jnp.finfo(typical.dtype).eps
     ratio = (_distance(*scaled) + floor) / (_distance(before.point, after.point) + floor)
-    strength = 0.5 / (1 + steps.astype(ratio.dtype) / 100)
-    penalty = after.penalty * jnp.clip(ratio, 0.25, 4) ** strength
-    return AdmmState(after.point, after.multiplier, penalty.clip(typical * 1e-6, typical * 1e3))
+    penalty = after.penalty * jnp.sqrt(jnp.clip(ratio, 0.1, 10))
+    return AdmmState(after.point, after.multiplier, penalty.clip(typical / 1e6, typical * 1e6))

@@ -30,5 +30,5 @@ def _approximate(mrf: MRF, alpha: float) -> Inference:
 
     i = thirds.map_first(lambda i: distance(i).min(axis=0).min()).argmin()
     j = distance(i).min(axis=0).argmin()
-    k = distance(i)[:, j].argmin()
+    k = jnp.abs(thirds.row(i, j) - target).argmin()
     return from_labels(mrf, thirds.labels(i, j, k), optimal=False)

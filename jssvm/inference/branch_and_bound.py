@@ -24,8 +24,8 @@ def branch_and_bound(mrf: MRF, *, budget: int = DEFAULT_BUDGET) -> Inference:
     labelling is proved best.
 
     Args:
-      budget: the most LPs to solve. If they run out, the answer is the best labelling so far and
-        the largest bound of the branches left.
+      budget: the most branches to visit. If they run out, the answer is the best labelling so far
+        and the largest bound of the branches left.
     """
     check_options(budget=budget)
     if not isinstance(mrf, BinaryMRF) and mrf.node.shape[1] != 2:
@@ -52,6 +52,16 @@ class _Branch:
     bound: Array
 
 
+@pytree
+class _Search:
+    """The branches still to visit, and the best labelling so far."""
+
+    stack: _Branch  # with a leading axis; an empty slot has the bound −∞
+    labels: Array
+    score: Array
+    visits: Array
+
+
 def _relax(mrf: BinaryMRF, fixed: Array) -> _Branch:
     """Solves a branch's LP, which bounds it and fixes more labels."""
     node, off = jnp.where(fixed == 0, -jnp.inf, mrf.node), jnp.where(fixed == 1, -jnp.inf, mrf.off)
@@ -63,52 +73,38 @@ def _relax(mrf: BinaryMRF, fixed: Array) -> _Branch:
 @sequential_vmap
 def _search(mrf: BinaryMRF, root: _Branch, budget: Array) -> tuple[Array, Array]:
     """Returns the best labelling found, and a bound on the branches that might beat it."""
-    solved = jnp.all(root.fixed != 0.5)
-    at_root = ((root.fixed == 1).astype(jnp.int32), jnp.full_like(root.bound, -jnp.inf))
-    return jax.lax.cond(solved, lambda: at_root, lambda: _depth_first(mrf, root, budget))
-
-
-def _depth_first(mrf: BinaryMRF, root: _Branch, budget: Array) -> tuple[Array, Array]:
     size = len(mrf.node)
-    pair = jnp.abs(couplings(mrf))
-    strength = jnp.minimum(pair, 2 * (finite(-pair).min() + finite(-jnp.abs(mrf.node)).min()) * -1)
+    # Depth-first, the stack holds at most one branch a label, and the two newest.
+    slots = jnp.arange(size + 2)
+    largest = jnp.abs(finite(mrf.edge)).max() + jnp.abs(finite(mrf.node)).max()
+    strength = jnp.minimum(jnp.abs(couplings(mrf)), largest)
 
-    def expand(
-        branch: _Branch, stack: _Branch, height: Array, labels: Array, score: Array
-    ) -> tuple:
-        """Tries the branch's rounding, then stacks its two halves unless it is beaten."""
+    def visit(search: _Search) -> _Search:
+        top = jnp.where(search.stack.bound > search.score, slots, 0).max()
+        branch = _relax(mrf, search.stack.fixed[top])
         rounded = improve(mrf, branch.fixed == 1)
-        rounded_score = mrf.score(rounded)
-        labels = jnp.where(rounded_score > score, rounded, labels)
-        score = jnp.maximum(rounded_score, score)
+        score = mrf.score(rounded)
+        labels = jnp.where(score > search.score, rounded, search.labels)
 
         free = branch.fixed == 0.5
         # Fixing the label with the strongest ties to other free labels tightens the LP most.
         pivot = jnp.where(free, jnp.where(free, strength, 0).sum(axis=1), -1).argmax()
         choices = jnp.stack([1 - labels[pivot], labels[pivot]]).astype(branch.fixed.dtype)
         halves = jnp.where(jnp.arange(size) == pivot, choices[:, None], branch.fixed)
-        stack = _Branch(
-            jax.lax.dynamic_update_slice_in_dim(stack.fixed, halves, height, 0),
-            jax.lax.dynamic_update_slice_in_dim(stack.bound, jnp.full(2, branch.bound), height, 0),
-        )
-        return stack, height + 2 * (free.any() & (branch.bound > score)), labels, score
+        fixed = jax.lax.dynamic_update_slice_in_dim(search.stack.fixed, halves, top, 0)
+        bound = jnp.where(free.any() & (slots <= top + 1), branch.bound, -jnp.inf)
+        stack = _Branch(fixed, jnp.where(slots < top, search.stack.bound, bound))
+        return _Search(stack, labels, jnp.maximum(score, search.score), search.visits + 1)
 
-    def open_bounds(stack: _Branch, height: Array, score: Array) -> Array:
-        is_open = (jnp.arange(size + 2) < height) & (stack.bound > score)
-        return jnp.where(is_open, stack.bound, -jnp.inf)
+    def unfinished(search: _Search) -> Array:
+        return (search.visits < budget) & (search.stack.bound.max() > search.score)
 
-    def visit(carry: tuple) -> tuple:
-        (stack, height, labels, score), solved = carry
-        is_open = open_bounds(stack, height, score) > -jnp.inf
-        top = jnp.where(is_open, jnp.arange(size + 2), 0).max()
-        return expand(_relax(mrf, stack.fixed[top]), stack, top, labels, score), solved + 1
-
-    def unfinished(carry: tuple) -> Array:
-        (stack, height, _, score), solved = carry
-        return (solved < budget) & (open_bounds(stack, height, score).max() > -jnp.inf)
-
-    empty = jax.tree.map(lambda leaf: jnp.zeros((size + 2, *leaf.shape), leaf.dtype), root)
+    stack = _Branch(
+        jnp.broadcast_to(root.fixed, (len(slots), size)),
+        jnp.where((slots == 0) & jnp.any(root.fixed == 0.5), root.bound, -jnp.inf),
+    )
     labels = (root.fixed == 1).astype(jnp.int32)
-    start = expand(root, empty, jnp.zeros((), int), labels, mrf.score(labels))
-    (stack, height, labels, score), _ = jax.lax.while_loop(unfinished, visit, (start, 1))
-    return labels, open_bounds(stack, height, score).max()
+    start = _Search(stack, labels, mrf.score(labels), jnp.zeros_like(budget))
+    end = jax.lax.while_loop(unfinished, visit, start)
+    open_bound = end.stack.bound.max()
+    return end.labels, jnp.where(open_bound > end.score, open_bound, -jnp.inf)

@@ -6,22 +6,24 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jssvm.inference.semiring import Reduce, maximum
-from jssvm.mrf import ChainMRF, finite
+from jssvm.inference.semiring import Reduce, argmax, log_sum_exp, maximum
+from jssvm.mrf import ChainMRF, finite, matmul
 
-
-def forward(mrf: ChainMRF, reduce: Reduce) -> tuple[Array, Array]:
-    """The forward pass: prefix[t, k] reduces the scores of nodes 0 to t, with node t in state k.
-
-    Returns the prefixes [T, K], each up to a constant, and the reduction over all labellings.
-    """
-    return _forward(mrf, reduce, lambda prefix, table: reduce(prefix[:, None] + table, 0))
+# The widest range of edge scores whose exponentials, and their gradients, are safe in float32.
+_SAFE_RANGE = 30.0
 
 
 def _forward(
-    mrf: ChainMRF, reduce: Reduce, send: Callable[[Array, Array], Array]
-) -> tuple[Array, Array]:
-    def step(prefix: Array, inputs: tuple) -> tuple[Array, tuple[Array, Array]]:
+    mrf: ChainMRF, reduce: Reduce, send: Callable[[Array, Array], Array] | None = None
+) -> tuple[Array, Array, Array]:
+    """The forward pass: prefix[t, k] reduces the scores of nodes 0 to t, with node t in state k.
+
+    Returns the prefixes [T − 1, K] and the last one [K], each up to a constant, and the reduction
+    over all labellings. `send(prefix, table)` may offer a faster way across an edge.
+    """
+    send = send or (lambda prefix, table: reduce(prefix[:, None] + table, 0))
+
+    def step(prefix: Array, inputs: tuple) -> tuple[Array, tuple]:
         node, present, table = inputs
         # Taking out the total keeps a long chain precise, and is all that a missing edge does.
         total = reduce(prefix, 0)
@@ -30,7 +32,7 @@ def _forward(
 
     inputs = (mrf.node[1:], mrf.present, None if mrf.shared else mrf.edge)
     last, (prefixes, totals) = jax.lax.scan(step, mrf.node[0], inputs)
-    return jnp.concatenate([prefixes, last[None]]), totals.sum() + reduce(last, 0)
+    return prefixes, last, totals.sum() + reduce(last, 0)
 
 
 def viterbi(mrf: ChainMRF) -> Array:
@@ -38,14 +40,47 @@ def viterbi(mrf: ChainMRF) -> Array:
 
     It stores no back-pointers. They take an argmax for every state, and only one is ever followed.
     """
-    prefixes, _ = forward(mrf, maximum)
+    prefixes, last, _ = _forward(mrf, maximum)
 
     def step(following: Array, inputs: tuple) -> tuple[Array, Array]:
         prefix, present, table = inputs
         column = (mrf.edge if mrf.shared else table).T[following]
-        state = jnp.argmax(prefix + jnp.where(present, column, 0))
+        state = argmax(prefix + jnp.where(present, column, 0))
         return state, state
 
-    last = prefixes[-1].argmax()
-    inputs = (prefixes[:-1], mrf.present, None if mrf.shared else mrf.edge)
-    return jnp.append(jax.lax.scan(step, last, inputs, reverse=True)[1], last)
+    final = argmax(last)
+    inputs = (prefixes, mrf.present, None if mrf.shared else mrf.edge)
+    return jnp.append(jax.lax.scan(step, final, inputs, reverse=True)[1], final)
+
+
+def max_beliefs(mrf: ChainMRF) -> tuple[Array, Array]:
+    """The max-marginals [T, K], up to a constant a node, and the best score."""
+    tables = (mrf.edge if mrf.shared else mrf.edge[::-1]).swapaxes(-1, -2)
+    edges = jnp.where(mrf.present[::-1, None], len(mrf.edges) - mrf.edges[::-1, ::-1], -1)
+    *prefixes, best = _forward(mrf, maximum)
+    *suffixes, _ = _forward(ChainMRF(mrf.node[::-1], edges, tables), maximum)
+    return jnp.vstack(prefixes) - finite(mrf.node) + jnp.vstack(suffixes)[::-1], best
+
+
+def log_partition(mrf: ChainMRF) -> Array:
+    """log Σ exp score(y). With one table of moderate scores, a step is a matrix product."""
+
+    def in_logs(mrf: ChainMRF) -> Array:
+        return _forward(mrf, log_sum_exp)[2]
+
+    def by_products(mrf: ChainMRF) -> Array:
+        peak = jax.lax.stop_gradient(mrf.edge.max())
+        # Under `vmap` both branches may run, so this one must stay finite for any table.
+        weights = jnp.exp(jnp.where(moderate, mrf.edge - peak, 0))
+
+        def send(prefix: Array, _: Array) -> Array:
+            total = matmul(jnp.exp(prefix), weights)
+            return jnp.log(jnp.where(total > 0, total, 1)) + finite(peak)
+
+        return _forward(mrf, log_sum_exp, send)[2]
+
+    if not mrf.shared:
+        return in_logs(mrf)
+    moderate = mrf.edge.min() > mrf.edge.max() - _SAFE_RANGE
+    # Without the checkpoint, a gradient would store the slow branch's [T, K, K] even when unused.
+    return jax.lax.cond(moderate, by_products, jax.checkpoint(in_logs), mrf)

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jssvm.inference.graph import ends
-from jssvm.inference.semiring import Reduce, maximum
+from jssvm.inference.semiring import Reduce
 from jssvm.mrf import MRF, BinaryMRF, matmul
 from jssvm.pytree import pytree
 
@@ -61,6 +61,11 @@ class Thirds:
         (a, b, c), (ab, bc, ca) = self.own, self.cross
         return a[i] + b + ab[i], (c + ca[:, i])[:, None] + bc.T
 
+    def row(self, i: Array, j: Array) -> Array:
+        """[K]: score(i, j, k)."""
+        (a, b, c), (ab, bc, ca) = self.own, self.cross
+        return (a[i] + b[j] + ab[i, j]) + (c + ca[:, i] + bc[j])
+
     def map_first(self, function: Callable[[Array], Array]) -> Array:
         """`function(i)` for every i, a bounded number of labellings at a time."""
         first, second, third = (len(own) for own in self.own)
@@ -69,12 +74,12 @@ class Thirds:
             return jax.vmap(function)(jnp.arange(first))
         return jax.lax.map(jax.checkpoint(function), jnp.arange(first), batch_size=at_once)
 
-    def reduce_third(self, i: Array, reduce: Reduce = maximum) -> Array:
+    def reduce_third(self, i: Array, reduce: Reduce = jnp.max) -> Array:
         """[J]: score(i, j, k) reduced over k."""
         outer, inner = self.terms(i)
         return outer + reduce(inner, 0)
 
-    def reduce_others(self, reduce: Reduce = maximum) -> Array:
+    def reduce_others(self, reduce: Reduce = jnp.max) -> Array:
         """[I]: score(i, j, k) reduced over j and k."""
         return self.map_first(lambda i: reduce(self.reduce_third(i, reduce), 0))
 

@@ -3,10 +3,11 @@
 from jssvm.inference.branch_and_bound import DEFAULT_BUDGET, branch_and_bound
 from jssvm.inference.enumeration import MOST_LABELLINGS, count_labellings, enumerable
 from jssvm.inference.exhaustive import exhaustive
+from jssvm.inference.graph import known_forest
 from jssvm.inference.options import check_options
 from jssvm.inference.result import Inference
 from jssvm.inference.tree import tree
-from jssvm.mrf import MRF, BinaryMRF, ForestMRF
+from jssvm.mrf import MRF, BinaryMRF
 
 
 def exact(mrf: MRF, *, budget: int = DEFAULT_BUDGET) -> Inference:
@@ -18,12 +19,12 @@ def exact(mrf: MRF, *, budget: int = DEFAULT_BUDGET) -> Inference:
     check_options(budget=budget)
     if isinstance(mrf, BinaryMRF):
         return exhaustive(mrf) if enumerable(mrf) else branch_and_bound(mrf, budget=budget)
-    if isinstance(mrf, ForestMRF) or not len(mrf.edges):
+    if known_forest(mrf):
         return tree(mrf)
     if count_labellings(mrf) <= MOST_LABELLINGS:
         return exhaustive(mrf)
     nodes, states = mrf.node.shape
     raise ValueError(
         f"exact inference is out of reach on a loopy graph of {nodes} nodes with {states} states: "
-        "use `relaxed`, or pass forest=True to `pairwise_mrf` if the graph has no cycle"
+        "use `relaxed`, `branch_and_bound` for 2 states, or forest=True if there is no cycle"
     )

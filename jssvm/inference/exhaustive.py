@@ -19,5 +19,5 @@ def exhaustive(mrf: MRF) -> Inference:
     # An argmax costs several times a max, so the full pass keeps maxima only.
     i = thirds.reduce_others().argmax()
     j = thirds.reduce_third(i).argmax()
-    k = thirds.terms(i)[1][:, j].argmax()
+    k = thirds.row(i, j).argmax()
     return from_labels(mrf, thirds.labels(i, j, k), optimal=True)

@@ -6,7 +6,7 @@ from jax import Array
 
 from jssvm.inference.graph import edge_tables, first_copies, sum_at_nodes, transpose_where
 from jssvm.inference.semiring import Reduce, maximum, normalise
-from jssvm.mrf import PairwiseMRF
+from jssvm.mrf import PairwiseMRF, finite
 from jssvm.pytree import pytree
 
 
@@ -78,8 +78,36 @@ def collect(forest: Rooted, node: Array, reduce: Reduce) -> Array:
     return jax.lax.scan(step, node, (order, forest.parent[order], forest.table[order]))[0]
 
 
+def reduce_all(forest: Rooted, below: Array, reduce: Reduce) -> Array:
+    """The reduction over all labellings: the roots' totals and what `collect` took out."""
+    return jnp.where(forest.parent == len(below), reduce(below, 1), below.max(axis=1)).sum()
+
+
+def forest_messages(mrf: PairwiseMRF, reduce: Reduce) -> tuple[Array, Array]:
+    """Belief propagation's final messages [E, 2, K], and the reduction over all labellings.
+
+    The forest must not repeat an edge.
+    """
+    forest = root_forest(mrf)
+    below = collect(forest, mrf.node, reduce)
+    upward = reduce(normalise(below)[:, :, None] + forest.table, 1)
+
+    def step(downward: Array, inputs: tuple) -> tuple[Array, None]:
+        child, parent, siblings, table = inputs
+        message = normalise(reduce(table + (siblings + downward[parent]), 1))
+        return downward.at[child].set(jnp.where(parent < len(downward), message, 0)), None
+
+    order = forest.order
+    siblings = below[forest.parent] - finite(upward)
+    inputs = (order, forest.parent[order], siblings[order], forest.table[order])
+    downward, _ = jax.lax.scan(step, jnp.zeros_like(below), inputs, reverse=True)
+    at_child = (mrf.edges == forest.child[:, None])[:, :, None]
+    received = jnp.where(at_child, downward[forest.child, None], upward[forest.child, None])
+    return received, reduce_all(forest, below, reduce)
+
+
 def best_labels(forest: Rooted, node: Array) -> Array:
-    """[V]: the best labelling. Each node answers its parent's state, which keeps ties consistent."""
+    """[V]: the best labelling. Each node answers its parent's state, so that ties never mix."""
     below = collect(forest, node, maximum)
 
     def step(labels: Array, inputs: tuple) -> tuple[Array, None]:

@@ -3,11 +3,19 @@
 Values that live on the two ends of each edge, such as messages, have shape [E, 2, ...].
 """
 
+from typing import TypeGuard
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jssvm.mrf import BinaryMRF, PairwiseMRF, finite
+from jssvm.mrf import MRF, BinaryMRF, ForestMRF, PairwiseMRF, finite
+
+
+def known_forest(mrf: MRF) -> TypeGuard[PairwiseMRF]:
+    """Whether the type or the shapes show that the graph has no cycle."""
+    return isinstance(mrf, ForestMRF) or (isinstance(mrf, PairwiseMRF) and not len(mrf.edges))
 
 
 def ends(mrf: PairwiseMRF) -> Array:
@@ -49,7 +57,7 @@ def first_copies(mrf: PairwiseMRF) -> Array:
     order = jnp.lexsort((high, low))
     low, high = low[order], high[order]
     repeats = (low == jnp.roll(low, 1)) & (high == jnp.roll(high, 1))
-    run_start = jnp.maximum.accumulate(jnp.where(repeats, 0, jnp.arange(len(order))))
+    run_start = jax.lax.cummax(jnp.where(repeats, 0, jnp.arange(len(order))))
     return jnp.zeros_like(order).at[order].set(order[run_start])
 
 

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jssvm.inference import graph
+from jssvm.inference.lanes import batch_last
 from jssvm.inference.options import check_options
 from jssvm.inference.result import Inference, from_labels
 from jssvm.inference.semiring import Reduce, maximum, normalise
@@ -68,14 +69,21 @@ def binary_messages(
     A label whose other terms sum to c sends max(0, c + w) − max(0, c) along an edge of score w.
     """
     kept, count = _schedule(jnp.sum(pair != 0, axis=0), damping, iterations)
-    kept = jnp.asarray(kept, gain.dtype)
+    propagate = batch_last(_propagate_binary, cpu_lanes=16)
+    gain, pair = jax.lax.stop_gradient((gain, pair))
+    return propagate(gain, pair, jnp.asarray(kept, gain.dtype), jnp.asarray(count))
 
-    def update(_: Array, sent: Array) -> Array:
-        cavity = (gain + sent.sum(axis=0))[:, None] - sent.T
+
+def _propagate_binary(gain: Array, pair: Array, kept: Array, count: Array) -> Array:
+    """The loop of `binary_messages`, for arguments with any batch axes last."""
+
+    def update(step: Array, sent: Array) -> Array:
+        cavity = (gain + sent.sum(axis=0))[:, None] - sent.swapaxes(0, 1)
         new = jnp.where(pair > 0, jnp.clip(cavity + pair, 0, pair), jnp.clip(-cavity, pair, 0))
-        return kept * sent + (1 - kept) * new
+        share = jnp.where(step < count, kept, 1)
+        return share * sent + (1 - share) * new
 
-    return jax.lax.fori_loop(0, count, update, jnp.zeros_like(pair))
+    return jax.lax.fori_loop(0, count.max(), update, jnp.zeros_like(pair))
 
 
 def _decode_binary(gain: Array, pair: Array, sent: Array) -> Array:

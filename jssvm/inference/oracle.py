@@ -93,7 +93,7 @@ class Oracle:
 
 
 def as_oracle(spec: str | Callable[..., Inference]) -> Callable[..., Inference]:
-    """The `Oracle` for a name or for one of this package's functions; any other callable as it is."""
+    """The `Oracle` for a name or for a built-in function; any other callable as it is."""
     if not callable(spec):
         return Oracle(spec)
     names = [name for name, function in _FUNCTIONS.items() if function is spec]

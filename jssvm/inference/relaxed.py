@@ -4,16 +4,17 @@ import jax
 import jax.numpy as jnp
 
 from jssvm.inference.admm import AdmmState, better, cold_state, solve_polytope
+from jssvm.inference.graph import known_forest
 from jssvm.inference.greedy import improve
 from jssvm.inference.options import check_options
 from jssvm.inference.result import Inference
 from jssvm.inference.roof_dual import roof_dual
 from jssvm.inference.tree import tree
-from jssvm.mrf import MRF, BinaryMRF, ForestMRF, PairwiseMRF
+from jssvm.mrf import MRF, BinaryMRF, PairwiseMRF
 
 
 def relaxed(
-    mrf: MRF, *, tol: float = 1e-4, max_iter: int = 2000, state: AdmmState | None = None
+    mrf: MRF, *, tol: float = 1e-4, max_iter: int = 5000, state: AdmmState | None = None
 ) -> Inference:
     """The best point of the local polytope, whose score is at least every labelling's.
 
@@ -29,7 +30,7 @@ def relaxed(
     check_options(tol=tol, max_iter=max_iter)
     if isinstance(mrf, BinaryMRF):
         return _relax_binary(mrf)
-    if isinstance(mrf, ForestMRF) or not len(mrf.edges):
+    if known_forest(mrf):
         return tree(mrf)
     return _relax_pairwise(mrf, tol, max_iter, state)
 
@@ -46,11 +47,16 @@ def _relax_pairwise(
     mrf: PairwiseMRF, tol: float, max_iter: int, state: AdmmState | None
 ) -> Inference:
     cold = cold_state(mrf)
-    if state is not None and jax.tree.map(jnp.shape, jax.tree.leaves(state)) != jax.tree.map(
-        jnp.shape, jax.tree.leaves(cold)
-    ):
+    state = cold if state is None else state
+    if _shapes(state) != _shapes(cold):
         raise ValueError("state must come from `relaxed` on an MRF of the same shape")
-    marginals, score, bound, state = solve_polytope(mrf, state or cold, tol, max_iter)
+    fixed, state = jax.lax.stop_gradient((mrf, state))
+    marginals, bound, state = solve_polytope(fixed, state, tol, max_iter)
     labels = improve(mrf, marginals.node.argmax(axis=1))
-    marginals, score = better((mrf.indicators(labels), mrf.score(labels)), (marginals, score))
+    whole = (mrf.indicators(labels), mrf.score(labels))
+    marginals, score = better(whole, (marginals, mrf.value(marginals)))
     return Inference(labels, marginals, score, jnp.maximum(bound, score), state)
+
+
+def _shapes(state: AdmmState) -> list[tuple[int, ...]]:
+    return [jnp.shape(leaf) for leaf in jax.tree.leaves(state)]

@@ -15,6 +15,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jssvm.inference.graph import couplings, free_gains
+from jssvm.inference.lanes import batch_last
 from jssvm.mrf import BinaryMRF, Marginals
 
 
@@ -26,9 +27,10 @@ def roof_dual(mrf: BinaryMRF) -> tuple[Marginals, Array]:
     attract, repel = jnp.maximum(pair, 0) / 2, jnp.maximum(-pair, 0)
     # The tiniest preference for off keeps a label that nothing scores from coming out at ½.
     field = jnp.where(free, gain, 0) + attract.sum(axis=0) - jnp.finfo(gain.dtype).tiny
-    inside, stranded = _minimum_cut(
-        jnp.stack([field, -field]), jnp.stack([attract + repel, attract]), pair < 0
-    )
+    network = (jnp.stack([field, -field]), jnp.stack([attract + repel, attract]), pair < 0)
+    # Large problems fill the vector lanes on their own.
+    cut = batch_last(_minimum_cut, cpu_lanes=32 if len(gain) <= 32 else 1)
+    inside, stranded = cut(*jax.lax.stop_gradient(network))
     on = inside.astype(gain.dtype)
     node = jnp.where(free, (on[0] + 1 - on[1]) / 2, forced)
     # Each edge marginal is as large or as small as its ends allow, whichever its score prefers.
@@ -43,7 +45,7 @@ def _minimum_cut(excess: Array, capacity: Array, crosses: Array) -> tuple[Array,
     Excess flows downhill to the vertices with a deficit. Each push empties a vertex or fills its
     arcs exactly, so no tolerance is needed, and the scale of the scores does not matter.
 
-    Args:
+    Args, each with any batch axes last:
       excess: [2, L].
       capacity: [2, L, L], of the arc from vertex (s, u) to vertex (s xor crosses[u, v], v).
       crosses: [L, L], symmetric.
@@ -59,35 +61,34 @@ def _minimum_cut(excess: Array, capacity: Array, crosses: Array) -> tuple[Array,
         nearest = jnp.where(residual > 0, at_heads(height[:, None]), unreachable).min(axis=2)
         height = jnp.where(excess < 0, 0, jnp.minimum(nearest + 1, unreachable))
         # No path leads down across a height that no vertex has.
-        levels = jnp.arange(unreachable + 1, dtype=height.dtype)
-        occupied = (height.ravel()[:, None] == levels).any(axis=0)
-        return jnp.where(
-            height > jnp.where(occupied, unreachable, levels).min(), unreachable, height
-        )
+        levels = jax.lax.broadcasted_iota(height.dtype, (unreachable, *height.shape[2:]), 0)
+        occupied = (height[:, :, None] == levels).any(axis=(0, 1))
+        gap = jnp.where(occupied, unreachable, levels).min(axis=0)
+        return jnp.where(height > gap, unreachable, height)
+
+    def active(excess: Array, height: Array) -> Array:
+        return (excess > 0) & (height < unreachable)
 
     def sweep(carry: tuple) -> tuple:
         excess, residual, height, sweeps = carry
-        height = relabel(excess, residual, height)
-        room = jnp.where(at_heads(height[:, None]) < height[:, :, None], residual, 0)
+        # A finished example stays as it is, so that its answer does not depend on its batch.
+        busy = active(excess, height).any(axis=(0, 1))
+        height = jnp.where(busy, relabel(excess, residual, height), height)
+        spare = jnp.where(active(excess, height), excess, 0)
+        downhill = at_heads(height[:, None]) < height[:, :, None]
+        # Capping the room at the excess makes infinite arcs finite.
+        room = jnp.where(downhill, jnp.minimum(residual, spare[:, :, None]), 0)
         total = room.sum(axis=2)
-        sent = jnp.where(height < unreachable, jnp.clip(excess, 0, total), 0)
-        # The excess is shared in proportion to the room; an infinite arc takes all of it.
-        endless = jnp.maximum(jnp.sum(room == jnp.inf, axis=2), 1)
-        share = jnp.where(sent < total, sent / total, 1)
-        pushed = jnp.where(room == jnp.inf, (sent / endless)[:, :, None], room * share[:, :, None])
+        pushed = room * jnp.where(spare < total, spare / total, 1)[:, :, None]
         received = at_heads(pushed.swapaxes(1, 2))
-        return (
-            excess - sent + received.sum(axis=2),
-            residual - pushed + received,
-            height,
-            sweeps + 1,
-        )
+        excess = excess - jnp.minimum(spare, total) + received.sum(axis=2)
+        return excess, residual - pushed + received, height, sweeps + 1
 
     def unfinished(carry: tuple) -> Array:
         excess, _, height, sweeps = carry
-        return jnp.any((excess > 0) & (height < unreachable)) & (sweeps < 4 * unreachable**2)
+        return active(excess, height).any() & (sweeps < min(4 * unreachable**2, 2**30))
 
     start = (excess, capacity, jnp.zeros_like(excess), 0)
     excess, _, height, _ = jax.lax.while_loop(unfinished, sweep, start)
     inside = height >= unreachable
-    return inside, jnp.where(inside, 0, jnp.maximum(excess, 0)).sum()
+    return inside, jnp.where(inside, 0, jnp.maximum(excess, 0)).sum(axis=(0, 1))

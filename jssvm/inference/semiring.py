@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jssvm.mrf import finite
@@ -12,8 +13,16 @@ Reduce = Callable[[Array, int], Array]
 
 
 def maximum(scores: Array, axis: int) -> Array:
-    """The reduction of max-product."""
-    return scores.max(axis)
+    """The reduction of max-product. On small arrays it beats `jnp.max`, which must mind NaN."""
+    lowest = np.array(-np.inf, scores.dtype)
+    return jax.lax.reduce(scores, lowest, lambda a, b: jax.lax.select(a > b, a, b), (axis,))
+
+
+def argmax(scores: Array) -> Array:
+    """The first best index of `scores` [K], by two maxima, which vectorise as `argmax` does not."""
+    countdown = jnp.arange(len(scores), 0, -1, dtype=scores.dtype)
+    first = maximum(jnp.where(scores >= maximum(scores, 0), countdown, 1), 0)
+    return len(scores) - first.astype(jnp.int32)
 
 
 def log_sum_exp(scores: Array, axis: int) -> Array:

@@ -1,0 +1,143 @@
+"""Marginals, max-marginals and the log-partition function of p(y) ∝ exp score(y).
+
+All are exact on a `ForestMRF` and where `enumerable` holds. A max-margin model is not trained to
+make p(y) a calibrated probability.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jssvm.inference import chain, graph
+from jssvm.inference.enumeration import enumerable, restore, split_in_thirds
+from jssvm.inference.forest import collect, forest_messages, reduce_all, root_forest
+from jssvm.inference.lbp import beliefs, binary_messages, cavities, decode, messages
+from jssvm.inference.options import check_options
+from jssvm.inference.polytope import like_scores, outer_sum
+from jssvm.inference.semiring import log_sum_exp, maximum, normalise
+from jssvm.mrf import MRF, BinaryMRF, ChainMRF, Marginals, PairwiseMRF, finite
+
+
+@jax.jit
+def log_partition(mrf: MRF) -> Array:
+    """log Σ exp score(y), for a `ForestMRF` or an MRF within the limit of `exhaustive`.
+
+    Its gradient is the marginals. Each padding node adds log K.
+    """
+    if isinstance(mrf, ChainMRF):
+        return chain.log_partition(mrf)
+    if graph.known_forest(mrf):
+        forest = root_forest(mrf)
+        return reduce_all(forest, collect(forest, mrf.node, log_sum_exp), log_sum_exp)
+    return restore(log_sum_exp(split_in_thirds(mrf).reduce_others(log_sum_exp), 0))
+
+
+def marginals(
+    mrf: MRF, *, damping: float | None = None, iterations: int | None = None
+) -> Marginals:
+    """The probabilities of node and edge states; zeros if no labelling is allowed.
+
+    A large loopy MRF gets the estimates of sum-product LBP, whose options are those of `lbp`.
+    """
+    check_options(damping=damping, iterations=iterations)
+    return _marginals(mrf, damping, iterations)
+
+
+def max_marginals(
+    mrf: MRF, *, damping: float | None = None, iterations: int | None = None
+) -> Array:
+    """[V, K]: the best score with each node in each state. For a binary MRF, [L]: on minus off.
+
+    A large loopy MRF gets the estimates of max-product LBP, whose options are those of `lbp`. If no
+    labelling is allowed, all are −∞.
+    """
+    check_options(damping=damping, iterations=iterations)
+    return _max_marginals(mrf, damping, iterations)
+
+
+@jax.jit
+def _marginals(mrf: MRF, damping: float | None, iterations: int | None) -> Marginals:
+    if isinstance(mrf, ChainMRF) or (enumerable(mrf) and not graph.known_forest(mrf)):
+        total, slope = jax.value_and_grad(log_partition, allow_int=True)(mrf)
+        edge = jnp.triu(slope.edge, 1) if isinstance(mrf, BinaryMRF) else slope.edge
+        return _zeros_unless(total > -jnp.inf, Marginals(slope.node, edge))
+    if isinstance(mrf, PairwiseMRF):
+        return like_scores(mrf, _sum_product(mrf, damping, iterations))
+    pairwise = graph.as_pairwise(mrf)
+    first, second = pairwise.edges.T
+    linked = mrf.edge[first, second] != 0
+    sparse = PairwiseMRF(
+        pairwise.node, jnp.where(linked[:, None], pairwise.edges, -1), pairwise.edge
+    )
+    estimate = _sum_product(sparse, damping, iterations)
+    on = estimate.node[:, 1]
+    both_on = jnp.where(linked, estimate.edge[:, 1, 1], on[first] * on[second])
+    return Marginals(on, jnp.zeros_like(mrf.edge).at[first, second].set(both_on))
+
+
+def _zeros_unless(feasible: Array, marginals: Marginals) -> Marginals:
+    return jax.tree.map(lambda part: jnp.where(feasible, part, 0), marginals)
+
+
+def _softmax(scores: Array) -> Array:
+    """The probabilities along the last axis; zeros where all scores are −∞."""
+    weights = jnp.exp(normalise(scores))
+    return weights / jnp.maximum(weights.sum(axis=-1, keepdims=True), 1)
+
+
+def _sum_product(mrf: PairwiseMRF, damping: float | None, iterations: int | None) -> Marginals:
+    """Marginals from messages, with a table for each edge."""
+    merged = graph.merge_repeats(mrf)
+    if graph.known_forest(mrf):
+        received, _ = forest_messages(merged, log_sum_exp)
+    else:
+        received = messages(merged, log_sum_exp, damping, iterations)
+    node = _softmax(beliefs(merged, received))
+    joint = merged.edge + outer_sum(cavities(merged, received))
+    tables = _softmax(joint.reshape(len(joint), node.shape[1] ** 2)).reshape(joint.shape)
+    first = graph.first_copies(mrf)
+    tables = graph.transpose_where(mrf.edges[:, 0] != mrf.edges[first, 0], tables[first])
+    tables = jnp.where(mrf.present[:, None, None], tables, 0)
+    return _zeros_unless(node.max(axis=1).min() > 0, Marginals(node, tables))
+
+
+@jax.jit
+def _max_marginals(mrf: MRF, damping: float | None, iterations: int | None) -> Array:
+    if isinstance(mrf, BinaryMRF):
+        return _binary_margins(mrf, damping, iterations)
+    if isinstance(mrf, ChainMRF):
+        relative, best = chain.max_beliefs(mrf)
+    elif graph.known_forest(mrf):
+        merged = graph.merge_repeats(mrf)
+        received, best = forest_messages(merged, maximum)
+        relative = beliefs(merged, received)
+    elif enumerable(mrf):
+        return _enumerate_maxima(mrf, mrf.node.shape[1])
+    else:
+        merged = graph.merge_repeats(mrf)
+        received = messages(merged, maximum, damping, iterations)
+        relative, best = beliefs(merged, received), finite(mrf.score(decode(merged, received)))
+        best = jnp.where(relative.max(axis=1).min() > -jnp.inf, best, -jnp.inf)
+    return normalise(relative) + best
+
+
+def _binary_margins(mrf: BinaryMRF, damping: float | None, iterations: int | None) -> Array:
+    if enumerable(mrf):
+        off, on = _enumerate_maxima(mrf, 2).T
+        return jnp.where(on == -jnp.inf, on, on - off)
+    forced, gain = graph.free_gains(mrf)
+    sent = binary_messages(gain, graph.couplings(mrf), damping, iterations)
+    margins = jnp.where(forced, jnp.inf, gain + sent.sum(axis=0))
+    return jnp.where(mrf.score(forced) > -jnp.inf, margins, -jnp.inf)
+
+
+def _enumerate_maxima(mrf: MRF, states: int) -> Array:
+    """[V, K], from one pass over the labellings for each third of the nodes."""
+    thirds, maxima = split_in_thirds(mrf), []
+    for _ in range(3):
+        matches = thirds.states[0][:, :, None] == jnp.arange(states)
+        maxima.append(
+            jnp.where(matches, thirds.reduce_others()[:, None, None], -jnp.inf).max(axis=0)
+        )
+        thirds = thirds.rotate()
+    return restore(jnp.concatenate(maxima))

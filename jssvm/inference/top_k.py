@@ -1,0 +1,70 @@
+"""The k best labellings."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jssvm.inference.enumeration import restore, split_in_thirds
+from jssvm.inference.options import check_options
+from jssvm.mrf import MRF, ChainMRF
+
+
+def top_k(mrf: MRF, k: int) -> tuple[Array, Array]:
+    """The k best labellings [k, V] and their scores [k], best first.
+
+    It takes a chain, whose padding is left in state 0, or any MRF within the limit of `exhaustive`.
+    Past the number of allowed labellings the scores are −∞, and the labels mean nothing.
+    """
+    check_options(k=k)
+    return _top_k(mrf, int(k))
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _top_k(mrf: MRF, k: int) -> tuple[Array, Array]:
+    if isinstance(mrf, ChainMRF):
+        return _along_chain(mrf, k)
+    labels, scores = _by_enumeration(mrf, k)
+    missing = (0, k - len(scores))
+    return jnp.pad(labels, (missing, (0, 0))), jnp.pad(scores, missing, constant_values=-jnp.inf)
+
+
+def _largest(scores: Array, k: int) -> tuple[Array, tuple[Array, ...]]:
+    """Up to k of the largest scores, and their indices along each axis."""
+    values, flat = jax.lax.top_k(scores.ravel(), min(k, scores.size))
+    return values, jnp.unravel_index(flat, scores.shape)
+
+
+def _by_enumeration(mrf: MRF, k: int) -> tuple[Array, Array]:
+    """The k best labellings lie in the k rows with the best maxima, at each of three levels."""
+    thirds = split_in_thirds(mrf)
+    _, (first,) = _largest(thirds.reduce_others(), k)
+    _, (kept, second) = _largest(jax.vmap(thirds.reduce_third)(first), k)
+    first = first[kept]
+    scores, (kept, third) = _largest(jax.vmap(thirds.row)(first, second), k)
+    return thirds.labels(first[kept], second[kept], third), restore(scores)
+
+
+def _along_chain(mrf: ChainMRF, k: int) -> tuple[Array, Array]:
+    """Viterbi's algorithm with the k best prefixes [K, k] for each state."""
+    states = mrf.node.shape[1]
+    idle = ~mrf.present & jnp.all(mrf.node[1:] == 0, axis=1)
+    padding = jnp.cumsum(~idle[::-1])[::-1] == 0
+    node = jnp.where(padding[:, None] & (jnp.arange(states) > 0), -jnp.inf, mrf.node[1:])
+
+    def extend(prefixes: Array, inputs: tuple) -> tuple[Array, Array]:
+        node, present, table = inputs
+        table = jnp.where(present, mrf.edge if mrf.shared else table, 0)
+        best, source = jax.lax.top_k((table.T[:, :, None] + prefixes).reshape(states, -1), k)
+        return node[:, None] + best, source.ravel()
+
+    def retrace(entries: Array, source: Array) -> tuple[Array, Array]:
+        return source[entries], entries
+
+    start = jnp.where(jnp.arange(k) == 0, mrf.node[0][:, None], -jnp.inf)
+    inputs = (node, mrf.present, None if mrf.shared else mrf.edge)
+    prefixes, sources = jax.lax.scan(extend, start, inputs)
+    scores, last = jax.lax.top_k(prefixes.ravel(), k)
+    first, later = jax.lax.scan(retrace, last, sources, reverse=True)
+    return jnp.concatenate([first[None], later]).T // k, scores

@@ -1,0 +1,78 @@
+import copy
+import json
+import pickle
+
+import jax
+import numpy as np
+import pytest
+
+from jssvm import inference
+from jssvm.inference import Oracle, as_oracle
+from tests.inference import reference as ref
+
+MRF = ref.binary(np.random.default_rng(0))
+
+
+def test_oracles_are_values():
+    oracle = Oracle("lbp", damping=np.float32(0.25))
+    rebuilt = Oracle(oracle.name, **json.loads(json.dumps(oracle.options)))
+    for twin in (rebuilt, copy.deepcopy(oracle), pickle.loads(pickle.dumps(oracle))):
+        assert twin == oracle and hash(twin) == hash(oracle)
+    assert oracle != Oracle("lbp") and Oracle("relaxed") == Oracle("relaxed", tol=1e-4)
+    assert repr(oracle) == "Oracle('lbp', damping=0.25)"
+    with pytest.raises(AttributeError):
+        oracle.name = "greedy"
+
+
+def test_options_reach_the_function():
+    assert Oracle("approximate", alpha=0.5)(MRF).score < Oracle("approximate", alpha=0)(MRF).score
+
+
+def test_equal_oracles_compile_once():
+    traces = []
+    run = jax.jit(lambda oracle, x: traces.append(oracle) or x, static_argnums=0)
+    for damping in (0.1, 0.1, 0.2):
+        run(Oracle("lbp", damping=damping), 0)
+    assert len(traces) == 2
+
+
+def test_as_oracle():
+    oracle = Oracle("exact", budget=5)
+    assert as_oracle("greedy") == as_oracle(inference.greedy) == Oracle("greedy")
+    assert as_oracle(oracle) is oracle and as_oracle(print) is print
+    with pytest.raises(ValueError, match="unknown oracle"):
+        as_oracle(None)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("magic", {}, "magic.*exact, exhaustive"),
+        ("lbp", {"steps": 3}, "steps.*damping, iterations"),
+        ("greedy", {"tol": 1}, "none"),
+        ("approximate", {}, "alpha"),
+    ],
+)
+def test_unknown_names_are_refused_with_the_known_ones(name, options, message):
+    with pytest.raises(ValueError, match=message):
+        Oracle(name, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "option", "value"),
+    [
+        ("lbp", "damping", 1.0),
+        ("lbp", "iterations", 2.5),
+        ("combine", "iterations", True),
+        ("relaxed", "tol", float("nan")),
+        ("relaxed", "max_iter", 0),
+        ("approximate", "alpha", "0.1"),
+        ("exact", "budget", None),
+        ("branch_and_bound", "budget", -1),
+    ],
+)
+def test_bad_values_are_refused(name, option, value):
+    with pytest.raises(ValueError, match=option):
+        Oracle(name, **{option: value})
+    with pytest.raises(ValueError, match=option):
+        getattr(inference, name)(MRF, **{option: value})
