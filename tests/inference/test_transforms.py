@@ -6,6 +6,7 @@ import functools
 import jax
 import numpy as np
 import pytest
+from jax import export
 
 from jssvm import inference
 from tests.inference import reference as ref
@@ -50,7 +51,7 @@ def over_nodes(function, mrf):
 @pytest.mark.parametrize(("name", "make"), PROGRAMS)
 def test_lowers_for_accelerators(name, make):
     mrf = make(np.random.default_rng(0))
-    exported = jax.export.export(
+    exported = export.export(
         over_nodes(lambda mrf: jax.tree.leaves(program(name)(mrf)), jax.device_put(mrf)),
         platforms=["cuda", "tpu"],
     )
