@@ -16,6 +16,7 @@ from jssvm.features import Kernel
 from jssvm.features.base import Matrix, default_float
 from jssvm.features.explicit import Dense
 from jssvm.features.kernels import kernel_scores
+from jssvm.features.maps import FeatureMap
 from jssvm.inference import Oracle, as_oracle, enumerable
 from jssvm.models.base import Function, Model, Weights
 from jssvm.mrf import MRF, BinaryMRF, ForestMRF
@@ -62,10 +63,13 @@ class Predictor:
     intercept: bool = False
     kernel: Kernel | None = None
     support: Matrix | None = None  # the support vectors: one for each row of `weights.node`
+    feature_map: FeatureMap | None = None
 
     def node_scores(self, matrix: Matrix) -> np.ndarray:
         """[rows, K] for feature rows."""
         node = self.weights.node
+        if self.feature_map:
+            matrix = self.feature_map(matrix)
         width = len(node) - self.intercept if self.support is None else self.support.shape[1]
         if matrix.shape[1] != width:
             raise ValueError(f"there are {matrix.shape[1]} features, but the model has {width}")

@@ -10,7 +10,7 @@ import numpy as np
 from jax.sharding import Mesh
 
 from jssvm import devices
-from jssvm.features import Kernel
+from jssvm.features import Fourier, Kernel, Nystroem
 from jssvm.features.base import default_float
 from jssvm.inference import as_oracle
 from jssvm.losses import Hamming, as_loss
@@ -35,6 +35,7 @@ class Problem:
       oracle: a name, an `Oracle` or a function of an MRF. "auto" is exact on forests and relaxed
         on loopy graphs.
       kernel: a `Kernel` on the node features.
+      feature_map: a `Nystroem` or `Fourier`, to train on explicit features that approximate it.
       intercept: whether to append a constant feature of 1, or add 1 to the kernel.
       sample_weight: [n], the weights of the mean.
       mesh: devices to split the examples over. With several hosts, each passes its own examples.
@@ -51,6 +52,7 @@ class Problem:
         loss: str | Hamming = "hamming",
         oracle: Any = "auto",
         kernel: Kernel | None = None,
+        feature_map: Nystroem | Fourier | None = None,
         intercept: bool = False,
         sample_weight: Any = None,
         mesh: Mesh | None = None,
@@ -62,9 +64,10 @@ class Problem:
             if kernel or intercept:
                 raise ValueError("kernel and intercept need one of jssvm.models")
         mesh = devices.as_mesh(mesh)
-        if kernel and mesh:
-            raise ValueError("a kernel runs on one device: use a feature map to split it over more")
-        self.training_set = TrainingSet(model, inputs, labels, like, kernel, bool(intercept), mesh)
+        _check_kernel(kernel, feature_map, mesh)
+        self.training_set = TrainingSet(
+            model, inputs, labels, like, kernel, feature_map, bool(intercept), mesh
+        )
         self._set(C=C, loss=loss, oracle=oracle, sample_weight=sample_weight)
 
     def replace(self, **changes: Any) -> "Problem":
@@ -109,6 +112,24 @@ class Problem:
             oracle=fitting_oracle(self.oracle, examples.shapes[-1], examples.forest),
             axis=None if mesh is None else devices.AXIS,
         )
+
+
+def _check_kernel(kernel: Any, feature_map: Any, mesh: Mesh | None) -> None:
+    if not isinstance(kernel, Kernel | None):
+        raise ValueError(f"kernel must be a jssvm.features.Kernel, not {kernel!r}")
+    if not isinstance(feature_map, Nystroem | Fourier | None):
+        raise ValueError(f"feature_map must be nystroem or fourier, not {feature_map!r}")
+    if feature_map and not kernel:
+        raise ValueError('a feature map approximates a kernel: choose one, such as "rbf"')
+    if kernel and mesh and not feature_map:
+        raise ValueError("a kernel runs on one device: use a feature map to split it over more")
+    if (
+        kernel
+        and mesh
+        and mesh.is_multi_process
+        and (isinstance(feature_map, Nystroem) or isinstance(kernel.gamma, str))
+    ):
+        raise ValueError("hosts must share one feature map: use Fourier, with a number for gamma")
 
 
 def checked_sample_weight(sample_weight: Any, count: int) -> np.ndarray:

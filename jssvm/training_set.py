@@ -13,7 +13,7 @@ from jax.sharding import Mesh
 
 from jssvm import devices
 from jssvm.batching import Data, arrange, checked_features
-from jssvm.features import Kernel
+from jssvm.features import Fourier, Kernel, Nystroem
 from jssvm.features.base import Features, Matrix, default_float
 from jssvm.features.explicit import explicit, with_ones
 from jssvm.features.kernels import kernel_features
@@ -33,6 +33,7 @@ class TrainingSet:
         labels: Any,
         like: Any,
         kernel: Kernel | None,
+        feature_map: Nystroem | Fourier | None,
         intercept: bool,
         mesh: Mesh | None,
     ) -> None:
@@ -40,6 +41,10 @@ class TrainingSet:
         unpacked = model.unpack(inputs)
         matrix = checked_features(unpacked)
         self.layout, groups = arrange(unpacked, mesh)
+        self.feature_map = None
+        if kernel and feature_map:
+            self.feature_map, kernel = feature_map.fit(kernel, matrix), None
+            matrix = self.feature_map(matrix)
         self.kernel = kernel and kernel.fitted_to(matrix)
         self.matrix = self.layout.rows_of(with_ones(matrix) if intercept and not kernel else matrix)
         features: Features
@@ -114,7 +119,9 @@ class TrainingSet:
         if self.kernel:
             used = np.flatnonzero(weights.node.any(axis=1))
             weights, support = weights._replace(node=weights.node[used]), self.matrix[used]
-        return Predictor(self.model, weights, self.intercept, self.kernel, support)
+        return Predictor(
+            self.model, weights, self.intercept, self.kernel, support, self.feature_map
+        )
 
     def weights_of(self, predictor: Predictor) -> Weights | None:
         """The weights of another fit, if they have a meaning here."""

@@ -29,7 +29,7 @@ class Graph(Tabular):
         return pairwise_mrf(scores, edges, self.edge_scores(edge, edge_features))
 
     def unpack(self, inputs: Any) -> Unpacked:
-        graphs = [np.asarray(x[1], np.int32).reshape(-1, 2) for x in inputs]
+        graphs = [np.asarray(x[1], np.int64).reshape(-1, 2) for x in inputs]
         sizes = np.array([(x[0].shape[0], len(g)) for x, g in zip(inputs, graphs, strict=True)])
         for i, (graph, nodes) in enumerate(zip(graphs, sizes[:, 0], strict=True)):
             wrong = ((graph < 0) | (graph >= nodes)).any(axis=1) | (graph[:, 0] == graph[:, 1])

@@ -78,6 +78,10 @@ class CuttingPlane(Solver):
 
 def _sweep(objective: Objective, state: State, size: int, epsilon: Any, accuracy: Array) -> State:
     """Lines 4 to 12, a batch of examples at a time."""
+
+    def solved(state: State) -> State:
+        return _solve_qp(objective, state, accuracy, 20)[0]
+
     for index, group in enumerate(objective.groups):
 
         def visit(state: State, rows: Array, index: int = index) -> tuple[State, None]:
@@ -92,8 +96,7 @@ def _sweep(objective: Objective, state: State, size: int, epsilon: Any, accuracy
             sets[index] = put(sets[index], rows, found.kept)
             state = dataclasses.replace(state, split=(tuple(sets), tuple(s.alpha for s in sets)))
             changed = objective.total(found.added.sum()) > 0
-            solved = lambda: _solve_qp(objective, state, accuracy, 20)[0]
-            return jax.lax.cond(changed, solved, lambda: state), None
+            return jax.lax.cond(changed, solved, lambda state: state, state), None
 
         count = len(group.rows)
         batch = min(size, count)
@@ -124,10 +127,9 @@ def _solve_qp(
         iterates = jax.lax.fori_loop(0, _ROUND, lambda _, i: iterate(pace, *i), iterates)
         point = objective.at(iterates[0])
         plane = objective.plane(mean_violation, sets, iterates[1])
-        dual, value, mismatch = primal_dual.bounds(objective, point, *plane)
         slack = [known.max(axis=1) for known in objective.each(violations, point, sets)]
-        gap = point.norm / 2 + objective.weighted(slack) - value
-        return done + 1, gap, dual, pace.adapted(objective, mismatch, gap), iterates
+        dual, gap, pace = pace.review(objective, point, slack, *plane)
+        return done + 1, gap, dual, pace, iterates
 
     zero = jnp.zeros_like(objective.C)
     iterates = state.weights, tuple(kept.alpha for kept in sets), centres

@@ -92,23 +92,23 @@ class M3N(Solver):
         last, copies, valid = jax.lax.fori_loop(0, self.iterations, iterate, start)
 
         loss, slope = view.plane(list(map(split.feasible, graphs, valid)))
-        point = objective.at(objective.pruned(last.weights, slope))
-        dual, value, mismatch = primal_dual.bounds(objective, point, loss, slope)
-        multipliers = list(
-            map(_times, [lambda_(s) for s in sigmas], tree_map(operator.sub, copies, valid))
-        )
+        moves = tree_map(operator.sub, copies, valid)
+        multipliers = list(map(_times, [1 / sigma for sigma in sigmas], moves))
         truths = [group.truth for group in objective.groups]
-        slack = list(map(split.bound, view.mrfs(point), view.scores(point), multipliers, truths))
-        report = objective.report(point, slack, slack, dual)
 
-        adapted = pace.adapted(objective, mismatch, report.estimate - value)
+        def slack(point: Point) -> list[Array]:
+            return list(map(split.bound, view.mrfs(point), view.scores(point), multipliers, truths))
+
+        point, kept = (
+            objective.at(last.weights),
+            objective.at(objective.pruned(last.weights, slope)),
+        )
+        dual, _, adapted = pace.review(objective, point, slack(point), loss, slope)
+        proven = slack(kept)
+        report = objective.report(kept, proven, proven, dual)
         # The multipliers stay as they are when σ changes.
         copies = tree_map(lambda t, z: z + adapted.sigma / pace.sigma * (t - z), copies, valid)
         return State(last.weights, state.key, adapted, copies), report
-
-
-def lambda_(s):
-    return 1 / s
 
 
 def _times(factor: Array, arrays: tuple) -> tuple:

@@ -6,6 +6,7 @@ they are cut near the best weights so far, which steadies the method (Franc and 
 """
 
 import dataclasses
+import functools
 from typing import Any
 
 import jax
@@ -37,7 +38,7 @@ class Planes:
 
     def mixed(self) -> tuple[Array, Weights]:
         """The plane that β mixes."""
-        mix = lambda stacked: jnp.tensordot(self.beta, stacked, 1, precision="highest")
+        mix = functools.partial(jnp.tensordot, self.beta, axes=1, precision="highest")
         return jax.tree.map(mix, (self.losses, self.slopes))
 
     def add(self, objective: Objective, loss: Array, slope: Weights) -> "Planes":
@@ -45,7 +46,10 @@ class Planes:
         slot = 1 + jnp.argmin(jnp.where(self.beta > 0, self.beta, -self.idle)[1:-1])
         beta = self.beta.at[-1].add(self.beta[slot]).at[slot].set(0)
         part = self.beta[slot] / jnp.maximum(beta[-1], tiny(beta))
-        blend = lambda rows: rows.at[-1].add(part * (rows[slot] - rows[-1]))
+
+        def blend(rows: Array) -> Array:
+            return rows.at[-1].add(part * (rows[slot] - rows[-1]))
+
         losses, slopes = put(jax.tree.map(blend, (self.losses, self.slopes)), slot, (loss, slope))
         features = objective.data.features
         image = Weights(features.covector(slope.node, features.dot(slope.node)), slope.edge)

@@ -9,7 +9,7 @@ With the exact AᵀA this is ADMM and the inverse is a ridge solve; any upper bo
 w is a variable of its own and never formed from μ, which keeps float32 safe on unscaled features.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -51,16 +51,27 @@ class Pace:
             weights, Weights(objective.spectrum.solve(scale * node, gradient.node), edge)
         )
 
-    def adapted(self, objective: Objective, mismatch: Array, gap: Array) -> "Pace":
-        """Balances the two parts of the gap.
+    def review(
+        self,
+        objective: Objective,
+        point: Point,
+        slack: Sequence[Array],
+        loss: Array,
+        slope: Weights,
+    ) -> tuple[Array, Array, "Pace"]:
+        """The dual bound and the gap, from w's `slack` and μ's `Objective.plane`, and a better σ.
 
-        One is `mismatch` = ½‖w − w(μ)‖², which long steps leave large. The other is how far μ is
-        from the best answer to w, which short steps leave large. The changes fade, so σ settles.
+        The gap has two parts. Long steps leave ½‖w − w(μ)‖² large. Short steps leave μ far from the
+        best answer to w. σ moves to balance them, ever less, so that it settles.
         """
+        norm = objective.at(slope).norm
+        gap = point.norm / 2 + objective.weighted(slack) - (loss - norm / 2)
+        mismatch = objective.at(optax.tree.add(point.weights, slope)).norm / 2
         changes = jnp.where(objective.C == self.C, self.changes, 0)
         ratio = BALANCE * jnp.maximum(gap - mismatch, 0) / jnp.maximum(mismatch, tiny(gap))
         factor = jnp.clip(ratio, 1 / 16, 16) ** (0.25 / (1 + changes / FADE))
-        return Pace(jnp.clip(self.sigma * factor, 1e-6, 1e6), changes + 1, objective.C, self.edge)
+        pace = Pace(jnp.clip(self.sigma * factor, 1e-6, 1e6), changes + 1, objective.C, self.edge)
+        return objective.dual(loss, norm), gap, pace
 
 
 BALANCE = 1.5
@@ -124,12 +135,3 @@ def _divisor(count: int, most: int) -> int:
 def relax(old: Any, new: Any) -> Any:
     """Goes past `new`, as seen from `old`."""
     return jax.tree.map(lambda a, b: a + RELAXATION * (b - a), old, new)
-
-
-def bounds(
-    objective: Objective, point: Point, loss: Array, slope: Weights
-) -> tuple[Array, Array, Array]:
-    """The dual bound, the dual objective and ½‖w − w(μ)‖², from the `Objective.plane` of μ."""
-    norm = objective.at(slope).norm
-    mismatch = objective.at(optax.tree.add(point.weights, slope)).norm / 2
-    return objective.dual(loss, norm), loss - norm / 2, mismatch

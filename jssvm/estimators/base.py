@@ -1,0 +1,150 @@
+"""What every estimator can answer once it is fitted."""
+
+import dataclasses
+import numbers
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from jax import Array
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from jssvm import devices, inference
+from jssvm.models.base import Model
+from jssvm.mrf import MRF
+from jssvm.prediction import Predictor
+from jssvm.problem import checked_sample_weight
+
+
+@dataclasses.dataclass(frozen=True)
+class _Ask:
+    """A function of `jssvm.inference` as a question for `Predictor.run`."""
+
+    function: Callable
+    arguments: tuple = ()
+
+    def __call__(self, mrf: MRF, forest: bool, labels: None) -> dict[str, Array]:
+        return {"answer": self.function(mrf, *self.arguments)}
+
+
+def _node_marginals(mrf: MRF) -> Array:
+    return inference.marginals(mrf).node
+
+
+@dataclasses.dataclass(frozen=True)
+class _TopK:
+    k: int
+
+    def __call__(self, mrf: MRF, forest: bool, labels: None) -> dict[str, Array]:
+        found, scores = inference.top_k(mrf, self.k)
+        return {"labels": found.T, "scores": scores}
+
+
+@dataclasses.dataclass(kw_only=True, repr=False, eq=False)
+class Structured(BaseEstimator):
+    """Prediction from a `Predictor`. Subclasses translate users' data to and from the model's.
+
+    Every method takes `known`, labels to hold fixed. It has the form of Y, with None (or −1 or NaN
+    in a label matrix) where a label is free. For a node, a set of classes allows those alone.
+    """
+
+    decoder: Any = "auto"
+    devices: Any = None
+
+    def _inputs(self, X: Any, *, reset: bool) -> Any:
+        """X, checked, in the model's form. With `reset`, learns its features."""
+        raise NotImplementedError
+
+    def _states(self, Y: Any, inputs: Any, *, reset: bool) -> Any:
+        """Y, checked, as whole numbers; −1 for a class not seen. With `reset`, learns the classes."""
+        raise NotImplementedError
+
+    def _allowed(self, known: Any, inputs: Any) -> Any:
+        """For each example, [nodes, states]: what `known` leaves open."""
+        raise NotImplementedError
+
+    def _labels(self, states: Any) -> Any:
+        """The inverse of `_states`."""
+        raise NotImplementedError
+
+    def _model(self, inputs: Any, states: Any, sample_weight: Any) -> Model:
+        """The model that the options describe, for this training data."""
+        raise NotImplementedError
+
+    predictor_: Predictor = dataclasses.field(init=False)
+
+    def _prepared(self, X: Any, known: Any) -> tuple[Any, dict[str, Any]]:
+        check_is_fitted(self, "predictor_")
+        inputs = self._inputs(X, reset=False)
+        allowed = None if known is None else self._allowed(known, inputs)
+        return inputs, {"allowed": allowed, "mesh": devices.as_mesh(self.devices)}
+
+    def _ask(self, function: Callable, X: Any, known: Any) -> Any:
+        inputs, settings = self._prepared(X, known)
+        return self.predictor_.run(_Ask(function), inputs, per_node=["answer"], **settings)[
+            "answer"
+        ]
+
+    def predict(self, X: Any, *, known: Any = None, return_proved: bool = False) -> Any:
+        """The best whole labelling that the decoder finds for each example.
+
+        With `return_proved`, also returns [n]: whether each is proved to be the best there is.
+        """
+        inputs, settings = self._prepared(X, known)
+        answers = self.predictor_.decode(inputs, self.decoder, **settings)
+        labels = self._labels(answers["labels"])
+        return (labels, answers["proved"]) if return_proved else labels
+
+    def predict_fractional(self, X: Any, *, known: Any = None) -> Any:
+        """The node marginals of the LP relaxation's optimum, before any rounding."""
+        inputs, settings = self._prepared(X, known)
+        return self.predictor_.decode(inputs, "relaxed", **settings)["fractions"]
+
+    def predict_top_k(self, X: Any, k: int, *, known: Any = None) -> list[list[tuple[Any, float]]]:
+        """For each example, its k best (labelling, score), best first; fewer if it has fewer."""
+        if not (isinstance(k, numbers.Integral) and k >= 1):
+            raise ValueError(f"k must be a whole number >= 1, not {k!r}")
+        inputs, settings = self._prepared(X, known)
+        found = self.predictor_.run(_TopK(int(k)), inputs, per_node=["labels"], **settings)
+        return [
+            [
+                (y, s)
+                for y, s in zip(self._labels(labels.T), scores.tolist(), strict=True)
+                if s > -np.inf
+            ]
+            for labels, scores in zip(found["labels"], found["scores"], strict=True)
+        ]
+
+    def predict_marginals(self, X: Any, *, known: Any = None) -> Any:
+        """Node marginals of P(y) ∝ exp(score). A max-margin model's are not calibrated."""
+        return self._ask(_node_marginals, X, known)
+
+    def decision_function(self, X: Any, *, known: Any = None) -> Any:
+        """Max-marginals: the best score with a node in each state, or with a label on minus off."""
+        return self._ask(inference.max_marginals, X, known)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """1 − Hamming loss: the mean over examples of the fraction of nodes that are right."""
+        inputs, settings = self._prepared(X, None)
+        truth = self._states(y, inputs, reset=False)
+        found = self.predictor_.decode(inputs, self.decoder, **settings)["labels"]
+        right = [np.mean(a == b) for a, b in zip(truth, found, strict=True)]
+        return float(np.average(right, weights=checked_sample_weight(sample_weight, len(right))))
+
+    def _linear_weights(self) -> np.ndarray:
+        """[labels or classes, features + 1], the intercept last."""
+        predictor = self.predictor_
+        if predictor.kernel or predictor.feature_map:
+            raise AttributeError("coef_ and intercept_ exist only for a linear kernel")
+        return np.pad(predictor.weights.node.T, [(0, 0), (0, int(not predictor.intercept))])
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """[labels or classes, features]."""
+        return self._linear_weights()[:, :-1]
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        """[labels or classes]; zeros without `fit_intercept`."""
+        return self._linear_weights()[:, -1]
