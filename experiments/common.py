@@ -30,10 +30,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from absl import app, flags
+from absl import app, flags, logging
 from tqdm.auto import tqdm
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 Settings = Mapping[str, Any]
@@ -128,6 +129,7 @@ def launch(
         main(Run(name, output, chosen, given.seed, given.quick, given.workers))
         print(f"Results are in {output}", file=sys.stderr)
 
+    flags.FLAGS.set_default("verbosity", logging.WARNING)  # JAX logs each backend that it lacks
     app.run(parsed)
 
 
@@ -136,6 +138,14 @@ def new_figure(width: float, height: float) -> "Figure":
     from matplotlib.figure import Figure
 
     return Figure(figsize=(width, height), layout="constrained")
+
+
+def panels(count: int) -> tuple["Figure", list["Axes"]]:
+    """A figure with `count` axes, in rows of up to three."""
+    columns = min(count, 3)
+    rows = math.ceil(count / columns)
+    figure = new_figure(max(4.2 * columns, 6), 3.2 * rows + 0.4)
+    return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 
 def markdown_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:

@@ -1,0 +1,118 @@
+"""Table 2 of Finley and Joachims: test loss for each training oracle and each decoder.
+
+python -m experiments.table2 [--datasets=scene,synth2+intercept] [--workers=2] [--quick]
+"""
+
+from typing import Any
+
+import numpy as np
+
+import jssvm
+from experiments import finley_joachims as paper
+from experiments import multilabel
+from experiments.common import Cell, Run, launch, panels
+from experiments.multilabel import base_name, beside, oracle_title, title, with_error
+
+TRAININGS = (*paper.ORACLES, "edgeless")
+
+
+def fit_and_test(*, training: str, C: float, max_iter: int | None, **data: Any) -> Cell:
+    train, test = multilabel.load(**data)
+    problem = multilabel.problem_for(training, **data).replace(C=C)
+    solution = jssvm.solve(problem, max_iter=max_iter, seed=data["seed"])
+    losses, fractional = {"default": multilabel.default_loss(train, test)}, None
+    for decoder in ["exact"] if training == "edgeless" else paper.ORACLES:
+        on = solution.predictor.decode(test.X, decoder)["fractions"]
+        losses[decoder] = multilabel.percent_loss(on, test.Y)
+        if decoder == "relaxed":
+            fractional = 100 * np.mean(np.abs(on - 0.5) < 0.25)  # the LP's vertices are 0, ½ or 1
+    return {"losses": losses, "fractional": fractional, **multilabel.describe_fit(solution)}
+
+
+def published(cell: Cell, decoder: str) -> float | None:
+    name = base_name(cell["dataset"])
+    if decoder == "default":
+        return paper.DEFAULT.get(name)
+    if cell["training"] == "edgeless":
+        return paper.EDGELESS.get(name)
+    row, column = map(paper.ORACLES.index, (cell["training"], decoder))
+    return paper.LOSSES[name][row][column] if name in paper.LOSSES else None
+
+
+def write_tables(run: Run, searches: list[Cell], fits: list[Cell]) -> None:
+    def entry(cell: Cell, decoder: str) -> str:
+        return beside(with_error(cell["losses"][decoder]), published(cell, decoder))
+
+    def names(cell: Cell) -> list[str]:
+        return [title(cell["dataset"]), oracle_title(cell["training"])]
+
+    run.write_table(
+        ["Data", "Training", *map(oracle_title, paper.ORACLES), "Fractional labels, %"],
+        [
+            [*names(fit), *(entry(fit, name) for name in paper.ORACLES), f"{fit['fractional']:.1f}"]
+            for fit in fits
+            if fit["training"] != "edgeless"
+        ],
+    )
+    run.write_table(
+        ["Data", "Edgeless", "Default"],
+        [
+            [title(fit["dataset"]), entry(fit, "exact"), entry(fit, "default")]
+            for fit in fits
+            if fit["training"] == "edgeless"
+        ],
+        name="table2-baselines",
+    )
+    run.write_table(
+        ["Data", "Training", "C", "Unfinished search fits", "Status", "Gap, %", "CPU seconds"],
+        [
+            [
+                *names(fit),
+                f"{fit['C']:g}",
+                f"{search['unfinished']} of {search['fits']}",
+                fit["status"],
+                f"{100 * fit['gap']:.2f}",
+                f"{search['cpu_seconds'] + fit['cpu_seconds']:.0f}",
+            ]
+            for search, fit in zip(searches, fits, strict=True)
+        ],
+        name="table2-fits",
+    )
+
+
+def write_figure(run: Run, fits: list[Cell]) -> None:
+    """Each row of the table under exact decoding, so that only the training differs."""
+    figure, grid = panels(len(run.datasets))
+    for axes, dataset in zip(grid, run.datasets, strict=True):
+        cells = [fit for fit in fits if fit["dataset"] == dataset]
+        places = np.arange(len(cells))
+        ours = {key: [cell["losses"]["exact"][key] for cell in cells] for key in ("mean", "error")}
+        theirs = np.array([published(cell, "exact") for cell in cells], float)
+        axes.bar(places - 0.2, ours["mean"], 0.4, yerr=ours["error"], label="jssvm")
+        axes.bar(places + 0.2, theirs, 0.4, color="0.75", label="paper")
+        default = cells[0]["losses"]["default"]["mean"]
+        axes.axhline(default, color="0.3", linestyle=":", label="default classifier")
+        axes.set_xticks(places, [oracle_title(cell["training"]) for cell in cells], fontsize=8)
+        axes.set(title=title(dataset), xlabel="training", ylabel="test loss, %")
+    figure.legend(*grid[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    run.write_figure(figure)
+
+
+def main(run: Run) -> None:
+    rows = [
+        data | {"training": name} for data in multilabel.data_settings(run) for name in TRAININGS
+    ]
+    search = multilabel.search_settings(run)
+    searches = run.cells(multilabel.choose_C, [row | {"search": search} for row in rows])
+    max_iter = 20 if run.quick else None
+    chosen = zip(rows, searches, strict=True)
+    fits = run.cells(
+        fit_and_test, [row | {"C": found["C"], "max_iter": max_iter} for row, found in chosen]
+    )
+    run.write_json({"searches": searches, "fits": fits})
+    write_tables(run, searches, fits)
+    write_figure(run, fits)
+
+
+if __name__ == "__main__":
+    launch("table2", main, datasets=multilabel.DATASETS, quick_datasets=multilabel.QUICK_DATASETS)
