@@ -123,13 +123,14 @@ def launch(
         if len(arguments) > 1:
             raise app.UsageError(f"unexpected arguments: {' '.join(arguments[1:])}")
         given = flags.FLAGS
+        if not given["verbosity"].present:
+            logging.set_verbosity(logging.WARNING)  # or JAX logs each backend that it lacks
         defaults = (quick_datasets or datasets) if given.quick else datasets
         output = Path(given.output or f"results/{name}{'-quick' * given.quick}")
         chosen = (given.datasets or defaults) if datasets else ()
         main(Run(name, output, chosen, given.seed, given.quick, given.workers))
         print(f"Results are in {output}", file=sys.stderr)
 
-    flags.FLAGS.set_default("verbosity", logging.WARNING)  # JAX logs each backend that it lacks
     app.run(parsed)
 
 
