@@ -79,6 +79,7 @@ class TrainingSet:
         for i, (y, size) in enumerate(zip(labels, sizes, strict=True)):
             if np.shape(y) != (size,):
                 raise ValueError(f"example {i} has {size} nodes, but its labels are {np.shape(y)}")
+        self.nodes = sizes  # [n]
         flat, ends = np.concatenate(labels), np.cumsum(sizes)
         lowest = -1 if isinstance(self.model, Function) else 0
         for place in np.flatnonzero(~np.isin(flat, np.arange(lowest, states))):

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 from jax import Array
+from jax.scipy.sparse.linalg import cg
 
 from jssvm import devices
 from jssvm.features.base import Matrix, default_float, round_up
@@ -69,6 +70,9 @@ class _Coefficients:
     ids: Array
     shape: tuple[int, int]
 
+    def dot(self, weights: Array) -> Array:
+        raise NotImplementedError
+
     def _among_themselves(self) -> Array:
         raise NotImplementedError
 
@@ -84,7 +88,11 @@ class _Coefficients:
 
     def prune(self, weights: Array, dual: Array) -> Array:
         size = jnp.abs(dual).max(axis=1, keepdims=True)
-        return jnp.where(size > 1e-6 * size.max(), weights, 0)
+        kept = size > 1e-6 * size.max()
+        # Tiny coefficients add up to a shift of all scores, so the kept rows take over their part.
+        dropped = kept * self.dot(weights * ~kept)
+        change, _ = cg(lambda some: kept * self.dot(some), dropped, tol=1e-3, maxiter=12)
+        return kept * weights + jnp.where(jnp.isfinite(change).all(), change, 0)
 
 
 @pytree

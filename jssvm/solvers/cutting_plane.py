@@ -5,10 +5,13 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 
 from jssvm.batching import put, take
-from jssvm.models.base import Weights
+from jssvm.models import MultiLabel
+from jssvm.models.base import Tabular, Weights
+from jssvm.mrf import MRF, BinaryMRF
 from jssvm.objective import Objective, Report
 from jssvm.solvers import primal_dual
 from jssvm.solvers.base import Solver, State, setting
@@ -19,7 +22,6 @@ from jssvm.solvers.working_set import (
     grow,
     mean_violation,
     survey,
-    violations,
 )
 
 _ROUND = 15  # iterations on the QP between looks at its gap
@@ -49,7 +51,13 @@ class CuttingPlane(Solver):
     preconditioned = True
 
     def init(self, objective: Objective, weights: Weights, key: Array) -> State:
-        pace = primal_dual.first_pace(objective, 1.0, lambda m: (m.node, m.edge / EDGE_WEIGHT**0.5))
+        model = objective.data.model
+        if isinstance(model, MultiLabel) or isinstance(model, Tabular) and not model.edge_features:
+            mirrored = isinstance(model, Tabular) and model.symmetric
+            edge = primal_dual.identity_curvature(objective, (1 + mirrored) / EDGE_WEIGHT)
+        else:
+            edge = primal_dual.edge_curvature(objective, _scaled_scores)
+        pace = primal_dual.first_pace(objective, 2.0, edge)
         sets = empty_sets(objective, self.set_size)
         return State(weights, key, pace, (sets, tuple(kept.alpha for kept in sets)))
 
@@ -74,6 +82,11 @@ class CuttingPlane(Solver):
         unchanged = objective.total(sum(f.added.sum() for f in found)) == 0
         finished = self.epsilon is not None and unchanged & (gap <= 2 * objective.C * epsilon)
         return state, dataclasses.replace(report, dual=dual, finished=jnp.asarray(finished))
+
+
+def _scaled_scores(mrf: MRF) -> tuple[Array, Array]:
+    node = mrf.node - mrf.off if isinstance(mrf, BinaryMRF) else mrf.node
+    return node, mrf.edge / EDGE_WEIGHT**0.5
 
 
 def _sweep(objective: Objective, state: State, size: int, epsilon: Any, accuracy: Array) -> State:
@@ -112,7 +125,7 @@ def _solve_qp(
     sets, centres = state.split
 
     def iterate(pace: primal_dual.Pace, weights: Weights, alphas: tuple, centres: tuple) -> tuple:
-        def ascend(mrf: Any, example: Any, kept: WorkingSet, alpha: Array, centre: Array) -> Array:
+        def ascend(mrf: MRF, example: Any, kept: WorkingSet, alpha: Array, centre: Array) -> Array:
             gains = pace.of(objective, example) * kept.violations(mrf)
             return dataclasses.replace(kept, alpha=alpha).improved(centre, gains, STEPS)
 
@@ -123,13 +136,21 @@ def _solve_qp(
         return primal_dual.relax(weights, moved), alphas, primal_dual.relax(centres, alphas)
 
     def one_round(carry: tuple) -> tuple:
-        done, _, _, pace, iterates = carry
-        iterates = jax.lax.fori_loop(0, _ROUND, lambda _, i: iterate(pace, *i), iterates)
-        point = objective.at(iterates[0])
-        plane = objective.plane(mean_violation, sets, iterates[1])
-        slack = [known.max(axis=1) for known in objective.each(violations, point, sets)]
-        dual, gap, pace = pace.review(objective, point, slack, *plane)
-        return done + 1, gap, dual, pace, iterates
+        done, _, _, pace, before = carry
+        after = jax.lax.fori_loop(0, _ROUND, lambda _, now: iterate(pace, *now), before)
+        point, shift = objective.at(after[0]), objective.at(optax.tree.sub(after[0], before[0]))
+
+        def measure(mrf: MRF, example: Any, kept: WorkingSet, change: Array, shifted: Array) -> Any:
+            pushed = pace.of(objective, example) ** 2 * jnp.sum(shifted**2)
+            return kept.violations(mrf).max(), jnp.sum(change * kept.gram * change[:, None]), pushed
+
+        changes = optax.tree.sub(after[1], before[1])
+        slack, *travel = zip(
+            *objective.each(measure, point, sets, changes, shift.scores), strict=True
+        )
+        plane = objective.plane(mean_violation, sets, after[1])
+        dual, gap, pace = pace.review(objective, point, slack, plane, travel)
+        return done + 1, gap, dual, pace, after
 
     zero = jnp.zeros_like(objective.C)
     iterates = state.weights, tuple(kept.alpha for kept in sets), centres

@@ -6,30 +6,35 @@ the multipliers of their constraints give the upper one.
 """
 
 import dataclasses
-import operator
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+import optax
 from jax import Array
 
+from jssvm import devices
 from jssvm.batching import Examples
 from jssvm.inference import Oracle
 from jssvm.models import MultiLabel
 from jssvm.models.base import Weights
-from jssvm.mrf import BinaryMRF
+from jssvm.mrf import MRF, BinaryMRF, Marginals
 from jssvm.objective import Objective, Point, Report
 from jssvm.problem import Problem
 from jssvm.solvers import primal_dual
 from jssvm.solvers.base import Solver, State, setting
-from jssvm.solvers.splitting import BinarySplitting, Parts, TableSplitting
-
-tree_map = jax.tree.map
+from jssvm.solvers.solution import Solution
+from jssvm.solvers.splitting import BinarySplitting, Parts, Splitting, TableSplitting
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class M3N(Solver):
     """Alternates between projecting every edge's marginals and a ridge solve for the weights.
+
+    The state is t = z + σλ: the valid copies z of the marginals, which are t's projection, plus
+    the scaled multipliers λ of their having to agree.
 
     Attributes:
       iterations: the iterations in a step, between two certificates.
@@ -45,9 +50,7 @@ class M3N(Solver):
         oracle, examples = problem.oracle, problem.training_set
         if examples.constrained:
             return 'm3n cannot train a model that forbids states: use solver="cutting_plane"'
-        if isinstance(oracle, Oracle) and (
-            oracle.fractional or (examples.forest and oracle.proves)
-        ):
+        if isinstance(oracle, Oracle) and (oracle.fractional or examples.forest and oracle.proves):
             return None
         return (
             "m3n solves the relaxed problem, which is exact only on forests: "
@@ -58,81 +61,101 @@ class M3N(Solver):
         view = _View(objective)
         split = view.split
 
-        def scaled(mrf: Any) -> Parts:
+        def scaled(mrf: MRF) -> Parts:
             node, edge = split.scores(mrf)
             return node * jnp.sqrt(view.node_step), edge * split.edge_step**0.5
 
-        pace = primal_dual.first_pace(objective, 3.0, scaled)
-        return State(weights, key, pace, [split.copies(truth) for truth in view.truths()])
+        if isinstance(objective.data.model, MultiLabel):
+            edge = primal_dual.identity_curvature(objective, split.edge_step)
+        else:
+            edge = primal_dual.edge_curvature(objective, scaled)
+        pace = primal_dual.first_pace(objective, split.first_sigma, edge)
+        return State(weights, key, pace, list(map(split.copies, view.truths())))
 
     def step(self, objective: Objective, state: State, tol: Array) -> tuple[State, Report]:
         view, pace = _View(objective), state.whole
         split, graphs = view.split, view.mrfs(objective.origin())
-        sigmas = [view.along(pace.of(objective, group)) for group in objective.groups]
-
-        def project(copies: list) -> list:
-            return list(map(split.project, graphs, copies))
+        sigmas = [pace.of(objective, group) for group in objective.groups]
 
         def agree(reflected: list, point: Point) -> list[Parts]:
-            pulls = map(_times, sigmas, view.scores(point))
-            return list(map(split.agree, graphs, reflected, pulls))
+            return list(map(split.agree, graphs, reflected, view.times(sigmas, view.scores(point))))
 
         def iterate(_: int, carry: tuple) -> tuple:
-            point, copies, valid = carry
-            reflected = tree_map(lambda z, t: 2 * z - t, valid, copies)
+            point, t, z = carry
+            reflected = jax.tree.map(lambda t, z: 2 * z - t, t, z)
             _, slope = view.plane(agree(reflected, point))
             moved = objective.at(pace.descend(objective, point.weights, slope, view.node_step))
             agreed = list(map(split.copies, agree(reflected, moved)))
-            copies = tree_map(
-                lambda t, a, z: t + primal_dual.RELAXATION * (a - z), copies, agreed, valid
-            )
-            return primal_dual.relax(point, moved), copies, project(copies)
+            t = optax.tree.add_scale(t, primal_dual.RELAXATION, optax.tree.sub(agreed, z))
+            # Carrying z lets XLA update t in place.
+            return primal_dual.relax(point, moved), t, list(map(split.project, t))
 
-        start = objective.at(state.weights), state.split, project(state.split)
-        last, copies, valid = jax.lax.fori_loop(0, self.iterations, iterate, start)
+        start = objective.at(state.weights), state.split, list(map(split.project, state.split))
+        last, t, z = jax.lax.fori_loop(0, self.iterations, iterate, start)
 
-        loss, slope = view.plane(list(map(split.feasible, graphs, valid)))
-        moves = tree_map(operator.sub, copies, valid)
-        multipliers = list(map(_times, [1 / sigma for sigma in sigmas], moves))
+        loss, slope = view.plane(list(map(split.feasible, graphs, z)))
+        multipliers = view.times([1 / sigma for sigma in sigmas], optax.tree.sub(t, z))
         truths = [group.truth for group in objective.groups]
 
         def slack(point: Point) -> list[Array]:
             return list(map(split.bound, view.mrfs(point), view.scores(point), multipliers, truths))
 
-        point, kept = (
-            objective.at(last.weights),
-            objective.at(objective.pruned(last.weights, slope)),
+        moved = optax.tree.sub(z, start[2])
+        pushed = optax.tree.sub(optax.tree.sub(t, start[1]), moved)
+        point, travel = objective.at(last.weights), (view.squares(moved), view.squares(pushed))
+        dual, _, adapted = pace.review(objective, point, slack(point), (loss, slope), travel)
+        t = jax.tree.map(lambda t, z: z + adapted.sigma / pace.sigma * (t - z), t, z)  # keeps λ
+        point = objective.at(objective.pruned(last.weights, slope))
+        proven = slack(point)
+        return State(last.weights, state.key, adapted, t), objective.report(
+            point, proven, proven, dual
         )
-        dual, _, adapted = pace.review(objective, point, slack(point), loss, slope)
-        proven = slack(kept)
-        report = objective.report(kept, proven, proven, dual)
-        # The multipliers stay as they are when σ changes.
-        copies = tree_map(lambda t, z: z + adapted.sigma / pace.sigma * (t - z), copies, valid)
-        return State(last.weights, state.key, adapted, copies), report
 
 
-def _times(factor: Array, arrays: tuple) -> tuple:
-    """Scales each example's entries, where `factor` broadcasts against a matrix."""
-    return tuple(a * factor.reshape(factor.shape + (1,) * (a.ndim - 2)) for a in arrays)
+def marginal_duals(problem: Problem, solution: Solution) -> list[Marginals]:
+    """Each example's dual variables after `m3n`, scaled to sum to 1 where equation 10 has C.
+
+    `node` is [V, K] and `edge` is [E, K, K], a table for each edge. For binary labels they are [L]
+    and [E]: the marginals of "on", and of "both on" for each pair in the model's order.
+    """
+    examples = problem.training_set
+    if not (isinstance(solution.solver, M3N) and solution.resume):
+        raise ValueError('marginal duals come from a fit with solver="m3n"')
+
+    def feasible(objective: Objective, t: list) -> list:
+        view = _View(objective)
+        z, graphs = map(view.split.project, t), view.mrfs(objective.origin())
+        parts = list(map(view.split.feasible, graphs, z))
+        parts = jax.tree.map(lambda part: jnp.moveaxis(part, view.split.axis, 0), parts)
+        return [
+            (*part, view.split.real_edges(mrfs)) for part, mrfs in zip(parts, graphs, strict=True)
+        ]
+
+    objective = problem.objective()
+    run = devices.on_each(
+        examples.mesh, feasible, (objective.specs(), devices.SPLIT), devices.SPLIT
+    )
+    groups = jax.jit(run)(objective, solution.resume.state.split)
+    nodes, edges, real = (examples.layout.collect(part) for part in zip(*groups, strict=True))
+    return [
+        Marginals(node[:size], edge[np.flatnonzero(kept)])
+        for node, size, edge, kept in zip(nodes, examples.nodes, edges, real, strict=True)
+    ]
 
 
 class _View:
-    """An objective in the layout of the splitting that suits its MRFs."""
+    """An objective in the layout of the splitting that suits its MRFs. Lists have a group each."""
 
     def __init__(self, objective: Objective) -> None:
         self.objective, model = objective, objective.data.model
         shape = objective.data.shapes(objective.zeros)[0]
-        self.split: Any = TableSplitting()
+        self.split: Splitting = TableSplitting()
         if isinstance(shape, BinaryMRF):
             known = model if isinstance(model, MultiLabel) else MultiLabel(len(shape.node))
             self.split = BinarySplitting(known.labels, known.pairs)
         self.node_step = jnp.asarray(self.split.node_step, shape.node.dtype)
 
-    def along(self, values: Array) -> Array:
-        """A number for each example, shaped to scale a matrix of parts."""
-        return values[:, None] if self.split.axis == 0 else values[None, :]
-
-    def _each(self, function: Any, point: Point) -> list:
+    def _each(self, function: Callable[[MRF, Examples], Any], point: Point) -> list:
         def one(scores: Array, example: Examples) -> Any:
             return function(self.objective.mrf(scores, point.weights.edge, example), example)
 
@@ -140,8 +163,8 @@ class _View:
             map(jax.vmap(one, out_axes=self.split.axis), point.scores, self.objective.groups)
         )
 
-    def mrfs(self, point: Point) -> list:
-        return list(self.objective.each(lambda mrf, _: mrf, point))
+    def mrfs(self, point: Point) -> tuple:
+        return self.objective.each(lambda mrf, _: mrf, point)
 
     def scores(self, point: Point) -> list[Parts]:
         return self._each(lambda mrf, _: self.split.scores(mrf), point)
@@ -149,13 +172,22 @@ class _View:
     def truths(self) -> list[Parts]:
         return self._each(lambda m, x: self.split.indicators(m, x.truth), self.objective.origin())
 
+    def times(self, factors: list[Array], parts: list) -> list:
+        """Each example's parts, times its factor."""
+        axis = self.split.axis
+        return list(map(jax.vmap(optax.tree.scale, (0, axis), axis), factors, parts))
+
+    def squares(self, parts: list) -> list[Array]:
+        """Each example's sum of squares."""
+        squares = jax.vmap(lambda arrays: sum(jnp.sum(a * a) for a in arrays), self.split.axis)
+        return list(map(squares, parts))
+
     def plane(self, marginals: list[Parts]) -> tuple[Array, Weights]:
         """`Objective.plane` for marginals in this layout."""
-        prices = [self.along(self.objective.C * group.share) for group in self.objective.groups]
-        changes = list(map(_times, prices, tree_map(operator.sub, marginals, self.truths())))
+        prices = [self.objective.C * group.share for group in self.objective.groups]
+        changes = self.times(prices, optax.tree.sub(marginals, self.truths()))
 
         def summed(point: Point) -> Array:
-            products = tree_map(lambda a, b: jnp.sum(a * b), self.scores(point), changes)
-            return sum(jax.tree.leaves(products))
+            return optax.tree.sum(optax.tree.mul(self.scores(point), changes))
 
         return self.objective.affine(summed)

@@ -13,8 +13,9 @@ import numpy as np
 from jax import Array
 
 from jssvm.inference import polytope
-from jssvm.inference.graph import edge_tables, sum_at_nodes
-from jssvm.mrf import BinaryMRF, Marginals, PairwiseMRF, finite
+from jssvm.inference.admm import project_consistent
+from jssvm.inference.graph import edge_tables
+from jssvm.mrf import BinaryMRF, Marginals, PairwiseMRF
 
 Parts = tuple[Array, Array]  # scores or marginals, for the nodes and for each edge
 
@@ -22,12 +23,27 @@ Parts = tuple[Array, Array]  # scores or marginals, for the nodes and for each e
 class Splitting(Protocol):
     """The operations on one group. Its MRFs come stacked, and so do its labels."""
 
-    axis: int  # of the examples, in every array of parts or copies
-    node_step: float  # node marginals move by at most this times σθ
-    edge_step: float
+    @property
+    def axis(self) -> int:
+        """Where the examples lie, in every array of parts or copies."""
+
+    @property
+    def node_step(self) -> Any:
+        """Node marginals move by at most this times σθ."""
+
+    @property
+    def edge_step(self) -> float:
+        """And edge marginals by this."""
+
+    @property
+    def first_sigma(self) -> float:
+        """A step length to start with."""
+
+    def real_edges(self, mrfs: Any) -> Array:
+        """[n, edges]: which are the model's."""
 
     def scores(self, mrf: Any) -> Parts:
-        """One example's finite θ."""
+        """One example's θ."""
 
     def indicators(self, mrf: Any, labels: Array) -> Parts:
         """One example's μ for a labelling."""
@@ -35,7 +51,7 @@ class Splitting(Protocol):
     def copies(self, marginals: Parts) -> Any:
         """Copies that agree with `marginals`."""
 
-    def project(self, mrfs: Any, copies: Any) -> Any:
+    def project(self, copies: Any) -> Any:
         """The nearest valid copies."""
 
     def agree(self, mrfs: Any, copies: Any, scores: Parts) -> Parts:
@@ -48,7 +64,7 @@ class Splitting(Protocol):
         """[n]: at least the largest ⟨θ, μ − labels⟩ on the polytope, for any multipliers."""
 
 
-KAPPA = 3.0
+_KAPPA = 3.0  # the weight of m against a and b in the distance between copies
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,7 +79,8 @@ class BinarySplitting:
     pairs: np.ndarray  # [E, 2]
 
     axis = -1
-    edge_step = 1 / KAPPA
+    first_sigma = 5.0
+    edge_step = 1 / _KAPPA
 
     @property
     def _ends(self) -> np.ndarray:
@@ -85,6 +102,9 @@ class BinarySplitting:
         )
         return sums.at[v].add(second) / self._degree.astype(first.dtype)
 
+    def real_edges(self, mrfs: BinaryMRF) -> Array:
+        return jnp.tile(self._ends[0] != self._ends[1], (len(mrfs.node), 1))
+
     def scores(self, mrf: BinaryMRF) -> Parts:
         return mrf.node - mrf.off, mrf.edge[*self._ends]
 
@@ -95,10 +115,10 @@ class BinarySplitting:
     def copies(self, marginals: Parts) -> tuple[Array, Array, Array]:
         return marginals[0][self._ends[0]], marginals[0][self._ends[1]], marginals[1]
 
-    def project(self, mrfs: Any, copies: Any) -> tuple[Array, Array, Array]:
+    def project(self, copies: Any) -> tuple[Array, Array, Array]:
         # Minimising over a and b leaves a convex function of m, whose slope is a maximum of lines.
         a, b, m = copies
-        k = KAPPA
+        k = _KAPPA
         both = jnp.maximum(m, (2 * k * m + a + b - 1) * (1 / (2 * k + 1)))
         both = jnp.minimum(both, (k * m + jnp.minimum(a, b)) * (1 / (k + 1)))
         both = jnp.clip(jnp.minimum(both, (k * m + a + b) * (1 / (k + 2))), 0, 1)
@@ -126,9 +146,6 @@ class BinarySplitting:
         return jnp.sum(jnp.maximum(jnp.maximum(first, second), jnp.maximum(both, 0)) - truth, 0)
 
 
-OMEGA = 0.5
-
-
 @dataclasses.dataclass(frozen=True)
 class TableSplitting:
     """Every node and edge has a table. Valid means non-negative; agreeing is equation 10's
@@ -136,11 +153,13 @@ class TableSplitting:
     """
 
     axis = 0
-    node_step = 1 / OMEGA
-    edge_step = 1.0
+    first_sigma = node_step = edge_step = 1.0
+
+    def real_edges(self, mrfs: PairwiseMRF) -> Array:
+        return mrfs.edges[..., 0] >= 0
 
     def scores(self, mrf: PairwiseMRF) -> Parts:
-        return finite(mrf.node), jnp.where(mrf.present[:, None, None], finite(edge_tables(mrf)), 0)
+        return mrf.node, edge_tables(mrf)
 
     def indicators(self, mrf: PairwiseMRF, labels: Array) -> Parts:
         marginals = mrf.with_scores(*self.scores(mrf)).indicators(labels)
@@ -149,21 +168,13 @@ class TableSplitting:
     def copies(self, marginals: Parts) -> Parts:
         return marginals
 
-    def project(self, mrfs: PairwiseMRF, copies: Parts) -> Parts:
+    def project(self, copies: Parts) -> Parts:
         return jnp.maximum(copies[0], 0), jnp.maximum(copies[1], 0)
 
     def agree(self, mrfs: PairwiseMRF, copies: Parts, scores: Parts) -> Parts:
-        def one(mrf: PairwiseMRF, node: Array, edge: Array) -> Parts:
-            # Changing a table's row sums by δ costs ‖δ‖²/K, so a node takes a weighted mean.
-            states, sums = node.shape[1], polytope.end_sums(edge)
-            degree = sum_at_nodes(mrf, jnp.ones_like(sums[..., :1]))
-            node = (OMEGA * node + sum_at_nodes(mrf, sums) / states) / (OMEGA + degree / states)
-            node += (1 - node.sum(axis=1, keepdims=True)) / states
-            lack = node[mrf.edges] - sums
-            lack -= lack.mean(axis=2, keepdims=True) / 2
-            return node, (edge + polytope.outer_sum(lack / states)) * mrf.present[:, None, None]
-
-        return jax.vmap(one)(mrfs, copies[0] + scores[0] / OMEGA, copies[1] + scores[1])
+        target = Marginals(copies[0] + scores[0], copies[1] + scores[1])
+        marginals, _ = jax.vmap(project_consistent)(mrfs, target)
+        return marginals.node, marginals.edge
 
     def feasible(self, mrfs: PairwiseMRF, valid: Parts) -> Parts:
         marginals: Marginals = jax.vmap(polytope.repair)(mrfs, *valid)
