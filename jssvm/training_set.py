@@ -15,7 +15,7 @@ from jssvm import devices
 from jssvm.batching import Data, arrange, checked_features
 from jssvm.features import Fourier, Kernel, Nystroem
 from jssvm.features.base import Features, Matrix, default_float
-from jssvm.features.explicit import explicit, with_ones
+from jssvm.features.explicit import for_training, used_columns, with_ones
 from jssvm.features.kernels import kernel_features
 from jssvm.features.spectrum import Spectrum, explicit_spectrum, kernel_spectrum
 from jssvm.models.base import Function, Model, Weights
@@ -51,7 +51,10 @@ class TrainingSet:
         if self.kernel:
             features = kernel_features(self.kernel, self.matrix, intercept)
         else:
-            features = explicit(self.matrix, mesh)
+            self.width, self.columns = self.matrix.shape[1], used_columns(self.matrix, mesh)
+            if len(self.columns) < self.width:
+                self.matrix = self.matrix[:, self.columns]
+            features = for_training(self.matrix, mesh)
         zeros = model.zeros(features.shape[1])
         if like is not None:
             zeros = zeros._replace(
@@ -120,16 +123,22 @@ class TrainingSet:
         if self.kernel:
             used = np.flatnonzero(weights.node.any(axis=1))
             weights, support = weights._replace(node=weights.node[used]), self.matrix[used]
+        else:
+            node = np.zeros((self.width, weights.node.shape[1]), weights.node.dtype)
+            node[self.columns] = weights.node
+            weights = weights._replace(node=node)
         return Predictor(
             self.model, weights, self.intercept, self.kernel, support, self.feature_map
         )
 
     def weights_of(self, predictor: Predictor) -> Weights | None:
         """The weights of another fit, if they have a meaning here."""
-        shapes = [jax.tree.map(np.shape, weights) for weights in (predictor.weights, self.zeros)]
-        if self.kernel or predictor.kernel or shapes[0] != shapes[1]:
+        if self.kernel or predictor.kernel or len(predictor.weights.node) != self.width:
             return None
-        weights = jax.tree.map(lambda leaf: np.asarray(leaf, default_float()), predictor.weights)
+        weights = predictor.weights._replace(node=predictor.weights.node[self.columns])
+        if jax.tree.map(np.shape, weights) != jax.tree.map(np.shape, self.zeros):
+            return None
+        weights = jax.tree.map(lambda leaf: np.asarray(leaf, default_float()), weights)
         return devices.place(self.mesh, weights, devices.WHOLE)
 
 

@@ -1,5 +1,7 @@
 """Features that are written out, as a dense or a sparse matrix."""
 
+import dataclasses
+import functools
 from collections.abc import Callable
 
 import jax
@@ -14,7 +16,8 @@ from jssvm.features.base import Matrix, default_float, round_up
 from jssvm.mrf import matmul
 from jssvm.pytree import pytree, static
 
-_PIECE = 16
+_PIECE = 8
+_LONGEST_UNROLLED = 32
 
 
 class _Explicit:
@@ -69,6 +72,7 @@ class Sparse(_Explicit):
     first: Array | None  # [N], the first piece of each row
     width: int = static()
     most_pieces: int = static(default=1)
+    transposed: "Sparse | None" = None  # gathering through it is faster than scattering
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -84,9 +88,17 @@ class Sparse(_Explicit):
         return self.values[:, :, None] * change[:, None, :]
 
     def dot(self, weights: Array) -> Array:
-        return self._by_row(matmul(self.values[:, None, :], weights[self.columns])[:, 0])
+        if self.columns.shape[1] > _LONGEST_UNROLLED:
+            return self._by_row(matmul(self.values[:, None, :], weights[self.columns])[:, 0])
+        # As a sum written out, the gathered weights never go to memory.
+        terms = (
+            v[:, None] * weights[c] for c, v in zip(self.columns.T, self.values.T, strict=True)
+        )
+        return self._by_row(functools.reduce(jnp.add, terms))
 
     def transpose(self, change: Array) -> Array:
+        if self.transposed:
+            return self.transposed.dot(change)
         zeros = jnp.zeros((self.width, change.shape[1]), change.dtype)
         return zeros.at[self.columns].add(self._entries(change))
 
@@ -128,14 +140,39 @@ def explicit(matrix: Matrix, mesh: Mesh | None = None) -> Dense | Sparse:
     """Host arrays for the rows of `matrix`, an equal share of which goes to each local device."""
     if not scipy.sparse.issparse(matrix):
         return Dense(matrix.astype(default_float(), copy=False))
-    counts = np.diff(matrix.indptr)
-    totals = devices.over_hosts(mesh, [counts.max(), matrix.nnz, len(counts), matrix.shape[1]])
-    longest, (entries, rows) = max(totals[:, 0].max(), 1), totals[:, 1:3].sum(0)
-    width = matrix.shape[1]
+    entries, rows = devices.over_hosts(mesh, [matrix.nnz, matrix.shape[0]]).sum(0)
+    cells = rows * matrix.shape[1]
     # A matrix product beats gathering until only a few entries in a hundred are set.
-    if width <= 2048 and entries >= 0.03 * rows * width and rows * width <= 2**26:
+    if matrix.shape[1] <= 2048 and entries >= 0.05 * cells and cells <= 2**26:
         return Dense(matrix.astype(default_float()).toarray())
-    uniform = longest <= max(1.5 * entries / rows, _PIECE)
+    return _in_pieces(scipy.sparse.csr_array(matrix), mesh)
+
+
+def for_training(matrix: Matrix, mesh: Mesh | None) -> Dense | Sparse:
+    """`explicit`, with a fast `transpose`."""
+    features = explicit(matrix, mesh)
+    if isinstance(features, Dense):
+        return features
+    rows = matrix.shape[0] // devices.local_shards(mesh)
+    shards = [matrix[start : start + rows].T for start in range(0, matrix.shape[0], rows)]
+    transposed = _in_pieces(scipy.sparse.vstack(shards, format="csr"), mesh)
+    return dataclasses.replace(features, transposed=transposed)
+
+
+def used_columns(matrix: Matrix, mesh: Mesh | None) -> np.ndarray:
+    """The columns to train on, ascending. An empty one has weight 0, so most are left out."""
+    width = matrix.shape[1]
+    if not scipy.sparse.issparse(matrix):
+        return np.arange(width)
+    used = devices.over_hosts(mesh, np.bincount(matrix.indices, minlength=width) > 0).any(0)
+    return np.sort(np.argsort(~used, kind="stable")[: round_up(max(used.sum(), 64))])
+
+
+def _in_pieces(matrix: Matrix, mesh: Mesh | None) -> Sparse:
+    counts, width = np.diff(matrix.indptr), matrix.shape[1]
+    totals = devices.over_hosts(mesh, [counts.max(), matrix.nnz, len(counts)])
+    longest, (entries, rows) = max(totals[:, 0].max(), 1), totals[:, 1:].sum(0)
+    uniform = longest <= np.clip(1.5 * entries / rows, _PIECE, _LONGEST_UNROLLED)
     piece = int(longest) if uniform else _PIECE
     shards = devices.local_shards(mesh)
     pieces = np.maximum(-(-counts // piece), 1).reshape(shards, -1)
