@@ -32,4 +32,4 @@ def hinge_loss(
     augmented = as_loss(loss).costs(mrf).augment(mrf, labels)
     answer = fitting_oracle(oracle, mrf, forest=False)(jax.lax.stop_gradient(augmented))
     violation = augmented.value(answer.marginals) - augmented.score(jnp.maximum(labels, 0))
-    return jnp.where(violation > 0, violation, 0)
+    return jnp.where(violation <= 0, 0, violation)  # NaN scores must not pass for a loss of 0

@@ -27,7 +27,7 @@ class Costs:
         if isinstance(mrf, BinaryMRF):
             gain = jnp.where(truth == 1, -self.table[1], self.table[0]) * (truth >= 0)
         else:
-            gain = self.table[truth] * (truth >= 0)[:, None]
+            gain = jnp.asarray(self.table)[truth] * (truth >= 0)[:, None]
         if self.mean:
             gain = gain / jnp.maximum((truth >= 0).sum(), 1)
         return dataclasses.replace(mrf, node=mrf.node + gain)
