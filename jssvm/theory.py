@@ -1,0 +1,211 @@
+"""The γ-margin per-label loss and the generalisation bound of Taskar, Guestrin and Koller."""
+
+import dataclasses
+import math
+import numbers
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from sklearn.utils.extmath import row_norms
+
+from jssvm.estimators.base import Structured
+from jssvm.features.base import Matrix
+from jssvm.features.kernels import gram_matrix
+from jssvm.inference.enumeration import enumerable, restore, split_in_thirds
+from jssvm.models import Chain, Graph, MultiLabel
+from jssvm.mrf import MRF, ChainMRF
+from jssvm.prediction import Predictor
+
+__all__ = ["generalization_bound", "margin_loss"]
+
+_KERNEL_BLOCK = 256  # rows
+
+
+@dataclasses.dataclass(frozen=True)
+class Bound:
+    """Theorem 6.1's bound on the expected per-label loss, and what went into it."""
+
+    value: float
+    margin_loss: float  # its mean over the sample
+    radius: float  # R_edge
+    norm: float  # ‖w‖
+    degree: int  # q: the most edges at a node, and at least 1
+    nodes: int  # l: the most nodes in an example
+    states: int  # k
+    examples: int  # m
+
+
+def margin_loss(estimator: Structured, X: Any, y: Any, *, gamma: float) -> np.ndarray:
+    """[n]: the worst per-label loss of a classifier whose scores are off by γ for each wrong label.
+
+    With s the score and Δ the number of wrong labels out of l, it is the largest Δ(y) / l over the
+    y with s(y) + γΔ(y) ≥ max over y′ of [s(y′) − γΔ(y′)]. It is exact: by dynamic programming on a
+    chain, and otherwise by enumeration, which is refused beyond 2²⁰ labellings.
+
+    Args:
+      estimator: any fitted estimator of `jssvm.estimators`.
+      X, y: examples and their labels, as `fit` takes them. An unknown class is always wrong.
+      gamma: the margin for each label, >= 0. At 0 this is the loss of the worst exact prediction.
+    """
+    if not (isinstance(gamma, numbers.Real) and 0 <= gamma < math.inf):
+        raise ValueError(f"gamma must be a finite number >= 0, not {gamma!r}")
+    inputs, settings = estimator._prepared(X, None)
+    truths = estimator._states(y, inputs, reset=False)
+    found = estimator.predictor_.run(
+        _best_by_errors, inputs, labels=truths, per_node=["errors"], **settings
+    )
+    losses = np.zeros(len(truths))
+    for i, truth in enumerate(truths):
+        best = np.append(found["no errors"][i], found["errors"][i]).astype(float)
+        errors = np.arange(len(best)) + np.sum(truth < 0)
+        within_reach = best + gamma * errors >= np.max(best - gamma * errors)
+        losses[i] = errors[within_reach].max() / len(truth)
+    return losses
+
+
+def generalization_bound(
+    estimator: Structured,
+    X: Any,
+    y: Any,
+    *,
+    gamma: float,
+    constant: float,
+    delta: float = 0.05,
+    radius: float | None = None,
+) -> Bound:
+    """Theorem 6.1: with probability 1 − δ, the expected per-label loss is at most
+
+        mean margin_loss + √(K / m · [R² ‖w‖² q² / γ² · (ln m + ln l + ln q + ln k) + ln 1/δ]).
+
+    The theorem says that a constant K exists, and the slides do not give it. The result is
+    therefore a way to compare models and margins, not a guarantee.
+
+    Args:
+      estimator, X, y: as in `margin_loss`, with the m > 1 training examples.
+      gamma: the margin for each label, > 0.
+      constant: K.
+      delta: δ.
+      radius: R, a bound on the norm of any edge's features. By default, one that holds on X.
+    """
+    given = {"gamma": gamma, "constant": constant} | ({} if radius is None else {"radius": radius})
+    for name, value in given.items():
+        if not (isinstance(value, numbers.Real) and 0 < value < math.inf):
+            raise ValueError(f"{name} must be a positive number, not {value!r}")
+    if not (isinstance(delta, numbers.Real) and 0 < delta < 1):
+        raise ValueError(f"delta must be between 0 and 1, not {delta!r}")
+    losses = margin_loss(estimator, X, y, gamma=gamma)
+    if len(losses) < 2:
+        raise ValueError("the theorem needs at least two examples")
+    predictor = estimator.predictor_
+    seen_radius, degree, nodes = _geometry(predictor, estimator._inputs(X, reset=False))
+    radius, norm, examples = radius or seen_radius, _norm(predictor), len(losses)
+    states = 2 if isinstance(predictor.model, MultiLabel) else predictor.weights.node.shape[1]
+    capacity = (radius * norm * degree / gamma) ** 2 * math.log(examples * nodes * degree * states)
+    loss = float(losses.mean())
+    value = loss + math.sqrt(constant / examples * (capacity - math.log(delta)))
+    return Bound(value, loss, radius, norm, degree, nodes, states, examples)
+
+
+def _best_by_errors(mrf: MRF, forest: bool, labels: Any) -> dict[str, Array]:
+    """The best score with no wrong node, and [nodes] with 1, 2, ... of them; −∞ for none."""
+    if isinstance(mrf, ChainMRF):
+        best = _along_chain(mrf, labels)
+    elif enumerable(mrf):
+        best = _by_enumeration(mrf, labels)
+    else:
+        raise ValueError(
+            "the γ-margin loss is computed exactly, for chains and for networks of at most 2^20 "
+            f"labellings; this one is no chain and has {len(labels)} nodes, counting padding"
+        )
+    return {"no errors": best[0], "errors": best[1:]}
+
+
+def _wrong(labels: Array, truth: Array) -> Array:
+    return (labels != truth) & (truth >= 0)
+
+
+def _along_chain(mrf: ChainMRF, truth: Array) -> Array:
+    """Viterbi over (errors so far, state), in O(T² K²)."""
+    nodes, states = mrf.node.shape
+    wrong = _wrong(jnp.arange(states), truth[:, None])
+
+    def visit(best: Array, node: Array, wrong: Array) -> Array:
+        one_more = jnp.roll(best, 1, axis=0).at[0].set(-jnp.inf)
+        return jnp.where(wrong, one_more, best) + node
+
+    def step(best: Array, inputs: tuple) -> tuple[Array, None]:
+        node, wrong, present, table = inputs
+        table = jnp.where(present, mrf.edge if mrf.shared else table, 0)
+        return visit((best[:, :, None] + table).max(axis=1), node, wrong), None
+
+    start = jnp.full((nodes + 1, states), -jnp.inf, mrf.node.dtype).at[0].set(0)
+    inputs = mrf.node[1:], wrong[1:], mrf.present, None if mrf.shared else mrf.edge
+    return jax.lax.scan(step, visit(start, mrf.node[0], wrong[0]), inputs)[0].max(axis=1)
+
+
+def _by_enumeration(mrf: MRF, truth: Array) -> Array:
+    thirds = split_in_thirds(mrf)
+    sizes = [states.shape[1] for states in thirds.states]
+    parts = zip(thirds.states, jnp.split(truth, np.cumsum(sizes[:2])), strict=True)
+    first, second, third = (_wrong(states, part).sum(axis=1) for states, part in parts)
+    counts = jnp.arange(sizes[2] + 1)
+
+    def with_first(best: Array, i: Array) -> tuple[Array, None]:
+        outer, inner = thirds.terms(i)
+        by_count = jnp.where((third == counts[:, None])[:, :, None], inner, -jnp.inf).max(axis=1)
+        return best.at[first[i] + second + counts[:, None]].max(outer + by_count), None
+
+    nothing = jnp.full(len(truth) + 1, -jnp.inf, mrf.node.dtype)
+    return restore(jax.lax.scan(with_first, nothing, jnp.arange(len(first)))[0])
+
+
+def _norm(predictor: Predictor) -> float:
+    """‖w‖, in the kernel's feature space if there is one."""
+    node, edge = (np.asarray(part, float) for part in predictor.weights)
+    paired = predictor.node_scores(predictor.support) if predictor.kernel and len(node) else node
+    return math.sqrt(max(np.sum(node * paired), 0) + np.sum(edge**2))
+
+
+def _lengths(predictor: Predictor, matrix: Matrix) -> np.ndarray:
+    """[rows]: the norm of each row's features, as the weights see them."""
+    if predictor.kernel:
+        blocks = (matrix[i : i + _KERNEL_BLOCK] for i in range(0, matrix.shape[0], _KERNEL_BLOCK))
+        squares = np.concatenate(
+            [np.diagonal(gram_matrix(predictor.kernel, rows, rows, False)) for rows in blocks]
+        )
+    else:
+        explicit = predictor.feature_map(matrix) if predictor.feature_map else matrix
+        squares = row_norms(explicit.astype(float), squared=True)
+    return np.sqrt(squares + predictor.intercept)
+
+
+def _geometry(predictor: Predictor, inputs: Any) -> tuple[float, int, int]:
+    """R, q and l.
+
+    The theorem puts all features on edges, so each node shares its own equally among its edges. An
+    edge's squared norm is then at most (‖xᵤ‖ / degree u + ‖xᵥ‖ / degree v)² + ‖its own features‖².
+    A node without edges counts as an edge by itself.
+    """
+    model = predictor.model
+    unpacked = model.unpack(inputs)
+    lengths, sizes = _lengths(predictor, unpacked.matrix), unpacked.sizes[:, 0]
+    if isinstance(model, MultiLabel):
+        networks = [(np.full(model.labels, lengths.max()), model.pairs, 1.0)]
+    elif isinstance(model, Chain | Graph):
+        networks = []
+        for x, nodes in zip(inputs, np.split(lengths, np.cumsum(sizes)[:-1]), strict=True):
+            steps = np.arange(len(nodes) - 1)[:, None] + [0, 1]
+            own: Any = np.square(x[-1], dtype=float).sum(axis=1) if model.edge_features else 1.0
+            networks.append((nodes, steps if isinstance(model, Chain) else x[1], own))
+    else:
+        return float(lengths.max()), 1, 1
+    radius, degree = 0.0, 1
+    for nodes, edges, own in networks:
+        degrees = np.bincount(edges.ravel(), minlength=len(nodes))
+        shares = nodes / np.maximum(degrees, 1)
+        on_edges = np.sqrt(shares[edges].sum(axis=1) ** 2 + own)
+        radius, degree = max(radius, on_edges.max(initial=shares.max())), max(degree, degrees.max())
+    return float(radius), int(degree), max(len(nodes) for nodes, _, _ in networks)
