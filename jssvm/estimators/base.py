@@ -6,46 +6,21 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from jax import Array
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from jssvm import devices, inference
+from jssvm import devices, limits
+from jssvm.estimators import questions
 from jssvm.models.base import Model
-from jssvm.mrf import MRF
 from jssvm.prediction import Predictor
 from jssvm.problem import checked_sample_weight
-
-
-@dataclasses.dataclass(frozen=True)
-class _Ask:
-    """A function of `jssvm.inference` as a question for `Predictor.run`."""
-
-    function: Callable
-    arguments: tuple = ()
-
-    def __call__(self, mrf: MRF, forest: bool, labels: None) -> dict[str, Array]:
-        return {"answer": self.function(mrf, *self.arguments)}
-
-
-def _node_marginals(mrf: MRF) -> Array:
-    return inference.marginals(mrf).node
-
-
-@dataclasses.dataclass(frozen=True)
-class _TopK:
-    k: int
-
-    def __call__(self, mrf: MRF, forest: bool, labels: None) -> dict[str, Array]:
-        found, scores = inference.top_k(mrf, self.k)
-        return {"labels": found.T, "scores": scores}
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
 class Structured(BaseEstimator):
     """Prediction from a `Predictor`. Subclasses translate users' data to and from the model's.
 
-    Every method takes `known`, labels to hold fixed. It has the form of Y, with None (or −1 or NaN
+    Every method takes `known`, labels to hold fixed. It has the form of Y, with None or NaN (or −1
     in a label matrix) where a label is free. For a node, a set of classes allows those alone.
     """
 
@@ -57,7 +32,7 @@ class Structured(BaseEstimator):
         raise NotImplementedError
 
     def _states(self, Y: Any, inputs: Any, *, reset: bool) -> Any:
-        """Y, checked, as whole numbers; −1 for a class not seen. With `reset`, learns the classes."""
+        """Y, checked, as whole numbers; −1 for an unseen class. With `reset`, learns classes."""
         raise NotImplementedError
 
     def _allowed(self, known: Any, inputs: Any) -> Any:
@@ -72,19 +47,28 @@ class Structured(BaseEstimator):
         """The model that the options describe, for this training data."""
         raise NotImplementedError
 
+    def _node_counts(self, inputs: Any) -> list[int] | None:
+        """Each example's nodes; None if they are the labels, which all examples share."""
+        return None
+
     predictor_: Predictor = dataclasses.field(init=False)
 
-    def _prepared(self, X: Any, known: Any) -> tuple[Any, dict[str, Any]]:
+    def _fitted(self) -> Predictor:
         check_is_fitted(self, "predictor_")
+        return self.predictor_
+
+    def _prepared(self, X: Any, known: Any) -> tuple[Any, dict[str, Any]]:
+        self._fitted()
         inputs = self._inputs(X, reset=False)
         allowed = None if known is None else self._allowed(known, inputs)
         return inputs, {"allowed": allowed, "mesh": devices.as_mesh(self.devices)}
 
-    def _ask(self, function: Callable, X: Any, known: Any) -> Any:
+    def _ask(self, question: Callable, X: Any, known: Any) -> Any:
         inputs, settings = self._prepared(X, known)
-        return self.predictor_.run(_Ask(function), inputs, per_node=["answer"], **settings)[
-            "answer"
-        ]
+        answers = self.predictor_.run(question, inputs, per_node=["answer"], **settings)
+        for example in np.flatnonzero(np.logical_not(answers.get("possible", True))):
+            raise ValueError(f"example {example} has no allowed labelling")
+        return answers["answer"]
 
     def predict(self, X: Any, *, known: Any = None, return_proved: bool = False) -> Any:
         """The best whole labelling that the decoder finds for each example.
@@ -105,8 +89,11 @@ class Structured(BaseEstimator):
         """For each example, its k best (labelling, score), best first; fewer if it has fewer."""
         if not (isinstance(k, numbers.Integral) and k >= 1):
             raise ValueError(f"k must be a whole number >= 1, not {k!r}")
+        limits.TOP_K.check(int(k))
         inputs, settings = self._prepared(X, known)
-        found = self.predictor_.run(_TopK(int(k)), inputs, per_node=["labels"], **settings)
+        if counts := self._node_counts(inputs):
+            settings["labels"] = [np.zeros(count, np.int32) for count in counts]
+        found = self.predictor_.run(questions.TopK(int(k)), inputs, per_node=["labels"], **settings)
         return [
             [
                 (y, s)
@@ -118,11 +105,11 @@ class Structured(BaseEstimator):
 
     def predict_marginals(self, X: Any, *, known: Any = None) -> Any:
         """Node marginals of P(y) ∝ exp(score). A max-margin model's are not calibrated."""
-        return self._ask(_node_marginals, X, known)
+        return self._ask(questions.marginals, X, known)
 
     def decision_function(self, X: Any, *, known: Any = None) -> Any:
         """Max-marginals: the best score with a node in each state, or with a label on minus off."""
-        return self._ask(inference.max_marginals, X, known)
+        return self._ask(questions.max_marginals, X, known)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """1 − Hamming loss: the mean over examples of the fraction of nodes that are right."""
@@ -134,7 +121,7 @@ class Structured(BaseEstimator):
 
     def _linear_weights(self) -> np.ndarray:
         """[labels or classes, features + 1], the intercept last."""
-        predictor = self.predictor_
+        predictor = self._fitted()
         if predictor.kernel or predictor.feature_map:
             raise AttributeError("coef_ and intercept_ exist only for a linear kernel")
         return np.pad(predictor.weights.node.T, [(0, 0), (0, int(not predictor.intercept))])

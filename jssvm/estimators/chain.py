@@ -1,6 +1,7 @@
 """Sequence labelling."""
 
 import dataclasses
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,11 +33,10 @@ class ChainClassifier(NodeClassifier):
         if isinstance(self.forbidden, str) and self.forbidden == "bio":
             inside = [tag for tag in index if str(tag).startswith("I-")]
             pairs = [(a, b) for a in index for b in inside if a not in (b, f"B-{b[2:]}")]
+            if not inside:
+                raise ValueError('forbidden is "bio", but no class starts with "I-"')
         else:
-            pairs = [] if self.forbidden is None else list(self.forbidden)
-        for pair in pairs:
-            if len(pair) != 2 or pair[0] not in index or pair[1] is None or pair[1] not in index:
-                raise ValueError(f'forbidden must be "bio" or pairs of classes, not {pair!r}')
+            pairs = _pairs(self.forbidden, self.classes_.tolist())
         return Chain(
             len(self.classes_),
             edge_features=self.n_edge_features_,
@@ -50,12 +50,28 @@ class ChainClassifier(NodeClassifier):
         return self._tables()
 
 
+def _pairs(forbidden: Any, classes: list[Any]) -> list[Any]:
+    if forbidden is None:
+        return []
+    listed = isinstance(forbidden, Iterable) and not isinstance(forbidden, str)
+    pairs = list(forbidden) if listed else [forbidden]
+    for pair in pairs:
+        is_pair = isinstance(pair, list | tuple | np.ndarray) and len(pair) == 2
+        if not (is_pair and pair[0] in [*classes, None] and pair[1] in classes):
+            raise ValueError(f'forbidden must be "bio" or pairs of classes, not {pair!r}')
+    return pairs
+
+
 def _has_edge_features(x: Any) -> bool:
-    return (
-        isinstance(x, tuple)
-        and len(x) == 2
-        and not isinstance(x[0], dict)
-        and (np.ndim(x[0]) == 2 or np.ndim(x[1]) == 2)
+    """Whether a tuple is (sequence, edge features), and not a sequence of two steps."""
+    return isinstance(x, tuple) and len(x) == 2 and any(map(_is_matrix, x))
+
+
+def _is_matrix(value: Any) -> bool:
+    if hasattr(value, "ndim"):
+        return value.ndim == 2
+    return isinstance(value, Sequence) and any(
+        isinstance(row, list | tuple | dict | np.ndarray) for row in value[:1]
     )
 
 

@@ -48,8 +48,8 @@ class GraphSSVM(NodeClassifier, MaxMargin):
 
 def _edges(index: int, given: Any) -> np.ndarray:
     if not hasattr(given, "shape") and hasattr(given, "__iter__"):
-        given = list(given)
-    if given is None or np.shape(given[:1]) == (0,):
+        given = list(given) or None
+    if given is None or getattr(given, "shape", ())[:1] == (0,):
         return np.zeros((0, 2), int)
     edges = numbers(given, f"example {index}: edges", "[edges, 2]")
     if not isinstance(edges, np.ndarray) or edges.shape[1] != 2 or np.any(edges % 1 != 0):

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 from sklearn.base import ClassifierMixin
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_array, validate_data
 
+from jssvm import limits
+from jssvm.estimators import hosts
 from jssvm.estimators.base import Structured
 from jssvm.estimators.max_margin import MaxMargin
 from jssvm.models import MultiLabel, chow_liu
@@ -33,10 +35,13 @@ class MultiLabelSSVM(ClassifierMixin, MaxMargin):
     score = Structured.score
 
     def _inputs(self, X: Any, *, reset: bool) -> Any:
-        dtypes = [np.float64, np.float32]
-        return validate_data(
-            self, X, reset=reset, accept_sparse="csr", dtype=dtypes, ensure_all_finite=False
-        )
+        form = {"accept_sparse": "csr", "dtype": [float, np.float32], "ensure_all_finite": False}
+        if not reset and hasattr(self, "schema_") and not hasattr(X, "columns"):
+            # The reader has matched the columns by name, so an array's lack of names is no risk.
+            return check_array(X, **form)
+        matrix = validate_data(self, X, reset=reset, **form)
+        limits.FEATURES.check(matrix.shape[1])
+        return matrix
 
     def _matrix(self, name: str, labels: Any, inputs: Any, width: int | None) -> np.ndarray:
         if labels is None:
@@ -48,9 +53,9 @@ class MultiLabelSSVM(ClassifierMixin, MaxMargin):
                 raise ValueError(f"{name} lacks the label {missing[0]!r}")
             labels = labels[self.label_names_]
         try:
-            matrix = np.asarray(
-                labels.toarray() if scipy.sparse.issparse(labels) else labels, float
-            )
+            if hasattr(labels, "columns"):
+                labels = labels.to_numpy(float, na_value=np.nan)
+            matrix = labels if scipy.sparse.issparse(labels) else np.asarray(labels, float)
         except (TypeError, ValueError) as error:
             raise ValueError(f"{name} must be a matrix of 0 and 1: {error}") from None
         rows = inputs.shape[0]
@@ -59,7 +64,8 @@ class MultiLabelSSVM(ClassifierMixin, MaxMargin):
                 f"{name} must be [{rows}, {width or 'labels'}], a row for each row of X and a "
                 f"column for each label, not {matrix.shape}"
             )
-        return matrix
+        limits.LABELS.check(matrix.shape[1])
+        return matrix.toarray() if scipy.sparse.issparse(matrix) else matrix
 
     def _states(self, Y: Any, inputs: Any, *, reset: bool) -> np.ndarray:
         matrix = self._matrix("y", Y, inputs, None if reset else len(self.classes_))
@@ -72,7 +78,12 @@ class MultiLabelSSVM(ClassifierMixin, MaxMargin):
         return matrix.astype(np.int32)
 
     def _allowed(self, known: Any, inputs: Any) -> np.ndarray:
-        matrix = np.nan_to_num(self._matrix("known", known, inputs, len(self.classes_)), nan=-1)
+        if self.label_names_ and hasattr(known, "columns"):
+            for column in known.columns.difference(self.label_names_):
+                raise ValueError(f"known has the column {column!r}, which is not a label")
+            known = known.reindex(columns=self.label_names_)
+        matrix = self._matrix("known", known, inputs, len(self.classes_))
+        matrix = np.where(np.isnan(matrix), -1, matrix)
         for row, label in np.argwhere(~np.isin(matrix, (-1, 0, 1))):
             raise ValueError(f"known[{row}, {label}] is {matrix[row, label]:g}, not 0, 1 or −1")
         return np.stack([matrix != 1, matrix != 0], axis=-1)
@@ -85,21 +96,23 @@ class MultiLabelSSVM(ClassifierMixin, MaxMargin):
         if isinstance(edges, str) and edges not in ("full", "none", "tree"):
             raise ValueError(f'edges must be "full", "none", "tree" or pairs, not {edges!r}')
         if isinstance(edges, str) and edges == "tree":
-            edges = chow_liu(
-                states, sample_weight=checked_sample_weight(sample_weight, len(states))
-            )
+            weight = checked_sample_weight(sample_weight, len(states))
+            parts = hosts.from_all(self.devices, [states.tolist(), weight.tolist()])
+            labels, weight = map(np.concatenate, zip(*parts, strict=True))
+            edges = chow_liu(labels, sample_weight=weight) if weight.any() else "none"
         return MultiLabel(states.shape[1], edges=edges)
 
     @property
     def edges_(self) -> np.ndarray:
         """[E, 2]: the pairs of labels that have a weight."""
-        assert isinstance(self.predictor_.model, MultiLabel)
-        return self.predictor_.model.pairs
+        model = self._fitted().model
+        assert isinstance(model, MultiLabel)
+        return model.pairs
 
     @property
     def edge_coef_(self) -> np.ndarray:
         """[L, L], strictly upper: the score of each pair being on."""
-        weights = self.predictor_.weights.edge
+        weights = self._fitted().weights.edge
         square = np.zeros((len(self.classes_),) * 2, weights.dtype)
         square[*self.edges_.T] = weights
         return square

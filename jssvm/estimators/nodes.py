@@ -2,13 +2,14 @@
 
 import dataclasses
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import scipy.sparse
-from sklearn.feature_extraction import DictVectorizer
 
+from jssvm import limits
+from jssvm.estimators import hosts, named_features
 from jssvm.estimators.base import Structured
 from jssvm.models.base import Tabular
 
@@ -25,30 +26,28 @@ class NodeClassifier(Structured):
         if not len(parts):
             raise ValueError("X holds no examples")
         for i, part in enumerate(parts):
-            if not (
-                np.shape(part)[:1] > (0,)
-                if hasattr(part, "shape")
-                else hasattr(part, "__len__") and len(part)
-            ):
+            count = _length(part)
+            if not count:
                 raise ValueError(f"example {i} must hold the features of at least one node")
-        first = parts[0]
-        dicts = isinstance(first, Sequence) and isinstance(first[0], Mapping)
+            limits.NODES.check(count, f"example {i}: ")
+        named = named_features.are_named(parts)
         if reset:
-            self.vectorizer_ = DictVectorizer(dtype=np.float32) if dicts else None
-            names = list(getattr(first, "columns", ()))
+            self.vocabulary_: dict[str, int] | None = None
+            names = list(getattr(parts[0], "columns", ()))
             vars(self).pop("feature_names_in_", None)
             if names and all(isinstance(name, str) for name in names):
                 self.feature_names_in_ = np.array(names, object)
-        if dicts != (self.vectorizer_ is not None):
-            raise ValueError(
-                f"the model was fitted on {'matrices' if dicts else 'dicts'} of features"
-            )
-        if dicts:
+        elif named and self.vocabulary_ is None:
+            raise ValueError("the model was fitted on matrices of features, not on dicts")
+        if named or self.vocabulary_ is not None:
             matrices = self._vectorised(parts, reset)
         else:
             matrices = [self._matrix(i, part) for i, part in enumerate(parts)]
         if reset:
             self.n_features_in_ = matrices[0].shape[1]
+            limits.FEATURES.check(self.n_features_in_)
+            if not self.n_features_in_:
+                raise ValueError("X holds no features")
         for i, matrix in enumerate(matrices):
             if matrix.shape[1] != self.n_features_in_:
                 raise ValueError(
@@ -64,21 +63,15 @@ class NodeClassifier(Structured):
         return numbers(part, f"example {index}: features", "[nodes, features]")
 
     def _vectorised(self, parts: Sequence[Any], reset: bool) -> list[Any]:
-        assert self.vectorizer_ is not None
         for i, part in enumerate(parts):
-            if not all(isinstance(node, Mapping) for node in part):
-                raise ValueError(f"example {i} must be a list of dicts, like example 0")
-        nodes = itertools.chain.from_iterable(parts)
-        try:
-            matrix = (
-                self.vectorizer_.fit_transform(nodes)
-                if reset
-                else self.vectorizer_.transform(nodes)
-            )
-        except TypeError as error:
-            raise ValueError(
-                f"a feature's value must be a number, text or a list of texts: {error}"
-            ) from None
+            if getattr(part, "ndim", 1) != 1:
+                raise ValueError(f"example {i} is a matrix, but the model takes dicts of features")
+        names, matrix = named_features.collect(parts)
+        if reset:
+            everyones = hosts.union(self.devices, set(names))
+            self.vocabulary_ = {name: column for column, name in enumerate(everyones)}
+        assert self.vocabulary_ is not None
+        matrix = named_features.renumbered(names, matrix, self.vocabulary_)
         ends = np.cumsum([0, *map(len, parts)])
         return [matrix[start:end] for start, end in itertools.pairwise(ends)]
 
@@ -88,11 +81,11 @@ class NodeClassifier(Structured):
         """[edges, F] for each example; None if no example has any."""
         if reset:
             widths = (
-                np.shape(part)[-1:]
-                for part, count in zip(parts, counts, strict=True)
+                numbers(part, f"example {i}: edge features", "[edges, features]").shape[1]
+                for i, (part, count) in enumerate(zip(parts, counts, strict=True))
                 if count and part is not None
             )
-            self.n_edge_features_ = next(widths, (0,))[0]
+            self.n_edge_features_ = max(hosts.from_all(self.devices, next(widths, 0)))
         width, checked = self.n_edge_features_, []
         for i, (part, count) in enumerate(zip(parts, counts, strict=True)):
             matrix = np.zeros((count, 0 if count else width))
@@ -108,17 +101,23 @@ class NodeClassifier(Structured):
             checked.append(matrix)
         return checked if width else None
 
+    def _node_counts(self, inputs: Any) -> list[int]:
+        if not isinstance(inputs, list):  # a matrix, with a row for each example's one node
+            return [1] * inputs.shape[0]
+        return [(x[0] if isinstance(x, tuple) else x).shape[0] for x in inputs]
+
     def _per_node(self, name: str, Y: Any, inputs: Any) -> list[list[Any]]:
-        if not hasattr(Y, "__len__") or len(Y) != len(inputs):
+        if _length(Y) != len(inputs):
             raise ValueError(f"{name} must hold the labels of each of the {len(inputs)} examples")
         rows = []
-        for i, (y, x) in enumerate(zip(Y, inputs, strict=True)):
-            nodes = (x[0] if isinstance(x, tuple) else x).shape[0]
-            rows.append(y.tolist() if hasattr(y, "tolist") else y)
-            if not isinstance(rows[-1], Sequence) or len(y) != nodes:
+        examples = Y.to_numpy() if hasattr(Y, "columns") else Y
+        for i, (y, nodes) in enumerate(zip(examples, self._node_counts(inputs), strict=True)):
+            row = _plain(y)
+            if not isinstance(row, Sequence) or len(row) != nodes:
                 raise ValueError(
                     f"example {i} has {nodes} nodes, so {name}[{i}] needs {nodes} labels"
                 )
+            rows.append(list(map(_plain, row)))
         return rows
 
     def _index(self) -> dict[Any, int]:
@@ -128,14 +127,10 @@ class NodeClassifier(Structured):
         rows = self._per_node("y", Y, inputs)
         for i, row in enumerate(rows):
             for node, label in enumerate(row):
-                if not isinstance(label, str | int | float | np.generic) or label != label:
+                if not isinstance(label, str | int | float) or label != label:
                     raise ValueError(f"y[{i}][{node}] is {label!r}: a class is a number or text")
         if reset:
-            declared = () if self.classes is None else self.classes
-            try:
-                self.classes_ = np.array(sorted(set(declared) or set().union(*rows)))
-            except TypeError:
-                raise ValueError("the classes mix text and numbers: use one or the other") from None
+            self.classes_ = self._sorted_classes(rows)
         index = self._index()
         states = [np.array([index.get(label, -1) for label in row], np.int32) for row in rows]
         for i, row in enumerate(states if reset else ()):
@@ -143,15 +138,26 @@ class NodeClassifier(Structured):
                 raise ValueError(f"y[{i}][{node}] is {rows[i][node]!r}, which is not in classes")
         return states
 
+    def _sorted_classes(self, rows: list[list[Any]]) -> np.ndarray:
+        if isinstance(self.classes, str) or not isinstance(self.classes, Iterable | None):
+            raise ValueError(f"classes must be a list of all classes, not {self.classes!r}")
+        try:
+            found = set().union(*rows) if self.classes is None else set(map(_plain, self.classes))
+            classes = hosts.union(self.devices, found)
+        except TypeError:
+            raise ValueError("the classes must be all text or all numbers") from None
+        limits.CLASSES.check(len(classes))
+        return np.array(classes)
+
     def _allowed(self, known: Any, inputs: Any) -> list[np.ndarray]:
-        index, masks = self._index(), []
+        index, classes, masks = self._index(), self.classes_.tolist(), []
         for i, row in enumerate(self._per_node("known", known, inputs)):
             masks.append(np.ones((len(row), len(index)), bool))
             for node, given in enumerate(row):
-                if given is None:
+                if given is None or (isinstance(given, float) and given != given):
                     continue
                 labels = given if isinstance(given, set | frozenset | list | tuple) else [given]
-                if strangers := [label for label in labels if label not in index]:
+                if strangers := [label for label in labels if label not in classes]:
                     raise ValueError(
                         f"known[{i}][{node}] holds {strangers[0]!r}, which is not a class"
                     )
@@ -162,9 +168,20 @@ class NodeClassifier(Structured):
         return [self.classes_[row] for row in states]
 
     def _tables(self) -> np.ndarray:
-        model = self.predictor_.model
+        model = self._fitted().model
         assert isinstance(model, Tabular)
         return np.asarray(model.tables(self.predictor_.weights.edge))
+
+
+def _length(value: Any) -> int:
+    """The rows of a matrix or the items of a list; 0 for anything else."""
+    if hasattr(value, "shape"):
+        return value.shape[0] if value.shape else 0
+    return len(value) if hasattr(value, "__len__") and not isinstance(value, Mapping) else 0
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def numbers(value: Any, name: str, shape: str) -> Any:

@@ -1,0 +1,166 @@
+"""The commands' flags and help. A flag left out is absent, so the library's default holds."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from absl import flags
+
+
+class Flag(NamedTuple):
+    """A line of help, and how to read the value. A flag without a `value` is a switch."""
+
+    value: str
+    help: str
+    read: Callable[[str], Any] = str
+
+
+def _number_or(*words: str, kind: type = float) -> Callable[[str], Any]:
+    def read(text: str) -> Any:
+        try:
+            return text if text in words else kind(text)
+        except ValueError:
+            wanted = " or ".join(["a whole number" if kind is int else "a number", *words])
+            raise ValueError(f"expected {wanted}") from None
+
+    return read
+
+
+_NUMBER, _COUNT = _number_or(), _number_or(kind=int)
+
+
+def _values_of_C(text: str) -> Any:
+    return list(map(_NUMBER, text.split(","))) if "," in text else _number_or("cv")(text)
+
+
+_READING = {
+    "format": Flag("NAME", "csv, arff, libsvm, svmhmm, ocr or conll; by default from the name"),
+    "index_base": Flag("0|1", "LIBSVM: the first feature's index", _COUNT),
+    "decimal": Flag(".|,", "CSV: the decimal mark"),
+}
+_DECODING = {
+    "decoder": Flag("NAME", "for prediction: auto, exact, relaxed, greedy, lbp or combine"),
+    "devices": Flag("N|all", "devices to split the examples over", _number_or("all", kind=int)),
+}
+_JSON = {"json": Flag("", "print one JSON object")}
+# These go to the estimator under their own names.
+ESTIMATOR = {
+    "C": Flag("100|cv|1,10", "the price of slack; cv or a list cross-validates", _values_of_C),
+    "cv": Flag("5", "folds of cross-validation", _COUNT),
+    "edges": Flag("full", "multi-label: full, tree or none"),
+    "forbidden": Flag("bio", "sequences: I-X follows only B-X or I-X"),
+    "symmetric": Flag("", "sequences and graphs: an edge has no direction"),
+    "loss": Flag("hamming", "or hamming_count"),
+    "solver": Flag("auto", "or cutting_plane, one_slack, m3n, frank_wolfe, subgradient"),
+    "oracle": Flag("auto", "for training: or exact, relaxed, greedy, lbp, combine"),
+    **_DECODING,
+    "kernel": Flag("linear", "or poly, rbf"),
+    "degree": Flag("3", "of poly", _COUNT),
+    "gamma": Flag("scale", "of poly and rbf: or auto, or a number", _number_or("scale", "auto")),
+    "coef0": Flag("0", "of poly", _NUMBER),
+    "feature_map": Flag("NAME", "approximate the kernel: nystroem or fourier"),
+    "fit_intercept": Flag("", "on, unless --nofit_intercept"),
+    "tol": Flag("0.001", "the relative gap to reach", _NUMBER),
+    "max_iter": Flag("N", "the most steps", _COUNT),
+    "random_state": Flag("0", "the seed", _COUNT),
+    "verbose": Flag("", "show progress; on in a terminal, unless --noverbose"),
+}
+_TRAIN = {
+    "train": Flag("FILE", "the training data"),
+    "test": Flag("FILE", "data to evaluate the model on"),
+    "dataset": Flag("NAME", "a named data set instead, such as yeast, ocr or synth2"),
+    "fold": Flag("FOLD", "of the data sets ocr and webkb"),
+    "labels": Flag("A,B", "CSV and ARFF: the label columns, or Mulan's XML file"),
+    "ignore": Flag("A,B", "CSV and ARFF: columns to leave out"),
+    **_READING,
+    "model": Flag("PATH", "where to save the model"),
+    "checkpoint": Flag("PATH", "where to keep progress, and to resume from"),
+    "plot": Flag("PATH", "where to save pictures of the fit (.png, .pdf, .svg)"),
+    **_JSON,
+    **ESTIMATOR,
+    "coordinator": Flag("HOST:PORT", "several hosts: the address of process 0"),
+    "processes": Flag("N", "several hosts: how many processes there are", _COUNT),
+    "process_id": Flag("I", "several hosts: which this one is, from 0", _COUNT),
+}
+_APPLY = {
+    "model": Flag("PATH", "a saved model"),
+    "data": Flag("FILE", "data like the training data"),
+    **_READING,
+    **_DECODING,
+}
+_APPLY_USAGE = "--model=PATH --data=FILE"
+_COMMANDS = {
+    "train": ("--train=FILE | --dataset=NAME", "Fit a model and print its bounds.", _TRAIN),
+    "predict": (_APPLY_USAGE, "Print a model's predictions as CSV.", _APPLY | _JSON),
+    "evaluate": (_APPLY_USAGE, "Print a model's loss and F1 on labelled data.", _APPLY | _JSON),
+}
+
+
+def help_text(arguments: Sequence[str]) -> str:
+    """The help of the command among the arguments, or of `jssvm` itself."""
+    command = next((word for word in arguments if word in _COMMANDS), None)
+    if command is None:
+        lines = [f"  {name:<10}{summary}" for name, (_, summary, _) in _COMMANDS.items()]
+        head = (
+            "usage: jssvm COMMAND [flags]\n\nStructural SVMs for multi-label and sequence data.\n"
+        )
+        return "\n".join([head, *lines, "\njssvm COMMAND --help lists a command's flags."])
+    usage, summary, table = _COMMANDS[command]
+    lines = [
+        f"  {f'--{name}={flag.value}'.removesuffix('='):<25}{flag.help}"
+        for name, flag in table.items()
+    ]
+    return "\n".join([f"usage: jssvm {command} {usage} [flags]\n\n{summary}\n", *lines])
+
+
+def parse(arguments: Sequence[str]) -> tuple[str, dict[str, Any]]:
+    """The command and the flags that were given, or a ValueError that names the wrong one."""
+    if not arguments or arguments[0] not in _COMMANDS:
+        raise ValueError(f"start with a command: {', '.join(_COMMANDS)}; see jssvm --help")
+    command, values = arguments[0], flags.FlagValues()
+    table, hint = _COMMANDS[command][2], f"see jssvm {command} --help"
+    for name, flag in table.items():
+        define: Any = flags.DEFINE_string if flag.value else flags.DEFINE_boolean
+        define(name, None, flag.help, flag_values=values)
+    try:
+        rest = values(arguments)[1:]
+    except flags.Error as error:
+        raise ValueError(f"{error} ({hint})") from None
+    if rest:
+        raise ValueError(f"unexpected {rest[0]!r}: give each value as --flag=VALUE ({hint})")
+    options = {}
+    for name, flag in table.items():
+        if (given := values[name].value) is None:
+            continue
+        try:
+            if given == "":
+                raise ValueError("expected a value")
+            options[name] = flag.read(given) if flag.value else given
+        except ValueError as error:
+            raise ValueError(f"--{name}={given}: {error}") from None
+    _check_combination(command, options)
+    return command, options
+
+
+def _check_combination(command: str, options: dict[str, Any]) -> None:
+    if command != "train":
+        for name in sorted({"model", "data"} - options.keys()):
+            raise ValueError(f"--{name} is missing: jssvm {command} {_APPLY_USAGE}")
+        return
+    if ("train" in options) == ("dataset" in options):
+        raise ValueError("give either --train=FILE or --dataset=NAME")
+    needs = {"fold": {"dataset"}, "labels": {"train"}, "ignore": {"train"}}
+    for name, others in (needs | dict.fromkeys(_READING, {"train", "test"})).items():
+        if name in options and not others & options.keys():
+            raise ValueError(f"--{name} goes with --{max(others)}")
+    if cluster := {"coordinator", "processes", "process_id"} & options.keys():
+        if len(cluster) < 3:
+            raise ValueError(
+                "several hosts need all of --coordinator, --processes and --process_id"
+            )
+        host, _, port = options["coordinator"].rpartition(":")
+        if not (host and port.isdecimal() and 0 < int(port) < 2**16):
+            raise ValueError(f"--coordinator={options['coordinator']}: expected HOST:PORT")
+        if not 0 <= options["process_id"] < options["processes"]:
+            raise ValueError("--process_id must be from 0 to one less than --processes")
+        if options.setdefault("devices", "all") != "all":
+            raise ValueError("several hosts use all their devices: leave out --devices")

@@ -1,0 +1,72 @@
+"""The files that commands read."""
+
+import contextlib
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import jssvm
+from jssvm import datasets
+from jssvm.datasets import Dataset
+from jssvm.datasets.dataset import Schema
+from jssvm.estimators import MultiLabelSSVM
+from jssvm.estimators.chain import ChainClassifier
+
+
+def read(path: str, options: dict[str, Any], schema: Schema | None = None) -> Dataset:
+    """The file, under the reading flags. A schema stands in for those that choose columns."""
+    names = ["format", "index_base", "decimal", *([] if schema else ["labels", "ignore"])]
+    return datasets.read(path, schema=schema, **{name: options.get(name) for name in names})
+
+
+def require_labels(path: str, data: Dataset) -> None:
+    """Refuses a file that there is nothing to compare with."""
+    if data.Y is None:
+        raise ValueError(f"{path}: has no labels to evaluate against; use jssvm predict")
+
+
+@contextlib.contextmanager
+def naming(path: str) -> Iterator[None]:
+    """Adds the file's name to an estimator's error about one of its examples."""
+    try:
+        yield
+    except ValueError as error:
+        if "example " not in str(error):
+            raise
+        raise ValueError(f"{path}: {error} (counting from 0)") from None
+
+
+def model_and_data(options: dict[str, Any]) -> tuple[Any, Dataset]:
+    """The saved model, under the flags that apply to it, and the data, lined up with it."""
+    path = options["model"]
+    model = jssvm.load(path)
+    if not isinstance(model, MultiLabelSSVM | ChainClassifier):
+        raise ValueError(
+            f"{path}: a {type(model).__name__} has no file format for data; use it from Python"
+        )
+    if getattr(model, "status_", None) in ("interrupted", "max_iter"):
+        warnings.warn(f"{path}: its training is unfinished ({model.status_})", stacklevel=2)
+    model.set_params(**{name: options[name] for name in ("decoder", "devices") if name in options})
+    if not hasattr(model, "schema_"):
+        model.schema_ = _schema_of(path, model)
+    return model, read(options["data"], options, model.schema_)
+
+
+def _schema_of(path: str, model: Any) -> Schema:
+    """What a model that was fitted in Python knows of its data."""
+    if isinstance(model, ChainClassifier):
+        if model.vocabulary_ is not None or model.n_edge_features_:
+            raise ValueError(
+                f"{path}: fitted in Python on features that no file holds; use jssvm.load in Python"
+            )
+        text_tags = model.classes_.dtype.kind == "U"
+        return {"task": "chain", "n_features": model.n_features_in_, "text_tags": text_tags}
+    schema = {
+        "task": "multilabel",
+        "n_features": model.n_features_in_,
+        "n_labels": len(model.classes_),
+        "label_names": model.label_names_ or list(map(str, model.classes_)),
+    }
+    if hasattr(model, "feature_names_in_"):
+        schema |= {"columns": list(model.feature_names_in_), "categories": {}}
+    return schema

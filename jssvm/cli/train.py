@@ -1,0 +1,131 @@
+"""`jssvm train`."""
+
+import os
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import jssvm
+from jssvm import datasets, plots
+from jssvm.cli import INTERRUPTED, cluster, flags, inputs, metrics, report
+from jssvm.datasets import Dataset
+from jssvm.estimators import ChainSSVM, GraphSSVM, MultiLabelSSVM
+from jssvm.solvers.solution import relative_gap
+from jssvm.storage.archive import check_writable
+
+_ESTIMATORS = {"multilabel": MultiLabelSSVM, "chain": ChainSSVM, "graph": GraphSSVM}
+
+
+def run(options: dict[str, Any]) -> int:
+    """Trains, saves and reports. What can be checked is checked before training."""
+    several, leads = "coordinator" in options, not options.get("process_id")
+    if several:
+        cluster.join(options)
+    if leads:
+        _check_destinations(options)
+    train, test = _data(options, with_test=leads)
+    model, examples = _estimator(train.task, options), len(train.Y)
+    if several:
+        train = cluster.own_rows(train, options)
+
+    began = time.perf_counter()
+    with inputs.naming(options.get("train") or options["dataset"]):
+        model.fit(train.X, train.Y, checkpoint=options.get("checkpoint"))
+    seconds, interrupted = time.perf_counter() - began, model.status_ == "interrupted"
+    # After Ctrl-C the others may be inside a step, and would never come to say goodbye.
+    if several and not interrupted:
+        cluster.leave()
+    if leads:
+        _attach_names(model, train)
+        if "model" in options:
+            jssvm.save(model, options["model"])
+        results = {"examples": examples, **_summary(model), "seconds": seconds}
+        if several:
+            model.set_params(devices=None)
+        _finish(model, None if interrupted else test, results, options)
+    return INTERRUPTED if interrupted else 0
+
+
+def _check_destinations(options: dict[str, Any]) -> None:
+    taken: dict[str, str] = {}
+    for name in ("train", "test", "labels", "model", "checkpoint", "plot"):
+        if name not in options:
+            continue
+        path = os.path.realpath(os.path.expanduser(options[name]))
+        if name in ("model", "checkpoint", "plot"):
+            if path in taken:
+                raise ValueError(f"--{name} would overwrite the file of --{taken[path]}")
+            check_writable(options[name])
+        if name != "labels" or os.path.exists(path):
+            taken[path] = name
+    if "plot" in options and Path(options["plot"]).suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise ValueError(f"--plot={options['plot']}: the name must end in .png, .pdf or .svg")
+
+
+def _data(options: dict[str, Any], with_test: bool) -> tuple[Dataset, Dataset | None]:
+    if "dataset" in options:
+        train, test = datasets.load(options["dataset"], fold=options.get("fold"))
+    else:
+        train, test = inputs.read(options["train"], options), None
+    if "test" in options and with_test:
+        test = inputs.read(options["test"], options, train.schema)
+        inputs.require_labels(options["test"], test)
+    return train, test if with_test else None
+
+
+def _estimator(task: str, options: dict[str, Any]) -> Any:
+    model = _ESTIMATORS[task](verbose=sys.stderr.isatty())
+    given = {name: options[name] for name in flags.ESTIMATOR if name in options}
+    for name in sorted(given.keys() - model.get_params().keys()):
+        raise ValueError(f"--{name} does not apply to {task} data")
+    return model.set_params(**given)
+
+
+def _attach_names(model: Any, train: Dataset) -> None:
+    """The saved model knows its columns, and how to read a file like the training file."""
+    model.schema_ = train.schema
+    if train.task == "multilabel":
+        model.label_names_ = train.label_names
+        if train.feature_names:
+            model.feature_names_in_ = np.array(train.feature_names, object)
+
+
+def _summary(model: Any) -> dict[str, Any]:
+    return {
+        "solver": model.solver_,
+        "oracle": model.oracle_,
+        "decoder": model.decoder_,
+        "C": model.C_,
+        "status": model.status_,
+        "primal": model.primal_,
+        "dual": model.dual_,
+        "gap": relative_gap(model.primal_, model.dual_),
+        "steps": model.n_iter_,
+    }
+
+
+def _finish(model: Any, test: Dataset | None, results: dict, options: dict[str, Any]) -> None:
+    """The fit's results are printed even if the test data or the pictures fail."""
+    try:
+        if "plot" in options:
+            _plot(model, options["plot"])
+        if test is not None:
+            with inputs.naming(options.get("test") or options["dataset"]):
+                results |= metrics.measure(test, model.predict(test.X))
+    finally:
+        report.show(results, options.get("json", False))
+
+
+def _plot(model: Any, path: str) -> None:
+    from matplotlib.figure import Figure
+
+    panels: list[Any] = [plots.convergence, plots.interactions]
+    if model.cv_results_:
+        panels.append(plots.cross_validation)
+    figure = Figure(figsize=(5.5 * len(panels), 4.5), layout="constrained")
+    for draw, ax in zip(panels, figure.subplots(1, len(panels)), strict=True):
+        draw(model, ax=ax)
+    figure.savefig(os.path.expanduser(path), dpi=120)

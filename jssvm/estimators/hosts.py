@@ -1,0 +1,24 @@
+"""What hosts tell each other so that, each with its own rows, they build the same model."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from jssvm import devices
+
+
+def from_all(option: Any, value: Any) -> list[Any]:
+    """Each host's `value`, which is plain JSON of any size. `option` is the estimator's devices."""
+    mesh = devices.as_mesh(option)
+    if mesh is None or not mesh.is_multi_process:
+        return [value]
+    raw = np.frombuffer(json.dumps(value).encode(), np.uint8)
+    lengths = devices.over_hosts(mesh, len(raw))
+    rows = devices.over_hosts(mesh, np.pad(raw, (0, lengths.max() - len(raw))))
+    return [json.loads(row[:size].tobytes()) for row, size in zip(rows, lengths, strict=True)]
+
+
+def union(option: Any, values: set) -> list[Any]:
+    """All hosts' values, sorted."""
+    return sorted(set().union(*from_all(option, list(values))))

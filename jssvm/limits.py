@@ -1,0 +1,36 @@
+"""The largest problems that the estimators take on. Each is checked before it is allocated."""
+
+from typing import NamedTuple
+
+
+class Limit(NamedTuple):
+    """The most of something, and what to do instead."""
+
+    what: str
+    most: int
+    way_out: str
+
+    def check(self, count: int, place: str = "") -> None:
+        """Raises ValueError if `count` is past the limit."""
+        if count > self.most:
+            raise ValueError(
+                f"{place}{count:,} {self.what} are past the limit of {self.most:,}; {self.way_out}"
+            )
+
+
+LABELS = Limit("labels", 2_000, "keep the most frequent, or train on groups of them")
+CLASSES = Limit("classes", 2_000, "merge the rare ones, and check that y holds classes")
+FEATURES = Limit("features", 20_000_000, "renumber or hash the features")
+NODES = Limit("nodes", 1_000_000, "cut the example into parts, such as sentences")
+WEIGHTS = Limit("weights", 250_000_000, "drop rare features, or hash them into fewer")
+KERNEL_ROWS = Limit("rows under a kernel", 500_000, "use the feature map nystroem or fourier")
+MAPPED_CELLS = Limit(
+    "cells of mapped features", 1_000_000_000, "use fewer components, or the linear kernel"
+)
+EDGE_MARGINALS = Limit(
+    "edge marginals on a device",
+    500_000_000,
+    "use fewer rows or more devices; for many labels, edges tree with solver m3n; "
+    "for many classes, solver frank_wolfe and no edge features",
+)
+TOP_K = Limit("labellings of an example", 1_000, "ask for a smaller k")

@@ -1,0 +1,168 @@
+"""A fit's progress on disk, from which it resumes after a crash."""
+
+import dataclasses
+import hashlib
+import itertools
+import os
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+import scipy.sparse
+
+import jssvm
+from jssvm import devices
+from jssvm.problem import Problem
+from jssvm.selection import CrossValidation
+from jssvm.solvers import driver
+from jssvm.solvers.base import Solver, State
+from jssvm.solvers.solution import Resume, Solution
+from jssvm.storage import archive
+from jssvm.storage.values import decode, encode
+from jssvm.training_set import digest
+
+_LEAST_SECONDS = 10.0  # between two writes
+_MOST_SHARE = 0.05  # of a fit's time that writing may take
+
+
+class Checkpoint:
+    """One file for each host: `path` for the first, and `path.1`, `path.2` … for the others.
+
+    Each holds the best weights, which are the same everywhere, and that host's part of the solver's
+    state. The constructor refuses a file that is unwritable, damaged or from other data.
+    """
+
+    def __init__(self, path: archive.FilePath, problem: Problem, inputs: Any, states: Any) -> None:
+        self._mesh = problem.training_set.mesh
+        host = jax.process_index() if self._mesh and self._mesh.is_multi_process else 0
+        self._path = f"{os.fspath(path)}.{host}" if host else os.fspath(path)
+        archive.check_writable(self._path)
+        own = _fingerprints(inputs, states, problem.sample_weight).sum()
+        self._data = str(devices.over_hosts(self._mesh, own).sum())
+        self._due = 0.0
+        self._search: tuple[str, CrossValidation] | None = None
+        self._stored: dict[str, Any] = {}
+        if os.path.exists(os.path.expanduser(self._path)):
+            document, arrays = archive.read(self._path, "checkpoint")
+            with archive.reporting_damage(self._path, "checkpoint"):
+                self._stored = decode(document["progress"], arrays)
+            if self._stored["data"] != self._data:
+                raise self._refusal("other data")
+
+    def _refusal(self, what: str) -> ValueError:
+        return ValueError(
+            f"{self._path} is a checkpoint of a fit with {what}: delete it, or choose another path"
+        )
+
+    def remembered(self, options: str, search: Callable[[], CrossValidation]) -> CrossValidation:
+        """The cross-validation that was stored under the same options, or else a new one."""
+        self._search = self._stored.get("search")
+        found = self._search is not None and self._search[0] == digest(options)
+        if not devices.over_hosts(self._mesh, found).all():
+            self._search = digest(options), search()
+        assert self._search is not None
+        return self._search[1]
+
+    def start(self, problem: Problem, solver: Solver, seed: int) -> Solution | None:
+        """Where to go on from: the stored state if it is valid here, else the stored weights."""
+        examples, stored = problem.training_set, self._stored
+        zeros = devices.fetch(examples.zeros)
+        if stored and _shapes(stored["weights"]) != _shapes(zeros):
+            raise self._refusal("another model")
+        if not devices.over_hosts(self._mesh, bool(stored))[0]:
+            return None
+        weights = jax.tree.map(
+            lambda own, zero: devices.over_hosts(self._mesh, own.astype(zero.dtype))[0],
+            stored.get("weights", zeros),
+            zeros,
+        )
+        start = Solution(
+            np.inf, 0, np.inf, "running", solver, np.zeros(0), {}, examples.predictor(weights), None
+        )
+        fresh = driver.first_state(problem, solver, start, seed)
+        best = devices.place(self._mesh, weights, devices.WHOLE)
+        digests = driver.state_digests(problem, solver)
+        state = self._state(fresh, digests, solver.portable)
+        if state is None:
+            warnings.warn(
+                f"{self._path}: the solver's state is from other devices, options or another "
+                "release, or a host's part is out of step; resuming from the weights alone",
+                stacklevel=2,
+            )
+            # A kernel's coefficients do not travel in a predictor, so they are set here.
+            state = dataclasses.replace(fresh, weights=best)
+        self._stored = {}
+        return dataclasses.replace(start, resume=Resume(state, best, *digests))
+
+    def _state(self, like: State, digests: tuple[str, str], portable: bool) -> State | None:
+        """The stored state, if all hosts have their part of one and the same."""
+        stored, needed = self._stored, 1 if portable else 2
+        leaves, tree = jax.tree.flatten(like)
+        valid = bool(stored) and (
+            stored["release"] == jssvm.__version__
+            and stored["digests"][:needed] == digests[:needed]
+            and [(leaf.shape, leaf.dtype) for leaf in stored["state"]]
+            == [(leaf.shape, leaf.dtype) for leaf in map(devices.fetch, leaves)]
+        )
+        stamps = devices.over_hosts(self._mesh, np.int64(stored["stamp"] if valid else -1))
+        if not valid or np.any(stamps != stamps[0]):
+            return None
+        state = tree.unflatten(stored["state"])
+        specs = vars(driver.STATE_SPECS).items()
+        return State(**{k: devices.place(self._mesh, getattr(state, k), s) for k, s in specs})
+
+    def before(self, callback: Callable[[Solution], Any] | None) -> Callable[[Solution], Any]:
+        """A callback that writes when it is time to, and then calls `callback`."""
+
+        def both(solution: Solution) -> Any:
+            if devices.over_hosts(self._mesh, time.monotonic() >= self._due)[0]:
+                self.write(solution)
+            return callback(solution) if callback else None
+
+        return both
+
+    def write(self, solution: Solution) -> None:
+        """Replaces this host's file. A failure is a warning, as the fit itself is still good."""
+        began, resume = time.monotonic(), solution.resume
+        assert resume is not None
+        progress = {
+            "data": self._data,
+            "release": jssvm.__version__,
+            "digests": (resume.data, resume.problem),
+            # Parts written at different steps must never be joined.
+            "stamp": int(digest("", *devices.fetch(resume.state.weights))[:15], 16),
+            "search": self._search,
+            "weights": devices.fetch(resume.best),
+            "state": jax.tree.leaves(devices.fetch(resume.state)),
+        }
+        arrays: list[np.ndarray] = []
+        content = {"progress": encode(progress, arrays, "the solver's state")}
+        try:
+            archive.write(self._path, "checkpoint", content, arrays, compress=False)
+        except OSError as error:
+            warnings.warn(f"{error}; training goes on without a new checkpoint", stacklevel=2)
+        now = time.monotonic()
+        self._due = now + max(_LEAST_SECONDS, (now - began) / _MOST_SHARE)
+
+
+def _shapes(weights: Any) -> list[tuple[int, ...]]:
+    return [leaf.shape for leaf in weights]
+
+
+def _fingerprints(inputs: Any, states: Any, sample_weight: np.ndarray) -> np.ndarray:
+    """A 64-bit hash of each example. Their sum ignores the order, and which host has which."""
+    if scipy.sparse.issparse(inputs):
+        spans = itertools.pairwise(inputs.indptr)
+        inputs = [(inputs.indices[a:b], inputs.data[a:b]) for a, b in spans]
+    hashes = []
+    for example in zip(inputs, states, sample_weight, strict=True):
+        state = hashlib.blake2b(digest_size=8)
+        for part in jax.tree.leaves(example):
+            sparse = scipy.sparse.issparse(part)
+            for array in (part.indptr, part.indices, part.data) if sparse else (part,):
+                state.update(np.asarray(array, float).tobytes())
+        hashes.append(state.digest())
+    return np.frombuffer(b"".join(hashes), np.uint64)

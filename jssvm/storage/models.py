@@ -1,0 +1,84 @@
+"""Saving and loading fitted estimators."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+import jssvm
+from jssvm import estimators
+from jssvm.storage import archive
+from jssvm.storage.archive import FilePath
+from jssvm.storage.values import decode, encode
+
+_ESTIMATORS = {name: getattr(estimators, name) for name in estimators.__all__}
+
+
+def save(estimator: Any, path: FilePath) -> None:
+    """Writes a fitted estimator to one file at exactly `path`, replacing it only when complete.
+
+    Raises:
+      ValueError: the estimator is not fitted, or holds a function of your own.
+      OSError: `path` cannot be written.
+    """
+    name = type(estimator).__name__
+    if _ESTIMATORS.get(name) is not type(estimator):
+        raise ValueError(
+            f"save takes one of {', '.join(_ESTIMATORS)} and then a path, not a {name}; pickle a "
+            "Pipeline or a subclass, and save a search's best_estimator_"
+        )
+    check_is_fitted(estimator, "predictor_")
+    # Devices belong to a machine, and a model must load on any.
+    options = {key: value for key, value in estimator.get_params().items() if key != "devices"}
+    fitted = {key: value for key, value in vars(estimator).items() if _is_fitted_name(key)}
+    arrays: list[np.ndarray] = []
+    content = {
+        "estimator": name,
+        "options": {key: encode(value, arrays, key) for key, value in options.items()},
+        "fitted": {key: encode(value, arrays, key) for key, value in fitted.items()},
+    }
+    archive.write(path, "model", content, arrays, compress=True)
+
+
+def load(path: FilePath) -> Any:
+    """The estimator that `save` or `jssvm train` wrote. No code in the file is run.
+
+    Raises:
+      ValueError: the file is damaged, is no model, or is from a newer jssvm.
+      OSError: the file cannot be opened.
+    """
+    document, arrays = archive.read(path, "model")
+    try:
+        with archive.reporting_damage(path, "model"):
+            options, fitted = (
+                {key: decode(value, arrays) for key, value in document[part].items()}
+                for part in ("options", "fitted")
+            )
+            estimator = _ESTIMATORS[document["estimator"]](**options)
+            vars(estimator).update({key: fitted[key] for key in filter(_is_fitted_name, fitted)})
+            _check_consistent(estimator)
+    except ValueError as error:
+        if (release := document.get("written_by")) == jssvm.__version__:
+            raise
+        raise ValueError(f"{error}; jssvm {release} wrote it, so try that release") from None
+    return estimator
+
+
+def _is_fitted_name(name: str) -> bool:
+    return name.endswith("_") and not name.startswith("_")
+
+
+def _check_consistent(estimator: Any) -> None:
+    """JAX clamps an index that is out of range, so wrong shapes could predict without an error."""
+    predictor = estimator.predictor_
+    if predictor.kernel:
+        rows = predictor.support.shape[0]
+    elif predictor.feature_map:
+        rows = predictor.feature_map.mixing.shape[1] + predictor.intercept
+    else:
+        rows = estimator.n_features_in_ + predictor.intercept
+    for weights, zeros in zip(predictor.weights, predictor.model.zeros(rows), strict=True):
+        if weights.shape != zeros.shape or not np.isfinite(weights).all():
+            raise ValueError("its weights do not fit its model")
+    if len(estimator.classes_) != predictor.weights.node.shape[1]:
+        raise ValueError("its classes do not fit its model")

@@ -1,0 +1,127 @@
+"""Python values as JSON and numbered arrays. Every name here is part of the file format."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from jssvm.features import Fourier, Kernel, Nystroem
+from jssvm.features.maps import FeatureMap
+from jssvm.inference import Oracle, as_oracle
+from jssvm.losses import Hamming
+from jssvm.models import Chain, Graph, MultiLabel, Weights
+from jssvm.prediction import Predictor
+from jssvm.selection import CrossValidation
+from jssvm.solvers.choice import SOLVERS
+
+
+def _public(kind: Any) -> tuple[type, list[str]]:
+    return kind, [field.name for field in dataclasses.fields(kind)]
+
+
+@functools.cache
+def _records() -> dict[str, tuple[type, list[str]]]:
+    """Each stored class and its fields, by the name that it has in files."""
+    from jssvm.estimators.baselines import Multiclass  # whose module imports this one
+
+    # Public names and options never change. The others are spelled out, so that a change to such a
+    # class cannot change the format unnoticed.
+    public: list[type] = [Hamming, Kernel, Fourier, Nystroem, MultiLabel, Chain, Graph]
+    public += SOLVERS.values()
+    return {kind.__name__: _public(kind) for kind in public} | {
+        "Multiclass": (Multiclass, ["states"]),
+        "Weights": (Weights, ["node", "edge"]),
+        "Predictor": (
+            Predictor,
+            ["model", "weights", "intercept", "kernel", "support", "feature_map"],
+        ),
+        "FeatureMap": (FeatureMap, ["kernel", "mixing", "phase", "landmarks"]),
+        "CrossValidation": (CrossValidation, ["Cs", "losses", "gaps"]),
+    }
+
+
+def _sparse(shape: list[int], data: Any, indices: Any, indptr: Any) -> Any:
+    matrix = scipy.sparse.csr_array((data, indices, indptr), tuple(shape))
+    matrix.check_format(full_check=True)
+    return matrix
+
+
+def _random_state(state: tuple) -> np.random.RandomState:
+    generator = np.random.RandomState()
+    generator.set_state(state)
+    return generator
+
+
+_BUILDERS: dict[str, Callable[..., Any]] = {
+    "float": lambda value: float(value),
+    "tuple": lambda items: tuple(items),
+    "set": lambda items: set(items),
+    "objects": lambda items: np.array(items, object),
+    "dict": lambda keys, values: dict(zip(keys, values, strict=True)),
+    "csr": _sparse,
+    "RandomState": _random_state,
+    "Oracle": lambda name, options: Oracle(name, **options),
+}
+
+
+def encode(value: Any, arrays: list[np.ndarray], place: str) -> Any:
+    """`value` as plain JSON. Its arrays are appended to `arrays`; `place` names it in errors."""
+
+    def tagged(tag: str, /, **parts: Any) -> dict[str, Any]:
+        return {"type": tag} | {key: encode(part, arrays, place) for key, part in parts.items()}
+
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return tagged("float", value=repr(value))
+    if value is None or isinstance(value, str | int | float):
+        return value
+    for name, (kind, fields) in _records().items():
+        if type(value) is kind:
+            return tagged(name, **{field: getattr(value, field) for field in fields})
+    if isinstance(value, list | range):
+        return [encode(item, arrays, place) for item in value]
+    if type(value) is tuple:
+        return tagged("tuple", items=list(value))
+    if isinstance(value, set | frozenset):
+        return tagged("set", items=list(value))
+    if isinstance(value, dict):
+        return tagged("dict", keys=list(value), values=list(value.values()))
+    if scipy.sparse.issparse(value):
+        csr = value.tocsr()
+        parts = {"data": csr.data, "indices": csr.indices, "indptr": csr.indptr}
+        return tagged("csr", shape=list(csr.shape), **parts)
+    if hasattr(value, "__array__"):
+        array = np.asarray(value)
+        if array.dtype == object:
+            return tagged("objects", items=array.tolist())
+        arrays.append(array)
+        return tagged("array", number=len(arrays) - 1)
+    if isinstance(value, np.random.RandomState):
+        return tagged("RandomState", state=value.get_state())
+    if callable(value) and isinstance(oracle := as_oracle(value), Oracle):
+        return tagged("Oracle", name=oracle.name, options=oracle.options)
+    what = getattr(value, "__name__", type(value).__name__)
+    raise ValueError(
+        f"cannot save {place}: it holds {what}, and a model file stores no code, such as your own "
+        "function or an optax optimiser. Use a built-in choice, or pickle the estimator"
+    )
+
+
+def decode(value: Any, arrays: list[np.ndarray]) -> Any:
+    """The inverse of `encode`. It builds only the types listed here."""
+    if isinstance(value, list):
+        return [decode(item, arrays) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if value["type"] == "array":
+        return arrays[value["number"]]
+    builders = _BUILDERS | {name: kind for name, (kind, _) in _records().items()}
+    if value["type"] not in builders:
+        raise ValueError(f"unknown type {value['type']!r}")
+    parts = {key: decode(part, arrays) for key, part in value.items() if key != "type"}
+    return builders[value["type"]](**parts)

@@ -1,0 +1,149 @@
+import json
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jssvm
+from jssvm.cli import flags, report
+from jssvm.cli.predict import as_text
+from jssvm.estimators import ChainSSVM, GraphSSVM, MultiLabelSSVM
+from jssvm.solvers import driver
+from tests.estimators.samples import chains, fitted, table
+
+TRAIN = "train --train=train.csv --labels=a,b,=c"
+
+
+def test_train_predict_and_evaluate_agree_with_the_estimator(jssvm_command):
+    (X, Y), model = table(), fitted(MultiLabelSSVM)
+    status, out, err = jssvm_command(f"{TRAIN} --test=train.csv --C=10 --model=m --json")
+    results = json.loads(out)
+    assert (status, err, results["status"]) == (0, "", "converged")
+    assert [results["primal"], results["dual"]] == pytest.approx([model.primal_, model.dual_])
+    assert results["hamming_loss"] == pytest.approx(1 - model.score(X, Y))
+    evaluated = json.loads(jssvm_command("evaluate --model=m --data=train.csv --json")[1])
+    assert evaluated.items() <= results.items() and "macro_f1" in evaluated
+
+    pd.read_csv("train.csv")[["s", "q", "r", "p"]].to_csv("new.csv", index=False)
+    status, out, err = jssvm_command("predict --model=m --data=new.csv")
+    header, *rows = out.splitlines()
+    assert (status, err, header) == (0, "", "a,b,'=c")
+    assert np.array_equal(np.loadtxt(rows, delimiter=","), model.predict(X))
+    exact = json.loads(jssvm_command("predict --model=m --data=new.csv --json")[1])
+    assert exact == {"labels": ["a", "b", "=c"], "predictions": model.predict(X).tolist()}
+    assert "new.csv: has no labels" in jssvm_command("evaluate --model=m --data=new.csv")[2]
+    assert jssvm.load("m").feature_names_in_.tolist() == list("pqrs")
+
+
+def test_cross_validation_pictures_and_the_report_for_people(jssvm_command):
+    status, out, _ = jssvm_command(f"{TRAIN} --test=train.csv --C=0.01,10 --cv=2 --plot=fit.svg")
+    shown = {line[:17].strip(): line[17:] for line in out.splitlines()}
+    assert status == 0 and shown["C"] == "10" and float(shown["dual"]) <= float(shown["primal"])
+    assert "% +- " in shown["Hamming loss"] and float(shown["seconds"]) >= 0
+    assert "Cross-validation" in Path("fit.svg").read_text()
+
+
+def test_sequences(jssvm_command):
+    X, y = chains()
+    lines = [
+        f"{tag} qid:{i} " + " ".join(f"{j}:{value}" for j, value in enumerate(row, 1))
+        for i, pair in enumerate(zip(X, y, strict=True), 1)
+        for row, tag in zip(*pair, strict=True)
+    ]
+    Path("tags.dat").write_text("\n".join(lines))
+    results = json.loads(jssvm_command("train --train=tags.dat --C=10 --model=m --json")[1])
+    assert results["primal"] == pytest.approx(fitted(ChainSSVM).primal_, rel=1e-3)
+    jssvm.save(fitted(ChainSSVM), "from_python")
+    for name in ("m", "from_python"):
+        header, *rows = jssvm_command(f"predict --model={name} --data=tags.dat")[1].splitlines()
+        expected = fitted(ChainSSVM).predict(X)
+        assert header == "sequence,position,label" and rows[4] == f"2,1,{expected[1][0]}"
+        assert [row.split(",")[2] for row in rows] == np.concatenate(expected).tolist()
+    assert "chunk F1" in jssvm_command("evaluate --model=m --data=tags.dat")[1]
+
+
+def test_a_model_fitted_on_data_frames_reads_files_by_name(jssvm_command):
+    frame = pd.read_csv("train.csv")
+    X, Y = frame[list("srqp")], frame[["b", "a", "=c"]]
+    jssvm.save(model := MultiLabelSSVM().fit(X, Y), "m")
+    results = json.loads(jssvm_command("evaluate --model=m --data=train.csv --json")[1])
+    assert results["hamming_loss"] == pytest.approx(1 - model.score(X, Y))
+
+
+def test_ctrl_c_saves_a_model_that_says_it_is_unfinished(jssvm_command, monkeypatch):
+    real, calls = driver.step, []
+
+    def step(*args, **kwargs):
+        if calls:
+            raise KeyboardInterrupt
+        calls.append(1)
+        return real(*args, **kwargs)
+
+    monkeypatch.setattr(driver, "step", step)
+    status, out, err = jssvm_command(f"{TRAIN} --tol=0 --model=m --json")
+    assert (status, json.loads(out)["status"]) == (130, "interrupted")
+    assert err.startswith("jssvm: warning: ") and "unfinished" in err and err.count("\n") == 1
+    status, _, err = jssvm_command("predict --model=m --data=train.csv")
+    assert status == 0 and "unfinished" in err
+
+
+def test_json_has_null_for_an_infinite_bound(capsys):
+    report.show({"primal": np.inf, "dual": 1.0}, as_json=True)
+    assert capsys.readouterr().out == '{"primal": null, "dual": 1.0}\n'
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "message"),
+    [
+        ("", 2, "start with a command"),
+        ("train", 2, "--train=FILE or --dataset=NAME"),
+        ("train train.csv", 2, "unexpected 'train.csv'"),
+        (f"{TRAIN} --max-iter=3", 2, "Did you mean: max_iter"),
+        (f"{TRAIN} --C=big", 2, "--C=big: expected a number or cv"),
+        (f"{TRAIN} --model=", 2, "--model=: expected a value"),
+        (f"{TRAIN} --fold=1", 2, "--fold goes with --dataset"),
+        (f"{TRAIN} --processes=2", 2, "need all of --coordinator"),
+        ("predict --data=train.csv", 2, "--model is missing"),
+        (f"{TRAIN} --C=nan", 1, "C must be"),
+        (f"{TRAIN} --solver=sgd", 1, "solver must be"),
+        (f"{TRAIN} --forbidden=bio", 1, "--forbidden does not apply to multilabel"),
+        (f"{TRAIN} --model=absent/m", 1, "cannot write absent/m"),
+        (f"{TRAIN} --model=./train.csv", 1, "--model would overwrite the file of --train"),
+        (f"{TRAIN} --checkpoint=wide.svm", 1, "wide.svm is damaged, or is not a jssvm checkpoint"),
+        (f"{TRAIN} --plot=fit.doc", 1, "--plot=fit.doc"),
+        (f"{TRAIN} --test=absent.csv", 1, "absent.csv: No such file"),
+        ("train --train=train.csv --labels=a,z", 1, "'z'"),
+        ("train --train=wide.svm", 1, "wide.svm: line 2: feature index 1,000,000,000,000"),
+        ("train --dataset=yest", 1, "unknown data set"),
+        ("predict --model=train.csv --data=train.csv", 1, "not a jssvm model"),
+    ],
+)
+def test_an_error_is_one_line_and_comes_before_training(
+    line, status, message, jssvm_command, monkeypatch, folder
+):
+    monkeypatch.setattr(driver, "step", None)
+    Path("wide.svm").write_text("0 1:1\n1 1000000000000:1\n")
+    files = {path: path.read_bytes() for path in folder.iterdir()}
+    found, out, err = jssvm_command(line)
+    assert (found, out, err.count("\n")) == (status, "", 1) and message in err
+    assert files == {path: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_names_stay_text_in_a_spreadsheet():
+    risky = ["=1+1", "+a", "-LRB-", "@x", " =a", "007", "1-2", "3/4", "1e5", "1.50"]
+    assert list(map(as_text, risky)) == [f"'{name}" for name in risky]
+    plain = ["B-NP", "0", "12", "-1", "3D", "é", -1]
+    assert list(map(as_text, plain)) == plain
+
+
+def test_each_option_of_the_estimators_has_a_flag():
+    kinds = MultiLabelSSVM, ChainSSVM, GraphSSVM
+    options = {name for kind in kinds for name in kind().get_params()}
+    assert options - {"classes", "warm_start"} == set(flags.ESTIMATOR)
+
+
+def test_the_version_is_the_projects(jssvm_command):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert jssvm_command("--version")[1] == f"jssvm {project['version']}\n"

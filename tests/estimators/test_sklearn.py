@@ -1,0 +1,93 @@
+"""The estimators among scikit-learn's tools, and what a fit leaves behind."""
+
+import pickle
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+import jssvm
+from jssvm.estimators import ChainSSVM, MultiLabelSSVM
+from jssvm.inference import Oracle
+from tests.estimators.samples import DATA, chains, fitted, same, table
+
+
+@pytest.mark.parametrize("kind", DATA)
+def test_clone_and_pickle(kind):
+    model, (X, _) = fitted(kind), DATA[kind]()
+    assert same(pickle.loads(pickle.dumps(model)).predict(X), model.predict(X))
+    configured = kind(oracle=Oracle("lbp", damping=0.2), loss=jssvm.Hamming(count=True))
+    assert clone(configured).get_params() == configured.get_params()
+    assert not hasattr(clone(model), "coef_")
+
+
+def test_pipeline_passes_weights_and_known_labels():
+    X, Y = table()
+    pipeline = make_pipeline(StandardScaler(), MultiLabelSSVM(C=10.0))
+    pipeline.fit(X, Y, multilabelssvm__sample_weight=np.arange(32) % 2)
+    assert np.array_equal(pipeline.predict(X, known=1 - Y), 1 - Y)
+    Y[::2] = 1 - Y[::2]
+    unaffected = clone(pipeline).fit(X, Y, multilabelssvm__sample_weight=np.arange(32) % 2)
+    assert unaffected[-1].primal_ == pytest.approx(pipeline[-1].primal_, rel=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [MultiLabelSSVM, ChainSSVM])
+def test_grid_search_in_other_processes(kind):
+    X, y = DATA[kind]()
+    order = np.arange(len(y))
+    search = GridSearchCV(kind(), {"C": [1e-3, 100]}, cv=[(order, order)], n_jobs=2).fit(X, y)
+    assert search.best_params_ == {"C": 100}
+    assert search.best_score_ == pytest.approx(search.score(X, y))
+
+
+def test_a_list_of_C_is_cross_validated():
+    X, Y = table()
+    model = MultiLabelSSVM(C=[1e-3, 10.0], cv=2).fit(X, Y)
+    assert model.cv_results_.losses.shape == (2, 2) and model.cv_results_.best_C == model.C_
+    assert model.primal_ == pytest.approx(MultiLabelSSVM(C=model.C_).fit(X, Y).primal_)
+
+
+def test_warm_start_goes_on_and_its_state_stays_out_of_pickles():
+    X, Y = table()
+    model = MultiLabelSSVM(C=1000.0, tol=1e-4, warm_start=True).fit(X, Y)
+    steps, primal = model.n_iter_, model.primal_
+    assert model.fit(X, Y).n_iter_ < steps and model.primal_ == pytest.approx(primal, rel=1e-3)
+    copy = pickle.loads(pickle.dumps(model))
+    assert not hasattr(copy, "_resume")
+    other = table(seed=1)
+    cold = clone(model).fit(*other).primal_
+    assert [m.fit(*other).primal_ for m in (model, copy)] == pytest.approx([cold] * 2, rel=1e-3)
+
+
+def test_a_failed_refit_keeps_the_model():
+    X, y = chains()
+    model = pickle.loads(pickle.dumps(fitted(ChainSSVM)))
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit([x[:, :2] * np.nan for x in X], [row == "O" for row in y])
+    assert same(model.predict(X), fitted(ChainSSVM).predict(X))
+
+
+def test_ctrl_c_keeps_the_best_model_so_far():
+    def interrupt(solution):
+        raise KeyboardInterrupt
+
+    X, Y = table()
+    with pytest.warns(jssvm.ConvergenceWarning, match="unfinished"):
+        model = MultiLabelSSVM(tol=0).fit(X, Y, callback=interrupt)
+    assert model.status_ == "interrupted" and model.score(X, Y) > 0.7
+
+
+NOT_APPLICABLE = {}
+
+
+@pytest.mark.slow
+def test_scikit_learns_checks():
+    results = check_estimator(MultiLabelSSVM(), on_fail=None, on_skip=None)
+    failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
+    assert not {name: error for name, error in failed.items() if name not in NOT_APPLICABLE}
+    assert sum(result["status"] == "passed" for result in results) > 20

@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+import scipy.sparse
+
+import jssvm
+from jssvm.estimators import ChainSSVM, MultiLabelSSVM, max_margin
+from jssvm.storage import archive
+from tests.estimators.samples import DATA, table
+
+HARD = {"C": 1000.0, "tol": 1e-4}
+
+
+class Crash(Exception):
+    pass
+
+
+def crash(solution):
+    raise Crash
+
+
+@pytest.fixture
+def path(tmp_path):
+    """The checkpoint of a fit that died after its first step."""
+    with pytest.raises(Crash):
+        MultiLabelSSVM(**HARD).fit(*table(), checkpoint=tmp_path / "progress", callback=crash)
+    return tmp_path / "progress"
+
+
+@pytest.mark.filterwarnings("error:.*weights alone")
+@pytest.mark.parametrize("kind", [MultiLabelSSVM, ChainSSVM])
+def test_a_resumed_fit_takes_the_steps_that_were_left(kind, tmp_path):
+    X, y = DATA[kind]()
+    whole = kind(**HARD).fit(X, y)
+    with pytest.raises(Crash):
+        kind(**HARD).fit(X, y, checkpoint=tmp_path / "progress", callback=crash)
+    resumed = kind(**HARD).fit(X, y, checkpoint=tmp_path / "progress")
+    assert resumed.n_iter_ == whole.n_iter_ - 1 and resumed.primal_ == pytest.approx(whole.primal_)
+
+
+def test_other_data_and_other_models_are_refused_and_the_file_kept(path):
+    (X, Y), before = table(), path.read_bytes()
+    flipped = np.vstack([1 - Y[:1], Y[1:]])
+    for data in ((X * 1.001, Y), (X, flipped), (X, Y, np.arange(32))):
+        with pytest.raises(ValueError, match="progress is a checkpoint of a fit with other data"):
+            MultiLabelSSVM(**HARD).fit(*data, checkpoint=path)
+    with pytest.raises(ValueError, match="with another model"):
+        MultiLabelSSVM(edges="none").fit(X, Y, checkpoint=path)
+    assert path.read_bytes() == before
+
+
+def test_an_unusable_path_is_refused_before_training(path):
+    path.write_bytes(path.read_bytes()[:-30])
+    with pytest.raises(ValueError, match="damaged, or is not a jssvm checkpoint"):
+        MultiLabelSSVM().fit(*table(), checkpoint=path, callback=crash)
+    with pytest.raises(OSError, match="cannot write"):
+        MultiLabelSSVM().fit(*table(), checkpoint=path / "inside", callback=crash)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_a_later_release_resumes_from_the_weights(kernel, tmp_path, monkeypatch):
+    X, Y = table()
+    X, path = scipy.sparse.csr_matrix(X), tmp_path / "progress"
+    first = MultiLabelSSVM(kernel=kernel).fit(X, Y, checkpoint=path)
+    monkeypatch.setattr(jssvm, "__version__", "99.0")
+    with pytest.warns(UserWarning, match="weights alone"):
+        second = MultiLabelSSVM(kernel=kernel).fit(X, Y, checkpoint=path)
+    assert second.primal_ == pytest.approx(first.primal_, rel=2e-3)
+    assert second.history_["primal"][0] != first.history_["primal"][0]
+
+
+def test_shuffled_rows_are_the_same_data_but_not_the_same_state(path):
+    X, Y = table()
+    with pytest.warns(UserWarning, match="weights alone"):
+        resumed = MultiLabelSSVM(**HARD).fit(X[::-1], Y[::-1], checkpoint=path)
+    assert resumed.primal_ == pytest.approx(MultiLabelSSVM(**HARD).fit(X, Y).primal_, rel=2e-4)
+
+
+def test_cross_validation_is_repeated_only_under_other_options(tmp_path, monkeypatch):
+    options, path = {"C": [1.0, 10.0], "cv": 2}, tmp_path / "progress"
+    first = MultiLabelSSVM(**options).fit(*table(), checkpoint=path)
+    monkeypatch.setattr(max_margin, "cross_validate", lambda *args, **kwargs: crash(None))
+    assert MultiLabelSSVM(**options, tol=0.01).fit(*table(), checkpoint=path).C_ == first.C_
+    with pytest.raises(Crash):
+        MultiLabelSSVM(**options | {"cv": 3}).fit(*table(), checkpoint=path)
+
+
+def test_writes_are_few_and_a_full_disk_loses_no_fit(tmp_path, monkeypatch):
+    def full(*args, **kwargs):
+        raise OSError("no space left")
+
+    monkeypatch.setattr(archive, "write", full)
+    with pytest.warns(UserWarning, match="no space left; training goes on") as warned:
+        model = MultiLabelSSVM(**HARD).fit(*table(), checkpoint=tmp_path / "progress")
+    assert model.status_ == "converged" and len(warned) == 2 < model.n_iter_
