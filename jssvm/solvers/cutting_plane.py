@@ -8,11 +8,12 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jssvm.batching import put, take
+from jssvm.batching import Examples, put, take
 from jssvm.models import MultiLabel
 from jssvm.models.base import Tabular, Weights
 from jssvm.mrf import MRF, BinaryMRF
 from jssvm.objective import Objective, Report
+from jssvm.pytree import pytree
 from jssvm.solvers import primal_dual
 from jssvm.solvers.base import Solver, State, setting
 from jssvm.solvers.working_set import (
@@ -24,30 +25,85 @@ from jssvm.solvers.working_set import (
     survey,
 )
 
-_ROUND = 15  # iterations on the QP between looks at its gap
-STEPS = 3
-ROUNDS = 4
-FRACTION = 0.5
+_MOST_ROUNDS = 20  # of iterations, in solving the QP after a batch
+
+
+@pytree
+class Restricted:
+    """The QP over the working sets, and how far it is solved."""
+
+    weights: Weights
+    pace: primal_dual.Pace
+    sets: tuple[WorkingSet, ...]
+    centres: tuple[Array, ...]  # α as over-relaxed, which may lie outside the simplex
+
+    def with_sets(self, sets: Any) -> "Restricted":
+        """The QP over sets that have grown."""
+        return Restricted(self.weights, self.pace, tuple(sets), tuple(kept.alpha for kept in sets))
+
+    def iterated(
+        self, objective: Objective, count: Any
+    ) -> tuple["Restricted", Weights, Array, Array]:
+        """The QP after more primal-dual iterations; then −w(α), the dual bound and the QP's gap."""
+        sets, pace = self.sets, self.pace
+
+        def ascend(
+            mrf: MRF, example: Examples, kept: WorkingSet, alpha: Array, centre: Array
+        ) -> Array:
+            gains = pace.of(objective, example) * kept.violations(mrf)
+            return dataclasses.replace(kept, alpha=alpha).improved(centre, gains, steps=3)
+
+        def iterate(_: int, carry: tuple) -> tuple:
+            weights, alphas, centres = carry
+            alphas = objective.each(ascend, objective.at(weights), sets, alphas, centres)
+            ahead = jax.tree.map(lambda new, old: 2 * new - old, alphas, centres)
+            _, slope = objective.plane(mean_violation, sets, ahead)
+            moved = pace.descend(objective, weights, slope, 1.0)
+            return primal_dual.relax(weights, moved), alphas, primal_dual.relax(centres, alphas)
+
+        def measure(
+            mrf: MRF, example: Examples, kept: WorkingSet, alpha: Array, shift: Array
+        ) -> tuple:
+            change = alpha - kept.alpha
+            moved = jnp.sum(change * kept.gram * change[:, None])
+            return (
+                kept.violations(mrf).max(),
+                moved,
+                jnp.sum((pace.of(objective, example) * shift) ** 2),
+            )
+
+        start = self.weights, tuple(kept.alpha for kept in sets), self.centres
+        weights, alphas, centres = jax.lax.fori_loop(0, count, iterate, start)
+        point, shift = objective.at(weights), objective.at(optax.tree.sub(weights, self.weights))
+        slack, *travel = zip(
+            *objective.each(measure, point, sets, alphas, shift.scores), strict=True
+        )
+        grown = tuple(map(WorkingSet.with_alpha, sets, alphas))
+        plane = objective.plane(mean_violation, grown, [kept.alpha for kept in grown])
+        dual, gap, adapted = pace.review(objective, point, slack, plane, travel)
+        return Restricted(weights, adapted, grown, centres), plane[1], dual, gap
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class CuttingPlane(Solver):
-    """Grows a working set for each example, and solves the QP over those sets (line 10).
+    """Grows a working set for each example (lines 5 to 9), and solves the QP over them (line 10).
 
     Attributes:
-      batch_size: the examples whose constraints are added between solves; all by default. With 1
-        this is the algorithm as printed.
+      batch_size: the examples whose constraints are added between solves of the QP. With 1 this is
+        the algorithm as printed. By default all are, and the QP only gets `iterations` further.
       epsilon: a constraint is added if it beats its set by this much. If given, the solver also
         stops when no set changes (line 13). By default it follows from `tol`.
       set_size: the constraints kept for each example.
+      iterations: the iterations on the QP between looks at its gap.
     """
 
     batch_size: int | None = setting(None, 1)
     epsilon: float | None = setting(None, 0.0)
     set_size: int = setting(12, 3)
+    iterations: int = setting(15, 1)
 
     name = "cutting_plane"
-    default_max_iter = 1000
+    default_max_iter = 5000
     preconditioned = True
 
     def init(self, objective: Objective, weights: Weights, key: Array) -> State:
@@ -58,106 +114,61 @@ class CuttingPlane(Solver):
         else:
             edge = primal_dual.edge_curvature(objective, _scaled_scores)
         pace = primal_dual.first_pace(objective, 2.0, edge)
-        sets = empty_sets(objective, self.set_size)
-        return State(weights, key, pace, (sets, tuple(kept.alpha for kept in sets)))
+        return State(weights, key, pace, empty_sets(objective, self.set_size))
 
     def step(self, objective: Objective, state: State, tol: Array) -> tuple[State, Report]:
-        sets, centres = state.split
-        loss, slope = objective.plane(mean_violation, sets, [kept.alpha for kept in sets])
-        point = objective.at(objective.pruned(state.weights, slope))
-        dual = objective.dual(loss, objective.at(slope).norm)
+        qp = Restricted(state.weights, state.whole, (), ()).with_sets(state.split)
+        # Before the first constraints, iterating would only shrink the starting weights.
+        count = jnp.where(qp.pace.reviews > 0, self.iterations, 0)
+        qp, slope, dual, qp_gap = qp.iterated(objective, count)
+        point = objective.at(objective.pruned(qp.weights, slope))
         # Violations of ε everywhere cost Cε, which must leave room inside the tolerance.
         epsilon = tol * dual / (4 * objective.C) if self.epsilon is None else self.epsilon
-        found = survey(objective, point, sets, epsilon)
-        report = objective.report(point, [f.proven for f in found], [f.seen for f in found], dual)
-        gap = report.estimate - dual
-        if self.batch_size is None:
-            sets = tuple(f.kept for f in found)
-            state = dataclasses.replace(state, split=(sets, tuple(kept.alpha for kept in sets)))
-            state, dual = _solve_qp(objective, state, FRACTION * gap, ROUNDS)
-        else:
-            accuracy = jnp.maximum(objective.C * epsilon, 0.01 * gap)
-            state = _sweep(objective, state, self.batch_size, epsilon, accuracy)
-            state, dual = _solve_qp(objective, state, accuracy, 20)
+        found = survey(objective, point, qp.sets, epsilon)
         unchanged = objective.total(sum(f.added.sum() for f in found)) == 0
-        finished = self.epsilon is not None and unchanged & (gap <= 2 * objective.C * epsilon)
-        return state, dataclasses.replace(report, dual=dual, finished=jnp.asarray(finished))
+        finished = self.epsilon is not None and unchanged & (qp_gap <= objective.C * epsilon)
+        proven, seen = [f.proven for f in found], [f.seen for f in found]
+        report = objective.report(point, proven, seen, dual, finished)
+        if self.batch_size is None:
+            qp = qp.with_sets([f.kept for f in found])
+        else:
+            accuracy = jnp.maximum(objective.C * epsilon, 0.01 * (report.estimate - dual))
+            for index in range(len(objective.groups)):
+                qp = self._sweep(objective, qp, index, epsilon, accuracy)
+        return State(qp.weights, state.key, qp.pace, qp.sets), report
+
+    def _sweep(
+        self, objective: Objective, qp: Restricted, index: int, epsilon: Any, accuracy: Array
+    ) -> Restricted:
+        """Lines 4 to 12 over one group of examples, a batch at a time."""
+        group = objective.groups[index]
+
+        def visit(qp: Restricted, rows: Array) -> tuple[Restricted, None]:
+            def one(scores: Array, example: Examples, kept: WorkingSet) -> Any:
+                mrf = objective.mrf(scores, qp.weights.edge, example)
+                return grow(objective, mrf, example, kept, epsilon)
+
+            def solve(carry: tuple) -> tuple:
+                better, _, _, gap = carry[0].iterated(objective, self.iterations)
+                return better, gap > accuracy, carry[2] + 1
+
+            batch, sets = take(group, rows), list(qp.sets)
+            _, scores = objective.data.batch(qp.weights.node, batch)
+            found = jax.vmap(one)(scores, batch, take(sets[index], rows))
+            sets[index] = put(sets[index], rows, found.kept)
+            start = qp.with_sets(sets), objective.total(found.added.sum()) > 0, 0
+            solved = jax.lax.while_loop(lambda c: c[1] & (c[2] < _MOST_ROUNDS), solve, start)[0]
+            # σ is tuned once a step: the many small solves would freeze it at once.
+            return dataclasses.replace(solved, pace=qp.pace), None
+
+        count = len(group.rows)
+        size = min(self.batch_size or count, count)
+        return jax.lax.scan(
+            visit, qp, jnp.arange(-(-count // size) * size).reshape(-1, size) % count
+        )[0]
 
 
 def _scaled_scores(mrf: MRF) -> tuple[Array, Array]:
+    """θ in the units in which working sets measure distance."""
     node = mrf.node - mrf.off if isinstance(mrf, BinaryMRF) else mrf.node
     return node, mrf.edge / EDGE_WEIGHT**0.5
-
-
-def _sweep(objective: Objective, state: State, size: int, epsilon: Any, accuracy: Array) -> State:
-    """Lines 4 to 12, a batch of examples at a time."""
-
-    def solved(state: State) -> State:
-        return _solve_qp(objective, state, accuracy, 20)[0]
-
-    for index, group in enumerate(objective.groups):
-
-        def visit(state: State, rows: Array, index: int = index) -> tuple[State, None]:
-            sets, examples = list(state.split[0]), take(objective.groups[index], rows)
-            _, scores = objective.data.batch(state.weights.node, examples)
-
-            def one(scores: Array, example: Any, kept: WorkingSet) -> Any:
-                mrf = objective.mrf(scores, state.weights.edge, example)
-                return grow(objective, mrf, example, kept, epsilon)
-
-            found = jax.vmap(one)(scores, examples, take(sets[index], rows))
-            sets[index] = put(sets[index], rows, found.kept)
-            state = dataclasses.replace(state, split=(tuple(sets), tuple(s.alpha for s in sets)))
-            changed = objective.total(found.added.sum()) > 0
-            return jax.lax.cond(changed, solved, lambda state: state, state), None
-
-        count = len(group.rows)
-        batch = min(size, count)
-        rows = jnp.arange(-(-count // batch) * batch).reshape(-1, batch) % count
-        state, _ = jax.lax.scan(visit, state, rows)
-    return state
-
-
-def _solve_qp(
-    objective: Objective, state: State, accuracy: Array, rounds: int
-) -> tuple[State, Array]:
-    """Iterates on the QP over the working sets until its gap is `accuracy`. Returns its dual too."""
-    sets, centres = state.split
-
-    def iterate(pace: primal_dual.Pace, weights: Weights, alphas: tuple, centres: tuple) -> tuple:
-        def ascend(mrf: MRF, example: Any, kept: WorkingSet, alpha: Array, centre: Array) -> Array:
-            gains = pace.of(objective, example) * kept.violations(mrf)
-            return dataclasses.replace(kept, alpha=alpha).improved(centre, gains, STEPS)
-
-        alphas = objective.each(ascend, objective.at(weights), sets, alphas, centres)
-        ahead = jax.tree.map(lambda new, old: 2 * new - old, alphas, centres)
-        _, slope = objective.plane(mean_violation, sets, ahead)
-        moved = pace.descend(objective, weights, slope, 1.0)
-        return primal_dual.relax(weights, moved), alphas, primal_dual.relax(centres, alphas)
-
-    def one_round(carry: tuple) -> tuple:
-        done, _, _, pace, before = carry
-        after = jax.lax.fori_loop(0, _ROUND, lambda _, now: iterate(pace, *now), before)
-        point, shift = objective.at(after[0]), objective.at(optax.tree.sub(after[0], before[0]))
-
-        def measure(mrf: MRF, example: Any, kept: WorkingSet, change: Array, shifted: Array) -> Any:
-            pushed = pace.of(objective, example) ** 2 * jnp.sum(shifted**2)
-            return kept.violations(mrf).max(), jnp.sum(change * kept.gram * change[:, None]), pushed
-
-        changes = optax.tree.sub(after[1], before[1])
-        slack, *travel = zip(
-            *objective.each(measure, point, sets, changes, shift.scores), strict=True
-        )
-        plane = objective.plane(mean_violation, sets, after[1])
-        dual, gap, pace = pace.review(objective, point, slack, plane, travel)
-        return done + 1, gap, dual, pace, after
-
-    zero = jnp.zeros_like(objective.C)
-    iterates = state.weights, tuple(kept.alpha for kept in sets), centres
-    *_, dual, pace, (weights, alphas, centres) = jax.lax.while_loop(
-        lambda carry: (carry[0] < rounds) & (carry[1] > accuracy),
-        one_round,
-        (0, zero + jnp.inf, zero, state.whole, iterates),
-    )
-    sets = tuple(kept.with_alpha(alpha) for kept, alpha in zip(sets, alphas, strict=True))
-    return State(weights, state.key, pace, (sets, centres)), dual

@@ -19,8 +19,6 @@ from jssvm.solvers.base import Solver, State, setting
 from jssvm.solvers.working_set import WorkingSet, empty_sets, mean_violation, survey
 
 _VISITED = 4  # a round visits one example in this many
-STEPS = 2
-STIFF = 1.0
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -55,13 +53,7 @@ class FrankWolfe(Solver):
         loss, slope = objective.plane(mean_violation, sets, [kept.alpha for kept in sets])
         dual = objective.dual(loss, objective.at(slope).norm)
         report = objective.report(point, [f.proven for f in found], [f.seen for f in found], dual)
-        lengths = objective.data.by_group(objective.data.features.lengths()[:, None])
-        stiffness = [
-            objective.C
-            * group.share
-            * (STIFF * length.sum((1, 2)) / jnp.maximum((group.rows >= 0).sum(1), 1) + 1)
-            for group, length in zip(objective.groups, lengths, strict=True)
-        ]
+        stiffness = _stiffness(objective)
 
         def one_round(carry: tuple, key: Array) -> tuple[tuple, None]:
             weights, total, alphas, gaps = carry
@@ -96,6 +88,15 @@ class FrankWolfe(Solver):
         return rows[jnp.argsort(order[: len(rows)])].reshape(batches, size)
 
 
+def _stiffness(objective: Objective) -> list[Array]:
+    """About how fast each example's violations fall as its own μ moves: cᵢ (mean ‖x‖² + 1)."""
+    lengths = objective.data.by_group(objective.data.features.lengths()[:, None])
+    return [
+        objective.C * g.share * (length.sum((1, 2)) / jnp.maximum((g.rows >= 0).sum(1), 1) + 1)
+        for g, length in zip(objective.groups, lengths, strict=True)
+    ]
+
+
 def _move(
     objective: Objective, weights: Weights, batch: Examples, kept: WorkingSet, stiffness: Array
 ) -> tuple[Weights, tuple[Array, Array]]:
@@ -109,7 +110,7 @@ def _move(
     features, scores = objective.data.batch(weights.node, batch)
     known, transpose = jax.vjp(violations, scores, weights.edge)
     gains = known / jnp.maximum(stiffness, tiny(stiffness))[:, None]
-    change = jax.vmap(lambda k, g: k.improved(k.alpha, g, STEPS))(kept, gains) - kept.alpha
+    change = jax.vmap(lambda k, g: k.improved(k.alpha, g, steps=2))(kept, gains) - kept.alpha
     weighted = objective.C * batch.share[:, None] * change
     node, edge = transpose(-weighted)
     slope, edge = objective.total((jnp.sum(weighted * (known - known.max(1, keepdims=True))), edge))

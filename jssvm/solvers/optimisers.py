@@ -10,7 +10,7 @@ from jax import Array
 from jssvm.mrf import matmul
 from jssvm.objective import tiny
 
-QP_ITER = 100
+_QP_ITERATIONS = 100  # each QP starts from the last one's answer
 
 
 def _jaxopt() -> Any:
@@ -51,7 +51,7 @@ def simplex_qp(gram: Array, linear: Array, start: Array) -> Array:
         fun=lambda x: matmul(x, slope + matmul(centred, x) / 2),
         projection=project,
         stepsize=lambda _: 1 / (1.2 * jnp.linalg.norm(vector) + 1),
-        maxiter=QP_ITER,
+        maxiter=_QP_ITERATIONS,
         tol=0,
         implicit_diff=True,
     )
