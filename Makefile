@@ -1,0 +1,43 @@
+# Every target sets up what it needs. Only Python 3.11+ and make are assumed.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# Tests are mostly compilation, which uses one core, so each core gets a worker.
+PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+.PHONY: demo test test-full test-jax lint bench
+
+demo: $(VENV)/.package
+	$(BIN)/python -m experiments.demo
+
+test: $(VENV)/.dev
+	$(PYTEST) -m "not slow"
+
+# Everything in `test`, and the real-data optima, scripts and notebooks.
+test-full: $(VENV)/.dev
+	$(PYTEST)
+
+# The oldest JAX supported, then the newest, which needs a newer Python.
+NEWEST_PYTHON ?= python3.13
+test-jax:
+	$(MAKE) test VENV=.venv-oldest PINS='jax==0.7.2'
+	$(MAKE) test VENV=.venv-newest PYTHON=$(NEWEST_PYTHON)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(VENV)/.dev
+	$(BIN)/python -m experiments.benchmarks
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.package: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable . $(PINS)
+	touch $@
+
+$(VENV)/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[dev]' $(PINS)
+	touch $@ $(VENV)/.package
