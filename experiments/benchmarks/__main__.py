@@ -1,0 +1,124 @@
+"""Times jssvm beside its peers, and writes results.json, table.md and gap.png.
+
+Exits with 1 if answers disagree or a side crashes. A missed target is only reported.
+"""
+
+import fnmatch
+import json
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from absl import app, flags, logging
+
+from experiments.benchmarks import plot, report
+from experiments.benchmarks.environments import RECIPES
+from experiments.benchmarks.rows import ROWS
+from experiments.benchmarks.runner import ROOT, Runner
+
+_DEFAULT_CS = {"enron": "cv", "tmc2007": "cv", "imdb": "100", "bibtex": "100"}
+_QUICK_CAP = 2.0
+
+_ROWS = flags.DEFINE_list("rows", ["*"], f"Names or patterns among: {', '.join(ROWS)}.")
+_SIDE = flags.DEFINE_enum("side", "both", ["both", "ours", "peers"], "Whom to measure.")
+_PEERS = flags.DEFINE_list("peers", list(RECIPES), "The peers to install and run; empty for none.")
+_RESUME = flags.DEFINE_bool("resume", False, "Keep finished measurements.")
+_QUICK = flags.DEFINE_bool("quick", False, "Cut the data and the caps down, to try every row.")
+_OUT = flags.DEFINE_string("out", None, "By default results/benchmarks, or benchmarks-quick.")
+_PEERS_FOLDER = flags.DEFINE_string("peers_folder", None, "By default .venv-peers.")
+_REPEATS = flags.DEFINE_integer("repeats", 5, "The most warm runs of a side.", 1)
+_COLD_RUNS = flags.DEFINE_integer("cold_runs", 3, "jssvm's processes for a cold target.", 1)
+_MIN_CAP = flags.DEFINE_float("min_cap", 15, "The fewest seconds that a peer's fit is given.", 0)
+_MAX_CAP = flags.DEFINE_float("max_cap", 150, "The most seconds that a peer's fit is given.", 0)
+_FIT_CAP = flags.DEFINE_float("fit_cap", 90, "The seconds for a fit that has no peer.", 0)
+_CS = flags.DEFINE_list("Cs", [], f"DATA=NUMBER or DATA=cv, in place of {_DEFAULT_CS}.")
+
+
+def _selected() -> list[str]:
+    for pattern in _ROWS.value:
+        if not fnmatch.filter(ROWS, pattern):
+            raise app.UsageError(f"no row matches {pattern!r}: choose from {', '.join(ROWS)}")
+    return [name for name in ROWS if any(fnmatch.fnmatch(name, p) for p in _ROWS.value)]
+
+
+def _Cs() -> dict[str, str]:
+    given = dict(item.partition("=")[::2] for item in _CS.value)
+    for data, value in given.items():
+        try:
+            valid = data in _DEFAULT_CS and (value == "cv" or 0 < float(value) < math.inf)
+        except ValueError:
+            valid = False
+        if not valid:
+            raise app.UsageError(f"--Cs takes DATA=NUMBER or DATA=cv for {', '.join(_DEFAULT_CS)}")
+    return _DEFAULT_CS | given
+
+
+def _runner(out: Path) -> Runner:
+    if unknown := set(_PEERS.value) - set(RECIPES):
+        raise app.UsageError(f"unknown peer {unknown.pop()!r}: choose from {', '.join(RECIPES)}")
+    quick = _QUICK.value
+    return Runner(
+        inputs=out / ("inputs-quick" if quick else "inputs"),
+        peers_folder=Path(_PEERS_FOLDER.value or ROOT / ".venv-peers").resolve(),
+        peers=_PEERS.value,
+        quick=quick,
+        repeats=1 if quick else _REPEATS.value,
+        cold_runs=1 if quick else _COLD_RUNS.value,
+        min_cap=_MIN_CAP.value,
+        max_cap=_QUICK_CAP if quick else _MAX_CAP.value,
+        fit_cap=10 * _QUICK_CAP if quick else _FIT_CAP.value,
+        Cs=_Cs(),
+    )
+
+
+def _earlier(path: Path) -> dict[str, Any]:
+    """The measurements of earlier runs of this size, by row."""
+    if not path.exists():
+        return {}
+    kept = json.loads(path.read_text())
+    if kept["quick"] != _QUICK.value:
+        raise app.UsageError(f"{path} holds a run of another size: choose another --out")
+    return {name: row["sides"] for name, row in kept["rows"].items()}
+
+
+def _write(measured: dict[str, Any], path: Path) -> dict[str, Any]:
+    rows = {}
+    for name in filter(measured.get, ROWS):
+        names = [side.name for side in ROWS[name].sides if side.name in measured[name]]
+        rows[name] = report.summary(name, {side: measured[name][side] for side in names})
+    partial = path.with_suffix(".partial")
+    partial.write_text(json.dumps({"quick": _QUICK.value, "rows": rows}, indent=1))
+    partial.replace(path)
+    path.with_name("table.md").write_text(report.markdown(rows, _QUICK.value), encoding="utf-8")
+    return rows
+
+
+def main(arguments: Sequence[str]) -> int:
+    if arguments[1:]:
+        raise app.UsageError(f"unexpected argument {arguments[1]!r}")
+    default = ROOT / "results" / ("benchmarks-quick" if _QUICK.value else "benchmarks")
+    out = Path(_OUT.value or default).resolve()
+    path = out / "results.json"
+    selected, runner, measured, run = _selected(), _runner(out), _earlier(path), report.this_run()
+    runner.inputs.mkdir(parents=True, exist_ok=True)
+    for name in selected:
+        sides = measured.setdefault(name, {})
+        for side in ROWS[name].sides:
+            if _SIDE.value in ("both", "ours" if side.ours else "peers"):
+                logging.info("%s: %s", name, side.name)
+                kept = sides.get(side.name, {}) if _RESUME.value else {}
+                sides[side.name] = run | runner.measure(ROWS[name], side, sides, kept)
+                _write(measured, path)
+    rows = _write(measured, path)
+    plot.gap_against_time(rows, out / "gap.png")
+    print(report.markdown(rows, _QUICK.value))
+    logging.info("wrote %s", out)
+    fresh = [rows[name] for name in selected if name in rows]
+    crashed = any("failed" in side for row in fresh for side in row["sides"].values())
+    agreed = all(check["agrees"] for row in fresh for check in row["agreement"].values())
+    return int(crashed or not agreed)
+
+
+if __name__ == "__main__":
+    app.run(main)

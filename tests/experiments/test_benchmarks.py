@@ -1,0 +1,116 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from experiments.benchmarks import environments
+from experiments.benchmarks.agreement import agreements
+from experiments.benchmarks.rows import ROWS
+from experiments.benchmarks.runner import ROOT, cold_variables
+from experiments.benchmarks.targets import OURS, Faster, Within
+
+
+def benchmark(out, *flags):
+    """The rows of a quick run with no peer installed."""
+    command = [sys.executable, "-m", "experiments.benchmarks", "--quick", "--peers="]
+    done = subprocess.run(
+        [*command, f"--out={out}", *flags], cwd=ROOT, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return json.loads((out / "results.json").read_text())["rows"]
+
+
+def side(seconds=1.0, capped=False, **answer):
+    return {"warm": [seconds], "first": seconds, "capped": capped, "answer": answer}
+
+
+@pytest.mark.slow
+def test_generated_rows_agree_and_resume(tmp_path):
+    rows = benchmark(tmp_path, "--rows=lp-14,exact-14,scaling-m3n")
+
+    assert list(rows) == ["lp-14", "exact-14", "scaling-m3n"]
+    assert rows["lp-14"]["agreement"]["HiGHS"]["agrees"]
+    assert rows["exact-14"]["agreement"]["NumPy enumeration"]["agrees"]
+    assert "--peers" in rows["lp-14"]["sides"]["thinqpbo"]["skipped"]
+    assert [t["status"] == "not measured" for t in rows["lp-14"]["targets"]] == [True, False]
+    large, small = (s["answer"]["step_bytes"] for s in rows["scaling-m3n"]["sides"].values())
+    assert small < large
+    table = (tmp_path / "table.md").read_text(encoding="utf-8")
+    assert all(row["title"] in table for row in rows.values()) and "skipped" in table
+
+    assert (
+        benchmark(tmp_path, "--rows=lp-14", "--resume")["lp-14"]["sides"][OURS]
+        == (rows["lp-14"]["sides"][OURS])
+    )
+    again = benchmark(tmp_path, "--rows=lp-14", "--side=peers")
+    assert again["exact-14"] == rows["exact-14"]
+    assert again["lp-14"]["sides"][OURS] == rows["lp-14"]["sides"][OURS]
+    assert again["lp-14"]["sides"]["HiGHS"]["cold"] != rows["lp-14"]["sides"]["HiGHS"]["cold"]
+
+
+@pytest.mark.slow
+def test_fits_converge_and_are_plotted(tmp_path, data_folder):
+    rows = benchmark(tmp_path, "--rows=scene-relaxed,scene-exact,ocr-one")
+
+    fits = {name: row["sides"][OURS] for name, row in rows.items()}
+    for fit in fits.values():
+        answer = fit["answer"]
+        assert answer["status"] == "converged"
+        assert fit["trace"][-1][1:] == [answer["primal"], answer["dual"]]
+        assert len(fit["warm"]) == len(fit["cold"]) == 1
+    assert fits["scene-exact"]["answer"]["dual"] <= fits["scene-relaxed"]["answer"]["primal"]
+    assert (tmp_path / "gap.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("peers", "measured", "status"),
+    [
+        ([side(30), side(12)], "12 ×", "met"),
+        ([side(30, capped=True), side(8)], "8 ×", "missed"),
+        ([side(30), side(12, capped=True)], "≥ 12 ×", "met"),
+        ([side(8, capped=True)], "≥ 8 ×", "not shown"),
+        ([], "", "not measured"),
+    ],
+)
+def test_a_ratio_is_against_the_peers_best_solver(peers, measured, status):
+    sides = {OURS: side(), "other": side(0.1)} | {f"peer {i}": p for i, p in enumerate(peers)}
+    verdict = Faster("peer", 10).judge(sides)
+    assert (verdict.measured, verdict.status) == (measured, status)
+
+
+@pytest.mark.parametrize("target", [Faster("peer", 10), Within(5)])
+def test_an_unfinished_fit_meets_no_target(target):
+    ours = side(status="max_iter", primal=2.0, dual=1.0)
+    assert target.judge({OURS: ours, "peer": side(100)}).status == "missed"
+
+
+@pytest.mark.parametrize(
+    ("ours", "same", "different"),
+    [
+        ({"primal": 10, "dual": 9}, {"primal": 12, "dual": 9.9}, {"primal": 12, "dual": 10.1}),
+        ({"scores": [1, 2, 3], "bounds": [1, 4, 3]}, {"scores": [1, 3]}, {"scores": [1.01, 3]}),
+        ({"beliefs": [[1, -2]]}, {"beliefs": [[1, -2.001]]}, {"beliefs": [[1, 2]]}),
+        ({"error": 0.2}, {"error": 0.21}, {"error": 0.4}),
+    ],
+)
+def test_different_answers_are_caught(ours, same, different):
+    found = agreements({OURS: side(**ours), "same": side(**same), "different": side(**different)})
+    assert found["same"][0] and not found["different"][0]
+
+
+def test_every_ratio_names_a_side_of_its_row():
+    for row in ROWS.values():
+        for target in row.targets:
+            if isinstance(target, Faster):
+                assert any(side.name.startswith(target.peer) for side in row.sides), row.title
+
+
+def test_a_peer_that_cannot_be_installed_gives_its_reason(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert "micromamba" in environments.peer("pystruct", tmp_path)
+
+
+def test_cold_runs_have_no_compilation_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path))
+    assert "JAX_COMPILATION_CACHE_DIR" not in cold_variables()
