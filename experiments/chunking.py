@@ -1,0 +1,121 @@
+"""CoNLL-2000 chunking: `ChainSSVM` against python-crfsuite, on the same window features."""
+
+import importlib.util
+import tempfile
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from absl import app
+
+import jssvm
+from experiments import protocol
+from experiments.common import Cell, Run, launch, new_figure
+
+PRICES = [0.01, 0.03, 0.1, 0.3]  # C / n
+
+
+def chunks(tags: Sequence[str]) -> set[tuple[str, int, int]]:
+    """The (type, first, last) of each chunk. As in conlleval, a stray I-X starts one."""
+    found: list[tuple[str, int, int]] = []
+    for place, tag in enumerate(tags):
+        if tag.startswith("I-") and place and tags[place - 1][2:] == tag[2:]:
+            found[-1] = (*found[-1][:2], place)
+        elif tag != "O":
+            found.append((tag[2:], place, place))
+    return set(found)
+
+
+def chunk_f1(truth: Sequence[Sequence[str]], found: Sequence[Sequence[str]]) -> float:
+    """F1 in %, where a chunk is right only if its type and both its ends are."""
+    pairs = [(chunks(a), chunks(b)) for a, b in zip(truth, found, strict=True)]
+    return 200 * sum(len(a & b) for a, b in pairs) / sum(len(a) + len(b) for a, b in pairs)
+
+
+def _data(sentences: int | None, seed: int) -> list[protocol.Labelled]:
+    return [protocol.sample(part, sentences, seed) for part in protocol.load("conll2000")]
+
+
+def _ssvm(tol: float, seed: int) -> Any:
+    return jssvm.estimators.ChainSSVM(
+        loss="hamming_count", tol=tol, random_state=seed, verbose=True
+    )
+
+
+def _choose(*, sentences: int | None, prices: list[float], tol: float, seed: int) -> Cell:
+    X, y = _data(sentences, seed)[0]
+    return protocol.choose_price(_ssvm(tol, seed), X, y, protocol.held_out(len(y), seed), prices)
+
+
+def _measures(truth: Any, found: Any, seconds: float) -> Cell:
+    accuracy = 100 - protocol.node_error(truth, found)
+    return {"accuracy": accuracy, "f1": chunk_f1(truth, found), "fit_seconds": seconds}
+
+
+def _fit_ssvm(*, sentences: int | None, price: float, tol: float, seed: int) -> Cell:
+    (X, y), (X_test, y_test) = _data(sentences, seed)
+    estimator = _ssvm(tol, seed).set_params(C=price * len(y))
+    began = time.perf_counter()
+    estimator.fit(X, y)
+    seconds = time.perf_counter() - began
+    return _measures(y_test, estimator.predict(X_test), seconds) | protocol.certificate(estimator)
+
+
+def _fit_crfsuite(*, sentences: int | None, seed: int) -> Cell:
+    import pycrfsuite
+
+    (X, y), (X_test, y_test) = _data(sentences, seed)
+    trainer, tagger = pycrfsuite.Trainer(verbose=False), pycrfsuite.Tagger()
+    began = time.perf_counter()
+    for features, tags in zip(X, y, strict=True):
+        trainer.append(features, tags.tolist())
+    with tempfile.TemporaryDirectory() as folder:
+        trainer.train(f"{folder}/model")
+        seconds = time.perf_counter() - began
+        tagger.open(f"{folder}/model")
+        return _measures(y_test, [tagger.tag(features) for features in X_test], seconds)
+
+
+def choose(**settings: Any) -> Cell:
+    """C / n, on a fifth of the training sentences."""
+    return protocol.with_peak_memory(_choose, **settings)
+
+
+def ssvm(**settings: Any) -> Cell:
+    """A fit from nothing, with the indexing of the features and compilation."""
+    return protocol.with_peak_memory(_fit_ssvm, **settings)
+
+
+def crfsuite(**settings: Any) -> Cell:
+    """A CRF by L-BFGS, with CRFsuite's default settings."""
+    return protocol.with_peak_memory(_fit_crfsuite, **settings)
+
+
+def main(run: Run) -> None:
+    if not importlib.util.find_spec("pycrfsuite"):
+        raise app.UsageError("the comparison needs `pip install python-crfsuite`")
+    data = {"sentences": 60 if run.quick else None, "seed": run.seed}
+    settings = data | {"tol": 0.1 if run.quick else 1e-2}
+    [choice] = run.cells(choose, [settings | {"prices": PRICES[-2:] if run.quick else PRICES}])
+    [ours] = run.cells(ssvm, [settings | {"price": choice["price"]}])
+    [peer] = run.cells(crfsuite, [data])
+    fits = {"ChainSSVM": ours, "python-crfsuite": peer}
+    run.write_json({"choice": choice, **fits})
+    columns = {
+        "Token accuracy %": "accuracy",
+        "Chunk F1 %": "f1",
+        "Fit, s": "fit_seconds",
+        "Peak GB": "peak_gigabytes",
+    }
+    rows = [[name, *(f"{fit[key]:.2f}" for key in columns.values())] for name, fit in fits.items()]
+    run.write_table(["Model", *columns], rows)
+    figure = new_figure(10, 2.8)
+    for axes, (title, key) in zip(figure.subplots(1, 4), columns.items(), strict=True):
+        bars = axes.bar(list(fits), [fit[key] for fit in fits.values()], color=["C0", "0.65"])
+        axes.bar_label(bars, fmt="%.2f", label_type="center")
+        axes.set_title(title)
+    run.write_figure(figure)
+
+
+if __name__ == "__main__":
+    launch("chunking", main)
