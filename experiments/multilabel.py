@@ -36,6 +36,10 @@ def has_intercept(dataset: str) -> bool:
     return dataset.endswith(_INTERCEPT)
 
 
+def with_intercept(dataset: str) -> str:
+    return base_name(dataset) + _INTERCEPT
+
+
 def title(dataset: str) -> str:
     name = base_name(dataset)
     return paper.TITLES.get(name, name) + ", intercept" * has_intercept(dataset)
@@ -48,7 +52,9 @@ def oracle_title(name: str) -> str:
 def data_settings(run: Run) -> list[dict[str, Any]]:
     """The arguments of `load` for each data set of a run. Exits at once if one cannot be had."""
     rows = _QUICK_ROWS if run.quick else None
-    grid = [{"dataset": name, "seed": run.seed, "rows": rows} for name in run.datasets]
+    grid: list[dict[str, Any]] = [
+        {"dataset": name, "seed": run.seed, "rows": rows} for name in run.datasets
+    ]
     for settings in grid:
         try:
             load(**settings)

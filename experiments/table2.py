@@ -82,9 +82,12 @@ def write_tables(run: Run, searches: list[Cell], fits: list[Cell]) -> None:
 
 def write_figure(run: Run, fits: list[Cell]) -> None:
     """Each row of the table under exact decoding, so that only the training differs."""
+    by_name = {(fit["dataset"], fit["training"]): fit for fit in fits}
     figure, grid = panels(len(run.datasets))
     for axes, dataset in zip(grid, run.datasets, strict=True):
-        cells = [fit for fit in fits if fit["dataset"] == dataset]
+        wanted = [(dataset, name) for name in paper.ORACLES]
+        wanted.append((multilabel.with_intercept(dataset), "edgeless"))
+        cells = [by_name[key] for key in wanted]
         places = np.arange(len(cells))
         ours = {key: [cell["losses"]["exact"][key] for cell in cells] for key in ("mean", "error")}
         theirs = np.array([published(cell, "exact") for cell in cells], float)
@@ -92,16 +95,21 @@ def write_figure(run: Run, fits: list[Cell]) -> None:
         axes.bar(places + 0.2, theirs, 0.4, color="0.75", label="paper")
         default = cells[0]["losses"]["default"]["mean"]
         axes.axhline(default, color="0.3", linestyle=":", label="default classifier")
-        axes.set_xticks(places, [oracle_title(cell["training"]) for cell in cells], fontsize=8)
+        names = [*map(oracle_title, paper.ORACLES), "Edgeless,\nintercept"]
+        axes.set_xticks(places, names, fontsize=8)
         axes.set(title=title(dataset), xlabel="training", ylabel="test loss, %")
     figure.legend(*grid[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     run.write_figure(figure)
 
 
 def main(run: Run) -> None:
-    rows = [
-        data | {"training": name} for data in multilabel.data_settings(run) for name in TRAININGS
-    ]
+    rows = []
+    for data in multilabel.data_settings(run):
+        rows += [data | {"training": name} for name in TRAININGS]
+        # Edges can stand in for an intercept, so the fair baseline has one.
+        dataset = multilabel.with_intercept(data["dataset"])
+        if dataset not in run.datasets:
+            rows.append(data | {"dataset": dataset, "training": "edgeless"})
     search = multilabel.search_settings(run)
     searches = run.cells(multilabel.choose_C, [row | {"search": search} for row in rows])
     max_iter = 20 if run.quick else None

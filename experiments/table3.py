@@ -18,6 +18,7 @@ from experiments.common import Cell, Run, launch, panels
 from experiments.multilabel import base_name, beside, title
 
 QUICK_ALPHAS = (0.0, 0.1, 1.0)
+TICKS = (0, 5, 10, 20, 50, 100)
 PUBLISHED = {"train": paper.TRAIN_BY_ALPHA, "test": paper.TEST_BY_ALPHA}
 
 TABLE2 = flags.DEFINE_string(
@@ -65,6 +66,8 @@ def write_figure(run: Run, columns: list[list[Cell]]) -> None:
             axes.plot(ours, line, marker=".", color="C0", label=f"jssvm, {part}")
             axes.plot(theirs, line, marker=".", color="0.6", label=f"paper, {part}")
         axes.set_xticks(range(len(cells)), [f"{cell['alpha']:g}" for cell in cells], fontsize=7)
+        axes.set_yscale("symlog", linthresh=10, linscale=2)  # or α = 1 flattens all the rest
+        axes.set_yticks(TICKS, [str(tick) for tick in TICKS])
         axes.set(title=title(cells[0]["dataset"]), xlabel="α", ylabel="loss, %")
     figure.legend(*grid[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
     run.write_figure(figure)
