@@ -1,6 +1,8 @@
 """Training in several processes, each of which keeps its own rows."""
 
 import dataclasses
+import os
+import sys
 from typing import Any
 
 import jax
@@ -13,6 +15,9 @@ _LOOPBACK = ("127.", "localhost:", "[::1]:")
 
 def join(options: dict[str, Any]) -> None:
     """Waits for the other processes. It must come before JAX first looks for devices."""
+    # The CPU collectives announce themselves on file descriptor 1, which would spoil --json.
+    sys.stdout = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
     address = options["coordinator"]
     jax.distributed.initialize(
         address,

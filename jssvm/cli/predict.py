@@ -17,8 +17,9 @@ def run(options: dict[str, Any]) -> int:
     """Prints a row for each example or, for sequences, for each step."""
     model, data = inputs.model_and_data(options)
     with inputs.naming(options["data"]):
-        found = [row.tolist() for row in model.predict(data.X)]
+        found = model.predict(data.X)
     multilabel = data.task == "multilabel"
+    found = found.astype(int).tolist() if multilabel else [row.tolist() for row in found]
     names = (model.label_names_ or list(map(str, model.classes_))) if multilabel else []
     if options.get("json"):
         print(

@@ -29,7 +29,7 @@ class ChainClassifier(NodeClassifier):
         return nodes if edges is None else list(zip(nodes, edges, strict=True))
 
     def _model(self, inputs: Any, states: Any, sample_weight: Any) -> Chain:
-        index = self._index() | {None: -1}
+        index: dict[Any, int] = self._index() | {None: -1}
         if isinstance(self.forbidden, str) and self.forbidden == "bio":
             inside = [tag for tag in index if str(tag).startswith("I-")]
             pairs = [(a, b) for a in index for b in inside if a not in (b, f"B-{b[2:]}")]

@@ -74,8 +74,7 @@ class MaxMargin(Structured):
         try:
             self._fit(X, y, sample_weight, callback, checkpoint)
         except BaseException as error:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__ = before
             if isinstance(error, jax.errors.JaxRuntimeError) and "RESOURCE_EXH" in str(error):
                 raise MemoryError(
                     "the device is full: use fewer rows, edges or features, or more devices"
@@ -87,7 +86,7 @@ class MaxMargin(Structured):
         self._check_options()
         seed = int(check_random_state(self.random_state).randint(2**31))
         decoder = None if self.decoder == "auto" else as_oracle(self.decoder)
-        vars(self).pop("schema_", None)
+        self.__dict__.pop("schema_", None)
         inputs = self._inputs(X, reset=True)
         states = self._states(y, inputs, reset=True)
         problem = self._problem(inputs, states, sample_weight, seed)
@@ -117,14 +116,15 @@ class MaxMargin(Structured):
 
     def _check_options(self) -> None:
         """What would otherwise fail late, or in the words of another library."""
-        real, whole = numbers.Real, numbers.Integral
+        real: Any = numbers.Real
+        whole: Any = numbers.Integral
         listed = isinstance(self.C, list | tuple | range) or np.ndim(self.C) == 1
         rules = {
             "C": (
                 listed or self.C == "cv" or (isinstance(self.C, real) and 0 < self.C < np.inf),
                 'a positive number, a list of them or "cv"',
             ),
-            "cv": (isinstance(self.cv, whole) and self.cv >= 2, "a number of folds, 2 or more"),
+            "cv": (isinstance(self.C, real) or isinstance(self.cv, whole), "a number of folds"),
             "tol": (isinstance(self.tol, real) and 0 <= self.tol < 1, "a number from 0 up to 1"),
             "max_iter": (
                 self.max_iter is None or (isinstance(self.max_iter, whole) and self.max_iter >= 1),

@@ -55,7 +55,7 @@ class MultiLabelSSVM(ClassifierMixin, MaxMargin):
         try:
             if hasattr(labels, "columns"):
                 labels = labels.to_numpy(float, na_value=np.nan)
-            matrix = labels if scipy.sparse.issparse(labels) else np.asarray(labels, float)
+            matrix: Any = labels if scipy.sparse.issparse(labels) else np.asarray(labels, float)
         except (TypeError, ValueError) as error:
             raise ValueError(f"{name} must be a matrix of 0 and 1: {error}") from None
         rows = inputs.shape[0]
@@ -72,7 +72,9 @@ class MultiLabelSSVM(ClassifierMixin, MaxMargin):
         for row, label in np.argwhere((matrix != 0) & (matrix != 1)):
             raise ValueError(f"y[{row}, {label}] is {matrix[row, label]:g}: labels must be 0 or 1")
         if reset:
-            self.classes_ = np.arange(matrix.shape[1])
+            self.classes_: np.ndarray = np.arange(matrix.shape[1])
+            dtype = Y.dtype if scipy.sparse.issparse(Y) else np.asarray(Y).dtype
+            self.label_dtype_ = dtype.name if dtype.kind in "biuf" else "int64"
             names = list(getattr(Y, "columns", ()))
             self.label_names_ = names if names and all(isinstance(n, str) for n in names) else None
         return matrix.astype(np.int32)
@@ -89,7 +91,7 @@ class MultiLabelSSVM(ClassifierMixin, MaxMargin):
         return np.stack([matrix != 1, matrix != 0], axis=-1)
 
     def _labels(self, states: Any) -> np.ndarray:
-        return states
+        return states.astype(self.label_dtype_)
 
     def _model(self, inputs: Any, states: np.ndarray, sample_weight: Any) -> MultiLabel:
         edges = self.edges

@@ -34,7 +34,7 @@ class NodeClassifier(Structured):
         if reset:
             self.vocabulary_: dict[str, int] | None = None
             names = list(getattr(parts[0], "columns", ()))
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
             if names and all(isinstance(name, str) for name in names):
                 self.feature_names_in_ = np.array(names, object)
         elif named and self.vocabulary_ is None:
@@ -133,8 +133,8 @@ class NodeClassifier(Structured):
             self.classes_ = self._sorted_classes(rows)
         index = self._index()
         states = [np.array([index.get(label, -1) for label in row], np.int32) for row in rows]
-        for i, row in enumerate(states if reset else ()):
-            for node in np.flatnonzero(row < 0):
+        for i, found in enumerate(states if reset else ()):
+            for node in np.flatnonzero(found < 0).tolist():
                 raise ValueError(f"y[{i}][{node}] is {rows[i][node]!r}, which is not in classes")
         return states
 

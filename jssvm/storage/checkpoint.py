@@ -110,7 +110,7 @@ class Checkpoint:
         stamps = devices.over_hosts(self._mesh, np.int64(stored["stamp"] if valid else -1))
         if not valid or np.any(stamps != stamps[0]):
             return None
-        state = tree.unflatten(stored["state"])
+        state = jax.tree.unflatten(tree, stored["state"])
         specs = vars(driver.STATE_SPECS).items()
         return State(**{k: devices.place(self._mesh, getattr(state, k), s) for k, s in specs})
 

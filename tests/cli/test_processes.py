@@ -127,8 +127,8 @@ def test_hosts_agree_on_classes_and_features_that_only_one_has(folder):
     sentences = ["Dogs B-N\nbark B-V", "The B-N\ncat I-N\n. O", "Cats B-N\nsleep B-V"]
     Path("tags.conll").write_text("\n\n".join(sentences))
     data = jssvm.datasets.read("tags.conll")
-    whole = ChainSSVM().fit(data.X, data.Y)
-    with two_hosts("train", "--train=tags.conll", "--model=m", "--json") as processes:
+    whole = ChainSSVM(C=0.1).fit(data.X, data.Y)
+    with two_hosts("train", "--train=tags.conll", "--C=0.1", "--model=m", "--json") as processes:
         assert_optimal(finished(processes)[0], whole)
     model = jssvm.load("m")
     assert model.vocabulary_ == whole.vocabulary_ and model.score(data.X, data.Y) == 1

@@ -24,6 +24,11 @@ def test_forms_of_a_table_give_one_model(form):
     np.testing.assert_allclose(model.coef_, fitted(MultiLabelSSVM).coef_, atol=1e-5)
 
 
+def test_predictions_have_the_type_of_the_training_labels():
+    X, Y = table()
+    assert MultiLabelSSVM().fit(X, Y > 0).predict(X).dtype == bool
+
+
 def test_label_columns_are_matched_by_name():
     X, Y = table()
     X, Y = pd.DataFrame(X, columns=list("abcd")), pd.DataFrame(Y, columns=["u", "v", "w"])

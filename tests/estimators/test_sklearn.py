@@ -45,6 +45,14 @@ def test_grid_search_in_other_processes(kind):
     assert search.best_score_ == pytest.approx(search.score(X, y))
 
 
+def test_a_whole_weight_is_that_many_copies():
+    X, Y = table()
+    counts = np.tile([0, 2, 1, 1], 8)
+    weighted = MultiLabelSSVM().fit(X, Y, counts)
+    repeated = MultiLabelSSVM().fit(X.repeat(counts, 0), Y.repeat(counts, 0))
+    assert weighted.dual_ <= repeated.primal_ and repeated.dual_ <= weighted.primal_
+
+
 def test_a_list_of_C_is_cross_validated():
     X, Y = table()
     model = MultiLabelSSVM(C=[1e-3, 10.0], cv=2).fit(X, Y)
@@ -82,12 +90,33 @@ def test_ctrl_c_keeps_the_best_model_so_far():
     assert model.status_ == "interrupted" and model.score(X, Y) > 0.7
 
 
-NOT_APPLICABLE = {}
+NOT_APPLICABLE = {
+    "labels are 0 and 1, and it passes a 2": [
+        "check_classifier_data_not_an_array",
+        "check_estimators_dtypes",
+        "check_fit2d_1feature",
+        "check_sample_weights_not_an_array",
+        "check_sample_weights_not_overwritten",
+        "check_sample_weights_pandas_series",
+        "check_sample_weights_shape",
+    ],
+    "it wants two fits to agree to 1e-7, and a fit stops at tol": [
+        "check_sample_weight_equivalence_on_dense_data",
+        "check_sample_weight_equivalence_on_sparse_data",
+    ],
+    "y is a matrix, and it passes or expects one class for each row": [
+        "check_classifier_not_supporting_multiclass",
+        "check_classifiers_classes",
+        "check_classifiers_one_label",
+        "check_classifiers_one_label_sample_weights",
+        "check_classifiers_regression_target",
+        "check_classifiers_train",
+    ],
+}
 
 
 @pytest.mark.slow
 def test_scikit_learns_checks():
-    results = check_estimator(MultiLabelSSVM(), on_fail=None, on_skip=None)
-    failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
-    assert not {name: error for name, error in failed.items() if name not in NOT_APPLICABLE}
-    assert sum(result["status"] == "passed" for result in results) > 20
+    reasons = {name: reason for reason, names in NOT_APPLICABLE.items() for name in names}
+    results = check_estimator(MultiLabelSSVM(), expected_failed_checks=reasons, on_skip=None)
+    assert sum(result["status"] == "passed" for result in results) > 35
