@@ -14,8 +14,8 @@ test: $(VENV)/.dev
 	$(PYTEST) -m "not slow"
 
 # Everything in `test`, and the real-data optima, scripts and notebooks.
-test-full: $(VENV)/.dev
-	$(PYTEST)
+test-full: test
+	$(PYTEST) -m slow
 
 # The oldest JAX supported, then the newest, which needs a newer Python.
 NEWEST_PYTHON ?= python3.13

@@ -1,6 +1,17 @@
 import os
 
+import jax
 import pytest
+
+
+def pytest_configure(config):
+    # The quick tests run tiny problems, so nearly all their time is compilation. Unoptimised code
+    # compiles up to four times faster. The slow tests run the optimised code that users get.
+    if config.getoption("markexpr") == "not slow":
+        flags = ["--xla_backend_optimization_level=0"]
+        if jax.__version_info__ < (0, 11):
+            flags.append("--xla_cpu_use_fusion_emitters=false")
+        os.environ.setdefault("XLA_FLAGS", " ".join(flags))
 
 
 @pytest.fixture(scope="session")
