@@ -18,7 +18,7 @@ from experiments.benchmarks.rows import ROWS
 from experiments.benchmarks.runner import ROOT, Runner
 
 _DEFAULT_CS = {"enron": "cv", "tmc2007": "cv", "imdb": "100", "bibtex": "100"}
-_QUICK_CAP = 2.0
+_QUICK_CAP = 3.0
 
 _ROWS = flags.DEFINE_list("rows", ["*"], f"Names or patterns among: {', '.join(ROWS)}.")
 _SIDE = flags.DEFINE_enum("side", "both", ["both", "ours", "peers"], "Whom to measure.")
@@ -29,9 +29,10 @@ _OUT = flags.DEFINE_string("out", None, "By default results/benchmarks, or bench
 _PEERS_FOLDER = flags.DEFINE_string("peers_folder", None, "By default .venv-peers.")
 _REPEATS = flags.DEFINE_integer("repeats", 5, "The most warm runs of a side.", 1)
 _COLD_RUNS = flags.DEFINE_integer("cold_runs", 3, "jssvm's processes for a cold target.", 1)
-_MIN_CAP = flags.DEFINE_float("min_cap", 15, "The fewest seconds that a peer's fit is given.", 0)
+_MIN_CAP = flags.DEFINE_float("min_cap", 10, "The fewest seconds that a peer's fit is given.", 0)
 _MAX_CAP = flags.DEFINE_float("max_cap", 150, "The most seconds that a peer's fit is given.", 0)
-_FIT_CAP = flags.DEFINE_float("fit_cap", 90, "The seconds for a fit that has no peer.", 0)
+_FIT_CAP = flags.DEFINE_float("fit_cap", 70, "The seconds for a fit that has no peer.", 0)
+_CV_STEPS = flags.DEFINE_integer("cv_steps", 4, "The most steps of a fit in cross-validation.", 1)
 _CS = flags.DEFINE_list("Cs", [], f"DATA=NUMBER or DATA=cv, in place of {_DEFAULT_CS}.")
 
 
@@ -68,6 +69,7 @@ def _runner(out: Path) -> Runner:
         min_cap=_MIN_CAP.value,
         max_cap=_QUICK_CAP if quick else _MAX_CAP.value,
         fit_cap=10 * _QUICK_CAP if quick else _FIT_CAP.value,
+        cv_steps=1 if quick else _CV_STEPS.value,
         Cs=_Cs(),
     )
 

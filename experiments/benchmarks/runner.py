@@ -42,6 +42,7 @@ class Runner:
     min_cap: float
     max_cap: float
     fit_cap: float
+    cv_steps: int
     Cs: dict[str, str]
 
     def measure(self, row: Row, side: Side, sides: Measured, kept: Measurement) -> Measurement:
@@ -52,7 +53,7 @@ class Runner:
             if options.get("C") == CHOSEN:
                 options["C"] = self._C(row.work)
             elif self.quick and "C" in options:
-                options["C"] /= 50  # it shrinks with the rows, or small data would be the harder
+                options["C"] /= 50  # C shrinks with the rows, or cut-down data would be harder
             work = self._work(side.work or row.work)
             task = {"function": side.function, "work": work.stem, "options": dict(options)}
             if kept.get("task") == task:
@@ -113,14 +114,17 @@ class Runner:
     def _C(self, data: str) -> float:
         if self.Cs[data] != "cv":
             return float(self.Cs[data])
-        path = self.inputs / f"{data}-cv.json"
+        path = self.inputs / f"{data}-cv{self.cv_steps}.json"
         if not path.exists():
             logging.info("cross-validating C on %s, once", data)
             work = works.work_file(data, self.inputs, self.quick)
-            options = {"folds": 2, "max_iter": 1} if self.quick else {"folds": 3, "max_iter": 4}
+            options = {"folds": 3, "max_iter": self.cv_steps}
             found = _run(environments.own(), "jssvm_fits.choose_C", work, options)
             path.write_text(json.dumps(found["answer"]))
-        return json.loads(path.read_text())["C"]
+        chosen = json.loads(path.read_text())
+        if chosen["C"] in (min(chosen["Cs"]), max(chosen["Cs"])):
+            logging.warning("C = %g is at the end of the values tried on %s", chosen["C"], data)
+        return chosen["C"]
 
 
 def cold_variables() -> dict[str, str]:

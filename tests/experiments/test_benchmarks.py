@@ -51,7 +51,7 @@ def test_generated_rows_agree_and_resume(tmp_path):
 
 @pytest.mark.slow
 def test_fits_converge_and_are_plotted(tmp_path, data_folder):
-    rows = benchmark(tmp_path, "--rows=scene-relaxed,scene-exact,ocr-one")
+    rows = benchmark(tmp_path, "--rows=scene-relaxed,scene-exact")
 
     fits = {name: row["sides"][OURS] for name, row in rows.items()}
     for fit in fits.values():

@@ -49,7 +49,7 @@ def _fit(model: Any, X: Any, Y: Any, clock: Clock) -> dict[str, Any]:
 def choose_C(work: Work, clock: Clock, *, folds: int, max_iter: int) -> Answer:
     """A short cross-validation over the paper's values near rows / labels, C's natural scale."""
     rows, labels = work["Y"].shape
-    Cs = [C for C in PAPER_CS if 1 / 30 <= C * labels / rows <= 12]
+    Cs = [C for C in PAPER_CS if 0.01 <= C * labels / rows <= 12]
     model = jssvm.models.MultiLabel(labels)
     problem = jssvm.Problem(model, _features(work, "X"), work["Y"], intercept=True)
     found = jssvm.cross_validate(problem, Cs=Cs, folds=folds, decoder="relaxed", max_iter=max_iter)
