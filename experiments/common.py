@@ -111,7 +111,7 @@ def launch(
     quick_datasets: Sequence[str] = (),
 ) -> None:
     """Parses the command line and calls `main`. Without `datasets`, there is no such flag."""
-    script = {"module_name": sys.argv[0]}  # `--help` lists only the flags of the script itself
+    script: dict[str, Any] = {"module_name": sys.argv[0]}  # `--help` lists only the script's flags
     if datasets:
         flags.DEFINE_list("datasets", None, f"Default: {','.join(datasets)}.", **script)
     flags.DEFINE_integer("seed", 0, "Of generated data, folds and solvers.", 0, **script)
@@ -159,7 +159,9 @@ def _computed(
 ) -> Iterator[None]:
     """Computes and stores the missing cells, and yields after each."""
     if workers == 1 or not missing:
-        yield from (_compute(function, settings, path) for path, settings in missing.items())
+        for path, settings in missing.items():
+            _compute(function, settings, path)
+            yield
         return
     context = multiprocessing.get_context("spawn")  # JAX's threads do not survive a fork
     cores, free = _cores(), context.SimpleQueue()

@@ -66,9 +66,9 @@ def write_figure(run: Run, columns: list[list[Cell]]) -> None:
             axes.plot(ours, line, marker=".", color="C0", label=f"jssvm, {part}")
             axes.plot(theirs, line, marker=".", color="0.6", label=f"paper, {part}")
         axes.set_xticks(range(len(cells)), [f"{cell['alpha']:g}" for cell in cells], fontsize=7)
-        axes.set_yscale("symlog", linthresh=10, linscale=2)  # or α = 1 flattens all the rest
+        axes.set_yscale("symlog", linthresh=10, linscale=0.7)  # or α = 1 flattens all the rest
         axes.set_yticks(TICKS, [str(tick) for tick in TICKS])
-        axes.set(title=title(cells[0]["dataset"]), xlabel="α", ylabel="loss, %")
+        axes.set(title=title(cells[0]["dataset"]), xlabel="α", ylabel="loss, %", ylim=(0, 100))
     figure.legend(*grid[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
     run.write_figure(figure)
 
