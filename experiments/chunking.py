@@ -112,7 +112,8 @@ def main(run: Run) -> None:
     figure = new_figure(10, 2.8)
     for axes, (title, key) in zip(figure.subplots(1, 4), columns.items(), strict=True):
         bars = axes.bar(list(fits), [fit[key] for fit in fits.values()], color=["C0", "0.65"])
-        axes.bar_label(bars, fmt="%.2f", label_type="center")
+        axes.bar_label(bars, fmt="%.2f")
+        axes.margins(y=0.12)
         axes.set_title(title)
     run.write_figure(figure)
 

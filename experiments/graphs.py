@@ -13,7 +13,7 @@ PARTS: dict[str, list] = {
     "webkb": ["cornell", "texas", "washington", "wisconsin"],
     "grids": [0.5, 1.0, 2.0],
 }
-CS = [1.0, 10.0, 100.0, 1000.0]
+PRICES = [0.003, 0.01, 0.03, 0.1]  # C / n
 
 
 def _grids(count: int, noise: float, seed: int) -> protocol.Labelled:
@@ -33,8 +33,10 @@ def fit(*, dataset: str, part: str | float, edges: bool, quick: bool, seed: int)
         for graphs, _ in (train, test)
     )
     estimator = GraphSSVM(
-        C=10.0 if quick else CS,
+        C=len(X) * (PRICES[2] if quick else np.array(PRICES)),
         cv=3,
+        loss="hamming_count",
+        solver="m3n",  # with a few large examples, working sets converge slowly
         symmetric=dataset == "grids",
         tol=0.1 if quick else 1e-2,
         random_state=seed,
@@ -63,7 +65,7 @@ def main(run: Run) -> None:
         [
             name,
             *(f"{cell['error']:.2f}" for cell in pair),
-            " and ".join(f"{cell['C']:g}" for cell in pair),
+            " and ".join(f"{cell['C']:.3g}" for cell in pair),
             f"{max(cell['gap'] for cell in pair):.2%}",
         ]
         for name, pair in zip(names, pairs, strict=True)
