@@ -15,14 +15,14 @@ from jssvm import devices
 from jssvm.features.base import Features, Matrix, default_float, round_up
 from jssvm.models.base import Model, Unpacked, stack_padded
 from jssvm.mrf import MRF, BinaryMRF, ForestMRF, PairwiseMRF
-from jssvm.pytree import pytree, static
+from jssvm.pytree import Leaf, pytree, static
 
 
 @pytree
 class Examples:
     """Examples padded to one shape. Under `vmap`, one of them."""
 
-    rows: Array  # [n, rows]: each node's row of the features; −1 is padding
+    rows: Leaf  # [n, rows]: each node's row of the features; −1 is padding
     structure: Any  # [n, ...]: what else the model needs
     labels: Any = None  # [n, nodes]; −1 is padding
     share: Any = None  # [n]: the weight in the objective's mean; 0 for a padding example
@@ -113,7 +113,7 @@ def _group_of_each(sizes: np.ndarray, mesh: Mesh | None) -> np.ndarray:
     price = 0.3 * counts @ ladder + 4000
     below = np.concatenate([[0], np.cumsum(counts)])
     best: dict[int, tuple[float, list[int]]] = {0: (0.0, [])}
-    for top in np.flatnonzero(counts):
+    for top in np.flatnonzero(counts).tolist():
         best[top + 1] = min(
             (cost + (below[top + 1] - below[start]) * ladder[top] + price, [*tops, top])
             for start, (cost, tops) in best.items()
@@ -179,8 +179,8 @@ def arrange(unpacked: Unpacked, mesh: Mesh | None) -> tuple[Layout, tuple[Exampl
     dealt = []
     for index in range(agreed(group.max()) + 1):
         inside = np.flatnonzero(group == index)
-        places = round_up(agreed(-(-len(inside) // shards)), 5) * shards
-        dealt.append(np.pad(inside, (0, places - len(inside)), constant_values=-1))
+        count = round_up(agreed(-(-len(inside) // shards)), 5) * shards
+        dealt.append(np.pad(inside, (0, count - len(inside)), constant_values=-1))
     members = tuple(places.reshape(-1, shards).T.ravel() for places in dealt)
 
     shard = np.zeros(len(sizes), int)
@@ -218,7 +218,7 @@ def checked_features(unpacked: Unpacked) -> Matrix:
         raise ValueError(f"features must be [rows, d], not {given.shape}")
     with np.errstate(over="ignore"):
         matrix = given.astype(default_float(), copy=False)
-    values = matrix.data if sparse else matrix
+    values: Any = matrix.data if sparse else matrix
     # Squares must stay finite too, and their sums.
     limit = np.finfo(values.dtype).max ** 0.4
     if values.size and not -limit <= values.min() <= values.max() <= limit:

@@ -82,7 +82,7 @@ def on_cpu() -> bool:
 
 
 def compiled(*static_argnames: str) -> Callable[[Callable], Callable]:
-    """`jax.jit` for outermost programs. It asks for the backend at the first call, not on import."""
+    """`jax.jit` for outermost programs. It asks for the backend when first called."""
 
     def decorate(function: Callable) -> Callable:
         @functools.cache

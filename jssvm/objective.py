@@ -21,6 +21,7 @@ from jssvm import devices
 from jssvm.batching import Data, Examples, chunk_size, in_chunks, take
 from jssvm.features.spectrum import Spectrum
 from jssvm.inference import Inference
+from jssvm.inference.result import ask
 from jssvm.losses import Costs
 from jssvm.models.base import Weights
 from jssvm.mrf import MRF
@@ -28,6 +29,8 @@ from jssvm.pytree import pytree, static
 
 # Something computed for one example from its loss-augmented MRF and what a solver keeps for it.
 PerExample = Callable[..., Any]
+
+_STRETCHES = (0, 2e-4, 1e-3, 3e-3, 0.015, 0.1)
 
 
 @pytree
@@ -37,6 +40,11 @@ class Point:
     weights: Weights
     scores: tuple[Array, ...]  # node scores [n, rows, K] for each group
     norm: Array  # ‖w‖²
+
+    def times(self, scale: Array) -> "Point":
+        """The point of the scaled weights."""
+        weights, scores = optax.tree.scale(scale, (self.weights, self.scores))
+        return Point(weights, scores, scale**2 * self.norm)
 
 
 @pytree
@@ -160,6 +168,18 @@ class Objective:
         scale = jnp.clip(loss / jnp.maximum(norm, tiny(norm)), 0, 1)
         return scale * loss * (1 - _rounding(loss)) - scale**2 * norm / 2
 
+    def stretched(self, point: Point, slack: Callable[[Array], list]) -> tuple[Point, list]:
+        """The best of some multiples s·w, s > 1, with its `slack(s)`.
+
+        When the data are separable and C is large, the last traces of slack cost a great deal, and
+        slightly longer weights remove them for next to nothing. Even the least s puts
+        the tight constraints clear of rounding, which could hide a slack that C magnifies.
+        """
+        scales = 1 + 8 * _rounding(point.norm) + jnp.asarray(_STRETCHES, point.norm.dtype)
+        slacks = jax.lax.map(slack, scales)
+        best = jnp.argmin(scales**2 * point.norm / 2 + jax.vmap(self.weighted)(slacks))
+        return point.times(scales[best]), take(slacks, best)
+
     def report(
         self,
         point: Point,
@@ -178,7 +198,7 @@ class Objective:
 
     def separate(self, mrf: MRF, example: Examples) -> tuple[Inference, Array, Array]:
         """The separation oracle: its answer, the violation it proves and the one it found."""
-        answer, truth = self.oracle(mrf), mrf.allowed_score(example.truth)
+        answer, truth = ask(self.oracle, mrf), mrf.allowed_score(example.truth)
         return answer, answer.bound - truth, answer.score - truth
 
 

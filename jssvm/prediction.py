@@ -18,6 +18,7 @@ from jssvm.features.explicit import Dense
 from jssvm.features.kernels import kernel_scores
 from jssvm.features.maps import FeatureMap
 from jssvm.inference import Oracle, as_oracle, enumerable
+from jssvm.inference.result import ask
 from jssvm.models.base import Function, Model, Weights
 from jssvm.mrf import MRF, BinaryMRF, ForestMRF
 
@@ -42,7 +43,7 @@ class Decode:
     decoder: Any
 
     def __call__(self, mrf: MRF, forest: bool, labels: Array | None) -> dict[str, Array]:
-        answer = fitting_oracle(self.decoder, mrf, forest)(mrf)
+        answer = ask(fitting_oracle(self.decoder, mrf, forest), mrf)
         score = mrf.score(answer.labels)
         return {
             "labels": answer.labels,

@@ -13,7 +13,7 @@ from jssvm import devices
 from jssvm.features import Fourier, Kernel, Nystroem
 from jssvm.features.base import default_float
 from jssvm.inference import as_oracle
-from jssvm.losses import Hamming, as_loss
+from jssvm.losses import Costs, Hamming, as_loss
 from jssvm.models.base import Function, Model
 from jssvm.mrf import MRF
 from jssvm.objective import Objective
@@ -84,13 +84,16 @@ class Problem:
         if not (isinstance(C, numbers.Real) and 0 < C < np.inf):
             raise ValueError(f"C must be a positive number, not {C!r}")
         examples = self.training_set
-        self.C, self.loss = float(C), as_loss(loss)
-        self._costs = self.loss.costs(examples.shapes[0])
+        self.C: float = float(C)
+        self.loss: Hamming = as_loss(loss)
+        self._costs: Costs = self.loss.costs(examples.shapes[0])
         automatic = "exact" if examples.forest else "relaxed"
-        self.oracle = as_oracle(automatic if oracle == "auto" else oracle)
-        self.sample_weight = checked_sample_weight(sample_weight, examples.layout.count)
+        self.oracle: Any = as_oracle(automatic if oracle == "auto" else oracle)
+        self.sample_weight: np.ndarray = checked_sample_weight(sample_weight, examples.layout.count)
         sums = [self.sample_weight.sum(), np.count_nonzero(self.sample_weight)]
-        self._weight, self._count = devices.over_hosts(examples.mesh, sums).sum(0)
+        totals = devices.over_hosts(examples.mesh, sums).sum(0)
+        self._weight: float = totals[0]
+        self._count: float = totals[1]
         if not self._weight > 0:
             raise ValueError("sample_weight is zero everywhere: some weight must be positive")
 

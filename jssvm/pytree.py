@@ -7,6 +7,8 @@ import jax
 
 T = TypeVar("T")
 
+Leaf = Any  # an array that is built in NumPy on the host, and later put on a device
+
 
 def static(**options: Any) -> Any:
     """A field that is part of the compiled program, and so must be hashable."""

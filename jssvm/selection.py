@@ -60,7 +60,7 @@ def cross_validate(
       problem: its own C is not used.
       Cs: the values to try.
       folds: how many parts to cut the shuffled examples into.
-      solver, tol, max_iter: as in `solve`. Ranking values of C needs less accuracy than a final fit.
+      solver, tol, max_iter: as in `solve`. Ranking the Cs needs less accuracy than a final fit.
       decoder: as in `predict`.
       seed: of the shuffle and the solver.
       verbose: whether to show progress on standard error.

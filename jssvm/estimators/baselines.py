@@ -5,9 +5,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any, Self
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from sklearn.base import ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
@@ -17,8 +15,7 @@ from jssvm import devices
 from jssvm.estimators.chain import ChainClassifier
 from jssvm.estimators.max_margin import MaxMargin
 from jssvm.estimators.nodes import NodeClassifier
-from jssvm.models.base import Model, Unpacked, Weights, zeros
-from jssvm.mrf import ChainMRF, chain_mrf, matmul
+from jssvm.models.multiclass import Multiclass
 from jssvm.problem import Problem
 from jssvm.solvers.baselines import Likelihood, averaged_perceptron
 
@@ -86,25 +83,6 @@ class ChainPerceptron(ChainClassifier):
         )
         self.__dict__ = fitted.__dict__
         return self
-
-
-@dataclasses.dataclass(frozen=True)
-class Multiclass(Model):
-    """One node with K states: score = x·node[:, y]. A data set is a matrix [n, d]."""
-
-    states: int
-
-    def zeros(self, features: int) -> Weights:
-        return Weights(zeros(features, self.states), zeros(0))
-
-    def mrf(self, scores: Array, edge: Array, structure: None) -> ChainMRF:
-        return chain_mrf(scores, jnp.zeros((0, self.states, self.states), scores.dtype))
-
-    def unpack(self, inputs: Any) -> Unpacked:
-        return Unpacked(inputs, np.tile([1, 0], (inputs.shape[0], 1)), forest=True)
-
-    def __call__(self, weights: Weights, x: Array) -> ChainMRF:
-        return self.mrf(matmul(x[None], weights.node), weights.edge, None)
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)

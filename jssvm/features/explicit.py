@@ -14,7 +14,7 @@ from jax.sharding import Mesh
 from jssvm import devices
 from jssvm.features.base import Matrix, default_float, round_up
 from jssvm.mrf import matmul
-from jssvm.pytree import pytree, static
+from jssvm.pytree import Leaf, pytree, static
 
 _PIECE = 8
 _LONGEST_UNROLLED = 32
@@ -66,9 +66,9 @@ class Sparse(_Explicit):
     Pieces keep the arrays rectangular without padding every row to the longest.
     """
 
-    columns: Array  # [P, piece]
-    values: Array  # [P, piece]
-    owner: Array | None  # [P], the row of each piece; None if rows are one piece each
+    columns: Leaf  # [P, piece]
+    values: Leaf  # [P, piece]
+    owner: Leaf  # [P], the row of each piece; None if rows are one piece each
     first: Array | None  # [N], the first piece of each row
     width: int = static()
     most_pieces: int = static(default=1)

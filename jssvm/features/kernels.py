@@ -15,7 +15,7 @@ from jssvm import devices
 from jssvm.features.base import Matrix, default_float, round_up
 from jssvm.features.explicit import Dense, Sparse, explicit
 from jssvm.mrf import matmul
-from jssvm.pytree import pytree, static
+from jssvm.pytree import Leaf, pytree, static
 
 MAX_STORED_GRAM = 2**28  # entries; a larger Gram matrix is recomputed, a block at a time
 _BLOCK = 2**22  # entries
@@ -67,7 +67,7 @@ class Kernel:
 class _Coefficients:
     """Operations that need only to know which training row each row is."""
 
-    ids: Array
+    ids: Leaf
     shape: tuple[int, int]
 
     def dot(self, weights: Array) -> Array:
@@ -100,7 +100,7 @@ class Gram(_Coefficients):
     """`Features` for a Gram matrix that fits in memory."""
 
     matrix: Array  # [N, training rows]
-    ids: Array  # [N]
+    ids: Leaf  # [N]
 
     @property
     def shape(self) -> tuple[int, int]:  # type: ignore[override]
@@ -125,9 +125,9 @@ class Streamed(_Coefficients):
 
     rows: Dense | Sparse  # [N, d]
     support: Dense | Sparse  # [training rows, d]
-    ids: Array  # [N]
-    gamma: Array
-    coef0: Array
+    ids: Leaf  # [N]
+    gamma: Leaf
+    coef0: Leaf
     function: str | Callable = static()
     degree: int = static()
     intercept: bool = static()

@@ -59,7 +59,7 @@ class Fourier(_Approximation):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Nystroem(_Approximation):
-    """The kernel's features, projected on those of some training rows (Williams and Seeger, 2001)."""
+    """The kernel's features, projected on those of some rows (Williams and Seeger, 2001)."""
 
     def fit(self, kernel: Kernel, matrix: Matrix) -> FeatureMap:
         """Draws `components` rows of `matrix` as landmarks."""

@@ -14,7 +14,7 @@ from jax.sharding import Mesh
 from jssvm import devices
 from jssvm.features.base import Features, Matrix, default_float
 from jssvm.mrf import matmul
-from jssvm.pytree import pytree
+from jssvm.pytree import Leaf, pytree
 
 MAX_EXACT_WIDTH = 2048  # wider features keep only their leading directions
 
@@ -23,9 +23,9 @@ MAX_EXACT_WIDTH = 2048  # wider features keep only their leading directions
 class Spectrum:
     """XᵀX ⪯ basis · diag(values) · basisᵀ + tail · I."""
 
-    basis: Array  # [width, rank], orthonormal
-    values: Array  # [rank]
-    tail: Array  # []
+    basis: Leaf  # [width, rank], orthonormal
+    values: Leaf  # [rank]
+    tail: Leaf  # []
 
     def solve(self, scale: Array, vectors: Array) -> Array:
         """(I + scale · XᵀX)⁻¹ `vectors`, with the bound standing in for XᵀX.

@@ -1,5 +1,6 @@
 """What every oracle returns."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
@@ -25,3 +26,11 @@ def from_labels(mrf: MRF, labels: Array, *, optimal: bool | Array) -> Inference:
     labels = labels.astype(jnp.int32)
     score = mrf.score(labels)
     return Inference(labels, mrf.indicators(labels), score, jnp.where(optimal, score, jnp.inf))
+
+
+def ask(oracle: Callable[[MRF], Any], mrf: MRF) -> Inference:
+    """`oracle(mrf)`, for an oracle that may be a user's."""
+    answer = oracle(mrf)
+    if not isinstance(answer, Inference):
+        raise ValueError(f"an oracle must return an Inference, not {type(answer).__name__}")
+    return answer

@@ -15,12 +15,13 @@ from jax.typing import ArrayLike
 
 from jssvm.features.base import Matrix, default_float
 from jssvm.mrf import MRF, Marginals, matmul
+from jssvm.pytree import Leaf
 
 
 class Weights(NamedTuple):
     """w. The node scores are features · `node`, and `edge` sets all other scores."""
 
-    node: Array  # [features, labels or states]
+    node: Leaf  # [features, labels or states]
     edge: Any
 
 
@@ -89,7 +90,9 @@ class Function(Model):
         return Unpacked(
             np.zeros((count, 0)),
             np.tile([1, 0], (count, 1)),
-            lambda examples, rows, edges: tree.unflatten([leaf[examples] for leaf in leaves]),
+            lambda examples, rows, edges: jax.tree.unflatten(
+                tree, [leaf[examples] for leaf in leaves]
+            ),
         )
 
     def __call__(self, weights: Any, x: Any) -> MRF:

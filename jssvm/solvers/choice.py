@@ -3,7 +3,6 @@
 from jssvm.features.kernels import Streamed
 from jssvm.features.spectrum import MAX_EXACT_WIDTH
 from jssvm.inference import Oracle
-from jssvm.models.base import Function
 from jssvm.mrf import BinaryMRF
 from jssvm.problem import Problem
 from jssvm.solvers.base import Solver
@@ -12,6 +11,7 @@ from jssvm.solvers.frank_wolfe import FrankWolfe
 from jssvm.solvers.m3n import M3N
 from jssvm.solvers.one_slack import OneSlack
 from jssvm.solvers.subgradient import Subgradient
+from jssvm.solvers.working_set import expected_support
 
 SOLVERS: dict[str, type[Solver]] = {
     kind.name: kind for kind in (CuttingPlane, OneSlack, M3N, FrankWolfe, Subgradient)
@@ -36,8 +36,11 @@ def _fastest(problem: Problem) -> Solver:
     features, binary = examples.data.features, isinstance(examples.shapes[0], BinaryMRF)
     if isinstance(features, Streamed):
         return FrankWolfe()
-    if (binary or problem.oracle == Oracle("relaxed")) and not M3N().refusal(problem):
+    # Marginals can hold what a few large examples would overflow any working set with.
+    crowded = (
+        not binary and examples.layout.count <= 32 and expected_support(problem.objective()) > 100
+    )
+    if (binary or crowded or problem.oracle == Oracle("relaxed")) and not M3N().refusal(problem):
         return M3N()
-    if isinstance(examples.model, Function):
-        return CuttingPlane()
-    return CuttingPlane() if binary or features.shape[1] <= MAX_EXACT_WIDTH else FrankWolfe()
+    factored = binary or features.shape[1] <= MAX_EXACT_WIDTH
+    return CuttingPlane() if factored else FrankWolfe()

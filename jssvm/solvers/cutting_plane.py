@@ -12,7 +12,7 @@ from jssvm.batching import Examples, put, take
 from jssvm.models import MultiLabel
 from jssvm.models.base import Tabular, Weights
 from jssvm.mrf import MRF, BinaryMRF
-from jssvm.objective import Objective, Report
+from jssvm.objective import Objective, Point, Report
 from jssvm.pytree import pytree
 from jssvm.solvers import primal_dual
 from jssvm.solvers.base import Solver, State, setting
@@ -22,6 +22,7 @@ from jssvm.solvers.working_set import (
     empty_sets,
     grow,
     mean_violation,
+    stretched,
     survey,
 )
 
@@ -43,8 +44,8 @@ class Restricted:
 
     def iterated(
         self, objective: Objective, count: Any
-    ) -> tuple["Restricted", Weights, Array, Array]:
-        """The QP after more primal-dual iterations; then −w(α), the dual bound and the QP's gap."""
+    ) -> tuple["Restricted", Point, Array, Array]:
+        """The QP after more primal-dual iterations; then its best point, dual bound and gap."""
         sets, pace = self.sets, self.pace
 
         def ascend(
@@ -57,31 +58,24 @@ class Restricted:
             weights, alphas, centres = carry
             alphas = objective.each(ascend, objective.at(weights), sets, alphas, centres)
             ahead = jax.tree.map(lambda new, old: 2 * new - old, alphas, centres)
-            _, slope = objective.plane(mean_violation, sets, ahead)
+            slope = objective.plane(mean_violation, sets, ahead)[1]
             moved = pace.descend(objective, weights, slope, 1.0)
             return primal_dual.relax(weights, moved), alphas, primal_dual.relax(centres, alphas)
 
-        def measure(
-            mrf: MRF, example: Examples, kept: WorkingSet, alpha: Array, shift: Array
-        ) -> tuple:
+        def travel(group: Examples, kept: WorkingSet, alpha: Array, shift: Array) -> tuple:
             change = alpha - kept.alpha
-            moved = jnp.sum(change * kept.gram * change[:, None])
-            return (
-                kept.violations(mrf).max(),
-                moved,
-                jnp.sum((pace.of(objective, example) * shift) ** 2),
-            )
+            moved = jnp.sum(change[:, None] * kept.gram * change[:, :, None], axis=(1, 2))
+            return moved, pace.of(objective, group) ** 2 * jnp.sum(shift**2, axis=(1, 2))
 
         start = self.weights, tuple(kept.alpha for kept in sets), self.centres
         weights, alphas, centres = jax.lax.fori_loop(0, count, iterate, start)
-        point, shift = objective.at(weights), objective.at(optax.tree.sub(weights, self.weights))
-        slack, *travel = zip(
-            *objective.each(measure, point, sets, alphas, shift.scores), strict=True
-        )
-        grown = tuple(map(WorkingSet.with_alpha, sets, alphas))
-        plane = objective.plane(mean_violation, grown, [kept.alpha for kept in grown])
-        dual, gap, adapted = pace.review(objective, point, slack, plane, travel)
-        return Restricted(weights, adapted, grown, centres), plane[1], dual, gap
+        shift = objective.at(optax.tree.sub(weights, self.weights)).scores
+        travelled = list(zip(*map(travel, objective.groups, sets, alphas, shift), strict=True))
+        sets = tuple(map(WorkingSet.with_alpha, sets, alphas))
+        plane = objective.plane(mean_violation, sets, [kept.alpha for kept in sets])
+        point, slack = stretched(objective, objective.at(objective.pruned(weights, plane[1])), sets)
+        dual, gap, adapted = pace.review(objective, weights, point, slack, plane, travelled)
+        return Restricted(weights, adapted, sets, centres), point, dual, gap
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -93,13 +87,13 @@ class CuttingPlane(Solver):
         the algorithm as printed. By default all are, and the QP only gets `iterations` further.
       epsilon: a constraint is added if it beats its set by this much. If given, the solver also
         stops when no set changes (line 13). By default it follows from `tol`.
-      set_size: the constraints kept for each example.
+      set_size: the constraints kept for each example; by default 12 to 96, more for few examples.
       iterations: the iterations on the QP between looks at its gap.
     """
 
     batch_size: int | None = setting(None, 1)
     epsilon: float | None = setting(None, 0.0)
-    set_size: int = setting(12, 3)
+    set_size: int | None = setting(None, 3)
     iterations: int = setting(15, 1)
 
     name = "cutting_plane"
@@ -120,8 +114,7 @@ class CuttingPlane(Solver):
         qp = Restricted(state.weights, state.whole, (), ()).with_sets(state.split)
         # Before the first constraints, iterating would only shrink the starting weights.
         count = jnp.where(qp.pace.reviews > 0, self.iterations, 0)
-        qp, slope, dual, qp_gap = qp.iterated(objective, count)
-        point = objective.at(objective.pruned(qp.weights, slope))
+        qp, point, dual, qp_gap = qp.iterated(objective, count)
         # Violations of ε everywhere cost Cε, which must leave room inside the tolerance.
         epsilon = tol * dual / (4 * objective.C) if self.epsilon is None else self.epsilon
         found = survey(objective, point, qp.sets, epsilon)

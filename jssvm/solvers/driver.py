@@ -81,10 +81,11 @@ def solve(
             for _ in range(max_iter or solver.default_max_iter):
                 moved, report = step(objective, state, tolerance, solver=solver, mesh=examples.mesh)
                 upper, seen, lower, finished = _read(report)
-                # Without a proof, an earlier low estimate may only mean that the oracle missed more.
+                # Without a proof, an earlier low estimate may mean that the oracle missed more.
                 if upper <= primal:
                     best, primal, estimate = report, upper, seen
                 state, dual = moved, max(dual, lower)
+                primal = max(primal, dual)  # they can cross only by rounding
                 rows.append((time.perf_counter() - began, primal, dual, estimate))
                 gap = relative_gap(primal if primal < math.inf else estimate, dual)
                 show(gap)

@@ -16,7 +16,7 @@ from jssvm.batching import Examples, put, take
 from jssvm.models.base import Weights
 from jssvm.objective import Objective, Report, squared_norm, tiny
 from jssvm.solvers.base import Solver, State, setting
-from jssvm.solvers.working_set import WorkingSet, empty_sets, mean_violation, survey
+from jssvm.solvers.working_set import WorkingSet, empty_sets, mean_violation, stretched, survey
 
 _VISITED = 4  # a round visits one example in this many
 
@@ -31,12 +31,12 @@ class FrankWolfe(Solver):
 
     Attributes:
       batch_size: the examples that share one line search, on each device.
-      set_size: the answers kept for each example.
+      set_size: the answers kept for each example; by default 12 to 96, more for few examples.
       rounds: the rounds in a step. Each visits a quarter of the examples.
     """
 
     batch_size: int | None = setting(None, 1)
-    set_size: int = setting(12, 3)
+    set_size: int | None = setting(None, 3)
     rounds: int = setting(12, 1)
 
     name = "frank_wolfe"
@@ -46,7 +46,7 @@ class FrankWolfe(Solver):
         return State(weights, key, None, empty_sets(objective, self.set_size))
 
     def step(self, objective: Objective, state: State, tol: Array) -> tuple[State, Report]:
-        point = objective.at(state.weights)
+        point, _ = stretched(objective, objective.at(state.weights), state.split)
         found = survey(objective, point, state.split)
         sets = tuple(f.kept for f in found)
         # The weights are rebuilt from α, so rounding errors never pile up.

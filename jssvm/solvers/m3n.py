@@ -83,7 +83,7 @@ class M3N(Solver):
         def iterate(_: int, carry: tuple) -> tuple:
             point, t, z = carry
             reflected = jax.tree.map(lambda t, z: 2 * z - t, t, z)
-            _, slope = view.plane(agree(reflected, point))
+            slope = view.plane(agree(reflected, point))[1]
             moved = objective.at(pace.descend(objective, point.weights, slope, view.node_step))
             agreed = list(map(split.copies, agree(reflected, moved)))
             t = optax.tree.add_scale(t, primal_dual.RELAXATION, optax.tree.sub(agreed, z))
@@ -93,23 +93,24 @@ class M3N(Solver):
         start = objective.at(state.weights), state.split, list(map(split.project, state.split))
         last, t, z = jax.lax.fori_loop(0, self.iterations, iterate, start)
 
-        loss, slope = view.plane(list(map(split.feasible, graphs, z)))
+        plane = view.plane(list(map(split.feasible, graphs, z)))
         multipliers = view.times([1 / sigma for sigma in sigmas], optax.tree.sub(t, z))
         truths = [group.truth for group in objective.groups]
 
-        def slack(point: Point) -> list[Array]:
-            return list(map(split.bound, view.mrfs(point), view.scores(point), multipliers, truths))
+        point = objective.at(objective.pruned(last.weights, plane[1]))
 
+        def slack(scale: Array) -> list[Array]:
+            at, scaled = point.times(scale), optax.tree.scale(scale, multipliers)
+            return list(map(split.bound, graphs, view.scores(at), scaled, truths))
+
+        best, proven = objective.stretched(point, slack)
         moved = optax.tree.sub(z, start[2])
         pushed = optax.tree.sub(optax.tree.sub(t, start[1]), moved)
-        point, travel = objective.at(last.weights), (view.squares(moved), view.squares(pushed))
-        dual, _, adapted = pace.review(objective, point, slack(point), (loss, slope), travel)
+        travel = view.squares(moved), view.squares(pushed)
+        dual, _, adapted = pace.review(objective, last.weights, best, proven, plane, travel)
         t = jax.tree.map(lambda t, z: z + adapted.sigma / pace.sigma * (t - z), t, z)  # keeps λ
-        point = objective.at(objective.pruned(last.weights, slope))
-        proven = slack(point)
-        return State(last.weights, state.key, adapted, t), objective.report(
-            point, proven, proven, dual
-        )
+        report = objective.report(best, proven, proven, dual)
+        return State(last.weights, state.key, adapted, t), report
 
 
 def marginal_duals(problem: Problem, solution: Solution) -> list[Marginals]:
@@ -179,7 +180,7 @@ class _View:
 
     def squares(self, parts: list) -> list[Array]:
         """Each example's sum of squares."""
-        squares = jax.vmap(lambda arrays: sum(jnp.sum(a * a) for a in arrays), self.split.axis)
+        squares = jax.vmap(lambda part: optax.tree.sum(optax.tree.mul(part, part)), self.split.axis)
         return list(map(squares, parts))
 
     def plane(self, marginals: list[Parts]) -> tuple[Array, Weights]:

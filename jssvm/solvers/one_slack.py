@@ -21,7 +21,7 @@ from jssvm.objective import Objective, Point, Report, tiny
 from jssvm.pytree import pytree
 from jssvm.solvers.base import Solver, State, setting
 from jssvm.solvers.optimisers import simplex_qp
-from jssvm.solvers.working_set import empty_sets, mean_violation, survey, violations
+from jssvm.solvers.working_set import empty_sets, mean_violation, stretched, survey, violations
 
 _CUT = 0.1  # how far from the best weights, towards the QP's, a plane is cut
 
@@ -77,8 +77,8 @@ class OneSlack(Solver):
     """
 
     planes: int = setting(64, 3)
-    set_size: int = setting(12, 3)
-    cached_planes: int = setting(15, 1)
+    set_size: int = setting(32, 3)
+    cached_planes: int = setting(10, 1)
 
     name = "one_slack"
     default_max_iter = 3000
@@ -94,7 +94,7 @@ class OneSlack(Solver):
         return State(weights, key, planes, empty_sets(objective, self.set_size))
 
     def step(self, objective: Objective, state: State, tol: Array) -> tuple[State, Report]:
-        start = objective.at(state.weights)
+        start, _ = stretched(objective, objective.at(state.weights), state.split)
         found = survey(objective, start, state.split)
         sets = tuple(f.kept for f in found)
 
@@ -109,7 +109,7 @@ class OneSlack(Solver):
             return planes, best, known, _between(known, ahead, _CUT)
 
         known = objective.each(violations, start, sets)
-        carry = state.whole, state.weights, known, known
+        carry = state.whole, start.weights, known, known
         planes, best, _, _ = jax.lax.fori_loop(0, self.cached_planes, iterate, carry)
         loss, slope = planes.mixed()
         dual = objective.dual(loss, objective.at(slope).norm)

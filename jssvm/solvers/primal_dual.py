@@ -52,12 +52,13 @@ class Pace:
     def review(
         self,
         objective: Objective,
+        weights: Weights,
         point: Point,
         slack: Sequence[Array],
         plane: tuple[Array, Weights],
         travel: Sequence[Sequence[Array]],
     ) -> tuple[Array, Array, "Pace"]:
-        """The dual bound and the gap, from w's `slack` and μ's `plane`, and a better σ.
+        """The dual bound and the gap, from `point`'s `slack` and μ's `plane`, and a better σ.
 
         Two things should balance. One is the two parts of the gap: long steps leave ½‖w − w(μ)‖²
         large, and short ones leave μ far from the best answer to w. The other is each example's
@@ -66,7 +67,7 @@ class Pace:
         loss, slope = plane
         norm, small = objective.at(slope).norm, tiny(loss)
         gap = point.norm / 2 + objective.weighted(slack) - (loss - norm / 2)
-        mismatch = objective.at(optax.tree.add(point.weights, slope)).norm / 2
+        mismatch = objective.at(optax.tree.add(weights, slope)).norm / 2
         moved, pushed = map(objective.weighted, travel)
         by_gap = 1.5 * (jnp.maximum(gap - mismatch, 0) + small) / (mismatch + small)
         by_travel = 0.5 * (moved + small) / (pushed + small)
@@ -88,7 +89,7 @@ def first_pace(objective: Objective, sigma: float, edge: Any) -> Pace:
 
 
 def identity_curvature(objective: Objective, step: float) -> Array:
-    """`edge_curvature` where each example's edge scores are the edge weights, and move by `step`."""
+    """`edge_curvature` where the edge scores are the edge weights, and μ moves by `step`."""
     return jnp.zeros_like(objective.zeros.edge) + step * objective.count
 
 

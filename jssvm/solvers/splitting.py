@@ -14,7 +14,7 @@ from jax import Array
 
 from jssvm.inference import polytope
 from jssvm.inference.admm import project_consistent
-from jssvm.inference.graph import edge_tables
+from jssvm.inference.graph import edge_tables, sum_at_nodes
 from jssvm.mrf import BinaryMRF, Marginals, PairwiseMRF
 
 Parts = tuple[Array, Array]  # scores or marginals, for the nodes and for each edge
@@ -136,7 +136,7 @@ class BinarySplitting:
         return node, jnp.clip(m, jnp.maximum(a + b - 1, 0), jnp.minimum(a, b))
 
     def bound(self, mrfs: Any, scores: Parts, multipliers: Any, labels: Array) -> Array:
-        # Each label's score is shared out among its copies; each edge then takes its own best state.
+        # A label's score is shared out among its copies; each edge then takes its own best state.
         first, second, _ = multipliers
         missing = scores[0] / self._degree.astype(first.dtype) - self._mean(first, second)
         u, v = self._ends
@@ -181,9 +181,19 @@ class TableSplitting:
         return marginals.node, marginals.edge
 
     def bound(self, mrfs: PairwiseMRF, scores: Parts, multipliers: Parts, labels: Array) -> Array:
-        def one(mrf: PairwiseMRF, difference: Array, labels: Array) -> Array:
+        def one(mrf: PairwiseMRF, scores: Parts, multipliers: Parts, labels: Array) -> Array:
             # At the optimum, θₑ less its multiplier is the outer sum of the edge's two messages.
-            messages = polytope.end_sums(difference) / difference.shape[1]
-            return polytope.upper_bound(mrf, messages) - mrf.score(labels)
+            # What a node's own multiplier then lacks is shared out among it and its edges.
+            (node, edge), states = scores, mrf.node.shape[1]
+            messages = polytope.end_sums(edge - multipliers[1]) / states
+            messages -= messages.mean(axis=2, keepdims=True)
+            parts = 1 + sum_at_nodes(mrf, jnp.ones_like(messages))
+            messages -= ((node + sum_at_nodes(mrf, messages) - multipliers[0]) / parts)[mrf.edges]
+            node, edge = node + sum_at_nodes(mrf, messages), edge - polytope.outer_sum(messages)
+            # Term by term, a table whose best entry is the true one adds exactly 0.
+            true_node, true_edge = self.indicators(mrf, labels)
+            nodes = node.max(1) - jnp.sum(node * true_node, 1)
+            edges = edge.max((1, 2)) - jnp.sum(edge * true_edge, (1, 2))
+            return nodes.sum() + jnp.sum(edges * mrf.present)
 
-        return jax.vmap(one)(mrfs, scores[1] - multipliers[1], labels)
+        return jax.vmap(one)(mrfs, scores, multipliers, labels)

@@ -11,6 +11,7 @@ from jax import Array
 
 from jssvm import devices
 from jssvm.batching import Examples, take
+from jssvm.inference.result import ask
 from jssvm.models.base import Weights
 from jssvm.objective import Objective, Report
 from jssvm.problem import Problem
@@ -136,7 +137,7 @@ def _batch_plane(objective: Objective, weights: Weights, batch: Examples) -> tup
     features, scores = objective.data.batch(weights.node, batch)
 
     def answer(scores: Array, example: Examples) -> Any:
-        return objective.oracle(objective.mrf(scores, weights.edge, example)).marginals
+        return ask(objective.oracle, objective.mrf(scores, weights.edge, example)).marginals
 
     marginals = jax.vmap(answer)(scores, batch)
 

@@ -7,10 +7,12 @@ valid constraint too, so no progress is lost.
 """
 
 import dataclasses
+import functools
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 
 from jssvm.batching import Examples, put, take
@@ -20,6 +22,7 @@ from jssvm.objective import Objective, Point, tiny
 from jssvm.pytree import pytree
 
 EDGE_WEIGHT = 0.5  # of edge marginals against node marginals, in the distance between constraints
+_SIZES = (12, 24, 48, 96)
 
 
 @pytree
@@ -29,15 +32,12 @@ class WorkingSet:
     found: Any  # labels [S − 1, V], or `Marginals` stacked S − 1 times
     blend: Marginals
     alpha: Array  # [S], on the simplex
-    gram: Array  # [S, S]: ⟨μₛ, μₜ⟩
-
-    def _scores(self, mrf: MRF) -> Array:
-        score = mrf.allowed_value if isinstance(self.found, Marginals) else mrf.allowed_score
-        return jnp.append(jax.vmap(score)(self.found), mrf.allowed_value(self.blend))
+    gram: Array  # [S, S]: ⟨μₛ − y, μₜ − y⟩
 
     def violations(self, mrf: MRF) -> Array:
         """H of each constraint, [S], in the loss-augmented `mrf`."""
-        scores = self._scores(mrf)
+        score = mrf.allowed_value if isinstance(self.found, Marginals) else mrf.allowed_score
+        scores = jnp.append(jax.vmap(score)(self.found), mrf.allowed_value(self.blend))
         return scores - scores[0]
 
     def with_alpha(self, alpha: Array) -> "WorkingSet":
@@ -46,7 +46,7 @@ class WorkingSet:
         return dataclasses.replace(self, alpha=alpha / alpha.sum(axis=-1, keepdims=True))
 
     def add(self, mrf: MRF, answer: Inference, wanted: Array, violations: Array) -> "WorkingSet":
-        """The set with the oracle's answer, if `wanted`, in place of the least useful constraint."""
+        """The set with the oracle's answer, if `wanted`, in place of the least useful one."""
         alpha, gram = self.alpha, self.gram
         slots, idleness = jnp.arange(len(alpha)), -1 / (1 + violations.max() - violations)
         slot = 1 + jnp.argmin(jnp.where(alpha > 0, alpha, idleness)[1:-1])
@@ -63,7 +63,10 @@ class WorkingSet:
         new = answer.marginals if isinstance(self.found, Marginals) else answer.labels
         new = jax.tree.map(lambda a, b: jnp.where(wanted, a, b), new, old)
         grown = WorkingSet(put(self.found, slot, new), blend, alpha, gram)
-        row = grown._scores(_as_scores(mrf, _marginals(mrf, new)))
+        truth = _marginals(mrf, take(self.found, 0))
+        change = jax.tree.map(jnp.subtract, _marginals(mrf, new), truth)
+        # Under these scores, a constraint's violation is its inner product with the new one.
+        row = grown.violations(mrf.with_scores(change.node, EDGE_WEIGHT * change.edge))
         gram = jnp.where(chosen[:, None], row, jnp.where(chosen, row[:, None], gram))
         return dataclasses.replace(grown, gram=gram)
 
@@ -90,21 +93,35 @@ def _marginals(mrf: MRF, constraint: Any) -> Marginals:
     return constraint if isinstance(constraint, Marginals) else mrf.indicators(constraint)
 
 
-def _as_scores(mrf: MRF, marginals: Marginals) -> MRF:
-    """The MRF in which a constraint's score is its inner product with `marginals`."""
-    return mrf.with_scores(marginals.node, EDGE_WEIGHT * marginals.edge)
+def expected_support(objective: Objective) -> float:
+    """About how many constraints of an example can have weight at the optimum.
+
+    Over all examples there are at most as many as weights, and few more than its node marginals.
+    """
+    examples = sum(len(group.rows) for group in objective.groups)
+    marginals = max(mrf.node.size for mrf in objective.data.shapes(objective.zeros))
+    return min(optax.tree.size(objective.zeros) / examples, marginals)
 
 
-def empty_sets(objective: Objective, size: int) -> tuple[WorkingSet, ...]:
-    """For every example, `size` slots that all hold its true labelling."""
+def _automatic_size(objective: Objective) -> int:
+    """Room for the expected support, as far as the sets' Gram matrices and blends stay cheap."""
+    counts = [len(group.rows) for group in objective.groups]
+    shapes = objective.data.shapes(objective.zeros)
+    cells = sum(n * (mrf.node.size + mrf.edge.size) for n, mrf in zip(counts, shapes, strict=True))
+    most = min(expected_support(objective), (2**20 / sum(counts)) ** 0.5, 2**26 / cells)
+    return max(size for size in _SIZES if size <= max(most, _SIZES[0]))
+
+
+def empty_sets(objective: Objective, slots: int | None) -> tuple[WorkingSet, ...]:
+    """For every example, `slots` places that all hold its true labelling."""
+    size = slots or _automatic_size(objective)
 
     def empty(mrf: MRF, example: Examples) -> WorkingSet:
         truth = mrf.indicators(example.truth)
         one = truth if getattr(objective.oracle, "fractional", True) else example.truth
         found = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (size - 1, *leaf.shape)), one)
         alpha = jax.nn.one_hot(0, size, dtype=mrf.node.dtype)
-        gram = jnp.full((size, size), _as_scores(mrf, truth).allowed_value(truth))
-        return WorkingSet(found, truth, alpha, gram)
+        return WorkingSet(found, truth, alpha, jnp.zeros((size, size), alpha.dtype))
 
     return objective.each(empty, objective.origin())
 
@@ -117,6 +134,20 @@ def violations(mrf: MRF, example: Examples, kept: WorkingSet) -> Array:
 def mean_violation(mrf: MRF, example: Examples, kept: WorkingSet, alpha: Array) -> Array:
     """H at the marginals that `alpha` mixes, for `Objective.plane`."""
     return jnp.sum(alpha * kept.violations(mrf))
+
+
+def stretched(
+    objective: Objective, point: Point, sets: tuple[WorkingSet, ...]
+) -> tuple[Point, list]:
+    """`Objective.stretched` for the constraints in the sets."""
+    known, losses = (objective.each(violations, at, sets) for at in (point, objective.origin()))
+
+    def slack(scale: Array) -> list[Array]:
+        return [
+            (h + (scale - 1) * (h - loss)).max(1) for h, loss in zip(known, losses, strict=True)
+        ]
+
+    return objective.stretched(point, slack)
 
 
 @pytree
@@ -149,4 +180,5 @@ def survey(
     objective: Objective, point: Point, sets: tuple[WorkingSet, ...], epsilon: Array | float = 0.0
 ) -> tuple[Survey, ...]:
     """`grow` for every example."""
-    return objective.each(lambda *one: grow(objective, *one, epsilon), point, sets, chunked=True)
+    one = functools.partial(grow, objective, epsilon=epsilon)
+    return objective.each(one, point, sets, chunked=True)

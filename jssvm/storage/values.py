@@ -14,6 +14,7 @@ from jssvm.features.maps import FeatureMap
 from jssvm.inference import Oracle, as_oracle
 from jssvm.losses import Hamming
 from jssvm.models import Chain, Graph, MultiLabel, Weights
+from jssvm.models.multiclass import Multiclass
 from jssvm.prediction import Predictor
 from jssvm.selection import CrossValidation
 from jssvm.solvers.choice import SOLVERS
@@ -26,8 +27,6 @@ def _public(kind: Any) -> tuple[type, list[str]]:
 @functools.cache
 def _records() -> dict[str, tuple[type, list[str]]]:
     """Each stored class and its fields, by the name that it has in files."""
-    from jssvm.estimators.baselines import Multiclass  # whose module imports this one
-
     # Public names and options never change. The others are spelled out, so that a change to such a
     # class cannot change the format unnoticed.
     public: list[type] = [Hamming, Kernel, Fourier, Nystroem, MultiLabel, Chain, Graph]

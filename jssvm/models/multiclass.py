@@ -1,0 +1,30 @@
+"""Plain classification: the network of one node."""
+
+import dataclasses
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jssvm.models.base import Model, Unpacked, Weights, zeros
+from jssvm.mrf import ChainMRF, chain_mrf, matmul
+
+
+@dataclasses.dataclass(frozen=True)
+class Multiclass(Model):
+    """One node with K states: score = x·node[:, y]. A data set is a matrix [n, d]."""
+
+    states: int
+
+    def zeros(self, features: int) -> Weights:
+        return Weights(zeros(features, self.states), zeros(0))
+
+    def mrf(self, scores: Array, edge: Array, structure: None) -> ChainMRF:
+        return chain_mrf(scores, jnp.zeros((0, self.states, self.states), scores.dtype))
+
+    def unpack(self, inputs: Any) -> Unpacked:
+        return Unpacked(inputs, np.tile([1, 0], (inputs.shape[0], 1)), forest=True)
+
+    def __call__(self, weights: Weights, x: Array) -> ChainMRF:
+        return self.mrf(matmul(x[None], weights.node), weights.edge, None)

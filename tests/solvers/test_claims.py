@@ -1,0 +1,70 @@
+"""What the papers claim about training: Finley and Joachims, section 2.3, and equation 10."""
+
+import numpy as np
+import pytest
+
+import jssvm
+from jssvm.solvers import CuttingPlane, marginal_duals
+from tests.solvers import reference
+from tests.solvers.reference import assert_certified
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_relaxed_slack_bounds_the_training_loss(seed):
+    case = reference.multilabel(seed)
+    solution = jssvm.solve(case.problem(oracle="relaxed", C=300.0))
+    losses = np.mean(jssvm.predict(solution, case.inputs) != case.labels, axis=1)
+    assert losses.max() > 0
+    assert np.all(losses <= solution.slack + 1e-6)
+
+
+def test_greedy_training_misses_constraints_and_is_not_called_converged():
+    """Labels that come all on or all off hide the best labelling from single flips."""
+    case = reference.multilabel()
+    case.labels = np.repeat(case.inputs[:, :1] + case.inputs[:, 1:2] ** 2 > 1, 5, axis=1) * 1
+    solution = jssvm.solve(case.problem(oracle="greedy", C=100.0))
+    assert solution.status == "uncertified"
+    assert solution.estimate - solution.dual <= 1e-3 * solution.estimate  # it sees nothing amiss
+    assert case.exact_objective(solution.weights, C=100.0) > 1.05 * solution.estimate
+    assert solution.estimate < case.optimum(C=100.0)
+
+
+def test_a_batch_of_one_ends_within_epsilon_of_every_constraint():
+    case, epsilon = reference.multilabel(), 0.02
+    solver = CuttingPlane(batch_size=1, epsilon=epsilon)
+    solution = jssvm.solve(case.problem(oracle="exact"), solver=solver, tol=0)
+    assert solution.status == "stopped"
+    assert solution.dual <= case.optimum() <= solution.primal <= case.optimum() + 10 * epsilon
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("solver", [CuttingPlane(set_size=3), CuttingPlane(batch_size=5)])
+def test_small_sets_and_batches_reach_the_same_optimum(solver):
+    case = reference.chains()
+    assert_certified(jssvm.solve(case.problem(), solver=solver), case.optimum())
+
+
+def test_marginal_duals_are_consistent_and_give_the_weights():
+    case = reference.graphs(edge_features=2)
+    problem = case.problem()
+    solution = jssvm.solve(problem, solver="m3n", tol=1e-4)
+    weights = 0
+    for i, mu in enumerate(marginal_duals(problem, solution)):
+        node, edge, edges = case.tables(i)
+        assert mu.node.min() >= 0 and mu.edge.min(initial=0) >= 0
+        np.testing.assert_allclose(mu.node.sum(1), 1, atol=1e-5)
+        np.testing.assert_allclose(mu.edge.sum(2), mu.node[edges[:, 0]], atol=1e-5)
+        np.testing.assert_allclose(mu.edge.sum(1), mu.node[edges[:, 1]], atol=1e-5)
+        mean = np.tensordot(mu.node, node, 2) + np.tensordot(mu.edge, edge, 3)
+        weights += 10 / len(case.labels) * (case.psi(i, case.labels[i]) - mean)
+    np.testing.assert_allclose(weights, reference.flat(solution.weights), atol=0.03)
+
+
+def test_binary_marginal_duals_obey_equations_5_and_6():
+    case = reference.multilabel(edges=[(0, 1), (3, 1)])
+    problem = case.problem()
+    for mu in marginal_duals(problem, jssvm.solve(problem, solver="m3n")):
+        first, second = mu.node[case.model.pairs.T]
+        assert mu.node.shape == (5,) and 0 <= mu.node.min() <= mu.node.max() <= 1
+        assert np.all(mu.edge <= np.minimum(first, second))
+        assert np.all(mu.edge >= np.maximum(first + second - 1, 0) - 1e-6)

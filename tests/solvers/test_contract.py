@@ -1,0 +1,90 @@
+"""Every solver, on every model and with every oracle, against a generic QP solver."""
+
+import functools
+
+import numpy as np
+import pytest
+
+import jssvm
+from jssvm.inference import Oracle
+from tests.solvers import reference
+from tests.solvers.reference import assert_certified
+
+SOLVERS = ["cutting_plane", "one_slack", "m3n", "frank_wolfe", "subgradient"]
+CASES = {
+    "multilabel": reference.multilabel,
+    "chain": reference.chains,
+    "graph": functools.partial(reference.graphs, edge_features=2),
+    "multilabel tree": functools.partial(reference.multilabel, edges=[(0, 1), (3, 1)]),
+    "chain with edge features": functools.partial(reference.chains, edge_features=2),
+    "symmetric graph": functools.partial(reference.graphs, symmetric=True),
+    "forest": functools.partial(reference.graphs, forest=True),
+}
+LOOPY = ["multilabel", "graph", "symmetric graph"]
+QUICK = {
+    *(("multilabel", "relaxed", solver) for solver in ["m3n", "cutting_plane"]),
+    *(("chain", "exact", solver) for solver in SOLVERS),
+    ("multilabel", "exact", "cutting_plane"),
+    ("multilabel tree", "exact", "m3n"),
+    ("graph", "relaxed", "m3n"),
+    ("graph", "exact", "cutting_plane"),
+}
+
+
+def combinations():
+    for name in CASES:
+        main = name in ("multilabel", "chain", "graph")
+        for oracle in ["exact", "relaxed"] if name in LOOPY else ["exact"]:
+            for solver in SOLVERS if main else ["m3n", "cutting_plane"]:
+                if solver != "m3n" or oracle == "relaxed" or name not in LOOPY:
+                    marks = () if (name, oracle, solver) in QUICK else pytest.mark.slow
+                    yield pytest.param(name, oracle, solver, marks=marks)
+
+
+@pytest.mark.parametrize(("name", "oracle", "solver"), list(combinations()))
+def test_bounds_enclose_the_optimum(name, oracle, solver):
+    tol = 1e-2 if solver == "subgradient" else 1e-3
+    case = CASES[name]()
+    problem, relaxed = case.problem(oracle=oracle), oracle == "relaxed"
+    solution = jssvm.solve(problem, solver=solver, tol=tol)
+    assert_certified(solution, case.optimum(relaxed), tol)
+    # The bound is for the very weights returned, and the slack is what it is made of.
+    assert case.exact_objective(solution.weights) <= solution.primal
+    norm = np.sum(reference.flat(solution.weights) ** 2)
+    assert norm / 2 + 10 * solution.slack.mean() == pytest.approx(solution.primal, rel=1e-4)
+
+    weight = np.random.default_rng(0).integers(0, 4, len(case.labels)) * 1.0
+    other = problem.replace(C=3.0, sample_weight=weight)
+    warm = jssvm.solve(other, solver=solver, tol=tol, start=solution)
+    assert_certified(warm, case.optimum(relaxed, C=3.0, sample_weight=weight), tol)
+
+
+def test_the_relaxation_is_another_problem_on_a_loopy_graph():
+    case = reference.multilabel()
+    assert case.optimum(relaxed=True) > 1.01 * case.optimum()
+
+
+@pytest.mark.parametrize(
+    ("name", "oracle", "solver"),
+    [
+        ("multilabel", "greedy", "cutting_plane"),
+        *(
+            pytest.param(*values, marks=pytest.mark.slow)
+            for values in [
+                ("multilabel", "lbp", "one_slack"),
+                ("multilabel", "combine", "frank_wolfe"),
+                ("multilabel", Oracle("approximate", alpha=0.2), "subgradient"),
+                ("graph", "greedy", "frank_wolfe"),
+                ("graph", "lbp", "cutting_plane"),
+                ("chain", "combine", "cutting_plane"),
+            ]
+        ),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::jssvm.ConvergenceWarning")
+def test_an_oracle_that_proves_nothing_still_gives_a_lower_bound(name, oracle, solver):
+    case = CASES[name]()
+    solution = jssvm.solve(case.problem(oracle=oracle), solver=solver, max_iter=100)
+    assert (solution.status, solution.primal) == ("uncertified", np.inf)
+    assert 0.5 * case.optimum() < solution.dual <= case.optimum()
+    assert solution.estimate <= case.exact_objective(solution.weights) * (1 + 1e-5)

@@ -1,0 +1,58 @@
+"""Four simulated devices reach the optimum of one. JAX fixes their number at start-up."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+import jssvm
+from jssvm import devices
+from tests.solvers import reference
+from tests.solvers.reference import assert_certified
+
+
+def check_on_four_devices(name, solver):
+    # Neither 23 rows nor the graphs' nodes divide by four.
+    case = reference.multilabel(count=23) if name == "multilabel" else getattr(reference, name)()
+    optimum, tol = case.optimum(relaxed=True), 1e-2 if solver == "subgradient" else 1e-3
+    if name == "chains":
+        case.inputs = [scipy.sparse.csr_array(np.pad(x, [(0, 0), (0, 99)])) for x in case.inputs]
+    mesh = devices.as_mesh(4)
+    problem = case.problem(mesh=mesh)
+    assert len(problem.objective().groups[0].rows.sharding.device_set) == 4
+    solution = jssvm.solve(problem, solver=solver, tol=tol)
+    assert_certified(solution, optimum, tol)
+    split, whole = (jssvm.predict(solution, case.inputs, mesh=m) for m in (mesh, None))
+    assert all(map(np.array_equal, split, whole))
+
+
+@pytest.mark.parametrize(
+    "pairs",
+    [
+        [("multilabel", "m3n"), ("chains", "frank_wolfe")],
+        pytest.param(
+            [
+                ("chains", "cutting_plane"),
+                ("chains", "subgradient"),
+                ("multilabel", "one_slack"),
+                ("graphs", "m3n"),
+            ],
+            marks=pytest.mark.slow,
+        ),
+    ],
+)
+def test_four_devices_reach_the_optimum(pairs, pytestconfig):
+    code = "from tests.solvers.test_devices import *\n"
+    code += f"for pair in {pairs}: check_on_four_devices(*pair)"
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}
+    subprocess.run(
+        [sys.executable, "-c", code], env=environment, cwd=pytestconfig.rootpath, check=True
+    )
+
+
+def test_more_devices_than_there_are_is_refused():
+    with pytest.raises(ValueError, match="count from 1 to"):
+        devices.as_mesh(10_000)

@@ -1,0 +1,51 @@
+"""The documentation's examples run, its links lead somewhere, and it names all that is public."""
+
+import doctest
+import importlib
+import pkgutil
+import re
+from pathlib import Path
+
+import pytest
+
+import jssvm
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+
+
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("JSSVM_DATA", str(tmp_path))
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    exec(compile("\n".join(examples(page)), page.name, "exec"), {"__name__": "example"})
+
+
+def test_docstring_examples_run():
+    names = [found.name for found in pkgutil.walk_packages(jssvm.__path__, "jssvm.")]
+    results = [doctest.testmod(importlib.import_module(n)) for n in names if "__main__" not in n]
+    assert sum(result.attempted for result in results) > 0
+    assert sum(result.failed for result in results) == 0
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.S)
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_reference_names_everything_public():
+    reference = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    public = {name: getattr(jssvm, name) for name in jssvm.__all__}
+    names = [*public, *(name for part in public.values() for name in getattr(part, "__all__", ()))]
+    assert [name for name in names if not re.search(rf"[`.]{name}\b", reference)] == []

@@ -1,0 +1,110 @@
+"""Layout, losses and users' own models."""
+
+import dataclasses
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import scipy.sparse
+
+import jssvm
+from jssvm import models
+from tests.solvers import reference
+from tests.solvers.reference import assert_certified
+
+
+def test_a_few_long_examples_do_not_pad_the_rest():
+    lengths = [5] * 2000 + [3000, 4000]
+    X, Y = [np.ones((n, 1)) for n in lengths], [np.zeros(n, int) for n in lengths]
+    groups = jssvm.Problem(models.Chain(2), X, Y).objective().groups
+    assert sum(group.rows.size for group in groups) < 1.3 * sum(lengths)
+
+
+@pytest.mark.parametrize(
+    "solver",
+    [
+        "frank_wolfe",
+        pytest.param("m3n", marks=pytest.mark.slow),
+        pytest.param("cutting_plane", marks=pytest.mark.slow),
+    ],
+)
+def test_padding_and_groups_change_nothing(solver):
+    """A long example of weight 0 splits the data into groups, and leaves the optimum alone."""
+    case = reference.chains()
+    X, Y = [np.ones((900, 3)), *case.inputs], [np.zeros(900, int), *case.labels]
+    problem = jssvm.Problem(case.model, X, Y, C=10.0, sample_weight=np.arange(13) > 0)
+    assert len(problem.objective().groups) == 2
+    solution = jssvm.solve(problem, solver=solver)
+    assert_certified(solution, case.optimum())
+    together, alone = jssvm.predict(solution, X), jssvm.predict(solution, X[2:5])
+    assert [len(y) for y in together] == [len(y) for y in Y]
+    assert all(map(np.array_equal, together[2:5], alone))
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, 1e39])
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+def test_a_bad_feature_is_named(value, form):
+    case = reference.chains()
+    case.inputs[3][2, 1] = value
+    with pytest.raises(ValueError, match="example 3, node 2, feature 1"):
+        dataclasses.replace(case, inputs=list(map(form, case.inputs))).problem()
+
+
+@pytest.mark.parametrize("labels", [[0, 3, 0], [0, 0.5, 0], [0, -1, 0], [0, 0]])
+def test_a_bad_label_is_named(labels):
+    case = reference.chains()
+    case.labels[3] = np.array(labels)
+    with pytest.raises(ValueError, match="example 3"):
+        case.problem()
+
+
+@pytest.mark.parametrize("binary", [True, False])
+def test_costs_are_as_documented(binary):
+    rng = np.random.default_rng(0)
+    cost, positive, negative = rng.random((3, 3))
+    loss = jssvm.Hamming(count=binary, cost=cost, false_positive=positive, false_negative=negative)
+    mrf = (
+        jssvm.binary_mrf(np.ones(3), np.zeros((3, 3)))
+        if binary
+        else jssvm.chain_mrf(np.ones((3, 3)), np.eye(3))
+    )
+    ys = np.array(list(itertools.product(range(2 if binary else 3), repeat=3)))
+    truth, given = np.repeat(ys, len(ys), axis=0), np.tile(ys, (len(ys), 1))
+    if binary:
+        expected = (cost * (positive * (given > truth) + negative * (given < truth))).sum(1)
+    else:
+        expected = ((given != truth) * cost[truth] * (negative[truth] + positive[given]) / 2).mean(
+            1
+        )
+    found = jax.vmap(loss.costs(mrf).between, (None, 0, 0))(mrf, truth, given)
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+def own_model(w, x):
+    return jssvm.binary_mrf(x @ w["node"], jnp.triu(w["edge"], 1))
+
+
+def own_oracle(mrf):
+    return jssvm.inference.exhaustive(mrf)
+
+
+@pytest.mark.parametrize(
+    ("oracle", "solver"),
+    [
+        ("relaxed", "auto"),
+        (own_oracle, "auto"),
+        *(
+            pytest.param("exact", s, marks=pytest.mark.slow)
+            for s in ["frank_wolfe", "one_slack", "subgradient"]
+        ),
+    ],
+)
+def test_a_function_is_a_model(oracle, solver):
+    case, like = reference.multilabel(), {"node": np.ones((3, 5)), "edge": np.ones((5, 5))}
+    problem = jssvm.Problem(own_model, case.inputs, case.labels, like=like, C=10.0, oracle=oracle)
+    solution = jssvm.solve(problem, solver=solver, tol=1e-2)
+    assert_certified(solution, case.optimum(relaxed=oracle == "relaxed"), 1e-2)
+    best = jax.vmap(lambda x: own_oracle(own_model(solution.weights, x)).labels)(case.inputs)
+    np.testing.assert_array_equal(jssvm.predict(solution, case.inputs), best)
