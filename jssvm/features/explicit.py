@@ -1,7 +1,6 @@
 """Features that are written out, as a dense or a sparse matrix."""
 
 import dataclasses
-import functools
 from collections.abc import Callable
 
 import jax
@@ -17,7 +16,7 @@ from jssvm.mrf import matmul
 from jssvm.pytree import Leaf, pytree, static
 
 _PIECE = 8
-_LONGEST_UNROLLED = 32
+_LONGEST_PIECE = 32
 
 
 class _Explicit:
@@ -88,13 +87,18 @@ class Sparse(_Explicit):
         return self.values[:, :, None] * change[:, None, :]
 
     def dot(self, weights: Array) -> Array:
-        if self.columns.shape[1] > _LONGEST_UNROLLED:
+        if self.columns.size <= 2**17:
             return self._by_row(matmul(self.values[:, None, :], weights[self.columns])[:, 0])
-        # As a sum written out, the gathered weights never go to memory.
-        terms = (
-            v[:, None] * weights[c] for c, v in zip(self.columns.T, self.values.T, strict=True)
+
+        # An entry of every piece at a time, so that the gathered weights never fill memory.
+        def add(total: Array, entry: tuple[Array, Array]) -> tuple[Array, None]:
+            return total + entry[1][:, None] * weights[entry[0]], None
+
+        zeros = jnp.zeros((len(self.columns), weights.shape[1]), weights.dtype)
+        unroll = _PIECE if self.columns.shape[1] == _PIECE else 1
+        return self._by_row(
+            jax.lax.scan(add, zeros, (self.columns.T, self.values.T), unroll=unroll)[0]
         )
-        return self._by_row(functools.reduce(jnp.add, terms))
 
     def transpose(self, change: Array) -> Array:
         if self.transposed:
@@ -172,7 +176,7 @@ def _in_pieces(matrix: Matrix, mesh: Mesh | None) -> Sparse:
     counts, width = np.diff(matrix.indptr), matrix.shape[1]
     totals = devices.over_hosts(mesh, [counts.max(), matrix.nnz, len(counts)])
     longest, (entries, rows) = max(totals[:, 0].max(), 1), totals[:, 1:].sum(0)
-    uniform = longest <= np.clip(1.5 * entries / rows, _PIECE, _LONGEST_UNROLLED)
+    uniform = longest <= np.clip(1.5 * entries / rows, _PIECE, _LONGEST_PIECE)
     piece = int(longest) if uniform else _PIECE
     shards = devices.local_shards(mesh)
     pieces = np.maximum(-(-counts // piece), 1).reshape(shards, -1)

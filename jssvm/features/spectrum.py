@@ -32,6 +32,8 @@ class Spectrum:
 
         `vectors` is [width, K], and `scale` a number or [K].
         """
+        if not vectors.size:
+            return vectors
         scale = scale.reshape(-1, 1)
         along = matmul(vectors.T, self.basis)
         shrink = 1 / (1 + scale * (self.values + self.tail))

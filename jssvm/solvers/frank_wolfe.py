@@ -1,9 +1,10 @@
-"""Block-coordinate Frank-Wolfe with pairwise steps, cached answers and gap sampling.
+"""Block-coordinate Frank-Wolfe with pairwise steps and gap sampling.
 
 Lacoste-Julien, Jaggi, Schmidt and Pletscher (2013); Osokin and others (2016).
 """
 
 import dataclasses
+import functools
 from typing import Any
 
 import jax
@@ -14,9 +15,17 @@ from jax import Array
 from jssvm import devices
 from jssvm.batching import Examples, put, take
 from jssvm.models.base import Weights
+from jssvm.mrf import MRF
 from jssvm.objective import Objective, Report, squared_norm, tiny
 from jssvm.solvers.base import Solver, State, setting
-from jssvm.solvers.working_set import WorkingSet, empty_sets, mean_violation, stretched, survey
+from jssvm.solvers.working_set import (
+    WorkingSet,
+    empty_sets,
+    grow,
+    mean_violation,
+    stretched,
+    violations,
+)
 
 _VISITED = 4  # a round visits one example in this many
 
@@ -25,9 +34,9 @@ _VISITED = 4  # a round visits one example in this many
 class FrankWolfe(Solver):
     """Ascends the dual a few examples at a time, with an exact line search.
 
-    A step calls the oracle once on every example and keeps the answers. Cheap rounds then move
-    weight among the kept answers, most often for the examples with the largest gaps. The cost of a
-    move does not depend on the number of features, so this suits wide sparse data and kernels.
+    A visit calls the oracle, and moves weight to its answer from the worst of the example's earlier
+    ones. Examples with large gaps are visited most. The cost of a visit does not depend on the
+    number of features, so this suits wide sparse data and large kernels.
 
     Attributes:
       batch_size: the examples that share one line search, on each device.
@@ -37,54 +46,65 @@ class FrankWolfe(Solver):
 
     batch_size: int | None = setting(None, 1)
     set_size: int | None = setting(None, 3)
-    rounds: int = setting(12, 1)
+    rounds: int = setting(8, 1)
 
     name = "frank_wolfe"
-    default_max_iter = 2000
+    default_max_iter = 3000
 
     def init(self, objective: Objective, weights: Weights, key: Array) -> State:
-        return State(weights, key, None, empty_sets(objective, self.set_size))
+        """The weights follow from the dual, so the starting ones are not used."""
+        sets = empty_sets(objective, self.set_size)
+        gaps = [jnp.ones_like(group.share) for group in objective.groups]
+        return State(optax.tree.zeros_like(weights), key, None, (list(sets), gaps))
 
     def step(self, objective: Objective, state: State, tol: Array) -> tuple[State, Report]:
-        point, _ = stretched(objective, objective.at(state.weights), state.split)
-        found = survey(objective, point, state.split)
-        sets = tuple(f.kept for f in found)
-        # The weights are rebuilt from α, so rounding errors never pile up.
-        loss, slope = objective.plane(mean_violation, sets, [kept.alpha for kept in sets])
-        dual = objective.dual(loss, objective.at(slope).norm)
-        report = objective.report(point, [f.proven for f in found], [f.seen for f in found], dual)
-        stiffness = _stiffness(objective)
+        stiffness, move = _stiffness(objective), functools.partial(_move, objective)
 
-        def one_round(carry: tuple, key: Array) -> tuple[tuple, None]:
-            weights, total, alphas, gaps = carry
-            alphas, gaps = list(alphas), list(gaps)
+        def one_round(carry: tuple, draws: list[tuple[Array, Array]]) -> tuple[tuple, None]:
+            weights, total, sets, gaps = carry
             for index, group in enumerate(objective.groups):
-                rows = self._draw(jax.random.fold_in(key, index), group.share * gaps[index])
+                rows = self._draw(group.share * gaps[index], *draws[index])
                 # Rows go in and out of the scan: updating them in its carry costs O(n) a move.
-                kept = dataclasses.replace(sets[index], alpha=alphas[index])
-                batches = take((group, kept, stiffness[index]), rows)
-                weights, moved = jax.lax.scan(
-                    lambda w, b: _move(objective, w, *b), weights, batches
-                )
-                alphas[index], gaps[index] = put((alphas[index], gaps[index]), rows, moved)
-            return (weights, optax.tree.add(total, weights), alphas, gaps), None
+                batches = take((group, sets[index], stiffness[index]), rows)
+                weights, moved = jax.lax.scan(move, weights, batches)
+                sets[index], gaps[index] = put((sets[index], gaps[index]), rows, moved)
+            return (weights, optax.tree.add(total, weights), sets, gaps), None
 
         key, subkey = jax.random.split(state.key)
-        keys = jax.random.split(objective.own_key(subkey), self.rounds)
-        zeros = optax.tree.zeros_like(slope)
-        start = optax.tree.sub(zeros, slope), zeros, [s.alpha for s in sets], [f.gap for f in found]
-        (_, total, alphas, _), _ = jax.lax.scan(one_round, start, keys)
-        sets = tuple(kept.with_alpha(alpha) for kept, alpha in zip(sets, alphas, strict=True))
-        # The mean of the iterates has a far better primal value than the last one.
-        return State(optax.tree.scale(1 / self.rounds, total), key, None, sets), report
+        sizes = [len(group.share) for group in objective.groups]
+        uniform = jax.random.uniform(objective.own_key(subkey), (self.rounds, 2, max(sizes)))
+        draws = [(uniform[:, 0, :size], uniform[:, 1, :size]) for size in sizes]
+        sets, gaps = state.split
+        start = self._weights(objective, sets)[1], optax.tree.zeros_like(state.weights), sets, gaps
+        (_, total, sets, _), _ = jax.lax.scan(one_round, start, draws)
 
-    def _draw(self, key: Array, gaps: Array) -> Array:
+        sets = [kept.with_alpha(kept.alpha) for kept in sets]
+        loss, weights = self._weights(objective, sets)
+        dual = objective.dual(loss, objective.at(weights).norm)
+
+        def measure(mrf: MRF, example: Examples, kept: WorkingSet) -> tuple[Array, Array, Array]:
+            (_, proven, found), known = objective.separate(mrf, example), kept.violations(mrf)
+            seen = jnp.maximum(found, known.max())
+            return proven, seen, seen - jnp.sum(kept.alpha * known)
+
+        # The mean of the iterates has a far better primal value than the last one.
+        mean = objective.at(optax.tree.scale(1 / self.rounds, total))
+        point, _ = stretched(objective, mean, sets)
+        proven, seen, gaps = zip(*objective.each(measure, point, sets, chunked=True), strict=True)
+        report = objective.report(point, proven, seen, dual)
+        return State(weights, key, None, (sets, list(gaps))), report
+
+    def _weights(self, objective: Objective, sets: list[WorkingSet]) -> tuple[Array, Weights]:
+        """Σᵢ cᵢ Δᵢ and w(α), afresh: C may have changed, and rounding errors must not pile up."""
+        loss, slope = objective.plane(mean_violation, sets, [kept.alpha for kept in sets])
+        return loss, optax.tree.scale(-1, slope)
+
+    def _draw(self, gaps: Array, luck: Array, order: Array) -> Array:
         """[batches, size] different examples in random order, drawn in proportion to their gaps."""
         size = min(self.batch_size or (16 if devices.on_cpu() else 128), len(gaps))
         batches = max(len(gaps) // (_VISITED * size), 1)
         odds = jnp.maximum(gaps, 0) + 0.05 * jnp.maximum(gaps, 0).mean() + tiny(gaps)
-        draw, order = jax.random.uniform(key, (2, len(gaps)), gaps.dtype)
-        _, rows = jax.lax.top_k(jnp.log(draw) * odds.max() / odds, batches * size)
+        _, rows = jax.lax.top_k(jnp.log(luck) * odds.max() / odds, batches * size)
         return rows[jnp.argsort(order[: len(rows)])].reshape(batches, size)
 
 
@@ -98,17 +118,23 @@ def _stiffness(objective: Objective) -> list[Array]:
 
 
 def _move(
-    objective: Objective, weights: Weights, batch: Examples, kept: WorkingSet, stiffness: Array
-) -> tuple[Weights, tuple[Array, Array]]:
+    objective: Objective, weights: Weights, given: tuple[Examples, WorkingSet, Array]
+) -> tuple[Weights, tuple[WorkingSet, Array]]:
     """Each example proposes a change of its α, and one exact line search scales them all."""
-
-    def violations(scores: Array, edge: Any) -> Array:
-        return jax.vmap(lambda s, x, k: k.violations(objective.mrf(s, edge, x)))(
-            scores, batch, kept
-        )
-
+    batch, kept, stiffness = given
     features, scores = objective.data.batch(weights.node, batch)
-    known, transpose = jax.vjp(violations, scores, weights.edge)
+
+    def each(function: Any, scores: Array, edge: Any, kept: WorkingSet) -> Any:
+        def one(scores: Array, example: Examples, kept: WorkingSet) -> Any:
+            return function(objective.mrf(scores, edge, example), example, kept)
+
+        return jax.vmap(one)(scores, batch, kept)
+
+    found = each(functools.partial(grow, objective, epsilon=0), scores, weights.edge, kept)
+    kept = found.kept
+    known, transpose = jax.vjp(
+        lambda *at: each(violations, at[0], at[1], kept), scores, weights.edge
+    )
     gains = known / jnp.maximum(stiffness, tiny(stiffness))[:, None]
     change = jax.vmap(lambda k, g: k.improved(k.alpha, g, steps=2))(kept, gains) - kept.alpha
     weighted = objective.C * batch.share[:, None] * change
@@ -118,4 +144,4 @@ def _move(
     curvature, advance = features.push(node)
     step = jnp.clip(slope / jnp.maximum(curvature + squared_norm(edge), tiny(slope)), 0, 1)
     weights = Weights(advance(weights.node, step), optax.tree.add_scale(weights.edge, step, edge))
-    return weights, (kept.alpha + step * change, known.max(1) - jnp.sum(kept.alpha * known, 1))
+    return weights, (dataclasses.replace(kept, alpha=kept.alpha + step * change), found.gap)

@@ -72,7 +72,8 @@ class Pace:
         by_gap = 1.5 * (jnp.maximum(gap - mismatch, 0) + small) / (mismatch + small)
         by_travel = 0.5 * (moved + small) / (pushed + small)
         reviews = jnp.where(objective.C == self.C, self.reviews, 0)
-        ratio = jnp.clip(by_gap, 1 / 16, 16) * jnp.clip(by_travel, 1 / 16, 16)
+        # Near the optimum the first part vanishes faster whatever σ is, so its vote is capped.
+        ratio = jnp.clip(jnp.clip(by_gap, 1 / 16, 4) * by_travel, 1 / 256, 256)
         sigma = jnp.clip(self.sigma * ratio ** (0.125 / (1 + reviews / 20)), 1e-6, 1e6)
         return objective.dual(loss, norm), gap, Pace(sigma, reviews + 1, objective.C, self.edge)
 

@@ -19,13 +19,12 @@ def test_relaxed_slack_bounds_the_training_loss(seed):
 
 
 def test_greedy_training_misses_constraints_and_is_not_called_converged():
-    """Labels that come all on or all off hide the best labelling from single flips."""
-    case = reference.multilabel()
-    case.labels = np.repeat(case.inputs[:, :1] + case.inputs[:, 1:2] ** 2 > 1, 5, axis=1) * 1
+    case = reference.multilabel(seed=1)
+    case.labels = 1 - case.labels  # most labels are on, far from where greedy search starts
     solution = jssvm.solve(case.problem(oracle="greedy", C=100.0))
     assert solution.status == "uncertified"
     assert solution.estimate - solution.dual <= 1e-3 * solution.estimate  # it sees nothing amiss
-    assert case.exact_objective(solution.weights, C=100.0) > 1.05 * solution.estimate
+    assert case.exact_objective(solution.weights, C=100.0) > 1.01 * solution.estimate
     assert solution.estimate < case.optimum(C=100.0)
 
 

@@ -1,3 +1,5 @@
+import re
+
 import jax
 import numpy as np
 import optax
@@ -181,7 +183,7 @@ def test_steps_lower_for_accelerators_without_callbacks_or_float64(make, solver)
     leaves, tree = jax.tree.flatten((objective, state, np.float32(0)))
     step = jax.jit(lambda *leaves: jax.tree.leaves(solver.step(*tree.unflatten(leaves))))
     text = export.export(step, platforms=["cuda", "tpu"])(*leaves).mlir_module()
-    assert "callback" not in text and "f64" not in text
+    assert not re.search(r"custom_call @\S*callback|[<x]f64>", text)
     products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
     assert products and all("HIGHEST" in line for line in products)
 
