@@ -150,7 +150,7 @@ class Layout:
         if isinstance(arrays, np.ndarray) and nodes == [arrays.shape[1]]:
             return [arrays[_filled(self.members[0])]]
         return [
-            stack_padded([arrays[i][:size] for i in _filled(m)], size, fill, arrays[0].dtype)
+            stack_padded([arrays[i] for i in _filled(m)], size, fill, arrays[0].dtype)
             for m, size in zip(self.members, nodes, strict=True)
         ]
 

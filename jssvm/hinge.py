@@ -9,7 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jssvm.losses import Hamming, as_loss
-from jssvm.mrf import MRF
+from jssvm.mrf import MRF, BinaryMRF, require
 from jssvm.prediction import fitting_oracle
 
 
@@ -29,6 +29,8 @@ def hinge_loss(
     """
     labels = jnp.asarray(labels).astype(jnp.int32)
     chex.assert_shape(labels, mrf.node.shape[:1])
+    states = 2 if isinstance(mrf, BinaryMRF) else mrf.node.shape[1]
+    require(jnp.all((labels >= -1) & (labels < states)), f"labels must be 0 to {states - 1}, or -1")
     augmented = as_loss(loss).costs(mrf).augment(mrf, labels)
     answer = fitting_oracle(oracle, mrf, forest=False)(jax.lax.stop_gradient(augmented))
     violation = augmented.value(answer.marginals) - augmented.score(jnp.maximum(labels, 0))

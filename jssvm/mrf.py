@@ -159,7 +159,7 @@ def _as_scores(*arrays: ArrayLike) -> list[Array]:
     return [array.astype(jnp.promote_types(dtype, jnp.float32)) for array in converted]
 
 
-def _require(condition: ArrayLike, message: str) -> None:
+def require(condition: ArrayLike, message: str) -> None:
     """Raises unless the condition holds. Traced values cannot be checked, and pass."""
     if not isinstance(condition, jax.core.Tracer) and not condition:
         raise ValueError(message)
@@ -167,7 +167,7 @@ def _require(condition: ArrayLike, message: str) -> None:
 
 def _check_scores(**named: Array) -> None:
     for name, scores in named.items():
-        _require(jnp.all(scores < jnp.inf), f"{name} holds NaN or +inf; only -inf is allowed")
+        require(jnp.all(scores < jnp.inf), f"{name} holds NaN or +inf; only -inf is allowed")
 
 
 def binary_mrf(node: ArrayLike, edge: ArrayLike, *, off: ArrayLike | None = None) -> BinaryMRF:
@@ -182,13 +182,13 @@ def binary_mrf(node: ArrayLike, edge: ArrayLike, *, off: ArrayLike | None = None
     -1.0
     """
     node, edge, off = _as_scores(node, edge, 0.0 if off is None else off)
-    _require(
+    require(
         node.ndim == 1 and node.size > 0 and edge.shape == node.shape * 2,
         f"node must be [L] and edge [L, L], not {node.shape} and {edge.shape}",
     )
-    _require(off.shape in ((), node.shape), f"off must be {node.shape}, not {off.shape}")
+    require(off.shape in ((), node.shape), f"off must be {node.shape}, not {off.shape}")
     _check_scores(node=node, edge=edge, off=off)
-    _require(jnp.all(jnp.tril(edge) == 0), "edge must be strictly upper: use triu(edge, 1)")
+    require(jnp.all(jnp.tril(edge) == 0), "edge must be strictly upper: use triu(edge, 1)")
     return BinaryMRF(node=node, edge=jnp.triu(edge, 1), off=jnp.broadcast_to(off, node.shape))
 
 
@@ -205,16 +205,16 @@ def pairwise_mrf(
     """
     node, edge = _as_scores(node, edge)
     edges = jnp.asarray(edges)
-    _require(node.ndim == 2 and node.size > 0, f"node must be [V, K], not {node.shape}")
+    require(node.ndim == 2 and node.size > 0, f"node must be [V, K], not {node.shape}")
     if edges.size == 0:
         edges = jnp.zeros((0, 2), jnp.int32)
-    _require(
+    require(
         edges.ndim == 2 and edges.shape[1] == 2 and jnp.issubdtype(edges.dtype, jnp.integer),
         f"edges must be [E, 2] integers, not {edges.shape} of {edges.dtype}",
     )
     nodes, states = node.shape
     table = (states, states)
-    _require(
+    require(
         edge.shape in (table, (len(edges), *table)),
         f"edge must be {(len(edges), *table)} or {table}, not {edge.shape}",
     )
@@ -222,8 +222,8 @@ def pairwise_mrf(
     edges = edges.astype(jnp.int32)
     padding = jnp.all(edges == -1, axis=1)
     inside = jnp.all((edges >= 0) & (edges < nodes), axis=1)
-    _require(jnp.all(padding | inside), f"edges must name nodes 0 to {nodes - 1}")
-    _require(
+    require(jnp.all(padding | inside), f"edges must name nodes 0 to {nodes - 1}")
+    require(
         jnp.all(padding | (edges[:, 0] != edges[:, 1])),
         "edges holds a self-loop: add its scores to the node instead",
     )
@@ -239,7 +239,7 @@ def chain_mrf(node: ArrayLike, edge: ArrayLike, *, length: ArrayLike | None = No
       length: nodes from here on are padding: they have no edges and score 0.
     """
     (node,) = _as_scores(node)
-    _require(node.ndim == 2, f"node must be [T, K], not {node.shape}")
+    require(node.ndim == 2, f"node must be [T, K], not {node.shape}")
     steps = jnp.arange(len(node))
     real = steps < (len(node) if length is None else length)
     edges = jnp.where(real[1:, None], jnp.stack([steps[:-1], steps[1:]], axis=1), -1)
@@ -254,7 +254,7 @@ def to_binary(mrf: PairwiseMRF) -> tuple[BinaryMRF, Array]:
     Returns the binary MRF and the constant that its scores lack. The form cannot forbid an edge
     state other than "both on", so −∞ there becomes a penalty that outweighs all other scores.
     """
-    _require(mrf.node.shape[1] == 2, f"to_binary needs 2 states, not {mrf.node.shape[1]}")
+    require(mrf.node.shape[1] == 2, f"to_binary needs 2 states, not {mrf.node.shape[1]}")
     size = len(mrf.node)
     tables = jnp.where(mrf.present[:, None, None], mrf.edge, 0)
     spread = jnp.abs(finite(tables)).sum() + jnp.abs(finite(mrf.node)).sum()

@@ -113,7 +113,8 @@ class Objective:
         norm = jnp.sum(
             weights.node * self.data.features.covector(weights.node, scores)
         ) + squared_norm(weights.edge)
-        return Point(weights, self.data.by_group(scores), norm)
+        # Rounding can leave a kernel indefinite, and a negative norm would flatter both bounds.
+        return Point(weights, self.data.by_group(scores), jnp.abs(norm))
 
     def pruned(self, weights: Weights, slope: Weights) -> Weights:
         """With a kernel, drops the rows that the dual has dropped, leaving the support vectors."""

@@ -18,14 +18,41 @@ from jssvm.features.explicit import Dense
 from jssvm.features.kernels import kernel_scores
 from jssvm.features.maps import FeatureMap
 from jssvm.inference import Oracle, as_oracle, enumerable
+from jssvm.inference.enumeration import AFFORDABLE_LABELLINGS, MOST_LABELLINGS
 from jssvm.inference.result import ask
-from jssvm.models.base import Function, Model, Weights
+from jssvm.models import Graph
+from jssvm.models.base import Function, Model, Weights, is_forest
 from jssvm.mrf import MRF, BinaryMRF, ForestMRF
+
+
+def _searched(nodes: int, states: int) -> bool:
+    return states == 2 and nodes <= 64
+
+
+def _kinds(model: Graph, graphs: Sequence[Any]) -> np.ndarray:
+    """For each graph, which exact methods it is within reach of."""
+
+    def kind(nodes: int, edges: Any) -> int:
+        if is_forest(nodes, np.reshape(edges, (-1, 2)).astype(int)):
+            return 0
+        labellings = model.states ** min(nodes, 64)
+        reach = (
+            labellings <= AFFORDABLE_LABELLINGS,
+            labellings <= MOST_LABELLINGS,
+            _searched(nodes, model.states),
+        )
+        return 4 - sum(reach)
+
+    return np.array([kind(x[0].shape[0], x[1]) for x in graphs])
 
 
 def automatic_decoder(shape: MRF) -> Oracle:
     """Exact where that is affordable, and relaxed elsewhere."""
-    affordable = isinstance(shape, BinaryMRF | ForestMRF) or enumerable(shape)
+    affordable = (
+        isinstance(shape, BinaryMRF | ForestMRF)
+        or enumerable(shape)
+        or _searched(*shape.node.shape)
+    )
     return Oracle("exact" if affordable else "relaxed")
 
 
@@ -106,7 +133,27 @@ class Predictor:
         Returns each answer, with a row for each example.
         """
         unpacked = self.model.unpack(inputs)
-        scores = self.node_scores(checked_features(unpacked))
+        matrix = checked_features(unpacked)
+        kinds = _kinds(self.model, inputs) if isinstance(self.model, Graph) else np.zeros(1)
+        if kinds.min() < kinds.max() and not (mesh and mesh.is_multi_process):
+            # Padded together, small graphs and trees would lose their exact methods.
+            parts, merged = [np.flatnonzero(kinds == kind) for kind in np.unique(kinds)], []
+            for part in parts:
+                some = [
+                    None if a is None else [a[i] for i in part] for a in (inputs, allowed, labels)
+                ]
+                merged.append(
+                    self.run(
+                        question,
+                        some[0],
+                        allowed=some[1],
+                        labels=some[2],
+                        mesh=mesh,
+                        per_node=per_node,
+                    )
+                )
+            return _interleaved(merged, np.argsort(np.concatenate(parts)))
+        scores = self.node_scores(matrix)
         layout, groups = arrange(unpacked, mesh)
         data = Data(Dense(layout.rows_of(scores)), groups, self.model, unpacked.forest)
         edge = jax.tree.map(lambda leaf: np.asarray(leaf, default_float()), self.weights.edge)
@@ -139,6 +186,18 @@ class Predictor:
                 f"the decoder found no allowed labelling of example {example}: try an exact one"
             )
         return answers | {"proved": answers["proved"] & answers["whole"]}
+
+
+def _interleaved(parts: list[dict[str, Any]], order: np.ndarray) -> dict[str, Any]:
+    """The answers of several runs as those of one."""
+
+    def joined(name: str) -> Any:
+        rows = [row for part in parts for row in part[name]]
+        return (
+            [rows[i] for i in order] if isinstance(parts[0][name], list) else np.array(rows)[order]
+        )
+
+    return {name: joined(name) for name in parts[0]}
 
 
 def restricted(mrf: MRF, allowed: Array) -> MRF:

@@ -18,6 +18,7 @@ from jssvm.models.base import Function, Model
 from jssvm.mrf import MRF
 from jssvm.objective import Objective
 from jssvm.prediction import fitting_oracle
+from jssvm.pytree import hashable
 from jssvm.training_set import TrainingSet
 
 
@@ -60,7 +61,7 @@ class Problem:
         if isinstance(model, Model) != (like is None):
             raise ValueError("a function as the model needs like=weights, and no other model does")
         if not isinstance(model, Model):
-            model = Function(model)
+            model = Function(hashable(model))
             if kernel or intercept:
                 raise ValueError("kernel and intercept need one of jssvm.models")
         mesh = devices.as_mesh(mesh)

@@ -104,7 +104,13 @@ def cross_validate(
                     solution.dual,
                 )
                 bar.update()
-    return CrossValidation(values, losses, gaps)
+    found = CrossValidation(values, losses, gaps)
+    if (gap := gaps[:, values == found.best_C].max()) > 10 * tol:
+        message = (
+            f"fits at the best C, {found.best_C:g}, were unfinished: a gap of {gap:.2g} was left"
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    return found
 
 
 @devices.compiled("mesh")

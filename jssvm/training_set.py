@@ -3,23 +3,25 @@
 import dataclasses
 import functools
 import hashlib
+import re
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import scipy.sparse
 from jax.sharding import Mesh
 
 from jssvm import devices
-from jssvm.batching import Data, arrange, checked_features
+from jssvm.batching import Data, arrange, checked_features, take
 from jssvm.features import Fourier, Kernel, Nystroem
 from jssvm.features.base import Features, Matrix, default_float
 from jssvm.features.explicit import for_training, used_columns, with_ones
-from jssvm.features.kernels import kernel_features
+from jssvm.features.kernels import gram_matrix, kernel_features
 from jssvm.features.spectrum import Spectrum, explicit_spectrum, kernel_spectrum
 from jssvm.models.base import Function, Model, Weights
-from jssvm.mrf import BinaryMRF, ForestMRF
+from jssvm.mrf import BinaryMRF, ForestMRF, finite
 from jssvm.prediction import Predictor
 
 
@@ -46,11 +48,13 @@ class TrainingSet:
             self.feature_map, kernel = feature_map.fit(kernel, matrix), None
             matrix = self.feature_map(matrix)
         self.kernel = kernel and kernel.fitted_to(matrix)
-        self.matrix = self.layout.rows_of(with_ones(matrix) if intercept and not kernel else matrix)
         features: Features
         if self.kernel:
+            # A row of zeros may be no valid input of the kernel, so padding copies a real one.
+            self.matrix = matrix[np.maximum(self.layout.source, 0)]
             features = kernel_features(self.kernel, self.matrix, intercept)
         else:
+            self.matrix = self.layout.rows_of(with_ones(matrix) if intercept else matrix)
             self.width, self.columns = self.matrix.shape[1], used_columns(self.matrix, mesh)
             if len(self.columns) < self.width:
                 self.matrix = self.matrix[:, self.columns]
@@ -70,6 +74,7 @@ class TrainingSet:
             mesh, Data(features, self._groups, model, self.forest), devices.SPLIT
         )
         self.zeros = devices.place(mesh, zeros, devices.WHOLE)
+        self._probe = self._probed(zeros)
         self.constrained = model.may_forbid and self._forbids(zeros)
 
     def _checked(self, labels: Any) -> Any:
@@ -90,6 +95,22 @@ class TrainingSet:
             raise ValueError(f"example {example} has label {flat[place]}, not 0 to {states - 1}")
         flat = flat.astype(np.int32)
         return flat.reshape(len(labels), -1) if one_size else np.split(flat, ends[:-1])
+
+    def _probed(self, zeros: Weights) -> np.ndarray:
+        """Some values of a user's function, which tell it from others of the same name."""
+        if self.kernel and callable(self.kernel.function):
+            return np.asarray(gram_matrix(self.kernel, self.matrix[:8], self.matrix[:8], False))
+        if not isinstance(self.model, Function):
+            return np.zeros(0)
+        random = np.random.default_rng(0)
+        weights = jax.tree.map(lambda w: random.normal(size=w.shape).astype(w.dtype), zeros.edge)
+        x = take(self._groups[0].structure, 0)
+        behind, middle, ahead = np.asarray(_scores_along(weights, x, model=self.model))
+        if np.abs(behind + ahead - 2 * middle).max() > 0.02 * np.abs(ahead).max():
+            raise ValueError(
+                "the model's scores must be linear in the weights: train others with hinge_loss"
+            )
+        return ahead
 
     def _forbids(self, zeros: Weights) -> bool:
         """Whether any score is −∞. No true labelling may have one."""
@@ -115,7 +136,7 @@ class TrainingSet:
         kernel = self.kernel and [describe(value) for value in vars(self.kernel).values()]
         shapes = jax.tree.map(np.shape, self.zeros), self.zeros.node.dtype
         settings = describe(model), kernel, self.intercept, shapes, self.mesh and self.mesh.size
-        return digest(repr(settings), self.matrix, *jax.tree.leaves(self._groups))
+        return digest(repr(settings), self.matrix, self._probe, *jax.tree.leaves(self._groups))
 
     def predictor(self, weights: Weights) -> Predictor:
         """The model under a solver's weights. A kernel keeps only its support vectors."""
@@ -140,6 +161,17 @@ class TrainingSet:
             return None
         weights = jax.tree.map(lambda leaf: np.asarray(leaf, default_float()), weights)
         return devices.place(self.mesh, weights, devices.WHOLE)
+
+
+@functools.partial(jax.jit, static_argnames="model")
+def _scores_along(weights: Any, x: Any, *, model: Function) -> jax.Array:
+    """[3, scores]: one input's finite scores at −1, ½ and 2 times the weights."""
+
+    def scores(scale: jax.Array) -> jax.Array:
+        mrf = model(optax.tree.scale(scale, weights), x)
+        return finite(jnp.append(mrf.node, mrf.edge))
+
+    return jax.lax.map(scores, jnp.array([-1, 0.5, 2]))
 
 
 @jax.jit
@@ -167,5 +199,5 @@ def digest(text: str, *matrices: Matrix) -> str:
 def describe(value: Any) -> str:
     """A description that is the same in every process: a function's has no address."""
     if isinstance(value, functools.partial):
-        return f"{describe(value.func)}{value.args}{value.keywords}"
-    return getattr(value, "__qualname__", None) or repr(value)
+        return f"{describe(value.func)}{describe(value.args)}{describe(value.keywords)}"
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))

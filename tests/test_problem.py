@@ -108,3 +108,80 @@ def test_a_function_is_a_model(oracle, solver):
     assert_certified(solution, case.optimum(relaxed=oracle == "relaxed"), 1e-2)
     best = jax.vmap(lambda x: own_oracle(own_model(solution.weights, x)).labels)(case.inputs)
     np.testing.assert_array_equal(jssvm.predict(solution, case.inputs), best)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (lambda w, x: jssvm.binary_mrf(jnp.tanh(x @ w), np.zeros((5, 5))), "linear"),
+        (lambda w, x: x @ w, "must return an MRF"),
+    ],
+)
+def test_a_function_that_is_no_model_is_refused(model, message):
+    case = reference.multilabel()
+    with pytest.raises(ValueError, match=message):
+        jssvm.Problem(model, case.inputs, case.labels, like=np.zeros((3, 5)))
+
+
+def test_an_oracle_must_return_an_inference():
+    with pytest.raises(ValueError, match="must return an Inference"):
+        jssvm.solve(reference.multilabel().problem(oracle=lambda mrf: mrf.node > 0))
+
+
+def test_functions_of_one_name_do_not_share_solver_states():
+    case = reference.multilabel()
+    kernels = [jssvm.features.Kernel(lambda a, b, s=s: s * a @ b.T) for s in (1, 1, 2)]
+    first, same, other = (case.problem(kernel=k).training_set.digest for k in kernels)
+    assert first == same != other
+
+
+@pytest.mark.parametrize("make", [reference.multilabel, reference.chains])
+def test_separable_data_converge_at_a_large_c(make):
+    case = make()
+    if make is reference.chains:
+        case.labels = [x.argmax(axis=1) for x in case.inputs]
+    else:
+        case.labels = (case.inputs[:, [0, 1, 2, 0, 1]] > 0) * 1
+    solution = jssvm.solve(case.problem(C=1e5))
+    assert_certified(solution, case.optimum(relaxed=True, C=1e5))
+    assert case.exact_objective(solution.weights, C=1e5) <= solution.primal
+
+
+def test_a_graph_is_decoded_alike_whatever_comes_with_it():
+    case = reference.graphs()
+    solution, rng = jssvm.solve(case.problem()), np.random.default_rng(0)
+    grid = rng.normal(size=(30, 3)), models.grid_edges(5, 6)
+    tree = grid[0], np.c_[np.arange(29) // 2, np.arange(1, 30)]
+    graphs = [tree, grid, case.inputs[2]]
+    together = solution.predictor.decode(graphs, "auto")
+    assert together["proved"][[0, 2]].all()
+    for graph, labels in zip(graphs, together["labels"], strict=True):
+        np.testing.assert_array_equal(jssvm.predict(solution, [graph])[0], labels)
+
+
+@dataclasses.dataclass
+class Boastful:
+    """An oracle whose bound is false. It also has no hash."""
+
+    def __call__(self, mrf):
+        answer = own_oracle(mrf)
+        return dataclasses.replace(answer, score=answer.score - 1, bound=answer.bound - 1)
+
+
+def test_crossed_bounds_are_never_called_converged():
+    problem = reference.multilabel().problem(oracle=Boastful())
+    with pytest.warns(jssvm.ConvergenceWarning, match="neither holds"):
+        solution = jssvm.solve(problem, solver="subgradient", tol=0)
+    assert (solution.status, solution.primal, solution.dual) == ("uncertified", np.inf, 0)
+
+
+def test_a_kernel_never_sees_padding():
+    rng = np.random.default_rng(0)
+    X, Y = rng.normal(size=(33, 3)), rng.integers(2, size=(33, 5))
+    grams = [
+        jssvm.Problem(models.MultiLabel(5), X + shift, Y, kernel=jssvm.features.Kernel(gamma=0.5))
+        .objective()
+        .data.features.matrix[:33, :33]
+        for shift in (0, 1e4)
+    ]
+    np.testing.assert_allclose(*grams, atol=2e-3)

@@ -23,6 +23,7 @@ from jssvm.solvers.choice import SOLVERS, choose_solver
 from jssvm.solvers.driver import solve
 from jssvm.solvers.solution import Solution
 from jssvm.storage.checkpoint import Checkpoint
+from jssvm.training_set import describe
 
 _Callback = Callable[[Solution], bool | None]
 _FEATURE_MAPS = {"nystroem": Nystroem, "fourier": Fourier}
@@ -177,7 +178,7 @@ class MaxMargin(Structured):
         if not checkpoint:
             return search()
         options = {key: value for key, value in self.get_params().items() if key not in _LATE}
-        return checkpoint.remembered(repr(options), search)
+        return checkpoint.remembered(describe(options), search)
 
     def _warm_start(self) -> Solution | None:
         """The last fit, with the solver's state if that was kept."""

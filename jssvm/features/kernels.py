@@ -73,17 +73,17 @@ class _Coefficients:
     def dot(self, weights: Array) -> Array:
         raise NotImplementedError
 
-    def _among_themselves(self) -> Array:
-        raise NotImplementedError
-
     def transpose(self, change: Array) -> Array:
         return jnp.zeros((self.shape[1], change.shape[1]), change.dtype).at[self.ids].add(change)
 
     def covector(self, weights: Array, scores: Array) -> Array:
         return scores
 
+    def among_themselves(self) -> Array:
+        raise NotImplementedError
+
     def push(self, change: Array) -> tuple[Array, Callable[[Array, Array], Array]]:
-        norm = jnp.sum(change * matmul(self._among_themselves(), change))
+        norm = jnp.sum(change * matmul(self.among_themselves(), change))
         return norm, lambda weights, step: weights.at[self.ids].add(step * change)
 
     def prune(self, weights: Array, dual: Array) -> Array:
@@ -115,7 +115,8 @@ class Gram(_Coefficients):
     def take(self, rows: Array) -> "Gram":
         return Gram(self.matrix[rows], self.ids[rows])
 
-    def _among_themselves(self) -> Array:
+    def among_themselves(self) -> Array:
+        """The kernel between these rows."""
         return self.matrix[:, self.ids]
 
 
@@ -176,7 +177,8 @@ class Streamed(_Coefficients):
     def take(self, rows: Array) -> "Streamed":
         return dataclasses.replace(self, rows=self.rows.take(rows), ids=self.ids[rows])
 
-    def _among_themselves(self) -> Array:
+    def among_themselves(self) -> Array:
+        """The kernel between these rows."""
         return self.between(self.rows, self.rows)
 
 

@@ -41,6 +41,7 @@ class _Approximation:
     def __post_init__(self) -> None:
         if not (self.components == int(self.components) and 1 <= self.components <= MAX_COMPONENTS):
             raise ValueError(f"components must be from 1 to {MAX_COMPONENTS}: {self.components}")
+        object.__setattr__(self, "components", int(self.components))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -21,7 +21,7 @@ from jssvm.mrf import MRF, BinaryMRF, matmul
 from jssvm.pytree import pytree
 
 MOST_LABELLINGS = 2**26
-_AFFORDABLE_LABELLINGS = 2**20
+AFFORDABLE_LABELLINGS = 2**20
 _LABELLINGS_A_STEP = 2**16
 
 
@@ -37,7 +37,7 @@ def count_labellings(mrf: MRF) -> int:
 
 def enumerable(mrf: MRF) -> bool:
     """Whether the MRF has at most 2²⁰ labellings, few enough to enumerate without being asked."""
-    return count_labellings(mrf) <= _AFFORDABLE_LABELLINGS
+    return count_labellings(mrf) <= AFFORDABLE_LABELLINGS
 
 
 @pytree

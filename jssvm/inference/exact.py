@@ -9,6 +9,8 @@ from jssvm.inference.result import Inference
 from jssvm.inference.tree import tree
 from jssvm.mrf import MRF, BinaryMRF
 
+_MOST_SEARCHED = 512  # nodes of a two-state graph: the search holds a dense matrix of its edges
+
 
 def exact(mrf: MRF, *, budget: int = DEFAULT_BUDGET) -> Inference:
     """`tree` on a `ForestMRF`, `exhaustive` on a small MRF, `branch_and_bound` on a binary one.
@@ -24,6 +26,8 @@ def exact(mrf: MRF, *, budget: int = DEFAULT_BUDGET) -> Inference:
     if count_labellings(mrf) <= MOST_LABELLINGS:
         return exhaustive(mrf)
     nodes, states = mrf.node.shape
+    if states == 2 and nodes <= _MOST_SEARCHED:
+        return branch_and_bound(mrf, budget=budget)
     raise ValueError(
         f"exact inference is out of reach on a loopy graph of {nodes} nodes with {states} states: "
         "use `relaxed`, `branch_and_bound` for 2 states, or forest=True if there is no cycle"

@@ -19,6 +19,7 @@ from jssvm.inference.relaxed import relaxed
 from jssvm.inference.result import Inference
 from jssvm.inference.tree import tree
 from jssvm.mrf import MRF
+from jssvm.pytree import hashable
 
 _FUNCTIONS: dict[str, Callable[..., Inference]] = {
     "approximate": approximate,
@@ -97,4 +98,4 @@ def as_oracle(spec: str | Callable[..., Inference]) -> Callable[..., Inference]:
     if not callable(spec):
         return Oracle(spec)
     names = [name for name, function in _FUNCTIONS.items() if function is spec]
-    return Oracle(names[0]) if names else spec
+    return Oracle(names[0]) if names else hashable(spec)

@@ -75,7 +75,7 @@ class Function(Model):
         return Weights(zeros(0, 0), None)
 
     def mrf(self, scores: Array, edge: Any, structure: Any) -> MRF:
-        return self.function(edge, structure)
+        return self(edge, structure)
 
     def unpack(self, inputs: Any) -> Unpacked:
         leaves, tree = jax.tree.flatten(inputs)
@@ -96,7 +96,10 @@ class Function(Model):
         )
 
     def __call__(self, weights: Any, x: Any) -> MRF:
-        return self.function(weights, x)
+        mrf = self.function(weights, x)
+        if not isinstance(mrf, MRF):
+            raise ValueError(f"a model must return an MRF, not {type(mrf).__name__}")
+        return mrf
 
 
 def joint_feature(
@@ -132,6 +135,7 @@ def stack_rows(matrices: Sequence[Matrix]) -> Matrix:
 
 def stack_padded(arrays: Sequence[np.ndarray], length: int, fill: float, dtype: Any) -> np.ndarray:
     """[len(arrays), length, ...]: each array, followed by `fill`."""
+    arrays = [array[:length] for array in arrays]  # only a padding example can be longer
     stacked = np.full((len(arrays), length, *arrays[0].shape[1:]), fill, dtype)
     lengths = np.array([len(array) for array in arrays])
     stacked[np.arange(length) < lengths[:, None]] = np.concatenate(arrays)

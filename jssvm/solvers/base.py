@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import numbers
 from typing import Any, ClassVar
 
 from jax import Array
@@ -37,9 +38,10 @@ class Solver(abc.ABC):
             value, least = getattr(self, field.name), field.metadata.get("least")
             if least is None or (value is None and field.default is None):
                 continue
-            kind = int if isinstance(least, int) else int | float
+            kind: Any = numbers.Integral if isinstance(least, int) else numbers.Real
             if not (isinstance(value, kind) and value >= least):
                 raise ValueError(f"{field.name} must be a number >= {least}, not {value!r}")
+            object.__setattr__(self, field.name, type(least)(value))
 
     def refusal(self, problem: Problem) -> str | None:
         """Why this solver cannot solve the problem, and what can."""

@@ -26,6 +26,11 @@ from jssvm.training_set import describe, digest
 STATE_SPECS = State(WHOLE, WHOLE, WHOLE, SPLIT)  # type: ignore[arg-type]
 _REPORT_SPECS = Report(WHOLE, WHOLE, WHOLE, WHOLE, WHOLE, SPLIT)  # type: ignore[arg-type]
 _HISTORY = ("seconds", "primal", "dual", "estimate")
+_CROSSING = 1e-4  # rounding may put the dual above the primal by this fraction
+_CROSSED = (
+    "the lower bound passed the upper one, so neither holds: scale the features, and check that a "
+    "kernel of your own is positive semi-definite and an oracle's bound is true"
+)
 
 
 class ConvergenceWarning(UserWarning):
@@ -50,8 +55,8 @@ def solve(
       solver: a name, a configured solver, or "auto" for the fastest that fits.
       tol: the relative gap to reach. Without a primal bound, the oracle's estimate stands in.
       max_iter: the most steps. Each is many iterations and one certificate.
-      start: an earlier solution. On the same data the solver goes on from its whole state, at any
-        C and sample weights; on other data, from its weights.
+      start: an earlier solution. On the same data the solver goes on from its whole state, and
+        otherwise from its weights. docs/solvers.md has the exceptions.
       seed: of the solvers that draw examples.
       callback: gets the best solution so far after each step, and stops the fit by returning True.
       verbose: whether to show progress on standard error.
@@ -72,7 +77,10 @@ def solve(
     def so_far(status: str) -> Solution:
         history = dict(zip(_HISTORY, np.array(rows).T, strict=True))
         slack = np.array(examples.layout.collect(best.slack))
-        predictor, resume = examples.predictor(best.weights), Resume(state, best.weights, *digests)
+        predictor, resume = (
+            examples.predictor(best.weights),
+            Resume(state, best.weights, *digests, problem.oracle),
+        )
         return Solution(primal, dual, estimate, status, solver, slack, history, predictor, resume)
 
     status = "max_iter"
@@ -85,10 +93,15 @@ def solve(
                 if upper <= primal:
                     best, primal, estimate = report, upper, seen
                 state, dual = moved, max(dual, lower)
-                primal = max(primal, dual)  # they can cross only by rounding
+                crossed = dual > primal * (1 + _CROSSING)
+                primal = math.inf if crossed else max(primal, dual)
                 rows.append((time.perf_counter() - began, primal, dual, estimate))
                 gap = relative_gap(primal if primal < math.inf else estimate, dual)
                 show(gap)
+                if crossed:
+                    warnings.warn(_CROSSED, ConvergenceWarning, stacklevel=2)
+                    status, dual = "stopped", 0.0
+                    break
                 if gap <= tol:
                     status = "converged"
                     break
@@ -132,6 +145,7 @@ def _resumed(problem: Problem, solver: Solver, start: Solution | None) -> State 
         return None
     data, whole = state_digests(problem, solver)
     valid = start.resume.data == data if solver.portable else start.resume.problem == whole
+    valid = valid and start.resume.oracle in (None, problem.oracle)
     return (
         start.resume.state if devices.over_hosts(problem.training_set.mesh, valid).all() else None
     )
@@ -141,7 +155,7 @@ def first_state(problem: Problem, solver: Solver, start: Solution | None, seed: 
     """A fresh state, at the weights of `start` if they fit."""
     examples = problem.training_set
     weights = (start and examples.weights_of(start.predictor)) or examples.zeros
-    key = devices.place(examples.mesh, np.array([0, seed % 2**32], np.uint32), WHOLE)
+    key = devices.place(examples.mesh, np.array([0, int(seed) % 2**32], np.uint32), WHOLE)
     objective = problem.objective(solver.preconditioned)
     return _init(objective, weights, key, solver=solver, mesh=examples.mesh)
 

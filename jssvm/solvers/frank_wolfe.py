@@ -5,6 +5,7 @@ Lacoste-Julien, Jaggi, Schmidt and Pletscher (2013); Osokin and others (2016).
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -14,6 +15,8 @@ from jax import Array
 
 from jssvm import devices
 from jssvm.batching import Examples, put, take
+from jssvm.features.base import Features
+from jssvm.features.kernels import Gram, Streamed
 from jssvm.models.base import Weights
 from jssvm.mrf import MRF
 from jssvm.objective import Objective, Report, squared_norm, tiny
@@ -28,6 +31,7 @@ from jssvm.solvers.working_set import (
 )
 
 _VISITED = 4  # a round visits one example in this many
+_KERNEL_MOVES = {Gram: 4, Streamed: 16}  # in one visit
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -58,7 +62,7 @@ class FrankWolfe(Solver):
         return State(optax.tree.zeros_like(weights), key, None, (list(sets), gaps))
 
     def step(self, objective: Objective, state: State, tol: Array) -> tuple[State, Report]:
-        stiffness, move = _stiffness(objective), functools.partial(_move, objective)
+        stiffness, visit = _stiffness(objective), functools.partial(_visit, objective)
 
         def one_round(carry: tuple, draws: list[tuple[Array, Array]]) -> tuple[tuple, None]:
             weights, total, sets, gaps = carry
@@ -66,7 +70,7 @@ class FrankWolfe(Solver):
                 rows = self._draw(group.share * gaps[index], *draws[index])
                 # Rows go in and out of the scan: updating them in its carry costs O(n) a move.
                 batches = take((group, sets[index], stiffness[index]), rows)
-                weights, moved = jax.lax.scan(move, weights, batches)
+                weights, moved = jax.lax.scan(visit, weights, batches)
                 sets[index], gaps[index] = put((sets[index], gaps[index]), rows, moved)
             return (weights, optax.tree.add(total, weights), sets, gaps), None
 
@@ -117,24 +121,51 @@ def _stiffness(objective: Objective) -> list[Array]:
     ]
 
 
-def _move(
+def _visit(
     objective: Objective, weights: Weights, given: tuple[Examples, WorkingSet, Array]
 ) -> tuple[Weights, tuple[WorkingSet, Array]]:
-    """Each example proposes a change of its α, and one exact line search scales them all."""
+    """Improves a minibatch's dual variables. Returns them, and the gaps found on arrival."""
     batch, kept, stiffness = given
     features, scores = objective.data.batch(weights.node, batch)
+    if not isinstance(features, Gram | Streamed):
+        weights, kept, gaps = _move(objective, weights, features, scores, batch, kept, stiffness)
+        return weights, (kept, gaps)
 
-    def each(function: Any, scores: Array, edge: Any, kept: WorkingSet) -> Any:
+    # A kernel's scores cost far more than a move, so the batch's own Gram matrix updates them.
+    gram = features.among_themselves()
+    own = Gram(gram, jnp.arange(len(gram)))
+
+    def again(carry: tuple, _: None) -> tuple:
+        local, kept = carry
+        current = scores + own.dot(local.node).reshape(scores.shape) * (batch.rows >= 0)[..., None]
+        local, kept, gaps = _move(objective, local, own, current, batch, kept, stiffness)
+        return (local, kept), gaps
+
+    start = Weights(jnp.zeros_like(batch.by_row(scores)), weights.edge), kept
+    (local, kept), gaps = jax.lax.scan(again, start, length=_KERNEL_MOVES[type(features)])
+    return Weights(weights.node.at[features.ids].add(local.node), local.edge), (kept, gaps[0])
+
+
+def _move(
+    objective: Objective,
+    weights: Weights,
+    features: Features,
+    scores: Array,
+    batch: Examples,
+    kept: WorkingSet,
+    stiffness: Array,
+) -> tuple[Weights, WorkingSet, Array]:
+    """Each example proposes a change of its α, and one exact line search scales them all."""
+
+    def each(function: Callable, kept: WorkingSet, scores: Array, edge: Any) -> Any:
         def one(scores: Array, example: Examples, kept: WorkingSet) -> Any:
             return function(objective.mrf(scores, edge, example), example, kept)
 
         return jax.vmap(one)(scores, batch, kept)
 
-    found = each(functools.partial(grow, objective, epsilon=0), scores, weights.edge, kept)
+    found = each(functools.partial(grow, objective, epsilon=0), kept, scores, weights.edge)
     kept = found.kept
-    known, transpose = jax.vjp(
-        lambda *at: each(violations, at[0], at[1], kept), scores, weights.edge
-    )
+    known, transpose = jax.vjp(functools.partial(each, violations, kept), scores, weights.edge)
     gains = known / jnp.maximum(stiffness, tiny(stiffness))[:, None]
     change = jax.vmap(lambda k, g: k.improved(k.alpha, g, steps=2))(kept, gains) - kept.alpha
     weighted = objective.C * batch.share[:, None] * change
@@ -144,4 +175,4 @@ def _move(
     curvature, advance = features.push(node)
     step = jnp.clip(slope / jnp.maximum(curvature + squared_norm(edge), tiny(slope)), 0, 1)
     weights = Weights(advance(weights.node, step), optax.tree.add_scale(weights.edge, step, edge))
-    return weights, (dataclasses.replace(kept, alpha=kept.alpha + step * change), found.gap)
+    return weights, dataclasses.replace(kept, alpha=kept.alpha + step * change), found.gap

@@ -91,7 +91,8 @@ def first_pace(objective: Objective, sigma: float, edge: Any) -> Pace:
 
 def identity_curvature(objective: Objective, step: float) -> Array:
     """`edge_curvature` where the edge scores are the edge weights, and μ moves by `step`."""
-    return jnp.zeros_like(objective.zeros.edge) + step * objective.count
+    examples = objective.total(sum(len(group.rows) for group in objective.groups))
+    return jnp.zeros_like(objective.zeros.edge) + step * examples
 
 
 def edge_curvature(objective: Objective, scores: Callable[[MRF], Any]) -> Any:

@@ -22,6 +22,7 @@ class Resume:
     best: Weights  # the solution's weights, on the devices
     data: str  # the training set, the oracle and the solver
     problem: str  # those, and C, the loss and the sample weights
+    oracle: Any = None  # if at hand: a digest knows a user's function only by its name
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

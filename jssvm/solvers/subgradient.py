@@ -137,7 +137,10 @@ def _batch_plane(objective: Objective, weights: Weights, batch: Examples) -> tup
     features, scores = objective.data.batch(weights.node, batch)
 
     def answer(scores: Array, example: Examples) -> Any:
-        return ask(objective.oracle, objective.mrf(scores, weights.edge, example)).marginals
+        mrf = objective.mrf(scores, weights.edge, example)
+        found, truth = ask(objective.oracle, mrf), mrf.indicators(example.truth)
+        # A forbidden answer is no dual point.
+        return optax.tree.where(found.score > -jnp.inf, found.marginals, truth)
 
     marginals = jax.vmap(answer)(scores, batch)
 

@@ -8,6 +8,7 @@ import pytest
 import jssvm
 from jssvm import datasets, models
 from jssvm.features import Kernel
+from jssvm.selection import PAPER_CS
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("data_folder")]
 
@@ -73,7 +74,7 @@ def test_unscaled_features_converge_in_float32(name, oracle):
 @pytest.mark.parametrize("name", ["scene", "yeast"])
 def test_relaxed_training_converges_at_every_c(name):
     problem = multilabel(name, intercept=True)
-    for C in jssvm.selection.PAPER_CS:
+    for C in PAPER_CS:
         assert jssvm.solve(problem.replace(C=C), tol=1e-2).status == "converged"
 
 
