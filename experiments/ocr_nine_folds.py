@@ -10,6 +10,7 @@ from experiments import ocr, protocol
 from experiments.common import Cell, Run, launch
 
 KERNELS = flags.DEFINE_list("kernels", "linear,quadratic", "Of linear, quadratic and cubic.")
+KERNEL_TOL = flags.DEFINE_float("kernel_tol", 0.15, "The gap at which a last kernel fit stops.")
 TEST_FOLD = flags.DEFINE_integer("test_fold", 1, "The fold to test on.", 0, 9)
 flags.register_validator(KERNELS, lambda names: set(names) <= set(ocr.KERNELS), "unknown kernel")
 
@@ -52,7 +53,9 @@ def main(run: Run) -> None:
     grid = [{"kernel": kernel, "words": 60 if run.quick else 1000} | shared for kernel in kernels]
     choices = run.cells(choose, grid)
     final = [
-        settings | {"price": choice["price"], "words": 60 if run.quick else None}
+        settings
+        | {"price": choice["price"], "words": 60 if run.quick else None}
+        | ({} if settings["kernel"] == "linear" else {"tol": KERNEL_TOL.value})
         for settings, choice in zip(grid, choices, strict=True)
     ]
     cells = run.cells(fit, final)

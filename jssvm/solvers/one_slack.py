@@ -71,13 +71,13 @@ class OneSlack(Solver):
     """Adds one plane at a time to a small QP.
 
     Attributes:
-      planes: the planes kept, each as large as the weights.
+      planes: the planes kept, each as large as the weights; by default 48 to 256, as fit.
       set_size: the oracle's answers cached for each example.
       cached_planes: the planes cut from the cache for each pass of the oracle.
     """
 
-    planes: int = setting(64, 3)
-    set_size: int = setting(32, 3)
+    planes: int | None = setting(None, 3)
+    set_size: int = setting(16, 3)
     cached_planes: int = setting(10, 1)
 
     name = "one_slack"
@@ -85,7 +85,8 @@ class OneSlack(Solver):
     portable = False
 
     def init(self, objective: Objective, weights: Weights, key: Array) -> State:
-        size, dtype = self.planes, objective.C.dtype
+        size = self.planes or min(max(2**23 // optax.tree.size(weights), 48), 256)
+        dtype = objective.C.dtype
         slopes = jax.tree.map(lambda leaf: jnp.zeros((size, *leaf.shape), dtype), weights)
         zeros = jnp.zeros(size, dtype)
         planes = Planes(

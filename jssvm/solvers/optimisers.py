@@ -36,10 +36,16 @@ def simplex_qp(gram: Array, linear: Array, start: Array) -> Array:
 
     def project(point: Array, _: None) -> Array:
         """On {x ≥ floor, scale·x = 0}: lower every coordinate by τ · scale, for the right τ."""
-        knots = (point - floor) / scale
-        free = knots >= knots[:, None]
-        moved = jnp.where(free, scale * point, scale * floor).sum(axis=1)
-        return jnp.maximum(point - scale * jnp.max(moved / (free * scale**2).sum(axis=1)), floor)
+
+        def raised(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            free = point - carry[1] * scale > floor
+            moved = jnp.sum(scale * jnp.where(free, point, floor))
+            return carry[1], moved / jnp.maximum(jnp.sum(free * scale**2), tiny(scale))
+
+        # Newton's method on a convex piecewise-linear function rises to its root, and stops there.
+        lowest = jnp.array(-jnp.inf, point.dtype)
+        _, shift = jax.lax.while_loop(lambda c: c[1] > c[0], raised, raised((lowest, lowest)))
+        return jnp.maximum(point - scale * shift, floor)
 
     vector = jax.lax.fori_loop(
         0,

@@ -41,8 +41,8 @@ def cases():
         yield *key, "auto"
     for solver in ["cutting_plane", "one_slack", "frank_wolfe"]:
         yield "scene", True, 100, "relaxed", solver
-    yield "scene", True, 100, "exact", "one_slack"
-    yield "yeast", True, 100, "exact", "frank_wolfe"
+    yield "yeast", True, 100, "exact", "one_slack"
+    yield "scene", True, 100, "exact", "frank_wolfe"
     yield "reuters10", False, 300, "relaxed", "cutting_plane"
 
 
