@@ -6,13 +6,13 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from absl import app
+from absl import app, flags
 
 import jssvm
 from experiments import protocol
 from experiments.common import Cell, Run, launch, new_figure
 
-PRICES = [0.01, 0.03, 0.1, 0.3]  # C / n
+PRICE = flags.DEFINE_float("price", 0.1, "C divided by the number of sentences.")
 
 
 def chunks(tags: Sequence[str]) -> set[tuple[str, int, int]]:
@@ -40,11 +40,6 @@ def _ssvm(tol: float, seed: int) -> Any:
     return jssvm.estimators.ChainSSVM(
         loss="hamming_count", tol=tol, random_state=seed, verbose=True
     )
-
-
-def _choose(*, sentences: int | None, prices: list[float], tol: float, seed: int) -> Cell:
-    X, y = _data(sentences, seed)[0]
-    return protocol.choose_price(_ssvm(tol, seed), X, y, protocol.held_out(len(y), seed), prices)
 
 
 def _measures(truth: Any, found: Any, seconds: float) -> Cell:
@@ -76,11 +71,6 @@ def _fit_crfsuite(*, sentences: int | None, seed: int) -> Cell:
         return _measures(y_test, [tagger.tag(features) for features in X_test], seconds)
 
 
-def choose(**settings: Any) -> Cell:
-    """C / n, on a fifth of the training sentences."""
-    return protocol.with_peak_memory(_choose, **settings)
-
-
 def ssvm(**settings: Any) -> Cell:
     """A fit from nothing, with the indexing of the features and compilation."""
     return protocol.with_peak_memory(_fit_ssvm, **settings)
@@ -96,11 +86,10 @@ def main(run: Run) -> None:
         raise app.UsageError("the comparison needs `pip install python-crfsuite`")
     data = {"sentences": 60 if run.quick else None, "seed": run.seed}
     settings = data | {"tol": 0.1 if run.quick else 1e-2}
-    [choice] = run.cells(choose, [settings | {"prices": PRICES[-2:] if run.quick else PRICES}])
-    [ours] = run.cells(ssvm, [settings | {"price": choice["price"]}])
+    [ours] = run.cells(ssvm, [settings | {"price": PRICE.value}])
     [peer] = run.cells(crfsuite, [data])
     fits = {"ChainSSVM": ours, "python-crfsuite": peer}
-    run.write_json({"choice": choice, **fits})
+    run.write_json(fits)
     columns = {
         "Token accuracy %": "accuracy",
         "Chunk F1 %": "f1",

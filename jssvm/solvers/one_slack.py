@@ -77,11 +77,11 @@ class OneSlack(Solver):
     """
 
     planes: int | None = setting(None, 3)
-    set_size: int = setting(16, 3)
-    cached_planes: int = setting(10, 1)
+    set_size: int = setting(8, 3)
+    cached_planes: int = setting(3, 1)
 
     name = "one_slack"
-    default_max_iter = 3000
+    default_max_iter = 10_000
     portable = False
 
     def init(self, objective: Objective, weights: Weights, key: Array) -> State:
