@@ -12,7 +12,7 @@ from jax.sharding import Mesh
 from jssvm import devices
 from jssvm.features import Fourier, Kernel, Nystroem
 from jssvm.features.base import default_float
-from jssvm.inference import as_oracle
+from jssvm.inference import Oracle, as_oracle
 from jssvm.losses import Costs, Hamming, as_loss
 from jssvm.models.base import Function, Model
 from jssvm.mrf import MRF
@@ -106,6 +106,8 @@ class Problem:
         groups = tuple(dataclasses.replace(group, share=share) for group, share in pairs)
         scalars = [np.asarray(value, default_float()) for value in (self.C, self._count)]
         C, count, costs = devices.place(mesh, (*scalars, self._costs), devices.WHOLE)
+        # What the first-order LP leaves open counts C times in the gap, so training asks for more.
+        oracle = Oracle("relaxed", tol=1e-5) if self.oracle == Oracle("relaxed") else self.oracle
         return Objective(
             data=dataclasses.replace(examples.data, groups=groups),
             C=C,
@@ -113,7 +115,7 @@ class Problem:
             costs=costs,
             zeros=examples.zeros,
             spectrum=examples.spectrum if preconditioned else None,
-            oracle=fitting_oracle(self.oracle, examples.shapes[-1], examples.forest),
+            oracle=fitting_oracle(oracle, examples.shapes[-1], examples.forest),
             axis=None if mesh is None else devices.AXIS,
         )
 

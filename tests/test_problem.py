@@ -26,8 +26,8 @@ def test_a_few_long_examples_do_not_pad_the_rest():
     "solver",
     [
         "frank_wolfe",
-        pytest.param("m3n", marks=pytest.mark.slow),
-        pytest.param("cutting_plane", marks=pytest.mark.slow),
+        ("m3n"),
+        ("cutting_plane"),
     ],
 )
 def test_padding_and_groups_change_nothing(solver):
@@ -95,10 +95,7 @@ def own_oracle(mrf):
     [
         ("relaxed", "auto"),
         (own_oracle, "auto"),
-        *(
-            pytest.param("exact", s, marks=pytest.mark.slow)
-            for s in ["frank_wolfe", "one_slack", "subgradient"]
-        ),
+        *(("exact", s) for s in ["frank_wolfe", "one_slack", "subgradient"]),
     ],
 )
 def test_a_function_is_a_model(oracle, solver):

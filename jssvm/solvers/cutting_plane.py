@@ -10,7 +10,7 @@ from jax import Array
 
 from jssvm.batching import Examples, put, take
 from jssvm.models import MultiLabel
-from jssvm.models.base import Tabular, Weights
+from jssvm.models.base import Model, Tabular, Weights
 from jssvm.mrf import MRF, BinaryMRF
 from jssvm.objective import Objective, Point, Report
 from jssvm.pytree import pytree
@@ -62,15 +62,20 @@ class Restricted:
             moved = pace.descend(objective, weights, slope, 1.0)
             return primal_dual.relax(weights, moved), alphas, primal_dual.relax(centres, alphas)
 
-        def travel(group: Examples, kept: WorkingSet, alpha: Array, shift: Array) -> tuple:
+        def travel(group: Examples, kept: WorkingSet, alpha: Array, scores: Array) -> tuple:
             change = alpha - kept.alpha
             moved = jnp.sum(change[:, None] * kept.gram * change[:, :, None], axis=(1, 2))
-            return moved, pace.of(objective, group) ** 2 * jnp.sum(shift**2, axis=(1, 2))
+            pushed = jnp.sum(scores**2, axis=(1, 2))
+            if not _edges_are_weights(objective.data.model):
+                squares = optax.tree.mul(shift.edge, shift.edge)
+                pushed += optax.tree.vdot(pace.edge, squares) / objective.count
+            return moved, pace.of(objective, group) ** 2 * pushed
 
         start = self.weights, tuple(kept.alpha for kept in sets), self.centres
         weights, alphas, centres = jax.lax.fori_loop(0, count, iterate, start)
-        shift = objective.at(optax.tree.sub(weights, self.weights)).scores
-        travelled = list(zip(*map(travel, objective.groups, sets, alphas, shift), strict=True))
+        shift = optax.tree.sub(weights, self.weights)
+        each = map(travel, objective.groups, sets, alphas, objective.at(shift).scores)
+        travelled = list(zip(*each, strict=True))
         sets = tuple(map(WorkingSet.with_alpha, sets, alphas))
         plane = objective.plane(mean_violation, sets, [kept.alpha for kept in sets])
         point, slack = stretched(objective, objective.at(objective.pruned(weights, plane[1])), sets)
@@ -102,7 +107,7 @@ class CuttingPlane(Solver):
 
     def init(self, objective: Objective, weights: Weights, key: Array) -> State:
         model = objective.data.model
-        if isinstance(model, MultiLabel) or isinstance(model, Tabular) and not model.edge_features:
+        if _edges_are_weights(model):
             mirrored = isinstance(model, Tabular) and model.symmetric
             edge = primal_dual.identity_curvature(objective, (1 + mirrored) / EDGE_WEIGHT)
         else:
@@ -159,6 +164,11 @@ class CuttingPlane(Solver):
         return jax.lax.scan(
             visit, qp, jnp.arange(-(-count // size) * size).reshape(-1, size) % count
         )[0]
+
+
+def _edges_are_weights(model: Model) -> bool:
+    """Whether the edge scores are the edge weights themselves, the same for every example."""
+    return isinstance(model, MultiLabel) or (isinstance(model, Tabular) and not model.edge_features)
 
 
 def _scaled_scores(mrf: MRF) -> tuple[Array, Array]:

@@ -109,6 +109,10 @@ class M3N(Solver):
         travel = view.squares(moved), view.squares(pushed)
         dual, _, adapted = pace.review(objective, last.weights, best, proven, plane, travel)
         t = jax.tree.map(lambda t, z: z + adapted.sigma / pace.sigma * (t - z), t, z)  # keeps λ
+        if isinstance(split, TableSplitting):
+            # Tables sum to 1 only up to rounding, which the scores and C magnify.
+            sizes = view.squares(optax.tree.mul(view.scores(best), view.truths()))
+            dual -= jnp.finfo(dual.dtype).eps * objective.weighted(list(map(jnp.sqrt, sizes)))
         report = objective.report(best, proven, proven, dual)
         return State(last.weights, state.key, adapted, t), report
 

@@ -133,7 +133,8 @@ class BinarySplitting:
     def feasible(self, mrfs: Any, valid: Any) -> Parts:
         node = jnp.clip(self._mean(*valid[:2]), 0, 1)
         a, b, m = self.copies((node, valid[2]))
-        return node, jnp.clip(m, jnp.maximum(a + b - 1, 0), jnp.minimum(a, b))
+        low, high = jnp.minimum(a, b), jnp.maximum(a, b)
+        return node, jnp.clip(m, jnp.maximum(high - 1 + low, 0), low)  # in this order, exact
 
     def bound(self, mrfs: Any, scores: Parts, multipliers: Any, labels: Array) -> Array:
         # A label's score is shared out among its copies; each edge then takes its own best state.

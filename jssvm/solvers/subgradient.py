@@ -48,7 +48,7 @@ class Subgradient(Solver):
     epochs: int = setting(5, 1)
 
     name = "subgradient"
-    default_max_iter = 300
+    default_max_iter = 1000
     portable = False
 
     def refusal(self, problem: Problem) -> str | None:

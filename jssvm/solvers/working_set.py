@@ -133,7 +133,8 @@ def violations(mrf: MRF, example: Examples, kept: WorkingSet) -> Array:
 
 def mean_violation(mrf: MRF, example: Examples, kept: WorkingSet, alpha: Array) -> Array:
     """H at the marginals that `alpha` mixes, for `Objective.plane`."""
-    return jnp.sum(alpha * kept.violations(mrf))
+    # Slot 0 adds nothing, but its α near 1 would drown the others in the transpose.
+    return jnp.sum(alpha[1:] * kept.violations(mrf)[1:])
 
 
 def stretched(

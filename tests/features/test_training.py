@@ -12,7 +12,6 @@ from tests.solvers import reference
 from tests.solvers.reference import assert_certified
 
 QUADRATIC = Kernel("poly", degree=2, gamma=0.5, coef0=1.0)
-slow = pytest.mark.slow
 
 
 def mapped(case, function):
@@ -40,9 +39,9 @@ def expanded(x):
     [
         (reference.multilabel, "m3n", True),
         (reference.chains, "frank_wolfe", False),
-        pytest.param(reference.chains, "cutting_plane", True, marks=slow),
-        pytest.param(reference.chains, "one_slack", True, marks=slow),
-        pytest.param(reference.graphs, "m3n", False, marks=slow),
+        (reference.chains, "cutting_plane", True),
+        (reference.chains, "one_slack", True),
+        (reference.graphs, "m3n", False),
     ],
 )
 def test_a_quadratic_kernel_is_its_expansion(make, solver, stored, monkeypatch):

@@ -160,6 +160,13 @@ def graphs(seed=0, forest=False, edge_features=0, **options):
     return Case(models.Graph(3, edge_features=edge_features, **options), X, Y)
 
 
+def frustrated_graphs():
+    """Neighbours mostly differ, which two classes cannot do around a triangle: the LP is loose."""
+    case = graphs(symmetric=True)
+    case.labels = [np.arange(len(y)) % 2 for y in case.labels]
+    return case
+
+
 def assert_certified(solution, optimum, tol=1e-3):
     assert solution.status == "converged"
     assert solution.dual <= optimum * (1 + 1e-6)

@@ -36,7 +36,6 @@ def test_a_batch_of_one_ends_within_epsilon_of_every_constraint():
     assert solution.dual <= case.optimum() <= solution.primal <= case.optimum() + 10 * epsilon
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("solver", [CuttingPlane(set_size=3), CuttingPlane(batch_size=5)])
 def test_small_sets_and_batches_reach_the_same_optimum(solver):
     case = reference.chains()

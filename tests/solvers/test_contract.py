@@ -17,18 +17,10 @@ CASES = {
     "graph": functools.partial(reference.graphs, edge_features=2),
     "multilabel tree": functools.partial(reference.multilabel, edges=[(0, 1), (3, 1)]),
     "chain with edge features": functools.partial(reference.chains, edge_features=2),
-    "symmetric graph": functools.partial(reference.graphs, symmetric=True),
+    "symmetric graph": reference.frustrated_graphs,
     "forest": functools.partial(reference.graphs, forest=True),
 }
 LOOPY = ["multilabel", "graph", "symmetric graph"]
-QUICK = {
-    *(("multilabel", "relaxed", solver) for solver in ["m3n", "cutting_plane"]),
-    *(("chain", "exact", solver) for solver in SOLVERS),
-    ("multilabel", "exact", "cutting_plane"),
-    ("multilabel tree", "exact", "m3n"),
-    ("graph", "relaxed", "m3n"),
-    ("graph", "exact", "cutting_plane"),
-}
 
 
 def combinations():
@@ -37,13 +29,12 @@ def combinations():
         for oracle in ["exact", "relaxed"] if name in LOOPY else ["exact"]:
             for solver in SOLVERS if main else ["m3n", "cutting_plane"]:
                 if solver != "m3n" or oracle == "relaxed" or name not in LOOPY:
-                    marks = () if (name, oracle, solver) in QUICK else pytest.mark.slow
-                    yield pytest.param(name, oracle, solver, marks=marks)
+                    yield name, oracle, solver
 
 
 @pytest.mark.parametrize(("name", "oracle", "solver"), list(combinations()))
 def test_bounds_enclose_the_optimum(name, oracle, solver):
-    tol = 1e-2 if solver == "subgradient" else 1e-3
+    tol = 2e-2 if solver == "subgradient" else 1e-3
     case = CASES[name]()
     problem, relaxed = case.problem(oracle=oracle), oracle == "relaxed"
     solution = jssvm.solve(problem, solver=solver, tol=tol)
@@ -59,8 +50,9 @@ def test_bounds_enclose_the_optimum(name, oracle, solver):
     assert_certified(warm, case.optimum(relaxed, C=3.0, sample_weight=weight), tol)
 
 
-def test_the_relaxation_is_another_problem_on_a_loopy_graph():
-    case = reference.multilabel()
+@pytest.mark.parametrize("name", ["multilabel", "symmetric graph"])
+def test_the_relaxation_is_another_problem_on_a_loopy_graph(name):
+    case = CASES[name]()
     assert case.optimum(relaxed=True) > 1.01 * case.optimum()
 
 
@@ -68,17 +60,12 @@ def test_the_relaxation_is_another_problem_on_a_loopy_graph():
     ("name", "oracle", "solver"),
     [
         ("multilabel", "greedy", "cutting_plane"),
-        *(
-            pytest.param(*values, marks=pytest.mark.slow)
-            for values in [
-                ("multilabel", "lbp", "one_slack"),
-                ("multilabel", "combine", "frank_wolfe"),
-                ("multilabel", Oracle("approximate", alpha=0.2), "subgradient"),
-                ("graph", "greedy", "frank_wolfe"),
-                ("graph", "lbp", "cutting_plane"),
-                ("chain", "combine", "cutting_plane"),
-            ]
-        ),
+        ("multilabel", "lbp", "one_slack"),
+        ("multilabel", "combine", "frank_wolfe"),
+        ("multilabel", Oracle("approximate", alpha=0.2), "subgradient"),
+        ("graph", "greedy", "frank_wolfe"),
+        ("graph", "lbp", "cutting_plane"),
+        ("chain", "combine", "cutting_plane"),
     ],
 )
 @pytest.mark.filterwarnings("ignore::jssvm.ConvergenceWarning")

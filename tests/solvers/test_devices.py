@@ -33,15 +33,12 @@ def check_on_four_devices(name, solver):
     "pairs",
     [
         [("multilabel", "m3n"), ("chains", "frank_wolfe")],
-        pytest.param(
-            [
-                ("chains", "cutting_plane"),
-                ("chains", "subgradient"),
-                ("multilabel", "one_slack"),
-                ("graphs", "m3n"),
-            ],
-            marks=pytest.mark.slow,
-        ),
+        [
+            ("chains", "cutting_plane"),
+            ("chains", "subgradient"),
+            ("multilabel", "one_slack"),
+            ("graphs", "m3n"),
+        ],
     ],
 )
 def test_four_devices_reach_the_optimum(pairs, pytestconfig):

@@ -188,7 +188,6 @@ def test_steps_lower_for_accelerators_without_callbacks_or_float64(make, solver)
     assert products and all("HIGHEST" in line for line in products)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("solver", ["m3n", "frank_wolfe"])
 def test_x64_is_honoured(solver):
     case = reference.multilabel()
