@@ -22,14 +22,7 @@ def test_a_few_long_examples_do_not_pad_the_rest():
     assert sum(group.rows.size for group in groups) < 1.3 * sum(lengths)
 
 
-@pytest.mark.parametrize(
-    "solver",
-    [
-        "frank_wolfe",
-        ("m3n"),
-        ("cutting_plane"),
-    ],
-)
+@pytest.mark.parametrize("solver", ["frank_wolfe", "cutting_plane"])
 def test_padding_and_groups_change_nothing(solver):
     """A long example of weight 0 splits the data into groups, and leaves the optimum alone."""
     case = reference.chains()
@@ -182,3 +175,14 @@ def test_a_kernel_never_sees_padding():
         for shift in (0, 1e4)
     ]
     np.testing.assert_allclose(*grams, atol=2e-3)
+
+
+def test_m3n_and_the_cutting_plane_agree_across_groups():
+    rng, case = np.random.default_rng(0), reference.chains()
+    X = [rng.normal(size=(400, 3)), *case.inputs * 2]
+    Y = [rng.integers(3, size=400), *case.labels * 2]
+    problem = jssvm.Problem(case.model, X, Y, C=10.0)
+    assert len(problem.objective().groups) == 2
+    fits = [jssvm.solve(problem, solver=s, tol=0.02) for s in ("m3n", "cutting_plane")]
+    assert [fit.status for fit in fits] == ["converged"] * 2
+    assert max(fit.dual for fit in fits) <= min(fit.primal for fit in fits)
