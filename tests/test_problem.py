@@ -22,7 +22,7 @@ def test_a_few_long_examples_do_not_pad_the_rest():
     assert sum(group.rows.size for group in groups) < 1.3 * sum(lengths)
 
 
-@pytest.mark.parametrize("solver", ["frank_wolfe", "cutting_plane"])
+@pytest.mark.parametrize("solver", ["frank_wolfe", "cutting_plane", "m3n"])
 def test_padding_and_groups_change_nothing(solver):
     """A long example of weight 0 splits the data into groups, and leaves the optimum alone."""
     case = reference.chains()

@@ -47,16 +47,15 @@ def simplex_qp(gram: Array, linear: Array, start: Array) -> Array:
         _, shift = jax.lax.while_loop(lambda c: c[1] > c[0], raised, raised((lowest, lowest)))
         return jnp.maximum(point - scale * shift, floor)
 
-    vector = jax.lax.fori_loop(
-        0,
-        8,
-        lambda _, v: matmul(centred, v / (jnp.linalg.norm(v) + tiny(v))),
-        1 + jnp.cos(jnp.arange(len(start), dtype=start.dtype)),
-    )
+    def power(_: int, vector: Array) -> Array:
+        return matmul(centred, vector / (jnp.linalg.norm(vector) + tiny(vector)))
+
+    uneven = 1 + jnp.cos(jnp.arange(len(start), dtype=start.dtype))
+    curvature = 1.2 * jnp.linalg.norm(jax.lax.fori_loop(0, 8, power, uneven)) + 1
     solver = _jaxopt().ProjectedGradient(
         fun=lambda x: matmul(x, slope + matmul(centred, x) / 2),
         projection=project,
-        stepsize=lambda _: 1 / (1.2 * jnp.linalg.norm(vector) + 1),
+        stepsize=lambda _: 1 / curvature,
         maxiter=_QP_ITERATIONS,
         tol=0,
         implicit_diff=True,

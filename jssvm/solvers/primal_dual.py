@@ -119,11 +119,17 @@ def edge_curvature(objective: Objective, scores: Callable[[MRF], Any]) -> Any:
             total, _ = jax.lax.scan(add, total, _chunks(rows, 2**22 // optax.tree.size((zeros, 0))))
         return objective.total(total)
 
-    def squared_probe(linear: Callable, key: Array) -> Any:
-        signs = optax.tree.random_like(key, linear(zeros), jax.random.rademacher)
-        return jax.tree.map(jnp.square, jax.linear_transpose(linear, zeros)(signs)[0])
+    def probe(index: int, total: Any) -> Any:
+        def squared(linear: Callable, key: Array) -> Any:
+            key = jax.random.fold_in(key, index)
+            signs = optax.tree.random_like(key, linear(zeros), jax.random.rademacher)
+            return jax.tree.map(jnp.square, jax.linear_transpose(linear, zeros)(signs)[0])
 
-    diagonal = summed(squared_probe)
+        return optax.tree.add(total, summed(squared))
+
+    # One large example can outweigh the rest, and a single draw for it is off a hundredfold.
+    examples = sum(len(group.rows) for group in objective.groups)
+    diagonal = jax.lax.fori_loop(0, 64 if examples <= 256 else 8, probe, zeros)
     root = jax.tree.map(lambda d: jnp.where(d > 0, jax.lax.rsqrt(d), 0), diagonal)
 
     def power(_: int, vector: Any) -> Any:
