@@ -12,18 +12,22 @@ NINE_FOLDS = {
     "hidden-unit CRF, published": 4.05,
 }
 
-# The scale of the polynomials is fixed. Only C is chosen for each fit.
+# The kernels' scales are fixed. Only C is chosen for each fit.
 _POLYNOMIAL = {"kernel": "poly", "gamma": 1 / 16, "coef0": 0.5}
 KERNELS: dict[str, dict[str, Any]] = {
     "linear": {},
     "quadratic": _POLYNOMIAL | {"degree": 2},
     "cubic": _POLYNOMIAL | {"degree": 3},
+    "rbf": {"kernel": "rbf"},
 }
 
 
 def prices_for(kernel: str) -> list[float]:
     """The values of C / n to try for a max-margin model."""
-    return [0.01, 0.03, 0.1, 0.3] if kernel == "linear" else [0.03, 0.1, 0.3, 1.0]
+    # k(x, x) is about 30 for the linear kernel, 5 to 10 for the polynomials, and 1 for RBF.
+    return {"linear": [0.01, 0.03, 0.1, 0.3], "rbf": [0.3, 1.0, 3.0, 10.0]}.get(
+        kernel, [0.03, 0.1, 0.3, 1.0]
+    )
 
 
 def nine_folds_chart(errors: dict[str, float]) -> Any:

@@ -140,7 +140,8 @@ class Predictor:
             parts, merged = [np.flatnonzero(kinds == kind) for kind in np.unique(kinds)], []
             for part in parts:
                 some = [
-                    None if a is None else [a[i] for i in part] for a in (inputs, allowed, labels)
+                    None if a is None else [a[i] for i in part.tolist()]
+                    for a in (inputs, allowed, labels)
                 ]
                 merged.append(
                     self.run(

@@ -17,6 +17,7 @@ from jssvm.pytree import Leaf, pytree, static
 
 _PIECE = 8
 _LONGEST_PIECE = 32
+_MOST_COPIED = 2**26  # entries of a dense matrix that is also kept transposed
 
 
 class _Explicit:
@@ -32,16 +33,23 @@ class Dense(_Explicit):
     """`Features` in a plain matrix."""
 
     matrix: Array  # [N, width]
+    transposed: Leaf = None  # a copy, along whose rows a CPU's products run faster
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.matrix.shape[0], self.matrix.shape[1]
 
     def dot(self, weights: Array) -> Array:
-        return matmul(self.matrix, weights)
+        if self.transposed is None:
+            return matmul(self.matrix, weights)
+        # The barriers keep XLA from folding the transposes back into the product.
+        barrier = jax.lax.optimization_barrier
+        return barrier(matmul(barrier(weights.T), self.transposed)).T
 
     def transpose(self, change: Array) -> Array:
-        return matmul(change.T, self.matrix).T
+        if self.transposed is None:
+            return matmul(change.T, self.matrix).T
+        return matmul(self.transposed, change)
 
     def lengths(self) -> Array:
         return jnp.sum(self.matrix**2, axis=1)
@@ -155,9 +163,12 @@ def explicit(matrix: Matrix, mesh: Mesh | None = None) -> Dense | Sparse:
 def for_training(matrix: Matrix, mesh: Mesh | None) -> Dense | Sparse:
     """`explicit`, with a fast `transpose`."""
     features = explicit(matrix, mesh)
-    if isinstance(features, Dense):
-        return features
     rows = matrix.shape[0] // devices.local_shards(mesh)
+    if isinstance(features, Dense):
+        if not (devices.on_cpu() and 0 < features.matrix.size <= _MOST_COPIED):
+            return features
+        parts = np.reshape(features.matrix, (-1, rows, matrix.shape[1]))
+        return Dense(features.matrix, np.ascontiguousarray(parts.mT).reshape(-1, rows))
     shards = [matrix[start : start + rows].T for start in range(0, matrix.shape[0], rows)]
     transposed = _in_pieces(scipy.sparse.vstack(shards, format="csr"), mesh)
     return dataclasses.replace(features, transposed=transposed)

@@ -12,7 +12,7 @@ from jssvm.batching import Examples, put, take
 from jssvm.models import MultiLabel
 from jssvm.models.base import Model, Tabular, Weights
 from jssvm.mrf import MRF, BinaryMRF
-from jssvm.objective import Objective, Point, Report
+from jssvm.objective import Objective, Point, Report, tiny
 from jssvm.pytree import pytree
 from jssvm.solvers import primal_dual
 from jssvm.solvers.base import Solver, State, setting
@@ -89,17 +89,17 @@ class CuttingPlane(Solver):
 
     Attributes:
       batch_size: the examples whose constraints are added between solves of the QP. With 1 this is
-        the algorithm as printed. By default all are, and the QP only gets `iterations` further.
+        the algorithm as printed. By default all are, and the QP only gets some iterations further.
       epsilon: a constraint is added if it beats its set by this much. If given, the solver also
         stops when no set changes (line 13). By default it follows from `tol`.
       set_size: the constraints kept for each example; by default 12 to 96, more for few examples.
-      iterations: the iterations on the QP between looks at its gap.
+      iterations: the most iterations on the QP between looks at its gap.
     """
 
     batch_size: int | None = setting(None, 1)
     epsilon: float | None = setting(None, 0.0)
     set_size: int | None = setting(None, 3)
-    iterations: int = setting(15, 1)
+    iterations: int = setting(20, 1)
 
     name = "cutting_plane"
     default_max_iter = 5000
@@ -112,13 +112,13 @@ class CuttingPlane(Solver):
             edge = primal_dual.identity_curvature(objective, (1 + mirrored) / EDGE_WEIGHT)
         else:
             edge = primal_dual.edge_curvature(objective, _scaled_scores)
-        pace = primal_dual.first_pace(objective, 2.0, edge)
-        return State(weights, key, pace, empty_sets(objective, self.set_size))
+        # Before the first constraints, iterating would only shrink the starting weights.
+        whole = primal_dual.first_pace(objective, 0.2, edge), jnp.zeros((), jnp.int32)
+        return State(weights, key, whole, empty_sets(objective, self.set_size))
 
     def step(self, objective: Objective, state: State, tol: Array) -> tuple[State, Report]:
-        qp = Restricted(state.weights, state.whole, (), ()).with_sets(state.split)
-        # Before the first constraints, iterating would only shrink the starting weights.
-        count = jnp.where(qp.pace.reviews > 0, self.iterations, 0)
+        pace, count = state.whole
+        qp = Restricted(state.weights, pace, (), ()).with_sets(state.split)
         qp, point, dual, qp_gap = qp.iterated(objective, count)
         # Violations of ε everywhere cost Cε, which must leave room inside the tolerance.
         epsilon = tol * dual / (4 * objective.C) if self.epsilon is None else self.epsilon
@@ -133,7 +133,17 @@ class CuttingPlane(Solver):
             accuracy = jnp.maximum(objective.C * epsilon, 0.01 * (report.estimate - dual))
             for index in range(len(objective.groups)):
                 qp = self._sweep(objective, qp, index, epsilon, accuracy)
-        return State(qp.weights, state.key, qp.pace, qp.sets), report
+        whole = qp.pace, self._next_count(report, qp.pace)
+        return State(qp.weights, state.key, whole, qp.sets), report
+
+    def _next_count(self, report: Report, pace: primal_dual.Pace) -> Array:
+        """Few iterations while the gap is wide: the sets then lack the constraints that matter.
+
+        If it stays wide for many steps, the QP is the hard part after all.
+        """
+        gap = jnp.maximum(1 - report.dual / (report.estimate + tiny(report.dual)), 1e-6)
+        count = jnp.maximum(2 / jnp.sqrt(gap), pace.reviews / 3)
+        return jnp.minimum(jnp.maximum(count, 3), self.iterations).astype(jnp.int32)
 
     def _sweep(
         self, objective: Objective, qp: Restricted, index: int, epsilon: Any, accuracy: Array

@@ -93,7 +93,7 @@ class FrankWolfe(Solver):
 
         # The mean of the iterates has a far better primal value than the last one.
         mean = objective.at(optax.tree.scale(1 / self.rounds, total))
-        point, _ = stretched(objective, mean, sets)
+        point, _ = stretched(objective, mean, tuple(sets))
         proven, seen, gaps = zip(*objective.each(measure, point, sets, chunked=True), strict=True)
         report = objective.report(point, proven, seen, dual)
         return State(weights, key, None, (sets, list(gaps))), report

@@ -44,7 +44,7 @@ def simplex_qp(gram: Array, linear: Array, start: Array) -> Array:
 
         # Newton's method on a convex piecewise-linear function rises to its root, and stops there.
         lowest = jnp.array(-jnp.inf, point.dtype)
-        _, shift = jax.lax.while_loop(lambda c: c[1] > c[0], raised, raised((lowest, lowest)))
+        shift = jax.lax.while_loop(lambda c: c[1] > c[0], raised, raised((lowest, lowest)))[1]
         return jnp.maximum(point - scale * shift, floor)
 
     def power(_: int, vector: Array) -> Array:

@@ -84,9 +84,16 @@ def relax(old: Any, new: Any) -> Any:
 
 
 def first_pace(objective: Objective, sigma: float, edge: Any) -> Pace:
-    """Starts at σ = `sigma`, with the bound `edge` on the edge weights' AᵀA."""
-    zero = jnp.zeros_like(objective.C)
-    return Pace(zero + sigma, zero, objective.C, edge)
+    """Starts with the bound `edge` on the edge weights' AᵀA, and σ = `sigma` / a wrong node's cost.
+
+    That cost sets the scale of the scores, and so of a step σθ.
+    """
+    table, zero = objective.costs.table, jnp.zeros_like(objective.C)
+    cost = jnp.where(table.any(), table.sum() / jnp.maximum(jnp.count_nonzero(table), 1), 1)
+    if objective.costs.mean:
+        nodes = [(group.labels >= 0).sum(1) for group in objective.groups]
+        cost /= jnp.maximum(objective.weighted(nodes) / objective.C, 1)
+    return Pace(zero + sigma / cost, zero, objective.C, edge)
 
 
 def identity_curvature(objective: Objective, step: float) -> Array:

@@ -37,7 +37,7 @@ class Splitting(Protocol):
 
     @property
     def first_sigma(self) -> float:
-        """A step length to start with."""
+        """A step length to start with, where a wrong node costs 1."""
 
     def real_edges(self, mrfs: Any) -> Array:
         """[n, edges]: which are the model's."""
@@ -79,7 +79,6 @@ class BinarySplitting:
     pairs: np.ndarray  # [E, 2]
 
     axis = -1
-    first_sigma = 5.0
     edge_step = 1 / _KAPPA
 
     @property
@@ -94,6 +93,10 @@ class BinarySplitting:
     @property
     def node_step(self) -> np.ndarray:
         return 1 / self._degree[:, 0]
+
+    @property
+    def first_sigma(self) -> float:
+        return 0.4 * float(self._degree.mean()) ** 0.5
 
     def _mean(self, first: Array, second: Array) -> Array:
         u, v = self._ends

@@ -85,7 +85,7 @@ class WorkingSet:
             moved = jnp.minimum((slope[best] - slope[worst]) / curvature, alpha[worst])
             return alpha + moved * (slots == best) - moved * (slots == worst), slope - moved * bend
 
-        slope = gains - jnp.sum(self.gram * (self.alpha - centre), axis=1)
+        slope = gains - jnp.sum(self.gram * (self.alpha - centre)[:, None], axis=0)
         return jax.lax.fori_loop(0, steps, move, (self.alpha, slope))[0]
 
 
