@@ -33,6 +33,7 @@ class Pace:
 
     sigma: Array
     reviews: Array  # how often σ has been adapted to this C
+    record: Array  # the least gap that those reviews saw, the first few aside
     C: Array
     edge: Any  # a diagonal bound on AᵀA for the edge weights
 
@@ -74,8 +75,13 @@ class Pace:
         reviews = jnp.where(objective.C == self.C, self.reviews, 0)
         # Near the optimum the first part vanishes faster whatever σ is, so its vote is capped.
         ratio = jnp.clip(jnp.clip(by_gap, 1 / 16, 4) * by_travel, 1 / 256, 256)
+        # Long steps leave μ swinging, which looks like a call for longer ones.
+        # So σ rises only while the gap falls.
+        record = jnp.where(reviews < 10, jnp.inf, self.record)
+        ratio = jnp.where(gap < record, ratio, jnp.minimum(ratio, 1))
         sigma = jnp.clip(self.sigma * ratio ** (0.125 / (1 + reviews / 20)), 1e-6, 1e6)
-        return objective.dual(loss, norm), gap, Pace(sigma, reviews + 1, objective.C, self.edge)
+        adapted = Pace(sigma, reviews + 1, jnp.minimum(gap, record), objective.C, self.edge)
+        return objective.dual(loss, norm), gap, adapted
 
 
 def relax(old: Any, new: Any) -> Any:
@@ -93,7 +99,7 @@ def first_pace(objective: Objective, sigma: float, edge: Any) -> Pace:
     if objective.costs.mean:
         nodes = [(group.labels >= 0).sum(1) for group in objective.groups]
         cost /= jnp.maximum(objective.weighted(nodes) / objective.C, 1)
-    return Pace(zero + sigma / cost, zero, objective.C, edge)
+    return Pace(zero + sigma / cost, zero, zero, objective.C, edge)
 
 
 def identity_curvature(objective: Objective, step: float) -> Array:

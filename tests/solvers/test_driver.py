@@ -75,6 +75,16 @@ def test_cross_validation_equals_fits_on_the_rows_kept(problem):
     assert found.best_C == found.Cs[found.losses.mean(0).argmin()]
 
 
+@pytest.mark.parametrize("oracle", ["relaxed", "exact"])
+def test_the_step_length_does_not_run_away_on_nearly_linear_programs(oracle):
+    # With few examples and a large C the norm hardly damps the iteration.
+    for seed in range(6):
+        problem = reference.multilabel(seed).problem(oracle=oracle, C=1000.0)
+        for rows in (7, 12):
+            few = problem.replace(sample_weight=np.arange(24) < rows)
+            assert jssvm.solve(few, tol=1e-4, max_iter=500).status == "converged"
+
+
 def test_running_out_of_steps_warns_with_the_gap(problem):
     with pytest.warns(jssvm.ConvergenceWarning, match="the gap is") as caught:
         solution = jssvm.solve(problem, max_iter=2, tol=0)
