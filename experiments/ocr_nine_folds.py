@@ -9,7 +9,7 @@ import jssvm
 from experiments import ocr, protocol
 from experiments.common import Cell, Run, launch
 
-KERNELS = flags.DEFINE_list("kernels", "linear,rbf", f"Of {', '.join(ocr.KERNELS)}.")
+KERNELS = flags.DEFINE_list("kernels", "linear,quadratic,rbf", f"Of {', '.join(ocr.KERNELS)}.")
 KERNEL_TOL = flags.DEFINE_float("kernel_tol", 0.15, "The gap at which a last kernel fit stops.")
 TEST_FOLD = flags.DEFINE_integer("test_fold", 1, "The fold to test on.", 0, 9)
 flags.register_validator(KERNELS, lambda names: set(names) <= set(ocr.KERNELS), "unknown kernel")

@@ -75,9 +75,8 @@ class BinaryMRF:
         return jnp.sum(on * (finite(self.node) - off + matmul(on, finite(self.edge)))) + off.sum()
 
     def allowed_value(self, marginals: Marginals) -> Array:
-        """`value` of marginals known to be allowed."""
-        off = finite(self.off)
-        return _allowed_inner(self.node - off, self.edge, marginals) + off.sum()
+        """`value` of allowed marginals, less its constant, so it takes their differences too."""
+        return _allowed_inner(self.node - finite(self.off), self.edge, marginals)
 
     def with_scores(self, node: Array, edge: Array) -> Self:
         """The same graph under other scores."""
@@ -129,7 +128,7 @@ class PairwiseMRF:
     allowed_score = score
 
     def allowed_value(self, marginals: Marginals) -> Array:
-        """`value` of marginals known to be allowed."""
+        """`value` of allowed marginals, or of a difference of them."""
         return _allowed_inner(self.node, self.edge, marginals)
 
     def with_scores(self, node: Array, edge: Array) -> Self:

@@ -126,8 +126,9 @@ def test_functions_of_one_name_do_not_share_solver_states():
 
 
 @pytest.mark.parametrize("make", [reference.multilabel, reference.chains])
-def test_separable_data_converge_at_a_large_c(make):
-    case = make()
+@pytest.mark.parametrize("seed", range(4))
+def test_separable_data_converge_at_a_large_c(make, seed):
+    case = make(seed)
     if make is reference.chains:
         case.labels = [x.argmax(axis=1) for x in case.inputs]
     else:

@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 
@@ -20,6 +21,7 @@ from jssvm.features.kernels import Gram, Streamed
 from jssvm.models.base import Weights
 from jssvm.mrf import MRF
 from jssvm.objective import Objective, Report, squared_norm, tiny
+from jssvm.pytree import pytree
 from jssvm.solvers.base import Solver, State, setting
 from jssvm.solvers.working_set import (
     WorkingSet,
@@ -31,7 +33,23 @@ from jssvm.solvers.working_set import (
 )
 
 _VISITED = 4  # a round visits one example in this many
-_KERNEL_MOVES = {Gram: 4, Streamed: 16}  # in one visit
+_KERNEL_PASSES = {Gram: 4, Streamed: 16}  # over the examples of one visit
+_STREAMED_ROWS = 4096  # in one visit
+
+
+@pytree
+class _Walk:
+    """The iterates w₁ to wₖ, kept so that a sparse move updates their mean sparsely too."""
+
+    weights: Weights
+    lag: Weights  # Σⱼ (j − 1)(wⱼ − wⱼ₋₁)
+    moves: Array  # k
+
+    def mean(self) -> Weights:
+        return optax.tree.add_scale(self.weights, -1 / self.moves, self.lag)
+
+    def with_nodes(self, weights: Array, lag: Array) -> "_Walk":
+        return _Walk(self.weights._replace(node=weights), self.lag._replace(node=lag), self.moves)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -62,25 +80,28 @@ class FrankWolfe(Solver):
         return State(optax.tree.zeros_like(weights), key, None, (list(sets), gaps))
 
     def step(self, objective: Objective, state: State, tol: Array) -> tuple[State, Report]:
-        stiffness, visit = _stiffness(objective), functools.partial(_visit, objective)
+        stiffness = _stiffness(objective)
 
         def one_round(carry: tuple, draws: list[tuple[Array, Array]]) -> tuple[tuple, None]:
-            weights, total, sets, gaps = carry
+            walk, sets, gaps = carry
             for index, group in enumerate(objective.groups):
-                rows = self._draw(group.share * gaps[index], *draws[index])
+                size, visited = self._sizes(objective, group)
+                rows = _draw(group.share * gaps[index], visited, *draws[index])
+                visit = functools.partial(_visit, objective, size)
                 # Rows go in and out of the scan: updating them in its carry costs O(n) a move.
                 batches = take((group, sets[index], stiffness[index]), rows)
-                weights, moved = jax.lax.scan(visit, weights, batches)
+                walk, moved = jax.lax.scan(visit, walk, batches)
                 sets[index], gaps[index] = put((sets[index], gaps[index]), rows, moved)
-            return (weights, optax.tree.add(total, weights), sets, gaps), None
+            return (walk, sets, gaps), None
 
         key, subkey = jax.random.split(state.key)
         sizes = [len(group.share) for group in objective.groups]
         uniform = jax.random.uniform(objective.own_key(subkey), (self.rounds, 2, max(sizes)))
         draws = [(uniform[:, 0, :size], uniform[:, 1, :size]) for size in sizes]
         sets, gaps = state.split
-        start = self._weights(objective, sets)[1], optax.tree.zeros_like(state.weights), sets, gaps
-        (_, total, sets, _), _ = jax.lax.scan(one_round, start, draws)
+        lag, moves = optax.tree.zeros_like((state.weights, objective.C))
+        walk = _Walk(self._weights(objective, sets)[1], lag, moves)
+        (walk, sets, _), _ = jax.lax.scan(one_round, (walk, sets, gaps), draws)
 
         sets = [kept.with_alpha(kept.alpha) for kept in sets]
         loss, weights = self._weights(objective, sets)
@@ -92,7 +113,7 @@ class FrankWolfe(Solver):
             return proven, seen, seen - jnp.sum(kept.alpha * known)
 
         # The mean of the iterates has a far better primal value than the last one.
-        mean = objective.at(optax.tree.scale(1 / self.rounds, total))
+        mean = objective.at(walk.mean())
         point, _ = stretched(objective, mean, tuple(sets))
         proven, seen, gaps = zip(*objective.each(measure, point, sets, chunked=True), strict=True)
         report = objective.report(point, proven, seen, dual)
@@ -103,13 +124,21 @@ class FrankWolfe(Solver):
         loss, slope = objective.plane(mean_violation, sets, [kept.alpha for kept in sets])
         return loss, optax.tree.scale(-1, slope)
 
-    def _draw(self, gaps: Array, luck: Array, order: Array) -> Array:
-        """[batches, size] different examples in random order, drawn in proportion to their gaps."""
-        size = min(self.batch_size or (16 if devices.on_cpu() else 128), len(gaps))
-        batches = max(len(gaps) // (_VISITED * size), 1)
-        odds = jnp.maximum(gaps, 0) + 0.05 * jnp.maximum(gaps, 0).mean() + tiny(gaps)
-        _, rows = jax.lax.top_k(jnp.log(luck) * odds.max() / odds, batches * size)
-        return rows[jnp.argsort(order[: len(rows)])].reshape(batches, size)
+    def _sizes(self, objective: Objective, group: Examples) -> tuple[int, int]:
+        """The examples in a minibatch, and in a visit."""
+        count, nodes = group.rows.shape
+        size = min(self.batch_size or (16 if devices.on_cpu() else 128), count)
+        if not isinstance(objective.data.features, Streamed):
+            return size, size
+        return size, size * max(min(_STREAMED_ROWS // nodes, count // _VISITED) // size, 1)
+
+
+def _draw(gaps: Array, size: int, luck: Array, order: Array) -> Array:
+    """[visits, size] different examples in random order, drawn in proportion to their gaps."""
+    visits = max(round(len(gaps) / (_VISITED * size)), 1)
+    odds = jnp.maximum(gaps, 0) + 0.05 * jnp.maximum(gaps, 0).mean() + tiny(gaps)
+    _, rows = jax.lax.top_k(jnp.log(luck) * odds.max() / odds, visits * size)
+    return rows[jnp.argsort(order[: len(rows)])].reshape(visits, size)
 
 
 def _stiffness(objective: Objective) -> list[Array]:
@@ -122,39 +151,53 @@ def _stiffness(objective: Objective) -> list[Array]:
 
 
 def _visit(
-    objective: Objective, weights: Weights, given: tuple[Examples, WorkingSet, Array]
-) -> tuple[Weights, tuple[WorkingSet, Array]]:
-    """Improves a minibatch's dual variables. Returns them, and the gaps found on arrival."""
+    objective: Objective, size: int, walk: _Walk, given: tuple[Examples, WorkingSet, Array]
+) -> tuple[_Walk, tuple[WorkingSet, Array]]:
+    """Improves some examples' dual variables. Returns them, and the gaps found on arrival."""
     batch, kept, stiffness = given
-    features, scores = objective.data.batch(weights.node, batch)
+    features, scores = objective.data.batch(walk.weights.node, batch)
     if not isinstance(features, Gram | Streamed):
-        weights, kept, gaps = _move(objective, weights, features, scores, batch, kept, stiffness)
-        return weights, (kept, gaps)
+        walk, kept, gaps = _move(objective, walk, features, scores, batch, kept, stiffness)
+        return walk, (kept, gaps)
 
-    # A kernel's scores cost far more than a move, so the batch's own Gram matrix updates them.
+    # A kernel's scores cost far more than a move. So the visited examples are gone over several
+    # times, `size` at once, and their own Gram matrix updates the scores.
     gram = features.among_themselves()
-    own = Gram(gram, jnp.arange(len(gram)))
+    own, places = Gram(gram, jnp.arange(len(gram))), jnp.arange(len(gram)).reshape(batch.rows.shape)
 
-    def again(carry: tuple, _: None) -> tuple:
+    def move(local: _Walk, given: tuple) -> tuple[_Walk, tuple[WorkingSet, Array]]:
+        some, kept, stiffness, scores, places = given
+        part = own if size == len(batch.rows) else own.take(places.ravel())
+        scores += part.dot(local.weights.node).reshape(scores.shape) * (some.rows >= 0)[..., None]
+        local, kept, gaps = _move(objective, local, part, scores, some, kept, stiffness)
+        return local, (kept, gaps)
+
+    def one_pass(carry: tuple, rows: Any) -> tuple[tuple, Array]:
         local, kept = carry
-        current = scores + own.dot(local.node).reshape(scores.shape) * (batch.rows >= 0)[..., None]
-        local, kept, gaps = _move(objective, local, own, current, batch, kept, stiffness)
-        return (local, kept), gaps
+        minibatches = take((batch, kept, stiffness, scores, places), rows)
+        local, moved = jax.lax.scan(move, local, minibatches)
+        return (local, put(kept, rows, moved[0])), moved[1].ravel()
 
-    start = Weights(jnp.zeros_like(batch.by_row(scores)), weights.edge), kept
-    (local, kept), gaps = jax.lax.scan(again, start, length=_KERNEL_MOVES[type(features)])
-    return Weights(weights.node.at[features.ids].add(local.node), local.edge), (kept, gaps[0])
+    orders = np.tile(np.arange(len(places)), (_KERNEL_PASSES[type(features)], 1))
+    if size < len(places):
+        orders[1:] = np.random.default_rng(0).permuted(orders[1:], axis=1)
+    zeros = jnp.zeros_like(batch.by_row(scores))
+    start = walk.with_nodes(zeros, zeros), kept
+    (local, kept), gaps = jax.lax.scan(one_pass, start, orders.reshape(len(orders), -1, size))
+    weights = walk.weights.node.at[features.ids].add(local.weights.node)
+    lag = walk.lag.node.at[features.ids].add(local.lag.node)
+    return local.with_nodes(weights, lag), (kept, gaps[0])
 
 
 def _move(
     objective: Objective,
-    weights: Weights,
+    walk: _Walk,
     features: Features,
     scores: Array,
     batch: Examples,
     kept: WorkingSet,
     stiffness: Array,
-) -> tuple[Weights, WorkingSet, Array]:
+) -> tuple[_Walk, WorkingSet, Array]:
     """Each example proposes a change of its α, and one exact line search scales them all."""
 
     def each(function: Callable, kept: WorkingSet, scores: Array, edge: Any) -> Any:
@@ -163,6 +206,7 @@ def _move(
 
         return jax.vmap(one)(scores, batch, kept)
 
+    weights = walk.weights
     found = each(functools.partial(grow, objective, epsilon=0), kept, scores, weights.edge)
     kept = found.kept
     known, transpose = jax.vjp(functools.partial(each, violations, kept), scores, weights.edge)
@@ -174,5 +218,9 @@ def _move(
     features, node = objective.joined((features, batch.by_row(node)))
     curvature, advance = features.push(node)
     step = jnp.clip(slope / jnp.maximum(curvature + squared_norm(edge), tiny(slope)), 0, 1)
-    weights = Weights(advance(weights.node, step), optax.tree.add_scale(weights.edge, step, edge))
-    return weights, dataclasses.replace(kept, alpha=kept.alpha + step * change), found.gap
+
+    def moved(start: Weights, length: Array) -> Weights:
+        return Weights(advance(start.node, length), optax.tree.add_scale(start.edge, length, edge))
+
+    walk = _Walk(moved(weights, step), moved(walk.lag, walk.moves * step), walk.moves + 1)
+    return walk, dataclasses.replace(kept, alpha=kept.alpha + step * change), found.gap

@@ -107,7 +107,8 @@ class M3N(Solver):
         moved = optax.tree.sub(z, start[2])
         pushed = optax.tree.sub(optax.tree.sub(t, start[1]), moved)
         travel = view.squares(moved), view.squares(pushed)
-        dual, _, adapted = pace.review(objective, last.weights, best, proven, plane, travel)
+        least = 1e5 * float(jnp.finfo(best.norm.dtype).eps)  # or σλ is lost in the rounding of t
+        dual, _, adapted = pace.review(objective, last.weights, best, proven, plane, travel, least)
         t = jax.tree.map(lambda t, z: z + adapted.sigma / pace.sigma * (t - z), t, z)  # keeps λ
         if isinstance(split, TableSplitting):
             # Tables sum to 1 only up to rounding, which the scores and C magnify.

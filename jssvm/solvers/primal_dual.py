@@ -58,12 +58,14 @@ class Pace:
         slack: Sequence[Array],
         plane: tuple[Array, Weights],
         travel: Sequence[Sequence[Array]],
+        least: float = 0.0,
     ) -> tuple[Array, Array, "Pace"]:
         """The dual bound and the gap, from `point`'s `slack` and μ's `plane`, and a better σ.
 
         Two things should balance. One is the two parts of the gap: long steps leave ½‖w − w(μ)‖²
         large, and short ones leave μ far from the best answer to w. The other is each example's
         `travel` since the last review, squared, in μ and in σθ. σ changes ever less, so it settles.
+        If the gap stalls, σ at unit cost is brought back up to `least`.
         """
         loss, slope = plane
         norm, small = objective.at(slope).norm, tiny(loss)
@@ -75,10 +77,10 @@ class Pace:
         reviews = jnp.where(objective.C == self.C, self.reviews, 0)
         # Near the optimum the first part vanishes faster whatever σ is, so its vote is capped.
         ratio = jnp.clip(jnp.clip(by_gap, 1 / 16, 4) * by_travel, 1 / 256, 256)
-        # Long steps leave μ swinging, which looks like a call for longer ones.
-        # So σ rises only while the gap falls.
+        # Long steps leave μ swinging, which votes for longer ones. So σ rises only on progress.
         record = jnp.where(reviews < 10, jnp.inf, self.record)
-        ratio = jnp.where(gap < record, ratio, jnp.minimum(ratio, 1))
+        short = self.sigma * _unit_cost(objective) < least
+        ratio = jnp.where(gap < record, ratio, jnp.where(short, 16, jnp.minimum(ratio, 1)))
         sigma = jnp.clip(self.sigma * ratio ** (0.125 / (1 + reviews / 20)), 1e-6, 1e6)
         adapted = Pace(sigma, reviews + 1, jnp.minimum(gap, record), objective.C, self.edge)
         return objective.dual(loss, norm), gap, adapted
@@ -90,16 +92,19 @@ def relax(old: Any, new: Any) -> Any:
 
 
 def first_pace(objective: Objective, sigma: float, edge: Any) -> Pace:
-    """Starts with the bound `edge` on the edge weights' AᵀA, and σ = `sigma` / a wrong node's cost.
+    """Starts with the bound `edge` on the edge weights' AᵀA, and σ = `sigma` at unit cost."""
+    zero = jnp.zeros_like(objective.C)
+    return Pace(sigma / _unit_cost(objective), zero, zero, objective.C, edge)
 
-    That cost sets the scale of the scores, and so of a step σθ.
-    """
-    table, zero = objective.costs.table, jnp.zeros_like(objective.C)
+
+def _unit_cost(objective: Objective) -> Array:
+    """The typical loss of one wrong node. It sets the scale of the scores, and so of a step σθ."""
+    table = objective.costs.table
     cost = jnp.where(table.any(), table.sum() / jnp.maximum(jnp.count_nonzero(table), 1), 1)
-    if objective.costs.mean:
-        nodes = [(group.labels >= 0).sum(1) for group in objective.groups]
-        cost /= jnp.maximum(objective.weighted(nodes) / objective.C, 1)
-    return Pace(zero + sigma / cost, zero, zero, objective.C, edge)
+    if not objective.costs.mean:
+        return cost
+    nodes = [(group.labels >= 0).sum(1) for group in objective.groups]
+    return cost / jnp.maximum(objective.weighted(nodes) / objective.C, 1)
 
 
 def identity_curvature(objective: Objective, step: float) -> Array:

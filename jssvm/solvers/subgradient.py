@@ -147,7 +147,7 @@ def _batch_plane(objective: Objective, weights: Weights, batch: Examples) -> tup
     def summed(scores: Array, edge: Any) -> Array:
         def violation(scores: Array, example: Examples, marginals: Any) -> Array:
             mrf = objective.mrf(scores, edge, example)
-            return mrf.allowed_value(marginals) - mrf.allowed_score(example.truth)
+            return mrf.allowed_value(optax.tree.sub(marginals, mrf.indicators(example.truth)))
 
         return objective.C * jnp.sum(batch.share * jax.vmap(violation)(scores, batch, marginals))
 

@@ -30,15 +30,15 @@ class WorkingSet:
     """Slot 0 is the true labelling, and the last slot is the blend."""
 
     found: Any  # labels [S − 1, V], or `Marginals` stacked S − 1 times
-    blend: Marginals
+    blend: Marginals  # as μ − y: beside the 1s of y, a small change would be rounded away
     alpha: Array  # [S], on the simplex
     gram: Array  # [S, S]: ⟨μₛ − y, μₜ − y⟩
 
     def violations(self, mrf: MRF) -> Array:
         """H of each constraint, [S], in the loss-augmented `mrf`."""
         score = mrf.allowed_value if isinstance(self.found, Marginals) else mrf.allowed_score
-        scores = jnp.append(jax.vmap(score)(self.found), mrf.allowed_value(self.blend))
-        return scores - scores[0]
+        scores = jax.vmap(score)(self.found)
+        return jnp.append(scores - scores[0], mrf.allowed_value(self.blend))
 
     def with_alpha(self, alpha: Array) -> "WorkingSet":
         """The set under other weights, put back on the simplex that rounding drifts from."""
@@ -54,8 +54,9 @@ class WorkingSet:
 
         moved = jnp.where(wanted, alpha[slot], 0)
         part = moved / jnp.maximum(moved + alpha[-1], tiny(alpha))
-        old = take(self.found, slot)
-        blend = jax.tree.map(lambda a, b: a + part * (b - a), self.blend, _marginals(mrf, old))
+        old, truth = take(self.found, slot), _marginals(mrf, take(self.found, 0))
+        dropped = optax.tree.sub(_marginals(mrf, old), truth)
+        blend = jax.tree.map(lambda a, b: a + part * (b - a), self.blend, dropped)
         gram += last[:, None] * part * (gram[slot] - gram[-1])
         gram += last * part * (gram[:, slot] - gram[:, -1])[:, None]
         alpha = jnp.where(chosen, alpha - moved, alpha + last * moved)
@@ -63,8 +64,7 @@ class WorkingSet:
         new = answer.marginals if isinstance(self.found, Marginals) else answer.labels
         new = jax.tree.map(lambda a, b: jnp.where(wanted, a, b), new, old)
         grown = WorkingSet(put(self.found, slot, new), blend, alpha, gram)
-        truth = _marginals(mrf, take(self.found, 0))
-        change = jax.tree.map(jnp.subtract, _marginals(mrf, new), truth)
+        change = optax.tree.sub(_marginals(mrf, new), truth)
         # Under these scores, a constraint's violation is its inner product with the new one.
         row = grown.violations(mrf.with_scores(change.node, EDGE_WEIGHT * change.edge))
         gram = jnp.where(chosen[:, None], row, jnp.where(chosen, row[:, None], gram))
@@ -121,7 +121,8 @@ def empty_sets(objective: Objective, slots: int | None) -> tuple[WorkingSet, ...
         one = truth if getattr(objective.oracle, "fractional", True) else example.truth
         found = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (size - 1, *leaf.shape)), one)
         alpha = jax.nn.one_hot(0, size, dtype=mrf.node.dtype)
-        return WorkingSet(found, truth, alpha, jnp.zeros((size, size), alpha.dtype))
+        gram = jnp.zeros((size, size), alpha.dtype)
+        return WorkingSet(found, optax.tree.zeros_like(truth), alpha, gram)
 
     return objective.each(empty, objective.origin())
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 
 import jax
 import numpy as np
@@ -56,7 +57,7 @@ def test_lowers_for_accelerators(name, make):
         platforms=["cuda", "tpu"],
     )
     text = exported(np.stack([mrf.node] * 3)).mlir_module()
-    assert "callback" not in text and "f64" not in text
+    assert not re.search(r"custom_call @\S*callback|[<x]f64>", text)
     assert all("HIGHEST" in line for line in text.splitlines() if "hlo.dot_general" in line)
 
 
