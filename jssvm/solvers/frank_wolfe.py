@@ -10,7 +10,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from jax import Array
 
@@ -33,8 +32,7 @@ from jssvm.solvers.working_set import (
 )
 
 _VISITED = 4  # a round visits one example in this many
-_KERNEL_PASSES = {Gram: 4, Streamed: 16}  # over the examples of one visit
-_STREAMED_ROWS = 4096  # in one visit
+_KERNEL_MOVES = {Gram: 4, Streamed: 16}  # in one visit
 
 
 @pytree
@@ -80,14 +78,12 @@ class FrankWolfe(Solver):
         return State(optax.tree.zeros_like(weights), key, None, (list(sets), gaps))
 
     def step(self, objective: Objective, state: State, tol: Array) -> tuple[State, Report]:
-        stiffness = _stiffness(objective)
+        stiffness, visit = _stiffness(objective), functools.partial(_visit, objective)
 
         def one_round(carry: tuple, draws: list[tuple[Array, Array]]) -> tuple[tuple, None]:
             walk, sets, gaps = carry
             for index, group in enumerate(objective.groups):
-                size, visited = self._sizes(objective, group)
-                rows = _draw(group.share * gaps[index], visited, *draws[index])
-                visit = functools.partial(_visit, objective, size)
+                rows = self._draw(group.share * gaps[index], *draws[index])
                 # Rows go in and out of the scan: updating them in its carry costs O(n) a move.
                 batches = take((group, sets[index], stiffness[index]), rows)
                 walk, moved = jax.lax.scan(visit, walk, batches)
@@ -124,21 +120,13 @@ class FrankWolfe(Solver):
         loss, slope = objective.plane(mean_violation, sets, [kept.alpha for kept in sets])
         return loss, optax.tree.scale(-1, slope)
 
-    def _sizes(self, objective: Objective, group: Examples) -> tuple[int, int]:
-        """The examples in a minibatch, and in a visit."""
-        count, nodes = group.rows.shape
-        size = min(self.batch_size or (16 if devices.on_cpu() else 128), count)
-        if not isinstance(objective.data.features, Streamed):
-            return size, size
-        return size, size * max(min(_STREAMED_ROWS // nodes, count // _VISITED) // size, 1)
-
-
-def _draw(gaps: Array, size: int, luck: Array, order: Array) -> Array:
-    """[visits, size] different examples in random order, drawn in proportion to their gaps."""
-    visits = max(round(len(gaps) / (_VISITED * size)), 1)
-    odds = jnp.maximum(gaps, 0) + 0.05 * jnp.maximum(gaps, 0).mean() + tiny(gaps)
-    _, rows = jax.lax.top_k(jnp.log(luck) * odds.max() / odds, visits * size)
-    return rows[jnp.argsort(order[: len(rows)])].reshape(visits, size)
+    def _draw(self, gaps: Array, luck: Array, order: Array) -> Array:
+        """[batches, size] different examples in random order, drawn in proportion to their gaps."""
+        size = min(self.batch_size or (16 if devices.on_cpu() else 128), len(gaps))
+        batches = max(len(gaps) // (_VISITED * size), 1)
+        odds = jnp.maximum(gaps, 0) + 0.05 * jnp.maximum(gaps, 0).mean() + tiny(gaps)
+        _, rows = jax.lax.top_k(jnp.log(luck) * odds.max() / odds, batches * size)
+        return rows[jnp.argsort(order[: len(rows)])].reshape(batches, size)
 
 
 def _stiffness(objective: Objective) -> list[Array]:
@@ -151,39 +139,28 @@ def _stiffness(objective: Objective) -> list[Array]:
 
 
 def _visit(
-    objective: Objective, size: int, walk: _Walk, given: tuple[Examples, WorkingSet, Array]
+    objective: Objective, walk: _Walk, given: tuple[Examples, WorkingSet, Array]
 ) -> tuple[_Walk, tuple[WorkingSet, Array]]:
-    """Improves some examples' dual variables. Returns them, and the gaps found on arrival."""
+    """Improves a minibatch's dual variables. Returns them, and the gaps found on arrival."""
     batch, kept, stiffness = given
     features, scores = objective.data.batch(walk.weights.node, batch)
     if not isinstance(features, Gram | Streamed):
         walk, kept, gaps = _move(objective, walk, features, scores, batch, kept, stiffness)
         return walk, (kept, gaps)
 
-    # A kernel's scores cost far more than a move. So the visited examples are gone over several
-    # times, `size` at once, and their own Gram matrix updates the scores.
+    # A kernel's scores cost far more than a move, so the batch's own Gram matrix updates them.
     gram = features.among_themselves()
-    own, places = Gram(gram, jnp.arange(len(gram))), jnp.arange(len(gram)).reshape(batch.rows.shape)
+    own, real = Gram(gram, jnp.arange(len(gram))), (batch.rows >= 0)[..., None]
 
-    def move(local: _Walk, given: tuple) -> tuple[_Walk, tuple[WorkingSet, Array]]:
-        some, kept, stiffness, scores, places = given
-        part = own if size == len(batch.rows) else own.take(places.ravel())
-        scores += part.dot(local.weights.node).reshape(scores.shape) * (some.rows >= 0)[..., None]
-        local, kept, gaps = _move(objective, local, part, scores, some, kept, stiffness)
-        return local, (kept, gaps)
-
-    def one_pass(carry: tuple, rows: Any) -> tuple[tuple, Array]:
+    def again(carry: tuple, _: None) -> tuple:
         local, kept = carry
-        minibatches = take((batch, kept, stiffness, scores, places), rows)
-        local, moved = jax.lax.scan(move, local, minibatches)
-        return (local, put(kept, rows, moved[0])), moved[1].ravel()
+        current = scores + own.dot(local.weights.node).reshape(scores.shape) * real
+        local, kept, gaps = _move(objective, local, own, current, batch, kept, stiffness)
+        return (local, kept), gaps
 
-    orders = np.tile(np.arange(len(places)), (_KERNEL_PASSES[type(features)], 1))
-    if size < len(places):
-        orders[1:] = np.random.default_rng(0).permuted(orders[1:], axis=1)
     zeros = jnp.zeros_like(batch.by_row(scores))
     start = walk.with_nodes(zeros, zeros), kept
-    (local, kept), gaps = jax.lax.scan(one_pass, start, orders.reshape(len(orders), -1, size))
+    (local, kept), gaps = jax.lax.scan(again, start, length=_KERNEL_MOVES[type(features)])
     weights = walk.weights.node.at[features.ids].add(local.weights.node)
     lag = walk.lag.node.at[features.ids].add(local.lag.node)
     return local.with_nodes(weights, lag), (kept, gaps[0])

@@ -8,7 +8,6 @@ import scipy.sparse
 
 import jssvm
 from jssvm.features import Kernel, Nystroem, kernels
-from jssvm.solvers import FrankWolfe
 from tests.solvers import reference
 from tests.solvers.reference import assert_certified
 
@@ -40,7 +39,6 @@ def expanded(x):
     [
         (reference.multilabel, "m3n", True),
         (reference.chains, "frank_wolfe", False),
-        (reference.multilabel, FrankWolfe(batch_size=2), False),  # several minibatches a visit
         (reference.chains, "cutting_plane", True),
         (reference.chains, "one_slack", True),
         (reference.graphs, "m3n", False),
