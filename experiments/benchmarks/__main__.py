@@ -30,7 +30,7 @@ _PEERS_FOLDER = flags.DEFINE_string("peers_folder", None, "By default .venv-peer
 _REPEATS = flags.DEFINE_integer("repeats", 5, "The most warm runs of a side.", 1)
 _COLD_RUNS = flags.DEFINE_integer("cold_runs", 3, "jssvm's processes for a cold target.", 1)
 _MIN_CAP = flags.DEFINE_float("min_cap", 10, "The fewest seconds that a peer's fit is given.", 0)
-_MAX_CAP = flags.DEFINE_float("max_cap", 150, "The most seconds that a peer's fit is given.", 0)
+_MAX_CAP = flags.DEFINE_float("max_cap", 240, "The most seconds that a peer's fit is given.", 0)
 _FIT_CAP = flags.DEFINE_float("fit_cap", 900, "The seconds for a fit that has no peer.", 0)
 _CV_STEPS = flags.DEFINE_integer("cv_steps", 4, "The most steps of a fit in cross-validation.", 1)
 _CS = flags.DEFINE_list("Cs", [], f"DATA=NUMBER or DATA=cv, in place of {_DEFAULT_CS}.")

@@ -80,7 +80,7 @@ class Case:
         parts = [self._polytope(i) if relaxed else self._simplex(i) for i in range(count)]
         loss = np.concatenate([c * part[0] for c, part in zip(price, parts, strict=True)])
         psi = np.concatenate([c * part[1] for c, part in zip(price, parts, strict=True)])
-        equal = sparse.block_diag([part[2] for part in parts])
+        equal = sparse.block_diag([sparse.coo_array(part[2]) for part in parts])
         size, width = psi.shape
         # Unknowns (μ, w): minimise ½‖w‖² − loss·μ with w = Ψᵀμ, μ's equalities, and μ ≥ 0.
         square = sparse.diags(np.r_[np.zeros(size), np.ones(width)], format="csc")
