@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -52,7 +53,13 @@ def choose_C(work: Work, clock: Clock, *, folds: int, max_iter: int) -> Answer:
     Cs = [C for C in PAPER_CS if 0.01 <= C * labels / rows <= 12]
     model = jssvm.models.MultiLabel(labels)
     problem = jssvm.Problem(model, _features(work, "X"), work["Y"], intercept=True)
-    found = jssvm.cross_validate(problem, Cs=Cs, folds=folds, decoder="relaxed", max_iter=max_iter)
+    search = functools.partial(
+        jssvm.cross_validate, problem, folds=folds, decoder="relaxed", max_iter=max_iter
+    )
+    found = search(Cs=Cs)
+    if found.best_C == Cs[0]:
+        Cs = [C for C in PAPER_CS if C <= Cs[-1]]
+        found = search(Cs=Cs)
     return lambda: {"C": found.best_C, "Cs": Cs, "losses": found.losses, "gaps": found.gaps}
 
 
