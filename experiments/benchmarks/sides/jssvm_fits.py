@@ -58,7 +58,7 @@ def choose_C(work: Work, clock: Clock, *, folds: int, max_iter: int) -> Answer:
     )
     found = search(Cs=Cs)
     if found.best_C == Cs[0]:
-        Cs = [C for C in PAPER_CS if C <= Cs[-1]]
+        Cs = [C for C in PAPER_CS if Cs[-1] >= C]
         found = search(Cs=Cs)
     return lambda: {"C": found.best_C, "Cs": Cs, "losses": found.losses, "gaps": found.gaps}
 
