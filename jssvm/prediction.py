@@ -104,8 +104,9 @@ class Predictor:
         if self.kernel:
             scores = kernel_scores(self.kernel, matrix, self.support, node, self.intercept)
         else:
-            scores = matrix @ node[:width] + (node[-1] if self.intercept else 0)
-        if not np.isfinite(scores).all():
+            # In float32, BLAS would round a row's score differently by its place in the batch.
+            scores = matrix @ node[:width].astype(float) + (node[-1] if self.intercept else 0)
+        if not (np.abs(scores) <= np.finfo(default_float()).max).all():
             raise ValueError("the scores overflow: these features are far larger than in training")
         return scores.astype(default_float())
 
