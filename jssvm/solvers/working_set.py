@@ -145,6 +145,8 @@ def stretched(
     known, losses = (objective.each(violations, at, sets) for at in (point, objective.origin()))
 
     def slack(scale: Array) -> list[Array]:
+        # Judged a little short, a scale that leaves a constraint within rounding of tight loses.
+        scale -= 64 * jnp.finfo(scale.dtype).eps
         return [
             (h + (scale - 1) * (h - loss)).max(1) for h, loss in zip(known, losses, strict=True)
         ]
