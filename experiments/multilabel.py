@@ -17,8 +17,8 @@ from experiments import finley_joachims as paper
 from experiments.common import Cell, Run
 from jssvm import datasets
 from jssvm.datasets import Dataset
-from jssvm.selection import PAPER_CS, CrossValidation
-from jssvm.solvers.solution import relative_gap
+from jssvm.training.selection import PAPER_CS, CrossValidation
+from jssvm.training.solution import relative_gap
 
 DATASETS = ("scene", "yeast", "reuters10", "synth1", "synth2", "synth2+intercept")
 QUICK_DATASETS = ("synth2+intercept",)

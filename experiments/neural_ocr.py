@@ -14,7 +14,7 @@ from tqdm.auto import trange
 import jssvm
 from experiments import ocr, protocol
 from experiments.common import Cell, Run, launch
-from jssvm.mrf import ChainMRF
+from jssvm.structures import ChainMRF
 
 TEST_FOLDS = flags.DEFINE_list("test_folds", "1", "The folds to test on, one fit each.")
 EPOCHS = flags.DEFINE_integer("epochs", 10, "Passes over the training words.", 1)

@@ -10,10 +10,7 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh
 
-from jssvm import devices
-from jssvm.batching import Data, Examples, arrange, checked_features, chunk_size, in_chunks
 from jssvm.features import Kernel
-from jssvm.features.base import Matrix, default_float
 from jssvm.features.explicit import Dense
 from jssvm.features.kernels import kernel_scores
 from jssvm.features.maps import FeatureMap
@@ -22,7 +19,10 @@ from jssvm.inference.enumeration import AFFORDABLE_LABELLINGS, MOST_LABELLINGS
 from jssvm.inference.result import ask
 from jssvm.models import Graph
 from jssvm.models.base import Function, Model, Weights, is_forest
-from jssvm.mrf import MRF, BinaryMRF, ForestMRF
+from jssvm.problems.batching import Data, Examples, arrange, checked_features, chunk_size, in_chunks
+from jssvm.runtime import devices
+from jssvm.runtime.arrays import Matrix, default_float
+from jssvm.structures import MRF, BinaryMRF, ForestMRF
 
 
 def _searched(nodes: int, states: int) -> bool:

@@ -12,12 +12,12 @@ from jax import Array
 from sklearn.utils.extmath import row_norms
 
 from jssvm.estimators.base import Structured
-from jssvm.features.base import Matrix
 from jssvm.features.kernels import gram_matrix
 from jssvm.inference.enumeration import enumerable, restore, split_in_thirds
 from jssvm.models import Chain, Graph, MultiLabel
-from jssvm.mrf import MRF, ChainMRF
 from jssvm.prediction import Predictor
+from jssvm.runtime.arrays import Matrix
+from jssvm.structures import MRF, ChainMRF
 
 __all__ = ["generalization_bound", "margin_loss"]
 

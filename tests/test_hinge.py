@@ -7,7 +7,7 @@ import pytest
 
 import jssvm
 from jssvm.inference import Oracle
-from jssvm.mrf import BinaryMRF
+from jssvm.structures import BinaryMRF
 from tests.inference import reference
 
 CASES = {

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from jssvm.mrf import binary_mrf, chain_mrf, pairwise_mrf, to_binary
+from jssvm.structures import binary_mrf, chain_mrf, pairwise_mrf, to_binary
 from tests.inference import reference as ref
 
 NODE, TABLE = np.zeros((3, 2)), np.zeros((2, 2))

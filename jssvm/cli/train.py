@@ -13,8 +13,8 @@ from jssvm import datasets, plots
 from jssvm.cli import INTERRUPTED, cluster, flags, inputs, metrics, report
 from jssvm.datasets import Dataset
 from jssvm.estimators import ChainSSVM, GraphSSVM, MultiLabelSSVM
-from jssvm.solvers.solution import relative_gap
 from jssvm.storage.archive import check_writable
+from jssvm.training.solution import relative_gap
 
 _ESTIMATORS = {"multilabel": MultiLabelSSVM, "chain": ChainSSVM, "graph": GraphSSVM}
 

@@ -9,11 +9,11 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from jssvm import devices, limits
 from jssvm.estimators import questions
 from jssvm.models.base import Model
 from jssvm.prediction import Predictor
-from jssvm.problem import checked_sample_weight
+from jssvm.problems.problem import checked_sample_weight
+from jssvm.runtime import devices, limits
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)

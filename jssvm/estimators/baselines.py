@@ -11,12 +11,12 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
-from jssvm import devices
 from jssvm.estimators.chain import ChainClassifier
 from jssvm.estimators.max_margin import MaxMargin
 from jssvm.estimators.nodes import NodeClassifier
 from jssvm.models.multiclass import Multiclass
-from jssvm.problem import Problem
+from jssvm.problems.problem import Problem
+from jssvm.runtime import devices
 from jssvm.solvers.baselines import Likelihood, averaged_perceptron
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jssvm import devices
+from jssvm.runtime import devices
 
 
 def from_all(option: Any, value: Any) -> list[Any]:

@@ -10,20 +10,20 @@ import jax
 import numpy as np
 from sklearn.utils import check_random_state
 
-from jssvm import devices
 from jssvm.estimators import hosts, sizes
 from jssvm.estimators.base import Structured
 from jssvm.features import Fourier, Kernel, Nystroem
 from jssvm.inference import Oracle, as_oracle
 from jssvm.prediction import automatic_decoder
-from jssvm.problem import Problem
-from jssvm.selection import PAPER_CS, CrossValidation, cross_validate
+from jssvm.problems.problem import Problem
+from jssvm.problems.training_set import describe
+from jssvm.runtime import devices
 from jssvm.solvers.base import Solver
 from jssvm.solvers.choice import SOLVERS, choose_solver
-from jssvm.solvers.driver import solve
-from jssvm.solvers.solution import Solution
 from jssvm.storage.checkpoint import Checkpoint
-from jssvm.training_set import describe
+from jssvm.training.driver import solve
+from jssvm.training.selection import PAPER_CS, CrossValidation, cross_validate
+from jssvm.training.solution import Solution
 
 _Callback = Callable[[Solution], bool | None]
 _FEATURE_MAPS = {"nystroem": Nystroem, "fourier": Fourier}

@@ -8,12 +8,12 @@ import scipy.sparse
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_array, validate_data
 
-from jssvm import limits
 from jssvm.estimators import hosts
 from jssvm.estimators.base import Structured
 from jssvm.estimators.max_margin import MaxMargin
 from jssvm.models import MultiLabel, chow_liu
-from jssvm.problem import checked_sample_weight
+from jssvm.problems.problem import checked_sample_weight
+from jssvm.runtime import limits
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from jssvm import limits
 from jssvm.estimators import hosts, named_features
 from jssvm.estimators.base import Structured
 from jssvm.models.base import Tabular
+from jssvm.runtime import limits
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)

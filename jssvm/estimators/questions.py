@@ -7,8 +7,8 @@ from jax import Array
 
 from jssvm import inference
 from jssvm.inference.graph import as_pairwise
-from jssvm.mrf import MRF, BinaryMRF, ForestMRF
 from jssvm.prediction import restricted
+from jssvm.structures import MRF, BinaryMRF, ForestMRF
 
 
 def _as_forest(mrf: BinaryMRF) -> ForestMRF:

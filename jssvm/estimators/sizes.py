@@ -5,14 +5,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from jssvm import limits
 from jssvm.features import Fourier, Kernel, Nystroem
 from jssvm.models import MultiLabel
 from jssvm.models.base import Model, Tabular
-from jssvm.mrf import BinaryMRF
-from jssvm.problem import Problem
+from jssvm.problems.problem import Problem
+from jssvm.runtime import limits
 from jssvm.solvers import M3N
 from jssvm.solvers.base import Solver
+from jssvm.structures import BinaryMRF
 
 
 def check_weights(

@@ -1,24 +1,9 @@
 """What a solver may ask of the features X, which have a row for each node of each example."""
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Protocol
 
-import jax
-import numpy as np
 from jax import Array
-
-Matrix = Any  # on the host: a NumPy array or a SciPy CSR matrix
-
-
-def default_float() -> np.dtype:
-    """float32, or float64 when JAX's x64 switch is on."""
-    return jax.dtypes.canonicalize_dtype(float)
-
-
-def round_up(size: int, bits: int = 4) -> int:
-    """The next size with so few significant bits, so that similar data share a compiled program."""
-    unit = 1 << max(int(size).bit_length() - bits, 0)
-    return -(-int(size) // unit) * unit
 
 
 class Features(Protocol):

@@ -10,10 +10,9 @@ import scipy.sparse
 from jax import Array
 from jax.sharding import Mesh
 
-from jssvm import devices
-from jssvm.features.base import Matrix, default_float, round_up
-from jssvm.mrf import matmul
-from jssvm.pytree import Leaf, pytree, static
+from jssvm.runtime import devices
+from jssvm.runtime.arrays import Matrix, default_float, matmul, round_up
+from jssvm.runtime.pytree import Leaf, pytree, static
 
 _PIECE = 8
 _LONGEST_PIECE = 32

@@ -11,11 +11,10 @@ import scipy.sparse
 from jax import Array
 from jax.scipy.sparse.linalg import cg
 
-from jssvm import devices
-from jssvm.features.base import Matrix, default_float, round_up
 from jssvm.features.explicit import Dense, Sparse, explicit
-from jssvm.mrf import matmul
-from jssvm.pytree import Leaf, pytree, static
+from jssvm.runtime import devices
+from jssvm.runtime.arrays import Matrix, default_float, matmul, round_up
+from jssvm.runtime.pytree import Leaf, pytree, static
 
 MAX_STORED_GRAM = 2**28  # entries; a larger Gram matrix is recomputed, a block at a time
 _BLOCK = 2**22  # entries

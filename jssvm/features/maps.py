@@ -4,8 +4,8 @@ import dataclasses
 
 import numpy as np
 
-from jssvm.features.base import Matrix, default_float
 from jssvm.features.kernels import Kernel, gram_matrix
+from jssvm.runtime.arrays import Matrix, default_float
 
 MAX_COMPONENTS = 20_000
 _ROWS = 4096  # mapped at a time

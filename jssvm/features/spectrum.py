@@ -11,10 +11,10 @@ import scipy.sparse
 from jax import Array
 from jax.sharding import Mesh
 
-from jssvm import devices
-from jssvm.features.base import Features, Matrix, default_float
-from jssvm.mrf import matmul
-from jssvm.pytree import Leaf, pytree
+from jssvm.features.base import Features
+from jssvm.runtime import devices
+from jssvm.runtime.arrays import Matrix, default_float, matmul
+from jssvm.runtime.pytree import Leaf, pytree
 
 MAX_EXACT_WIDTH = 2048  # wider features keep only their leading directions
 

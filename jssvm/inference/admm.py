@@ -10,10 +10,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jssvm.inference import polytope
-from jssvm.inference.graph import edge_tables, sum_at_nodes
-from jssvm.mrf import Marginals, PairwiseMRF, finite
-from jssvm.pytree import pytree
+from jssvm.runtime.arrays import finite
+from jssvm.runtime.pytree import pytree
+from jssvm.structures import Marginals, PairwiseMRF
+from jssvm.structures import table_polytope as polytope
+from jssvm.structures.table_polytope import edge_tables, project_consistent
 
 # A round between restarts takes at least this many steps, and a fifth of all those before it.
 _SHORTEST_ROUND = 10
@@ -34,30 +35,6 @@ def cold_state(mrf: PairwiseMRF) -> AdmmState:
     """The state of zeros."""
     zeros = Marginals(jnp.zeros_like(mrf.node), jnp.zeros_like(edge_tables(mrf)))
     return AdmmState(zeros, zeros, jnp.zeros((), mrf.node.dtype))
-
-
-def project_consistent(mrf: PairwiseMRF, target: Marginals) -> tuple[Marginals, Array]:
-    """The nearest point whose nodes sum to 1 and whose tables sum to their nodes, of any sign.
-
-    A table is the orthogonal sum of a constant, row effects, column effects and an interaction. The
-    constraints leave the interaction alone and tie each effect to one node, so every node becomes a
-    weighted mean of its own target and its edges' sums, and the tables shift to match.
-
-    Forbidden node states are left out. Also returns the shifts [E, 2, K] of the rows and columns.
-    """
-    allowed, pairs = mrf.node > -jnp.inf, polytope.allowed_pairs(mrf)
-    states = jnp.maximum(allowed.sum(axis=1, keepdims=True), 1).astype(mrf.node.dtype)
-    per_entry = 1 / states[mrf.edges[:, ::-1]]  # [E, 2, 1]: one over the length of a row or column
-    sums = polytope.end_sums(jnp.where(pairs, target.edge, 0))
-
-    mean = (target.node + sum_at_nodes(mrf, per_entry * sums)) / (1 + sum_at_nodes(mrf, per_entry))
-    mean = jnp.where(allowed, mean, 0)
-    node = jnp.where(allowed, mean + (1 - mean.sum(axis=1, keepdims=True)) / states, 0)
-
-    lack = node[mrf.edges] - sums
-    # The rows and the columns each make up half of the total that the table lacks.
-    shifts = per_entry * (lack - lack.sum(axis=2, keepdims=True) * per_entry[:, ::-1] / 2)
-    return Marginals(node, jnp.where(pairs, target.edge + polytope.outer_sum(shifts), 0)), shifts
 
 
 def _round(

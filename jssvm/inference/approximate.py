@@ -7,7 +7,8 @@ from jax import Array
 from jssvm.inference.enumeration import restore, split_in_thirds
 from jssvm.inference.options import check_options
 from jssvm.inference.result import Inference, from_labels
-from jssvm.mrf import MRF, finite
+from jssvm.runtime.arrays import finite
+from jssvm.structures import MRF
 
 
 def approximate(mrf: MRF, *, alpha: float) -> Inference:

@@ -10,8 +10,9 @@ from jssvm.inference.greedy import improve
 from jssvm.inference.options import check_options
 from jssvm.inference.result import Inference, from_labels
 from jssvm.inference.roof_dual import roof_dual
-from jssvm.mrf import MRF, BinaryMRF, finite, to_binary
-from jssvm.pytree import pytree
+from jssvm.runtime.arrays import finite
+from jssvm.runtime.pytree import pytree
+from jssvm.structures import MRF, BinaryMRF, to_binary
 
 DEFAULT_BUDGET = 20_000
 

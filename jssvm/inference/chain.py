@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jssvm.inference.semiring import Reduce, argmax, log_sum_exp, maximum
-from jssvm.mrf import ChainMRF, finite, matmul
+from jssvm.runtime.arrays import finite, matmul
+from jssvm.structures import ChainMRF
 
 # The widest range of edge scores whose exponentials, and their gradients, are safe in float32.
 _SAFE_RANGE = 30.0

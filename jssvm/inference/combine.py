@@ -7,7 +7,7 @@ from jssvm.inference.greedy import greedy
 from jssvm.inference.lbp import lbp
 from jssvm.inference.options import check_options
 from jssvm.inference.result import Inference, from_labels
-from jssvm.mrf import MRF
+from jssvm.structures import MRF
 
 
 def combine(mrf: MRF, *, damping: float | None = None, iterations: int | None = None) -> Inference:

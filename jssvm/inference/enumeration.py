@@ -15,10 +15,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jssvm.inference.graph import ends
 from jssvm.inference.semiring import Reduce
-from jssvm.mrf import MRF, BinaryMRF, matmul
-from jssvm.pytree import pytree
+from jssvm.runtime.arrays import matmul
+from jssvm.runtime.pytree import pytree
+from jssvm.structures import MRF, BinaryMRF
+from jssvm.structures.table_polytope import ends
 
 MOST_LABELLINGS = 2**26
 AFFORDABLE_LABELLINGS = 2**20

@@ -7,7 +7,7 @@ from jssvm.inference.graph import known_forest
 from jssvm.inference.options import check_options
 from jssvm.inference.result import Inference
 from jssvm.inference.tree import tree
-from jssvm.mrf import MRF, BinaryMRF
+from jssvm.structures import MRF, BinaryMRF
 
 _MOST_SEARCHED = 512  # nodes of a two-state graph: the search holds a dense matrix of its edges
 

@@ -4,14 +4,14 @@ import jax
 
 from jssvm.inference.enumeration import split_in_thirds
 from jssvm.inference.result import Inference, from_labels
-from jssvm.mrf import MRF
+from jssvm.structures import MRF
 
 
 @jax.jit
 def exhaustive(mrf: MRF) -> Inference:
     """The best labelling. Raises ValueError if there are more than 2²⁶ to try.
 
-    >>> from jssvm.mrf import binary_mrf
+    >>> from jssvm.structures import binary_mrf
     >>> exhaustive(binary_mrf([1.0, 2.0], [[0.0, -4.0], [0.0, 0.0]])).labels.tolist()
     [0, 1]
     """

@@ -4,10 +4,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jssvm.inference.graph import edge_tables, first_copies, sum_at_nodes, transpose_where
+from jssvm.inference.graph import first_copies, transpose_where
 from jssvm.inference.semiring import Reduce, maximum, normalise
-from jssvm.mrf import PairwiseMRF, finite
-from jssvm.pytree import pytree
+from jssvm.runtime.arrays import finite
+from jssvm.runtime.pytree import pytree
+from jssvm.structures import PairwiseMRF
+from jssvm.structures.table_polytope import edge_tables, sum_at_nodes
 
 
 @pytree

@@ -10,7 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jssvm.mrf import MRF, BinaryMRF, ForestMRF, PairwiseMRF, finite
+from jssvm.runtime.arrays import finite
+from jssvm.structures import MRF, BinaryMRF, ForestMRF, PairwiseMRF
+from jssvm.structures.table_polytope import edge_tables, sum_at_nodes
 
 
 def known_forest(mrf: MRF) -> TypeGuard[PairwiseMRF]:
@@ -18,25 +20,9 @@ def known_forest(mrf: MRF) -> TypeGuard[PairwiseMRF]:
     return isinstance(mrf, ForestMRF) or (isinstance(mrf, PairwiseMRF) and not len(mrf.edges))
 
 
-def ends(mrf: PairwiseMRF) -> Array:
-    """[E, 2]: the edges, with padding pointed past the last node so that a scatter drops it."""
-    return jnp.where(mrf.present[:, None], mrf.edges, len(mrf.node))
-
-
-def sum_at_nodes(mrf: PairwiseMRF, values: Array) -> Array:
-    """[V, ...]: for each node, the sum of `values` [E, 2, ...] over the edge ends there."""
-    totals = jnp.zeros((len(mrf.node), *values.shape[2:]), values.dtype)
-    return totals.at[ends(mrf)].add(values, mode="drop")
-
-
 def any_at_nodes(mrf: PairwiseMRF, flags: Array) -> Array:
     """[V]: whether any of the `flags` [E, 2] at each node is set."""
     return sum_at_nodes(mrf, flags.astype(jnp.int32)) > 0
-
-
-def edge_tables(mrf: PairwiseMRF) -> Array:
-    """[E, K, K]: a table for each edge, of zeros for padding."""
-    return jnp.where(mrf.present[:, None, None], mrf.edge, 0)
 
 
 def transpose_where(flip: Array, tables: Array) -> Array:

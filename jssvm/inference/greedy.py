@@ -4,9 +4,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jssvm.inference.graph import any_at_nodes, couplings, facing_scores, sum_at_nodes
+from jssvm.inference.graph import any_at_nodes, couplings, facing_scores
 from jssvm.inference.result import Inference, from_labels
-from jssvm.mrf import MRF, BinaryMRF, PairwiseMRF, finite, matmul
+from jssvm.runtime.arrays import finite, matmul
+from jssvm.structures import MRF, BinaryMRF, PairwiseMRF
+from jssvm.structures.table_polytope import sum_at_nodes
 
 # A gain within this many roundings of zero is a tie. Moving on one could go round in circles.
 _ROUNDINGS = 4

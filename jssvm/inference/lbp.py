@@ -9,7 +9,9 @@ from jssvm.inference.lanes import batch_last
 from jssvm.inference.options import check_options
 from jssvm.inference.result import Inference, from_labels
 from jssvm.inference.semiring import Reduce, maximum, normalise
-from jssvm.mrf import MRF, BinaryMRF, PairwiseMRF, finite
+from jssvm.runtime.arrays import finite
+from jssvm.structures import MRF, BinaryMRF, PairwiseMRF
+from jssvm.structures.table_polytope import ends, sum_at_nodes
 
 _LOOPY_DAMPING = 0.5
 _LOOPY_ITERATIONS = 30
@@ -109,7 +111,7 @@ def messages(
     mrf: PairwiseMRF, reduce: Reduce, damping: float | None, iterations: int | None
 ) -> Array:
     """[E, 2, K]: the message that each edge sends to each of its ends."""
-    degree = graph.sum_at_nodes(mrf, jnp.ones_like(mrf.edges))
+    degree = sum_at_nodes(mrf, jnp.ones_like(mrf.edges))
     kept, count = _schedule(degree, damping, iterations)
     kept = jnp.asarray(kept, mrf.node.dtype)
 
@@ -125,7 +127,7 @@ def messages(
 
 def beliefs(mrf: PairwiseMRF, received: Array) -> Array:
     """[V, K]: each node's scores plus the messages [E, 2, K] that it received."""
-    return mrf.node + graph.sum_at_nodes(mrf, received)
+    return mrf.node + sum_at_nodes(mrf, received)
 
 
 def cavities(mrf: PairwiseMRF, received: Array) -> Array:
@@ -157,7 +159,7 @@ def _depths(mrf: PairwiseMRF) -> Array:
 
     def spread(carry: tuple) -> tuple:
         root, depth, _ = carry
-        lowest = root.at[graph.ends(mrf)].min(root[mrf.edges[:, ::-1]], mode="drop")
+        lowest = root.at[ends(mrf)].min(root[mrf.edges[:, ::-1]], mode="drop")
         # All nodes pass on the lowest index that they know, which travels one edge a step.
         changed = lowest < root
         return lowest, jnp.where(changed, depth.max() + 1, depth), changed.any()

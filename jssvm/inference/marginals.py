@@ -13,9 +13,10 @@ from jssvm.inference.enumeration import enumerable, restore, split_in_thirds
 from jssvm.inference.forest import collect, forest_messages, reduce_all, root_forest
 from jssvm.inference.lbp import beliefs, binary_messages, cavities, decode, messages
 from jssvm.inference.options import check_options
-from jssvm.inference.polytope import like_scores, outer_sum
 from jssvm.inference.semiring import log_sum_exp, maximum, normalise
-from jssvm.mrf import MRF, BinaryMRF, ChainMRF, Marginals, PairwiseMRF, finite
+from jssvm.runtime.arrays import finite
+from jssvm.structures import MRF, BinaryMRF, ChainMRF, Marginals, PairwiseMRF
+from jssvm.structures.table_polytope import like_scores, outer_sum
 
 
 @jax.jit

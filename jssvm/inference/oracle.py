@@ -18,8 +18,8 @@ from jssvm.inference.options import check_options
 from jssvm.inference.relaxed import relaxed
 from jssvm.inference.result import Inference
 from jssvm.inference.tree import tree
-from jssvm.mrf import MRF
-from jssvm.pytree import hashable
+from jssvm.runtime.pytree import hashable
+from jssvm.structures import MRF
 
 _FUNCTIONS: dict[str, Callable[..., Inference]] = {
     "approximate": approximate,

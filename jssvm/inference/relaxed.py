@@ -10,7 +10,7 @@ from jssvm.inference.options import check_options
 from jssvm.inference.result import Inference
 from jssvm.inference.roof_dual import roof_dual
 from jssvm.inference.tree import tree
-from jssvm.mrf import MRF, BinaryMRF, PairwiseMRF
+from jssvm.structures import MRF, BinaryMRF, PairwiseMRF
 
 
 def relaxed(

@@ -6,8 +6,8 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jssvm.mrf import MRF, Marginals
-from jssvm.pytree import pytree
+from jssvm.runtime.pytree import pytree
+from jssvm.structures import MRF, Marginals
 
 
 @pytree

@@ -16,7 +16,7 @@ from jax import Array
 
 from jssvm.inference.graph import couplings, free_gains
 from jssvm.inference.lanes import batch_last
-from jssvm.mrf import BinaryMRF, Marginals
+from jssvm.structures import BinaryMRF, Marginals
 
 
 def roof_dual(mrf: BinaryMRF) -> tuple[Marginals, Array]:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jssvm.mrf import finite
+from jssvm.runtime.arrays import finite
 
 Reduce = Callable[[Array, int], Array]
 

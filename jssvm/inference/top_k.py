@@ -8,7 +8,7 @@ from jax import Array
 
 from jssvm.inference.enumeration import restore, split_in_thirds
 from jssvm.inference.options import check_options
-from jssvm.mrf import MRF, ChainMRF
+from jssvm.structures import MRF, ChainMRF
 
 
 def top_k(mrf: MRF, k: int) -> tuple[Array, Array]:

@@ -8,7 +8,7 @@ from jssvm.inference.chain import viterbi
 from jssvm.inference.forest import best_labels, root_forest
 from jssvm.inference.graph import as_pairwise
 from jssvm.inference.result import Inference, from_labels
-from jssvm.mrf import MRF, BinaryMRF, ChainMRF
+from jssvm.structures import MRF, BinaryMRF, ChainMRF
 
 
 def tree(mrf: MRF) -> Inference:

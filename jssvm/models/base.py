@@ -13,9 +13,9 @@ import scipy.sparse.csgraph
 from jax import Array
 from jax.typing import ArrayLike
 
-from jssvm.features.base import Matrix, default_float
-from jssvm.mrf import MRF, Marginals, matmul
-from jssvm.pytree import Leaf
+from jssvm.runtime.arrays import Matrix, default_float, matmul
+from jssvm.runtime.pytree import Leaf
+from jssvm.structures import MRF, Marginals
 
 
 class Weights(NamedTuple):

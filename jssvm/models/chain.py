@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jssvm.features.base import default_float
 from jssvm.models.base import Tabular, Unpacked, Weights, stack_padded, stack_rows
-from jssvm.mrf import ChainMRF, chain_mrf, matmul
+from jssvm.runtime.arrays import default_float, matmul
+from jssvm.structures import ChainMRF, chain_mrf
 
 
 @dataclasses.dataclass(frozen=True)

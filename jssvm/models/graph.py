@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from jssvm.features.base import default_float
 from jssvm.models.base import Tabular, Unpacked, Weights, is_forest, stack_padded, stack_rows
-from jssvm.mrf import PairwiseMRF, matmul, pairwise_mrf
+from jssvm.runtime.arrays import default_float, matmul
+from jssvm.structures import PairwiseMRF, pairwise_mrf
 
 
 @dataclasses.dataclass(frozen=True)

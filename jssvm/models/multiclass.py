@@ -8,7 +8,8 @@ import numpy as np
 from jax import Array
 
 from jssvm.models.base import Model, Unpacked, Weights, zeros
-from jssvm.mrf import ChainMRF, chain_mrf, matmul
+from jssvm.runtime.arrays import matmul
+from jssvm.structures import ChainMRF, chain_mrf
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,7 +11,8 @@ import scipy.special
 from jax import Array
 
 from jssvm.models.base import Model, Unpacked, Weights, is_forest, zeros
-from jssvm.mrf import BinaryMRF, binary_mrf, matmul
+from jssvm.runtime.arrays import matmul
+from jssvm.structures import BinaryMRF, binary_mrf
 
 
 @dataclasses.dataclass(frozen=True)

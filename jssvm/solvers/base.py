@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 from jax import Array
 
 from jssvm.models.base import Weights
-from jssvm.objective import Objective, Report
-from jssvm.problem import Problem
-from jssvm.pytree import pytree
+from jssvm.problems.objective import Objective, Report
+from jssvm.problems.problem import Problem
+from jssvm.runtime.pytree import pytree
 
 
 @pytree

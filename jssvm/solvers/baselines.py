@@ -9,16 +9,16 @@ import optax
 from jax import Array
 from jax.sharding import Mesh
 
-from jssvm import devices
-from jssvm.batching import Examples
 from jssvm.inference import log_partition
 from jssvm.models.base import Weights
-from jssvm.mrf import MRF
-from jssvm.objective import Objective, Point, Report, squared_norm
 from jssvm.prediction import Predictor
-from jssvm.problem import Problem
+from jssvm.problems.batching import Examples
+from jssvm.problems.objective import Objective, Point, Report, squared_norm
+from jssvm.problems.problem import Problem
+from jssvm.runtime import devices
 from jssvm.solvers.base import Solver, State, setting
 from jssvm.solvers.subgradient import epoch
+from jssvm.structures import MRF
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

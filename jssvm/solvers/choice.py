@@ -3,8 +3,7 @@
 from jssvm.features.kernels import Streamed
 from jssvm.features.spectrum import MAX_EXACT_WIDTH
 from jssvm.inference import Oracle
-from jssvm.mrf import BinaryMRF
-from jssvm.problem import Problem
+from jssvm.problems.problem import Problem
 from jssvm.solvers.base import Solver
 from jssvm.solvers.cutting_plane import CuttingPlane
 from jssvm.solvers.frank_wolfe import FrankWolfe
@@ -12,6 +11,7 @@ from jssvm.solvers.m3n import M3N
 from jssvm.solvers.one_slack import OneSlack
 from jssvm.solvers.subgradient import Subgradient
 from jssvm.solvers.working_set import expected_support
+from jssvm.structures import BinaryMRF
 
 SOLVERS: dict[str, type[Solver]] = {
     kind.name: kind for kind in (CuttingPlane, OneSlack, M3N, FrankWolfe, Subgradient)

@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jssvm.batching import Examples, put, take
 from jssvm.models import MultiLabel
 from jssvm.models.base import Model, Tabular, Weights
-from jssvm.mrf import MRF, BinaryMRF
-from jssvm.objective import Objective, Point, Report, tiny
-from jssvm.pytree import pytree
+from jssvm.problems.batching import Examples, put
+from jssvm.problems.objective import Objective, Point, Report
+from jssvm.runtime.arrays import take, tiny
+from jssvm.runtime.pytree import pytree
 from jssvm.solvers import primal_dual
 from jssvm.solvers.base import Solver, State, setting
 from jssvm.solvers.working_set import (
@@ -25,6 +25,7 @@ from jssvm.solvers.working_set import (
     stretched,
     survey,
 )
+from jssvm.structures import MRF, BinaryMRF
 
 _MOST_ROUNDS = 20  # of iterations, in solving the QP after a batch
 

@@ -13,14 +13,14 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jssvm import devices
-from jssvm.batching import Examples, put, take
 from jssvm.features.base import Features
 from jssvm.features.kernels import Gram, Streamed
 from jssvm.models.base import Weights
-from jssvm.mrf import MRF
-from jssvm.objective import Objective, Report, squared_norm, tiny
-from jssvm.pytree import pytree
+from jssvm.problems.batching import Examples, put
+from jssvm.problems.objective import Objective, Report, squared_norm
+from jssvm.runtime import devices
+from jssvm.runtime.arrays import take, tiny
+from jssvm.runtime.pytree import pytree
 from jssvm.solvers.base import Solver, State, setting
 from jssvm.solvers.working_set import (
     WorkingSet,
@@ -30,6 +30,7 @@ from jssvm.solvers.working_set import (
     stretched,
     violations,
 )
+from jssvm.structures import MRF
 
 _VISITED = 4  # a round visits one example in this many
 _KERNEL_MOVES = {Gram: 4, Streamed: 16}  # in one visit

@@ -15,18 +15,20 @@ import numpy as np
 import optax
 from jax import Array
 
-from jssvm import devices
-from jssvm.batching import Examples
 from jssvm.inference import Oracle
 from jssvm.models import MultiLabel
 from jssvm.models.base import Weights
-from jssvm.mrf import MRF, BinaryMRF, Marginals
-from jssvm.objective import Objective, Point, Report
-from jssvm.problem import Problem
+from jssvm.problems.batching import Examples
+from jssvm.problems.objective import Objective, Point, Report
+from jssvm.problems.problem import Problem
+from jssvm.runtime import devices
 from jssvm.solvers import primal_dual
 from jssvm.solvers.base import Solver, State, setting
-from jssvm.solvers.solution import Solution
-from jssvm.solvers.splitting import BinarySplitting, Parts, Splitting, TableSplitting
+from jssvm.structures import MRF, BinaryMRF, Marginals
+from jssvm.structures.binary_polytope import BinaryPolytope
+from jssvm.structures.polytope import LocalPolytope, Parts
+from jssvm.structures.table_polytope import TablePolytope
+from jssvm.training.solution import Solution
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -110,7 +112,7 @@ class M3N(Solver):
         least = 1e5 * float(jnp.finfo(best.norm.dtype).eps)  # or σλ is lost in the rounding of t
         dual, _, adapted = pace.review(objective, last.weights, best, proven, plane, travel, least)
         t = jax.tree.map(lambda t, z: z + adapted.sigma / pace.sigma * (t - z), t, z)  # keeps λ
-        if isinstance(split, TableSplitting):
+        if isinstance(split, TablePolytope):
             # Tables sum to 1 only up to rounding, which the scores and C magnify.
             sizes = view.squares(optax.tree.mul(view.scores(best), view.truths()))
             dual -= jnp.finfo(dual.dtype).eps * objective.weighted(list(map(jnp.sqrt, sizes)))
@@ -155,10 +157,10 @@ class _View:
     def __init__(self, objective: Objective) -> None:
         self.objective, model = objective, objective.data.model
         shape = objective.data.shapes(objective.zeros)[0]
-        self.split: Splitting = TableSplitting()
+        self.split: LocalPolytope = TablePolytope()
         if isinstance(shape, BinaryMRF):
             known = model if isinstance(model, MultiLabel) else MultiLabel(len(shape.node))
-            self.split = BinarySplitting(known.labels, known.pairs)
+            self.split = BinaryPolytope(known.labels, known.pairs)
         self.node_step = jnp.asarray(self.split.node_step, shape.node.dtype)
 
     def _each(self, function: Callable[[MRF, Examples], Any], point: Point) -> list:

@@ -14,11 +14,11 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jssvm.batching import put
 from jssvm.models.base import Weights
-from jssvm.mrf import matmul
-from jssvm.objective import Objective, Point, Report, tiny
-from jssvm.pytree import pytree
+from jssvm.problems.batching import put
+from jssvm.problems.objective import Objective, Point, Report
+from jssvm.runtime.arrays import matmul, tiny
+from jssvm.runtime.pytree import pytree
 from jssvm.solvers.base import Solver, State, setting
 from jssvm.solvers.optimisers import simplex_qp
 from jssvm.solvers.working_set import empty_sets, mean_violation, stretched, survey, violations

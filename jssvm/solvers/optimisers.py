@@ -7,8 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jssvm.mrf import matmul
-from jssvm.objective import tiny
+from jssvm.runtime.arrays import matmul, tiny
 
 _QP_ITERATIONS = 100  # each QP starts from the last one's answer
 

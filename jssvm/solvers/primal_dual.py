@@ -18,11 +18,12 @@ import numpy as np
 import optax
 from jax import Array
 
-from jssvm.batching import Examples
 from jssvm.models.base import Weights
-from jssvm.mrf import MRF
-from jssvm.objective import Objective, Point, squared_norm, tiny
-from jssvm.pytree import pytree
+from jssvm.problems.batching import Examples
+from jssvm.problems.objective import Objective, Point, squared_norm
+from jssvm.runtime.arrays import tiny
+from jssvm.runtime.pytree import pytree
+from jssvm.structures import MRF
 
 RELAXATION = 1.8  # iterates move this far along each step; below 2 converges
 

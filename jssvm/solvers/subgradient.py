@@ -9,13 +9,14 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jssvm import devices
-from jssvm.batching import Examples, take
 from jssvm.inference.result import ask
 from jssvm.models.base import Weights
-from jssvm.objective import Objective, Report
-from jssvm.problem import Problem
-from jssvm.pytree import pytree
+from jssvm.problems.batching import Examples
+from jssvm.problems.objective import Objective, Report
+from jssvm.problems.problem import Problem
+from jssvm.runtime import devices
+from jssvm.runtime.arrays import take
+from jssvm.runtime.pytree import pytree
 from jssvm.solvers.base import Solver, State, setting
 
 

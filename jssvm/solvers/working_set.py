@@ -15,11 +15,12 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jssvm.batching import Examples, put, take
 from jssvm.inference import Inference
-from jssvm.mrf import MRF, Marginals, finite, matmul
-from jssvm.objective import Objective, Point, tiny
-from jssvm.pytree import pytree
+from jssvm.problems.batching import Examples, put
+from jssvm.problems.objective import Objective, Point
+from jssvm.runtime.arrays import finite, matmul, take, tiny
+from jssvm.runtime.pytree import pytree
+from jssvm.structures import MRF, Marginals
 
 EDGE_WEIGHT = 0.5  # of edge marginals against node marginals, in the distance between constraints
 _SIZES = (12, 24, 48, 96)

@@ -14,15 +14,15 @@ import numpy as np
 import scipy.sparse
 
 import jssvm
-from jssvm import devices
-from jssvm.problem import Problem
-from jssvm.selection import CrossValidation
-from jssvm.solvers import driver
+from jssvm.problems.problem import Problem
+from jssvm.problems.training_set import digest
+from jssvm.runtime import devices
 from jssvm.solvers.base import Solver, State
-from jssvm.solvers.solution import Resume, Solution
 from jssvm.storage import archive
 from jssvm.storage.values import decode, encode
-from jssvm.training_set import digest
+from jssvm.training import driver
+from jssvm.training.selection import CrossValidation
+from jssvm.training.solution import Resume, Solution
 
 _LEAST_SECONDS = 10.0  # between two writes
 _MOST_SHARE = 0.05  # of a fit's time that writing may take

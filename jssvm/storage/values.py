@@ -12,12 +12,12 @@ import scipy.sparse
 from jssvm.features import Fourier, Kernel, Nystroem
 from jssvm.features.maps import FeatureMap
 from jssvm.inference import Oracle, as_oracle
-from jssvm.losses import Hamming
+from jssvm.losses.hamming import Hamming
 from jssvm.models import Chain, Graph, MultiLabel, Weights
 from jssvm.models.multiclass import Multiclass
 from jssvm.prediction import Predictor
-from jssvm.selection import CrossValidation
 from jssvm.solvers.choice import SOLVERS
+from jssvm.training.selection import CrossValidation
 
 
 def _public(kind: Any) -> tuple[type, list[str]]:

@@ -10,7 +10,7 @@ import jssvm
 from jssvm.cli import flags, report
 from jssvm.cli.predict import as_text
 from jssvm.estimators import ChainSSVM, GraphSSVM, MultiLabelSSVM
-from jssvm.solvers import driver
+from jssvm.training import driver
 from tests.estimators.samples import chains, fitted, table
 
 TRAIN = "train --train=train.csv --labels=a,b,=c"

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from scipy import optimize, sparse
 
-from jssvm.mrf import BinaryMRF, ChainMRF, ForestMRF, PairwiseMRF
+from jssvm.structures import BinaryMRF, ChainMRF, ForestMRF, PairwiseMRF
 
 STYLES = ("normal", "ties", "zeros", "tiny", "huge", "forbidden", "hard")
 

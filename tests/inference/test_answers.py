@@ -8,7 +8,7 @@ import pytest
 from scipy.special import logsumexp
 
 from jssvm.inference import log_partition, marginals, max_marginals, top_k
-from jssvm.mrf import BinaryMRF, ForestMRF, PairwiseMRF, chain_mrf, pairwise_mrf
+from jssvm.structures import BinaryMRF, ForestMRF, PairwiseMRF, chain_mrf, pairwise_mrf
 from tests.inference import reference as ref
 
 SLOW = pytest.mark.slow

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from jssvm.inference import Oracle
-from jssvm.mrf import BinaryMRF
+from jssvm.structures import BinaryMRF
 from tests.inference import reference as ref
 
 PROBLEMS = {

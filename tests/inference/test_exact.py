@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from jssvm.inference import approximate, branch_and_bound, enumerable, exact, exhaustive, tree
-from jssvm.mrf import binary_mrf, chain_mrf, pairwise_mrf
+from jssvm.structures import binary_mrf, chain_mrf, pairwise_mrf
 from tests.inference import reference as ref
 
 

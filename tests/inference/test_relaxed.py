@@ -4,8 +4,9 @@ import jax
 import numpy as np
 import pytest
 
-from jssvm.inference import polytope, relaxed
-from jssvm.mrf import PairwiseMRF, binary_mrf, pairwise_mrf, to_binary
+from jssvm.inference import relaxed
+from jssvm.structures import PairwiseMRF, binary_mrf, pairwise_mrf, to_binary
+from jssvm.structures import table_polytope as polytope
 from tests.inference import reference as ref
 
 

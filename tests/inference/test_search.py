@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from jssvm.inference import combine, greedy, lbp, max_marginals
-from jssvm.mrf import binary_mrf, pairwise_mrf
+from jssvm.structures import binary_mrf, pairwise_mrf
 from tests.inference import reference as ref
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from jssvm.datasets import read_uai
 from jssvm.inference import branch_and_bound, relaxed
-from jssvm.mrf import pairwise_mrf
+from jssvm.structures import pairwise_mrf
 
 pytestmark = pytest.mark.slow
 

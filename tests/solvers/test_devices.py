@@ -9,7 +9,7 @@ import pytest
 import scipy.sparse
 
 import jssvm
-from jssvm import devices
+from jssvm.runtime import devices
 from tests.solvers import reference
 from tests.solvers.reference import assert_certified
 

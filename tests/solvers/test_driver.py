@@ -9,7 +9,8 @@ from jax import export
 import jssvm
 from jssvm import features, models
 from jssvm.inference import Oracle
-from jssvm.solvers import M3N, CuttingPlane, Subgradient, driver
+from jssvm.solvers import M3N, CuttingPlane, Subgradient
+from jssvm.training import driver
 from tests.solvers import reference
 from tests.solvers.reference import assert_certified
 

@@ -11,7 +11,7 @@ import scipy.sparse
 import jssvm
 from experiments.benchmarks.worker import Clock, sequences
 from jssvm.estimators import ChainSSVM, MultiLabelSSVM
-from jssvm.selection import PAPER_CS
+from jssvm.training.selection import PAPER_CS
 
 if TYPE_CHECKING:
     from experiments.benchmarks.worker import Answer, Work

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 import jssvm
-from jssvm.solvers import driver
+from jssvm.training import driver
 
 if TYPE_CHECKING:
     from experiments.benchmarks.worker import Answer, Clock, Work

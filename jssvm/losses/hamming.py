@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jssvm.mrf import MRF, BinaryMRF
-from jssvm.pytree import pytree, static
+from jssvm.runtime.pytree import pytree, static
+from jssvm.structures import MRF, BinaryMRF
 
 
 @pytree

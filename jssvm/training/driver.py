@@ -13,15 +13,15 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh
 
-from jssvm import devices
-from jssvm.devices import SPLIT, WHOLE
-from jssvm.features.base import default_float
-from jssvm.objective import Objective, Report
-from jssvm.problem import Problem
+from jssvm.problems.objective import Objective, Report
+from jssvm.problems.problem import Problem
+from jssvm.problems.training_set import describe, digest
+from jssvm.runtime import devices
+from jssvm.runtime.arrays import default_float
+from jssvm.runtime.devices import SPLIT, WHOLE
 from jssvm.solvers.base import Solver, State
 from jssvm.solvers.choice import choose_solver
-from jssvm.solvers.solution import Resume, Solution, relative_gap
-from jssvm.training_set import describe, digest
+from jssvm.training.solution import Resume, Solution, relative_gap
 
 STATE_SPECS = State(WHOLE, WHOLE, WHOLE, SPLIT)  # type: ignore[arg-type]
 _REPORT_SPECS = Report(WHOLE, WHOLE, WHOLE, WHOLE, WHOLE, SPLIT)  # type: ignore[arg-type]

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 from jax.sharding import Mesh
 
-from jssvm import devices
 from jssvm.features import Fourier, Kernel, Nystroem
-from jssvm.features.base import default_float
 from jssvm.inference import Oracle, as_oracle
-from jssvm.losses import Costs, Hamming, as_loss
+from jssvm.losses.hamming import Costs, Hamming, as_loss
 from jssvm.models.base import Function, Model
-from jssvm.mrf import MRF
-from jssvm.objective import Objective
 from jssvm.prediction import fitting_oracle
-from jssvm.pytree import hashable
-from jssvm.training_set import TrainingSet
+from jssvm.problems.objective import Objective
+from jssvm.problems.training_set import TrainingSet
+from jssvm.runtime import devices
+from jssvm.runtime.arrays import default_float
+from jssvm.runtime.pytree import hashable
+from jssvm.structures import MRF
 
 
 class Problem:

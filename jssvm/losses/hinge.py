@@ -8,9 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jssvm.losses import Hamming, as_loss
-from jssvm.mrf import MRF, BinaryMRF, require
+from jssvm.losses.hamming import Hamming, as_loss
 from jssvm.prediction import fitting_oracle
+from jssvm.runtime.options import require
+from jssvm.structures import MRF, BinaryMRF
 
 
 def hinge_loss(

@@ -17,15 +17,16 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jssvm import devices
-from jssvm.batching import Data, Examples, chunk_size, in_chunks, take
 from jssvm.features.spectrum import Spectrum
 from jssvm.inference import Inference
 from jssvm.inference.result import ask
-from jssvm.losses import Costs
+from jssvm.losses.hamming import Costs
 from jssvm.models.base import Weights
-from jssvm.mrf import MRF
-from jssvm.pytree import pytree, static
+from jssvm.problems.batching import Data, Examples, chunk_size, in_chunks
+from jssvm.runtime import devices
+from jssvm.runtime.arrays import take, tiny
+from jssvm.runtime.pytree import pytree, static
+from jssvm.structures import MRF
 
 # Something computed for one example from its loss-augmented MRF and what a solver keeps for it.
 PerExample = Callable[..., Any]
@@ -206,11 +207,6 @@ class Objective:
 def squared_norm(tree: Any) -> Array:
     """The sum of the squares of all entries."""
     return optax.tree.vdot(tree, tree)
-
-
-def tiny(like: Array) -> float:
-    """A divisor that stands in for 0."""
-    return float(jnp.finfo(like.dtype).tiny) ** 0.5
 
 
 def _rounding(like: Array) -> float:

@@ -13,16 +13,17 @@ import optax
 import scipy.sparse
 from jax.sharding import Mesh
 
-from jssvm import devices
-from jssvm.batching import Data, arrange, checked_features, take
 from jssvm.features import Fourier, Kernel, Nystroem
-from jssvm.features.base import Features, Matrix, default_float
+from jssvm.features.base import Features
 from jssvm.features.explicit import for_training, used_columns, with_ones
 from jssvm.features.kernels import gram_matrix, kernel_features
 from jssvm.features.spectrum import Spectrum, explicit_spectrum, kernel_spectrum
 from jssvm.models.base import Function, Model, Weights
-from jssvm.mrf import BinaryMRF, ForestMRF, finite
 from jssvm.prediction import Predictor
+from jssvm.problems.batching import Data, arrange, checked_features
+from jssvm.runtime import devices
+from jssvm.runtime.arrays import Matrix, default_float, finite, take
+from jssvm.structures import BinaryMRF, ForestMRF
 
 
 class TrainingSet:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from jax.sharding import Mesh
 
-from jssvm import devices
-from jssvm.features.base import Matrix
 from jssvm.models.base import Function, Weights
 from jssvm.prediction import Predictor
+from jssvm.runtime import devices
+from jssvm.runtime.arrays import Matrix
 from jssvm.solvers.base import Solver, State
 
 

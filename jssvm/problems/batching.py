@@ -11,11 +11,12 @@ import scipy.sparse
 from jax import Array
 from jax.sharding import Mesh
 
-from jssvm import devices
-from jssvm.features.base import Features, Matrix, default_float, round_up
+from jssvm.features.base import Features
 from jssvm.models.base import Model, Unpacked, stack_padded
-from jssvm.mrf import MRF, BinaryMRF, ForestMRF, PairwiseMRF
-from jssvm.pytree import Leaf, pytree, static
+from jssvm.runtime import devices
+from jssvm.runtime.arrays import Matrix, default_float, round_up, take
+from jssvm.runtime.pytree import Leaf, pytree, static
+from jssvm.structures import MRF, BinaryMRF, ForestMRF, PairwiseMRF
 
 
 @pytree
@@ -93,11 +94,6 @@ def in_chunks(function: Callable, size: int, *arrays: Any) -> Any:
     rows = jnp.arange(chunks * -(-count // chunks)).reshape(chunks, -1) % count
     result = jax.lax.map(lambda some: jax.vmap(function)(*take(arrays, some)), rows)
     return jax.tree.map(lambda leaf: leaf.reshape(rows.size, *leaf.shape[2:])[:count], result)
-
-
-def take(tree: Any, rows: Array | int) -> Any:
-    """Those rows of every array."""
-    return jax.tree.map(lambda leaf: leaf[rows], tree)
 
 
 def put(tree: Any, rows: Array, new: Any) -> Any:

@@ -10,15 +10,15 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh
 
-from jssvm import devices
-from jssvm.batching import Examples
-from jssvm.mrf import MRF
-from jssvm.objective import Objective
 from jssvm.prediction import fitting_oracle
-from jssvm.problem import Problem
+from jssvm.problems.batching import Examples
+from jssvm.problems.objective import Objective
+from jssvm.problems.problem import Problem
+from jssvm.runtime import devices
 from jssvm.solvers.base import Solver
-from jssvm.solvers.driver import ConvergenceWarning, solve
-from jssvm.solvers.solution import relative_gap
+from jssvm.structures import MRF
+from jssvm.training.driver import ConvergenceWarning, solve
+from jssvm.training.solution import relative_gap
 
 # The 14 values of Finley and Joachims, section 3.3.
 PAPER_CS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1e3, 3e3, 1e4, 3e4)

@@ -1,0 +1,20 @@
+"""Structures: families of outputs, each an MRF class. One file a structure; `base.MRF` is the
+interface, and `tests/structures/test_contract.py` the suite that each must pass."""
+
+from jssvm.structures.base import MRF, Marginals
+from jssvm.structures.binary import BinaryMRF, binary_mrf, to_binary
+from jssvm.structures.chain import ChainMRF, chain_mrf
+from jssvm.structures.graph import ForestMRF, PairwiseMRF, pairwise_mrf
+
+__all__ = [
+    "MRF",
+    "BinaryMRF",
+    "ChainMRF",
+    "ForestMRF",
+    "Marginals",
+    "PairwiseMRF",
+    "binary_mrf",
+    "chain_mrf",
+    "pairwise_mrf",
+    "to_binary",
+]

@@ -1,0 +1,118 @@
+"""Binary labels with a score for each pair (Finley and Joachims, section 2.1)."""
+
+import dataclasses
+from typing import Any, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jssvm.runtime.arrays import finite, matmul
+from jssvm.runtime.options import require
+from jssvm.runtime.pytree import pytree
+from jssvm.structures.base import MRF, Marginals, as_scores, check_scores, inner
+from jssvm.structures.binary_polytope import BinaryPolytope
+from jssvm.structures.graph import PairwiseMRF
+
+
+@pytree
+class BinaryMRF(MRF):
+    """score(y) = node·y + off·(1 − y) + yᵀ edge y, for y in {0, 1}ᴸ."""
+
+    node: Array  # [L]
+    edge: Array  # [L, L], strictly upper
+    off: Array  # [L]
+
+    @property
+    def states(self) -> int:
+        return 2
+
+    @property
+    def cells(self) -> int:
+        return 16 * self.edge.size  # the minimum cut has two vertices a label, and works on copies
+
+    def indicators(self, labels: Array) -> Marginals:
+        on = labels.astype(self.node.dtype)
+        return Marginals(node=on, edge=jnp.triu(on[:, None] * on[None, :], 1))
+
+    def value(self, marginals: Marginals) -> Array:
+        nodes = inner(self.node, marginals.node) + inner(self.off, 1 - marginals.node)
+        return nodes + inner(self.edge, marginals.edge)
+
+    def score(self, labels: Array) -> Array:
+        return self.value(self.indicators(labels))
+
+    def gradient(self) -> Marginals:
+        return Marginals(finite(self.node) - finite(self.off), finite(self.edge))
+
+    def with_scores(self, node: Array, edge: Array) -> Self:
+        return type(self)(node=node, edge=edge, off=jnp.zeros_like(self.off))
+
+    def restricted(self, allowed: Array) -> Self:
+        off, on = jnp.where(allowed, 0, -jnp.inf).astype(self.node.dtype).T
+        return dataclasses.replace(self, node=self.node + on, off=self.off + off)
+
+    def error_costs(self, cost: Any, positive: Any, negative: Any) -> np.ndarray:
+        return cost * np.stack([positive, negative])  # [true value, L]
+
+    def node_losses(self, costs: Any, truth: Any) -> Array:
+        return jnp.where(truth == 1, -costs[1], costs[0]) * (truth >= 0)
+
+    def polytope(self, pairs: np.ndarray | None) -> BinaryPolytope:
+        labels = len(self.node)
+        every = np.transpose(np.triu_indices(labels, 1))
+        return BinaryPolytope(labels, every if pairs is None else pairs)
+
+    def allowed_score(self, labels: Array) -> Array:
+        on, off = labels.astype(self.node.dtype), finite(self.off)
+        return jnp.sum(on * (finite(self.node) - off + matmul(on, finite(self.edge)))) + off.sum()
+
+    def allowed_value(self, marginals: Marginals) -> Array:
+        slope = self.gradient()
+        return jnp.sum(slope.node * marginals.node) + matmul(
+            marginals.edge.ravel(), slope.edge.ravel()
+        )
+
+
+def binary_mrf(node: ArrayLike, edge: ArrayLike, *, off: ArrayLike | None = None) -> BinaryMRF:
+    """The MRF with score node·y + yᵀ edge y over y in {0, 1}ᴸ (Finley and Joachims, section 2.1).
+
+    Args:
+      node: [L], the score of each label being on; −∞ forces it off.
+      edge: [L, L], strictly upper: the score of both labels being on; −∞ forbids the pair.
+      off: [L], the score of each label being off, 0 by default; −∞ forces it on.
+
+    >>> float(binary_mrf([1.0, 2.0], [[0.0, -4.0], [0.0, 0.0]]).score(jnp.array([1, 1])))
+    -1.0
+    """
+    node, edge, off = as_scores(node, edge, 0.0 if off is None else off)
+    require(
+        node.ndim == 1 and node.size > 0 and edge.shape == node.shape * 2,
+        f"node must be [L] and edge [L, L], not {node.shape} and {edge.shape}",
+    )
+    require(off.shape in ((), node.shape), f"off must be {node.shape}, not {off.shape}")
+    check_scores(node=node, edge=edge, off=off)
+    require(jnp.all(jnp.tril(edge) == 0), "edge must be strictly upper: use triu(edge, 1)")
+    return BinaryMRF(node=node, edge=jnp.triu(edge, 1), off=jnp.broadcast_to(off, node.shape))
+
+
+def to_binary(mrf: PairwiseMRF) -> tuple[BinaryMRF, Array]:
+    """Reduces a two-state MRF to scores for "on" and "both on" (Finley and Joachims, section 2.1).
+
+    A table t equals t₀₀ + (t₁₀ − t₀₀) yᵤ + (t₀₁ − t₀₀) yᵥ + (t₁₁ − t₁₀ − t₀₁ + t₀₀) yᵤyᵥ.
+    Returns the binary MRF and the constant that its scores lack. The form cannot forbid an edge
+    state other than "both on", so −∞ there becomes a penalty that outweighs all other scores.
+    """
+    require(mrf.node.shape[1] == 2, f"to_binary needs 2 states, not {mrf.node.shape[1]}")
+    size = len(mrf.node)
+    tables = jnp.where(mrf.present[:, None, None], mrf.edge, 0)
+    spread = jnp.abs(finite(tables)).sum() + jnp.abs(finite(mrf.node)).sum()
+    penalised = jnp.where(tables == -jnp.inf, -jnp.where(spread > 0, 3 * spread, 1), tables)
+    t00, t01, t10 = penalised[:, 0, 0], penalised[:, 0, 1], penalised[:, 1, 0]
+    u, v = mrf.edges.T
+    off = finite(mrf.node[:, 0])
+    node = (mrf.node[:, 1] - off).at[u].add(t10 - t00).at[v].add(t01 - t00)
+    edge = jnp.zeros((size, size), node.dtype)
+    edge = edge.at[jnp.minimum(u, v), jnp.maximum(u, v)].add(tables[:, 1, 1] - t10 - t01 + t00)
+    return BinaryMRF(node=node, edge=edge, off=mrf.node[:, 0] - off), off.sum() + t00.sum()
