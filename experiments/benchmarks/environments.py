@@ -41,6 +41,7 @@ RECIPES = {
     "dlib": Recipe(("numpy dlib-bin",), "dlib"),
     "crfsuite": Recipe(("numpy python-crfsuite",), "pycrfsuite"),
     "thinqpbo": Recipe(("numpy thinqpbo",), "thinqpbo"),
+    "pymaxflow": Recipe(("numpy PyMaxflow",), "maxflow"),
     "toulbar2": Recipe(("numpy pytoulbar2>=1.4",), "pytoulbar2"),
     # PGMax declares TensorFlow, Sphinx and Jupyter, and uses none of them here.
     "pgmax": Recipe(

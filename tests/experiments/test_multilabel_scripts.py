@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from experiments import figure1, multilabel, table1
-from experiments import finley_joachims as paper
 from experiments.common import Run
+from experiments.finley_joachims import figure1, multilabel, table1
+from experiments.finley_joachims import published as paper
 
 ROOT = Path(__file__).parents[2]
 

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from experiments import chunking, protocol
+from experiments import protocol
+from experiments.applications import chunking
 
 ROOT = Path(__file__).parents[2]
 

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from absl import flags
 
-from experiments import ocr, protocol
+from experiments import protocol
 from experiments.common import Cell, Run, launch, new_figure
+from experiments.taskar_guestrin_koller import ocr
 from jssvm.estimators import ChainCRF, ChainSSVM, MulticlassSVM
 
 FOLDS = flags.DEFINE_integer("folds", 10, "How many of the folds to train on, in turn.", 1, 10)

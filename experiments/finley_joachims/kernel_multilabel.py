@@ -15,9 +15,9 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC
 
 import jssvm
-from experiments import multilabel
 from experiments.common import Cell, Run, launch, panels
-from experiments.multilabel import title, with_error
+from experiments.finley_joachims import multilabel
+from experiments.finley_joachims.multilabel import title, with_error
 from jssvm.datasets import Dataset
 from jssvm.features import Kernel
 

@@ -6,8 +6,9 @@ from typing import Any
 from absl import flags
 
 import jssvm
-from experiments import ocr, protocol
+from experiments import protocol
 from experiments.common import Cell, Run, launch
+from experiments.taskar_guestrin_koller import ocr
 
 KERNELS = flags.DEFINE_list("kernels", "linear,quadratic,rbf", f"Of {', '.join(ocr.KERNELS)}.")
 KERNEL_TOL = flags.DEFINE_float("kernel_tol", 0.15, "The gap at which a last kernel fit stops.")

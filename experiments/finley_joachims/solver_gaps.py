@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 import jssvm
-from experiments import multilabel
 from experiments.common import Cell, Run, launch, panels
-from experiments.multilabel import title
+from experiments.finley_joachims import multilabel
+from experiments.finley_joachims.multilabel import title
 from jssvm.solvers.choice import SOLVERS
 
 MARKS = (0.1, 0.01, 0.001)

@@ -12,10 +12,10 @@ from typing import Any
 from absl import flags
 
 import jssvm
-from experiments import finley_joachims as paper
-from experiments import multilabel
 from experiments.common import Cell, Run, launch, panels
-from experiments.multilabel import base_name, beside, title
+from experiments.finley_joachims import multilabel
+from experiments.finley_joachims import published as paper
+from experiments.finley_joachims.multilabel import base_name, beside, title
 
 QUICK_ALPHAS = (0.0, 0.1, 1.0)
 TICKS = (0, 5, 10, 20, 50, 100)

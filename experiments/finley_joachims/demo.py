@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import jssvm
-from experiments import finley_joachims as paper
-from experiments import multilabel
 from experiments.common import Cell, Run, launch
+from experiments.finley_joachims import multilabel
+from experiments.finley_joachims import published as paper
 
 DATASET, C = "synth2+intercept", 1000.0
 

@@ -8,10 +8,16 @@ from typing import Any
 import numpy as np
 
 import jssvm
-from experiments import finley_joachims as paper
-from experiments import multilabel
 from experiments.common import Cell, Run, launch, panels
-from experiments.multilabel import base_name, beside, oracle_title, title, with_error
+from experiments.finley_joachims import multilabel
+from experiments.finley_joachims import published as paper
+from experiments.finley_joachims.multilabel import (
+    base_name,
+    beside,
+    oracle_title,
+    title,
+    with_error,
+)
 
 TRAININGS = (*paper.ORACLES, "edgeless")
 

@@ -6,10 +6,10 @@ python -m experiments.table1 [--datasets=scene,mediamill10] [--quick]
 import jax
 
 import jssvm
-from experiments import finley_joachims as paper
-from experiments import multilabel
 from experiments.common import Cell, Run, launch
-from experiments.multilabel import base_name, beside, title
+from experiments.finley_joachims import multilabel
+from experiments.finley_joachims import published as paper
+from experiments.finley_joachims.multilabel import base_name, beside, title
 
 SIZES = ("Labels", "Train", "Test", "Features", "Weights")
 

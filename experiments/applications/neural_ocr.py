@@ -12,8 +12,9 @@ from jax import Array
 from tqdm.auto import trange
 
 import jssvm
-from experiments import ocr, protocol
+from experiments import protocol
 from experiments.common import Cell, Run, launch
+from experiments.taskar_guestrin_koller import ocr
 from jssvm.structures import ChainMRF
 
 TEST_FOLDS = flags.DEFINE_list("test_folds", "1", "The folds to test on, one fit each.")

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 import jssvm
-from experiments import finley_joachims as paper
 from experiments.common import Cell, Run
+from experiments.finley_joachims import published as paper
 from jssvm import datasets
 from jssvm.datasets import Dataset
 from jssvm.training.selection import PAPER_CS, CrossValidation

@@ -1,0 +1,1 @@
+"""Models in plain Python, for `StructuredSVM`. See docs/own-structures.md."""
