@@ -45,6 +45,11 @@ class MRF(abc.ABC):
         return False
 
     @property
+    def dense(self) -> bool:
+        """Whether it holds a score for every pair of nodes, so that a search costs no more room."""
+        return False
+
+    @property
     @abc.abstractmethod
     def cells(self) -> int:
         """About how many numbers an oracle holds for this MRF, which sets the size of a batch."""

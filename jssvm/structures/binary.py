@@ -29,6 +29,10 @@ class BinaryMRF(MRF):
         return 2
 
     @property
+    def dense(self) -> bool:
+        return True
+
+    @property
     def cells(self) -> int:
         return 16 * self.edge.size  # the minimum cut has two vertices a label, and works on copies
 

@@ -1,0 +1,57 @@
+"""The oracle to train with, and the decoder to predict with."""
+
+from typing import Any
+
+from jssvm.inference import Oracle, as_oracle, enumerable
+from jssvm.inference.enumeration import AFFORDABLE_LABELLINGS, MOST_LABELLINGS
+from jssvm.structures import MRF
+
+# Nodes of a two-state graph that a decoder searches unasked: the worst case is exponential.
+_MOST_SEARCHED_UNASKED = 64
+# What the first-order LP leaves open counts C times in the gap, so training asks for more than
+# the oracle's default.
+_TRAINING_TOL = 1e-5
+
+
+def training_oracle(oracle: Any, shape: MRF, forest: bool) -> Any:
+    """The oracle that trains on MRFs of this shape. "auto" is exact on forests, else relaxed.
+
+    An `Oracle` keeps its options. Only a name leaves them to be chosen here.
+    """
+    if oracle == "auto":
+        oracle = "exact" if forest else "relaxed"
+    if oracle == "relaxed":
+        return Oracle("relaxed", tol=_TRAINING_TOL)
+    return fitting_oracle(oracle, shape, forest)
+
+
+def automatic_decoder(shape: MRF) -> Oracle:
+    """Exact where that is affordable, and relaxed elsewhere."""
+    affordable = (
+        shape.acyclic
+        or shape.dense
+        or enumerable(shape)
+        or _searched(len(shape.node), shape.states)
+    )
+    return Oracle("exact" if affordable else "relaxed")
+
+
+def fitting_oracle(oracle: Any, shape: MRF, forest: bool) -> Any:
+    """The oracle for MRFs of this shape. `exact` cannot see that a binary MRF is a forest."""
+    oracle = automatic_decoder(shape) if oracle == "auto" else as_oracle(oracle)
+    exact = isinstance(oracle, Oracle) and oracle.name == "exact"
+    return Oracle("tree") if exact and forest and not enumerable(shape) else oracle
+
+
+def size_class(nodes: int, states: int) -> int:
+    """From 1 to 4. Loopy graphs of one class have the same exact methods within reach.
+
+    Padded to the size of a higher class, a graph would lose some of them.
+    """
+    labellings = states ** min(nodes, 64)
+    within = labellings <= AFFORDABLE_LABELLINGS, labellings <= MOST_LABELLINGS
+    return 4 - sum(within) - _searched(nodes, states)
+
+
+def _searched(nodes: int, states: int) -> bool:
+    return states == 2 and nodes <= _MOST_SEARCHED_UNASKED
