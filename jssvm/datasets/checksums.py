@@ -1,4 +1,4 @@
-"""SHA-256 of the files taken from Mulan's repository."""
+"""SHA-256 of the files that are downloaded from a fixed commit."""
 
 MULAN_SHA256 = {
     "bibtex/bibtex-test.arff": ("9b03329cde64d3f994bdf7fbbac3f3b10fe185c311cb9ae725475f59c7f3f922"),
@@ -6,6 +6,15 @@ MULAN_SHA256 = {
         "8dcc9de6e0b2cebaec8c1f4fac78431adeeb73cfd3ab879b530a66d366e59174"
     ),
     "bibtex/bibtex.xml": ("08fe20013c1e75dcf1888c185f5187c95e76495b8518ce289b4d3afce38d1232"),
+    "cal500/cal500.arff": "cfe6097ba5fd6e8584e54911ab9783dcab34e898446b7c9370c71d477eae56d3",
+    "cal500/cal500.xml": "877e128531268d7661faa3e44f7bb43cbcda829c0895e49879168775b192728c",
+    "corel5k/Corel5k-test-sparse.arff": (
+        "e8f8e9cd052c43ba7bdfdf99d242f461fc8c2a03163466d921e576887b51d8a7"
+    ),
+    "corel5k/Corel5k-train-sparse.arff": (
+        "19eb253c447144bea74ffa86b4731a56022addae2ba7d0aab72ad07fdc02e9b3"
+    ),
+    "corel5k/Corel5k.xml": "54ef6a6ccb7ca9b77524052b34b306d5d501661a5609b9d1cc7085b2b597679d",
     "emotions/emotions-test.arff": (
         "f13d4b746b7b5c8eb484bd751d6ac463d4560dff998a93516a5c1fe35daf6c8f"
     ),
@@ -40,3 +49,9 @@ MULAN_SHA256 = {
     "yeast/yeast-train.arff": ("e759dc991ff54694a4ff9c4314f3be0d6fd2b1994a4b563f57e416394c6aebbd"),
     "yeast/yeast.xml": ("c3056cc26444b5158b1588d1b73bec9c45429e10f0957ad085903423cb81f247"),
 }
+CONLL2002_SHA256 = {
+    "esp.testb": "672c948dc02cd937adfaa567c8c4a063561530e24af1c20c9445526d202268e1",
+    "esp.train": "ec4eea28449f2503fab38009e66a25708aaf2aba9368382a4c112f1e3ba86c21",
+}
+IMDB_SHA256 = "edc1eb0acbcd3d5864eb61f1ef9c13bd21fc098fb68412434ca06c07a10e1122"
+PUD_SHA256 = "c80584f2bc2b31d5bada78a1136f9feec7ac49e5e18898db02dea434b5b8f0aa"

@@ -1,98 +1,136 @@
-"""CoNLL columns: a token a line with its tag last, and a blank line after each sentence."""
+"""A token a line and a blank line after each sentence: CoNLL columns and CoNLL-U."""
 
 import re
-import sys
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from functools import cache
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 from pathlib import Path
+from sys import intern
 
 import numpy as np
 
 from jssvm.datasets.dataset import Dataset, Schema
-from jssvm.datasets.files import open_text
+from jssvm.datasets.files import open_text, quote
+from jssvm.datasets.tokens import TEMPLATES
 
-_REACH = 2
-_SINGLES = [(offset,) for offset in range(-_REACH, _REACH + 1)]
-_WORD_WINDOWS = [*_SINGLES, (-1, 0), (0, 1)]
-_POS_WINDOWS = [*_SINGLES, (-2, -1), (-1, 0), (0, 1), (1, 2), (-2, -1, 0), (-1, 0, 1), (0, 1, 2)]
 # Not str.split, which would also cut a token at a no-break space.
 _FIELD = re.compile(r"[^ \t\n]+")
+_CONLLU_FIELDS = 10
+_ID, _FORM, _UPOS, _HEAD = 0, 1, 3, 6
+_RANGE_OR_EMPTY_NODE = re.compile(r"\d+[-.]\d+")
+
+_Sentence = list[tuple[int, str]]  # the number and text of each line
 
 
-def window_features(tokens: Sequence[str | Sequence[str]]) -> list[dict[str, str]]:
-    """The usual chunking features of one sentence, as a dict for each token.
-
-    They are the words up to two places away and the two word pairs around the token; the
-    part-of-speech tags up to two places away, with their pairs and triples; and any further
-    column up to two places away. Places outside the sentence read `<s>` and `</s>`.
-
-    Args:
-        tokens: Words, or tuples of a word, its part of speech and any further columns.
-
-    >>> first, second = window_features([("Dogs", "NNS"), ("bark", "VBP")])
-    >>> second["w[-1]"], second["pos[0]|pos[1]"]
-    ('Dogs', 'VBP </s>')
-    """
-    if isinstance(tokens, str):
-        raise ValueError("tokens must be a list of words, not one string; split it first")
-    rows = [(token,) if isinstance(token, str) else token for token in tokens]
-    if len({len(row) for row in rows}) > 1:
-        raise ValueError("every token must have the same number of columns")
-    features: list[dict[str, str]] = [{} for _ in rows]
-    for column, values in enumerate(zip(*rows, strict=True)):
-        padded = ["<s>"] * _REACH + [str(value) for value in values] + ["</s>"] * _REACH
-        for name, offsets in _windows(column):
-            shifted = zip(*(padded[_REACH + offset :] for offset in offsets), strict=False)
-            for token_features, parts in zip(features, shifted, strict=False):
-                # Interning keeps one copy of each value, which a corpus repeats many times.
-                token_features[name] = sys.intern(" ".join(parts))
-    return features
-
-
-@cache
-def _windows(column: int) -> list[tuple[str, tuple[int, ...]]]:
-    known = {0: ("w", _WORD_WINDOWS), 1: ("pos", _POS_WINDOWS)}
-    stem, windows = known.get(column, (f"column{column + 1}", [*_SINGLES]))
-    return [("|".join(f"{stem}[{offset}]" for offset in window), window) for window in windows]
-
-
-def read_conll(path: Path, *, schema: Schema | None = None) -> Dataset:
-    with open_text(path) as stream:
-        sentences, width = _read_sentences(stream)
+def read_conll(
+    path: Path,
+    *,
+    features: str = "window",
+    encoding: str | None = None,
+    schema: Schema | None = None,
+) -> Dataset:
+    with open_text(path, encoding) as stream:
+        sentences = _read_columns(stream)
+        width = len(sentences[0])
         if schema is None:
             if width < 2:
                 raise ValueError("no labels: put each token's tag after it, on the same line")
-            schema = {"task": "chain", "format": "conll", "token_columns": width - 1}
+            schema = _schema("conll", width - 1, features)
         inputs = schema["token_columns"]
         if width not in (inputs, inputs + 1):
             raise ValueError(
                 f"has {width} columns; as in the training file, it needs {inputs} "
                 "and may have the tag after them"
             )
-    X = [window_features([token[:inputs] for token in sentence]) for sentence in sentences]
-    Y = [np.array([token[-1] for token in sentence]) for sentence in sentences]
-    return Dataset(X, Y if width > inputs else None, "chain", schema=schema)
+    template = TEMPLATES[schema.get("features", "window")]
+    X = [template(columns[:inputs]) for columns in sentences]
+    Y = [np.array(columns[-1]) for columns in sentences] if width > inputs else None
+    return Dataset(X, Y, "chain", schema=schema)
 
 
-def _read_sentences(stream: Iterable[str]) -> tuple[list[list[list[str]]], int]:
-    sentences: list[list[list[str]]] = [[]]
-    widths = {}
-    for number, line in enumerate(stream, 1):
-        fields = _FIELD.findall(unicodedata.normalize("NFC", line.strip()))
-        if fields and fields[0] != "-DOCSTART-":
-            sentences[-1].append(fields)
-            widths[number] = len(fields)
-        elif sentences[-1]:
-            sentences.append([])
+def read_conllu(
+    path: Path,
+    *,
+    features: str = "window",
+    encoding: str | None = None,
+    schema: Schema | None = None,
+) -> Dataset:
+    with open_text(path, encoding) as stream:
+        tokens = [words for sentence in _sentences(stream) if (words := _words(sentence))]
+        if not tokens:
+            raise ValueError("no rows")
+        tagged = {upos != "_" for words in tokens for _, upos, _ in words}
+        if tagged != {True} and (schema is None or True in tagged):
+            raise ValueError("no labels: a word's UPOS, the fourth column, is _; tag every word")
+    schema = schema or _schema("conllu", 1, features)
+    template = TEMPLATES[schema.get("features", "window")]
+    X = [template([[word for word, _, _ in words]]) for words in tokens]
+    Y = [np.array([upos for _, upos, _ in words]) for words in tokens] if True in tagged else None
+    return Dataset(X, Y, "chain", schema=schema, tokens=tokens)
+
+
+def _schema(format: str, token_columns: int, features: str) -> Schema:
+    return {"task": "chain", "format": format, "token_columns": token_columns, "features": features}
+
+
+def _sentences(stream: Iterable[str]) -> Iterator[_Sentence]:
+    lines = ((number, line.strip()) for number, line in enumerate(stream, 1))
+    for is_text, run in groupby(lines, lambda line: bool(line[1])):
+        if is_text:
+            yield [(number, unicodedata.normalize("NFC", text)) for number, text in run]
+
+
+def _read_columns(stream: Iterable[str]) -> list[list[tuple[str, ...]]]:
+    """Each sentence as its columns, which take far less memory than a list for each token."""
+    sentences: list[list[tuple[str, ...]]] = []
+    widths: Counter[int] = Counter()
+    first_lines: dict[int, int] = {}  # of each width
+    for sentence in _sentences(stream):
+        lines = ((number, _FIELD.findall(text)) for number, text in sentence)
+        for is_mark, run in groupby(lines, lambda line: line[1][0] == "-DOCSTART-"):
+            if not is_mark:
+                numbers, rows = zip(*run, strict=True)
+                widths.update(map(len, rows))
+                if len(first_lines) < len(widths):
+                    for number, row in zip(numbers, rows, strict=True):
+                        first_lines.setdefault(len(row), number)
+                sentences.append([tuple(map(intern, cells)) for cells in zip(*rows, strict=False)])
     if not widths:
         raise ValueError("no rows")
-    [(width, _)] = Counter(widths.values()).most_common(1)
-    for number, found in widths.items():
+    [(width, _)] = widths.most_common(1)
+    for found, number in first_lines.items():
         if found != width:
             raise ValueError(
                 f"line {number}: has {found} columns where most lines have {width}; give every "
                 "token the same columns, with no space inside one, and remove titles and comments"
             )
-    return [sentence for sentence in sentences if sentence], width
+    return sentences
+
+
+def _words(sentence: _Sentence) -> list[tuple[str, str, int | None]]:
+    """The word, UPOS and head of each line but comments, ranges and empty nodes."""
+    rows = []
+    for number, text in sentence:
+        fields = text.split("\t")
+        if text.startswith("#") or _RANGE_OR_EMPTY_NODE.fullmatch(fields[_ID]):
+            continue
+        if len(fields) != _CONLLU_FIELDS:
+            raise ValueError(
+                f"line {number}: has {len(fields)} columns where CoNLL-U has {_CONLLU_FIELDS}; "
+                "put a tab between them and _ for an empty one, and start a comment with #"
+            )
+        if fields[_ID] != str(len(rows) + 1):
+            raise ValueError(
+                f"line {number}: expected word {len(rows) + 1}, not {quote(fields[_ID])}; number "
+                "each sentence's words from 1, and put a blank line after it"
+            )
+        rows.append((number, fields))
+    heads = {"_": None, **{str(head): head for head in range(len(rows) + 1)}}
+    for number, fields in rows:
+        if fields[_HEAD] not in heads:
+            raise ValueError(
+                f"line {number}: the head must be _, 0 or one of the sentence's {len(rows)} "
+                f"words, not {quote(fields[_HEAD])}; correct it, or get a whole copy of the file"
+            )
+    return [(intern(row[_FORM]), intern(row[_UPOS]), heads[row[_HEAD]]) for _, row in rows]

@@ -18,7 +18,7 @@ class Dataset:
     Attributes:
         X: For "multilabel", an [n, d] array or CSR matrix. For "chain", a list of [T, d] arrays
             or CSR matrices, or of lists of feature dicts. For "graph", a list of
-            `(node_features, edges)`.
+            `(node_features, edges)`, or of `(node_features, edges, edge_features)`.
         Y: For "multilabel", an [n, L] array of 0 and 1; otherwise a list with an array of
             classes for each example. None when a file to predict from has no labels.
         task: "multilabel", "chain" or "graph".
@@ -26,6 +26,8 @@ class Dataset:
         label_names: A name for each column of a multi-label Y, or None.
         schema: How the file was read, as plain JSON. Pass it to `read` to line up another file
             with this one.
+        tokens: From CoNLL-U, each sentence as a list of `(word, UPOS, head)`. A head counts
+            from 1, with 0 for the root and None where the file has none.
     """
 
     X: Any
@@ -34,6 +36,7 @@ class Dataset:
     feature_names: list[str] | None = None
     label_names: list[str] | None = None
     schema: Schema = field(default_factory=dict)
+    tokens: list[list[tuple[str, str, int | None]]] | None = field(default=None, kw_only=True)
 
     def __repr__(self) -> str:
         if self.task == "multilabel":

@@ -5,7 +5,7 @@ import tarfile
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from jssvm.datasets.checksums import MULAN_SHA256
+from jssvm.datasets.checksums import CONLL2002_SHA256, IMDB_SHA256, MULAN_SHA256, PUD_SHA256
 from jssvm.datasets.files import uncompressed_name
 
 _MULAN = (
@@ -14,7 +14,15 @@ _MULAN = (
 )
 _LIBSVM = "https://www.csie.ntu.edu.tw/~cjlin/libsvmtools/datasets/multilabel"
 _CONLL = "https://www.clips.uantwerpen.be/conll2000/chunking"
-_MEKA = "https://raw.githubusercontent.com/Waikato/meka/master/src/main/data"
+_MEKA = "https://raw.githubusercontent.com/Waikato/meka/f9ffe231/src/main/data"
+_CONLL2002 = (
+    "https://raw.githubusercontent.com/patverga/torch-ner-nlp-from-scratch/"
+    "e577320ee6ed7417137e5309d370d9274009cc2d/data/conll2002"
+)
+_PUD = (
+    "https://raw.githubusercontent.com/UniversalDependencies/UD_English-PUD/"
+    "f16eba4ae7f3d161870ed320676c5088b8fa476c/en_pud-ud-test.conllu"
+)
 _WEBKB = "https://linqs-data.soe.ucsc.edu/public/lbc/WebKB.tgz"
 _TIMEOUT_SECONDS = 30
 
@@ -30,7 +38,10 @@ class Source:
 
 def _sources() -> dict[str, Source]:
     sources = {name: Source(f"{_MULAN}/{name}", sha256) for name, sha256 in MULAN_SHA256.items()}
-    sources["imdb/Imdb.arff.bz2"] = Source(f"{_MEKA}/Imdb.arff.bz2")
+    sources["imdb/Imdb.arff.bz2"] = Source(f"{_MEKA}/Imdb.arff.bz2", IMDB_SHA256)
+    sources["ud-english-pud/en_pud-ud-test.conllu.gz"] = Source(_PUD, PUD_SHA256)
+    for file, sha256 in CONLL2002_SHA256.items():
+        sources[f"conll2002/{file}.gz"] = Source(f"{_CONLL2002}/{file}", sha256)
     sources["ocr/letter.data.gz"] = Source("http://ai.stanford.edu/~btaskar/ocr/letter.data.gz")
     for part in ("train", "test"):
         reuters = f"rcv1subset_topics_{part}_1.svm.bz2"
@@ -57,7 +68,7 @@ def fetch(name: str) -> Path:
     source = SOURCES.get(name)
     if source is None:
         raise FileNotFoundError(f"{name} has no public address; put your copy at {path}")
-    if source.archived:
+    if not source.url.endswith(path.suffix):
         path = uncompressed_name(path)
     origin = f"{path.name} from {source.url}" if source.archived else source.url
     if own_folder:

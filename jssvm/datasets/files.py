@@ -18,10 +18,10 @@ def uncompressed_name(path: Path) -> Path:
 
 
 @contextmanager
-def open_text(path: Path) -> Iterator[TextIO]:
+def open_text(path: Path, encoding: str | None = None) -> Iterator[TextIO]:
     """Open a plain or compressed file. A ValueError raised in the block gains the file's name."""
     opener = _OPENERS.get(path.suffix.lower(), open)
-    with opener(path, "rt", encoding="utf-8-sig") as stream:
+    with opener(path, "rt", encoding=encoding or "utf-8-sig") as stream:
         try:
             yield stream
         except UnicodeDecodeError:

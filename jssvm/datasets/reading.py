@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from jssvm.datasets.arff_format import read_arff
-from jssvm.datasets.conll_format import read_conll
+from jssvm.datasets.conll_format import read_conll, read_conllu
 from jssvm.datasets.csv_format import read_csv
 from jssvm.datasets.dataset import Dataset, Schema
 from jssvm.datasets.files import open_text, uncompressed_name
@@ -22,6 +22,7 @@ _READERS: dict[str, Callable[..., Dataset]] = {
     "svmhmm": read_svmhmm,
     "ocr": read_ocr,
     "conll": read_conll,
+    "conllu": read_conllu,
 }
 _SYNONYMS = {"tsv": "csv", "svm": "libsvm", "svmlight": "libsvm", "xc": "libsvm"}
 # The task of each format, and the entries that its reader needs in a schema.
@@ -32,6 +33,7 @@ _NEEDS = {
     "svmhmm": ("chain", {"n_features"}),
     "ocr": ("chain", {"n_features"}),
     "conll": ("chain", {"token_columns"}),
+    "conllu": ("chain", {"token_columns"}),
 }
 _NOT_DATA_SETS = {
     ".uai": "holds scores, not examples; read it with read_uai",
@@ -56,8 +58,8 @@ def read(
     Args:
         path: The file.
         format: "arff", "csv" (also TSV), "libsvm" (also Extreme Classification), "svmhmm",
-            "ocr" or "conll". By default it follows from the file's name or, for names such as
-            `.txt` and `.dat`, from its first lines.
+            "ocr", "conll" or "conllu". By default it follows from the file's name or, for names
+            such as `.txt` and `.dat`, from its first lines.
         labels: CSV and ARFF: the label columns, as a list or as one string with commas. For
             ARFF it may be the path of Mulan's XML file, and is not needed when that lies beside
             the file or @relation has MEKA's -C.

@@ -1,3 +1,4 @@
+import gzip
 import hashlib
 import json
 from pathlib import Path
@@ -8,7 +9,7 @@ import pytest
 from scipy import sparse
 
 from jssvm.datasets import load, read, read_uai
-from jssvm.datasets.checksums import MULAN_SHA256
+from jssvm.datasets.download import SOURCES, fetch
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("data_folder")]
 
@@ -27,6 +28,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("data_folder")]
         ("enron", 1123, 579, 1001, 53, True),
         ("bibtex", 4880, 2515, 1836, 159, True),
         ("tmc2007", 21519, 7077, 500, 22, True),
+        ("corel5k", 4500, 500, 499, 374, True),
     ],
 )
 def test_multilabel_sets(name, n_train, n_test, features, labels, is_sparse):
@@ -78,9 +80,55 @@ def test_webkb_leaves_one_school_out():
     assert len(set(np.concatenate(train.Y))) == 5
 
 
-def test_checksums_are_those_of_the_files(data_folder):
-    for name, sha256 in MULAN_SHA256.items():
-        assert hashlib.sha256(Path(data_folder, name).read_bytes()).hexdigest() == sha256
+def test_cal500():
+    train, test = load("cal500")
+    assert (train.X.shape, train.Y.shape, test) == ((502, 68), (502, 174), None)
+
+
+def test_conll2002():
+    train, test = load("conll2002")
+    assert (sum(map(len, train.X)), sum(map(len, test.Y))) == (264715, 51533)
+    assert (len(test.X[0][1]), test.X[0][1]["lower[0]"]) == (12, "coruña")
+
+
+def test_every_sentence_of_the_treebank_has_one_root():
+    data, _ = load("ud-english-pud")
+    assert {[head for _, _, head in words].count(0) for words in data.tokens} == {1}
+    assert (sum(map(len, data.X)), len(set(np.concatenate(data.Y)))) == (21180, 17)
+
+
+def test_horses():
+    train, _ = load("horses")
+    nodes, edges, edge_features = train.X[3]
+    assert edges is train.X[0][1]
+    image = np.load(fetch("horses/horses64.npz"))["train_images"][3] / 255
+    v = np.array([*image[5, 9], 5 / 63, 9 / 63]) - 0.5
+    products = [v[i] * v[j] for i in range(5) for j in range(i, 5)]
+    np.testing.assert_allclose(nodes[5 * 64 + 9], [*v, *products], rtol=1e-6)
+    likeness = np.exp(-np.sum((image[5, 9] - image[6, 9]) ** 2) / 0.02)
+    edge = edges.tolist().index([5 * 64 + 9, 6 * 64 + 9])
+    np.testing.assert_allclose(edge_features[edge], [1, likeness], rtol=1e-6)
+
+
+def test_snakes():
+    train, _ = load("snakes")
+    (nodes, edges, edge_features), y = train.X[0], train.Y[0]
+    windows = nodes.reshape(7, 6, 3, 3, 5)
+    np.testing.assert_array_equal(windows[:, :, 1, 1, 0].ravel(), y == 0)
+    np.testing.assert_array_equal(windows[:-1, :, 2, 1], windows[1:, :, 1, 1])
+    assert windows[0, :, 0, :, 0].all()
+    for (a, b), features in zip(edges, edge_features, strict=True):
+        ends = [*nodes[a], *nodes[b]]
+        assert features.tolist() == (ends + [0] * 90 if b == a + 1 else [0] * 90 + ends)
+
+
+def test_checksums_are_those_of_the_files():
+    for name, source in SOURCES.items():
+        if source.sha256:
+            content = (path := fetch(name)).read_bytes()
+            if path.suffix == ".gz":
+                content = gzip.decompress(content)
+            assert hashlib.sha256(content).hexdigest() == source.sha256
 
 
 def extra_file(data_folder, name):

@@ -1,9 +1,14 @@
 import pytest
 
-from jssvm.datasets import read, window_features
+from jssvm.datasets import read, token_features, window_features
 
 SVMHMM = "1 qid:1 1:1.5 3:-2 # the\n2 qid:1 2:0.25\n\n1 qid:7 1:1\n"
 CONLL = "-DOCSTART- -X- O\n\nThe DT B-NP\n# # I-NP\n\n\nGo\tVB\tB-VP"
+CONLLU = (
+    "# text = Dogs don't\n1\tDogs\t_\tNOUN\t_\t_\t2\t_\t_\t_\n2-3\tdon't" + "\t_" * 8 + "\n"
+    "2\tdo\t_\tAUX\t_\t_\t0\t_\t_\t_\n2.1\tbark\t_\tVERB" + "\t_" * 6 + "\n"
+    "3\tn't\t_\tPART\t_\t_\t2\t_\t_\t_\n\n1\t1 000\t_\tNUM" + "\t_" * 6 + "\n"
+)
 
 
 def ocr_line(letter, word, position, pixels=128):
@@ -48,6 +53,28 @@ def test_conll_with_and_without_tags(write):
     assert (data.X[1:], None) == (untagged.X, untagged.Y)
 
 
+def test_conllu_has_its_words_alone(write):
+    data = read(write("a.conllu", CONLLU))
+    first = [("Dogs", "NOUN", 2), ("do", "AUX", 0), ("n't", "PART", 2)]
+    assert data.tokens == [first, [("1 000", "NUM", None)]]
+    assert tags(data) == [["NOUN", "AUX", "PART"], ["NUM"]]
+    assert data.X[0] == window_features(["Dogs", "do", "n't"])
+    untagged = read(write("b.conllu", "1\t1 000" + "\t_" * 8), schema=data.schema)
+    assert (data.X[1:], None) == (untagged.X, untagged.Y)
+
+
+def test_token_features():
+    assert token_features([("EFE", "NP"), ("Madrid", "NC")])[1] == {
+        "lower[-1]": "efe", "case[-1]": "upper", "pos[-1]": "NP",
+        "lower[0]": "madrid", "case[0]": "title", "pos[0]": "NC",
+        "lower[1]": "</s>", "case[1]": "none", "pos[1]": "</s>",
+        "suffix3": "rid", "suffix2": "id", "prefix3": "Mad",
+    }  # fmt: skip
+    cases = [token["case[0]"] for token in token_features(["A", "12", "de"])]
+    assert cases == ["upper", "digit", "none"]
+    assert token_features([]) == window_features([]) == []
+
+
 def test_the_window_is_the_chunking_template():
     features = window_features(list(zip("abcd", "ABCD", strict=True)))[1]
     assert features == {
@@ -76,7 +103,11 @@ def test_the_window_is_the_chunking_template():
         ("ocr", "Letters\n" + ocr_line("a", 1, 1), "line 1: expected id, letter"),
         ("conll", "My corpus\n" + CONLL, "line 1: has 2 columns where most lines have 3"),
         ("conll", "The\ndog\n", "no labels"),
-        *[(format, "\n", "no rows") for format in ("svmhmm", "ocr", "conll")],
+        ("conllu", CONLLU.replace("\n\n", "\n"), "line 7: expected word 4"),
+        ("conllu", CONLLU.replace("\t2\t", "\t4\t"), "line 2: the head must be"),
+        ("conllu", CONLLU.replace("NUM", "_"), "tag every word"),
+        ("conllu", CONLLU + "2\tcut", "line 9: has 2 columns"),
+        *[(format, "\n", "no rows") for format in ("svmhmm", "ocr", "conll", "conllu")],
     ],
 )
 def test_refusals_name_the_cause(refusal, format, text, cause):

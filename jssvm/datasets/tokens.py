@@ -1,0 +1,123 @@
+"""Features of the tokens of a sentence, as a dict of strings for each token."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from itertools import repeat
+from sys import intern
+
+Columns = Sequence[Sequence[str]]  # of a sentence: its words, its parts of speech, and so on
+Features = list[dict[str, str]]
+
+_REACH = 2
+_SINGLES = [(offset,) for offset in range(-_REACH, _REACH + 1)]
+_WORD_WINDOWS = [*_SINGLES, (-1, 0), (0, 1)]
+_POS_WINDOWS = [*_SINGLES, (-2, -1), (-1, 0), (0, 1), (1, 2), (-2, -1, 0), (-1, 0, 1), (0, 1, 2)]
+
+
+def window_features(tokens: Sequence[str | Sequence[str]]) -> Features:
+    """The usual chunking features of one sentence, as a dict for each token.
+
+    They are the words up to two places away and the two word pairs around the token; the
+    part-of-speech tags up to two places away, with their pairs and triples; and any further
+    column up to two places away. Places outside the sentence read `<s>` and `</s>`.
+
+    Args:
+        tokens: Words, or tuples of a word, its part of speech and any further columns.
+
+    >>> first, second = window_features([("Dogs", "NNS"), ("bark", "VBP")])
+    >>> second["w[-1]"], second["pos[0]|pos[1]"]
+    ('Dogs', 'VBP </s>')
+    """
+    return _window(_columns(tokens))
+
+
+def token_features(tokens: Sequence[str | Sequence[str]]) -> Features:
+    """The usual features for tagging names in one sentence, as a dict for each token.
+
+    For the token and each neighbour, they are the lower-cased word, its case (`upper`, `title`,
+    `digit` or `none`), its part of speech and any further column; and for the token, its last
+    three, last two and first three characters. Places outside the sentence read `<s>` and `</s>`.
+
+    Args:
+        tokens: Words, or tuples of a word, its part of speech and any further columns.
+
+    >>> first, second = token_features([("En", "SP"), ("Madrid", "NP")])
+    >>> second["lower[-1]"], second["case[0]"], second["pos[1]"], second["suffix3"]
+    ('en', 'title', '</s>', 'rid')
+    """
+    return _token(_columns(tokens))
+
+
+def _columns(tokens: Sequence[str | Sequence[str]]) -> Columns:
+    if isinstance(tokens, str):
+        raise ValueError("tokens must be a list of words, not one string; split it first")
+    rows = [(token,) if isinstance(token, str) else token for token in tokens]
+    if len(set(map(len, rows))) > 1:
+        raise ValueError("every token must have the same number of columns")
+    return [list(map(str, column)) for column in zip(*rows, strict=True)]
+
+
+def _window(columns: Columns) -> Features:
+    features: dict[str, list[str]] = {}
+    for column, values in enumerate(columns):
+        padded = _padded(values, _REACH)
+        runs = {1: padded}  # by length: the run of values that starts at each place
+        for name, offsets in _windows(column):
+            if (length := len(offsets)) not in runs:
+                parts = zip(*(padded[start:] for start in range(length)), strict=False)
+                runs[length] = list(map(intern, map(" ".join, parts)))
+            features[name] = runs[length][_REACH + offsets[0] :]
+    return _by_token(features)
+
+
+@cache
+def _windows(column: int) -> list[tuple[str, tuple[int, ...]]]:
+    windows = {0: _WORD_WINDOWS, 1: _POS_WINDOWS}.get(column, _SINGLES)
+    return [("|".join(_name(_stem(column), at) for at in window), window) for window in windows]
+
+
+def _token(columns: Columns) -> Features:
+    if not columns:
+        return []
+    words = columns[0]
+    around = {
+        "lower": _padded(map(str.lower, words), 1),
+        "case": ["none", *map(_case, words), "none"],
+        **{_stem(column): _padded(columns[column], 1) for column in range(1, len(columns))},
+    }
+    features = {_name(stem, at): around[stem][1 + at :] for at in (-1, 0, 1) for stem in around}
+    features["suffix3"] = [intern(word[-3:]) for word in words]
+    features["suffix2"] = [intern(word[-2:]) for word in words]
+    features["prefix3"] = [intern(word[:3]) for word in words]
+    return _by_token(features)
+
+
+def _case(word: str) -> str:
+    if word.isupper():
+        return "upper"
+    if word.istitle():
+        return "title"
+    return "digit" if word.isdigit() else "none"
+
+
+def _stem(column: int) -> str:
+    return {0: "w", 1: "pos"}.get(column, f"column{column + 1}")
+
+
+@cache
+def _name(stem: str, offset: int) -> str:
+    return f"{stem}[{offset}]"
+
+
+def _padded(values: Iterable[str], reach: int) -> list[str]:
+    # Interning keeps one copy of each value, which a corpus repeats many times.
+    return [*["<s>"] * reach, *map(intern, values), *["</s>"] * reach]
+
+
+def _by_token(features: dict[str, list[str]]) -> Features:
+    """The shortest list has one value for each token; the others run on into the padding."""
+    rows = zip(*features.values(), strict=False)
+    return list(map(dict, map(zip, repeat(tuple(features)), rows)))
+
+
+TEMPLATES: dict[str, Callable[[Columns], Features]] = {"window": _window, "token": _token}
