@@ -13,6 +13,7 @@ import numpy as np
 from jssvm.datasets.dataset import Dataset, Schema
 from jssvm.datasets.files import open_text, quote
 from jssvm.datasets.tokens import TEMPLATES
+from jssvm.datasets.tokens import window_features as window_features  # where old pickles look
 
 # Not str.split, which would also cut a token at a no-break space.
 _FIELD = re.compile(r"[^ \t\n]+")

@@ -1,0 +1,32 @@
+"""Pickles name a class or function by its module, so the modules of past releases must import."""
+
+import functools
+import importlib
+import sys
+import types
+from typing import Any
+
+# For each module that is gone: where its public or pickled names are, and those names. A module
+# that remains keeps its own by importing them.
+MOVED = {
+    "jssvm.hinge": ("jssvm", "hinge_loss"),
+    "jssvm.mrf": ("jssvm", "Marginals", "binary_mrf", "chain_mrf", "pairwise_mrf", "to_binary"),
+    "jssvm.problem": ("jssvm", "Problem"),
+    "jssvm.selection": ("jssvm.training.selection", "CrossValidation", "cross_validate"),
+    "jssvm.solvers.driver": ("jssvm", "ConvergenceWarning", "solve"),
+    "jssvm.solvers.solution": ("jssvm", "Solution", "predict"),
+}
+
+
+def _find(module: str, name: str) -> Any:
+    home, *names = MOVED[module]
+    if name not in names:
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(home), name)
+
+
+def register() -> None:
+    """Makes each old module importable. A name's home is imported only when it is asked for."""
+    for module in MOVED:
+        sys.modules[module] = types.ModuleType(module)
+        vars(sys.modules[module])["__getattr__"] = functools.partial(_find, module)

@@ -1,0 +1,233 @@
+"""Writes what a release stores and offers into a folder, for the tests here to hold later code to.
+
+Run it with the release, not this checkout, on the path. The folder 0.1.0 is from commit b6df227:
+
+    PYTHONPATH=RELEASE python tests/released/pin.py tests/released/0.1.0
+
+It uses public names alone, so the tests share its data and its view of the interface.
+"""
+
+import contextlib
+import inspect
+import io
+import json
+import pickle
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import jssvm
+from jssvm import cli, estimators, features, inference, solvers
+
+TAGS = np.array(["B-X", "I-X", "O"])
+STATES = [[0, 1, 2, 0], [2, 0, 1], [0, 1], [2], [0, 1, 1, 2], [2, 2, 0], [0, 0], [2, 0, 1, 1]]
+EDGES = {1: [], 2: [(1, 0)], 3: [(0, 1), (1, 2), (2, 0)], 4: [(0, 1), (0, 2), (3, 0)]}
+
+
+def data(form):
+    """(X, y), from the one NumPy generator whose stream is frozen."""
+    random = np.random.RandomState(0)
+    X = random.normal(size=(32, 4)).round(3)
+    Y = (X @ random.normal(size=(4, 3)) + random.normal(size=(32, 1)) > 0).astype(int)
+    nodes = [(np.eye(4)[row] + random.normal(0, 0.7, (len(row), 4))).round(3) for row in STATES]
+    tags = [TAGS[row] for row in STATES]
+    steps = [(x, random.normal(size=(len(x) - 1, 2)).round(3)) for x in nodes]
+    named = [[{"top": f"é{row.argmax()}", "size": row.max()} for row in x] for x in nodes]
+    return {
+        "table": (X, Y),
+        "sparse": (scipy.sparse.csr_matrix(X * (abs(X) > 0.3)), Y),
+        "frame": (pd.DataFrame(X, columns=list("pqrs")), pd.DataFrame(Y > 0, columns=list("abc"))),
+        "rows": (np.concatenate(nodes), np.concatenate(tags)),
+        "chains": (nodes, tags),
+        "steps": (steps, tags),
+        "named": (named, tags),
+        "graphs": ([(x, EDGES[len(x)]) for x in nodes], STATES),
+    }[form]
+
+
+def models():
+    """The form of data and the estimator, by the name of their files."""
+    table, chain = estimators.MultiLabelSSVM, estimators.ChainSSVM
+    poly = features.Kernel("poly", degree=2, coef0=1.0)
+    return {
+        "dense": ("table", table()),
+        "sparse": ("sparse", table(edges="tree", fit_intercept=False, solver=solvers.M3N())),
+        "frame": ("frame", table(edges=[(0, 2)], solver=solvers.OneSlack(planes=20))),
+        "kernel": ("sparse", table(kernel="rbf")),
+        "nystroem": ("sparse", table(kernel=poly, feature_map=features.Nystroem(components=4))),
+        "fourier": ("table", table(kernel="rbf", feature_map=features.Fourier(components=4))),
+        "cross_validated": ("table", table(C=[1.0, 10.0], cv=2)),
+        "objects": (
+            "table",
+            table(
+                solver=solvers.CuttingPlane(batch_size=4),
+                oracle=inference.Oracle("lbp", damping=0.2),
+                decoder=inference.combine,
+                loss=jssvm.Hamming(cost=[1, 2, 3], false_negative=2),
+                random_state=np.random.RandomState(3),
+            ),
+        ),
+        "relaxed": (
+            "table",
+            table(
+                solver=solvers.Subgradient(epochs=2),
+                oracle=inference.Oracle("relaxed"),
+                decoder=inference.Oracle("exact"),
+                tol=0.1,
+            ),
+        ),
+        "chain": ("chains", chain(solver=solvers.FrankWolfe(rounds=4), symmetric=True)),
+        "edge_features": ("steps", chain(forbidden={("O", "I-X"), (None, "I-X")})),
+        "named": ("named", chain(forbidden="bio", loss="hamming_count")),
+        "graph": ("graphs", estimators.GraphSSVM(C=10.0, classes=[0, 1, 2])),
+        "multiclass": ("rows", estimators.MulticlassSVM()),
+        "crf": ("chains", estimators.ChainCRF(C=10.0)),
+        "perceptron": ("chains", estimators.ChainPerceptron(epochs=3)),
+        "pipeline": ("table", make_pipeline(StandardScaler(), table())),
+    }
+
+
+def checkpoints():
+    """The same, for fits that are stopped early and then resumed."""
+    table, hard = estimators.MultiLabelSSVM, {"C": 1000.0, "tol": 1e-4}
+    fourier, nystroem = features.Fourier(components=4), features.Nystroem(components=4)
+    return {
+        "dense": ("table", table(**hard)),
+        "sparse": ("sparse", table(**hard)),
+        "kernel": ("table", table(kernel="rbf", **hard)),
+        "fourier": ("table", table(kernel="rbf", feature_map=fourier, **hard)),
+        "nystroem": ("table", table(kernel="rbf", feature_map=nystroem, **hard)),
+        "chain": ("chains", estimators.ChainSSVM(**hard)),
+        "cross_validated": ("table", table(C=[100.0, 1000.0], cv=2, tol=1e-4)),
+    }
+
+
+def plain(value):
+    """Arrays, lists of them and records, as JSON would return them."""
+    if scipy.sparse.issparse(value):
+        return value.toarray().tolist()
+    if hasattr(value, "best_C"):
+        return {name: plain(getattr(value, name)) for name in ("Cs", "losses", "gaps", "best_C")}
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def answers(model, X):
+    names = [name for name in dir(model) if re.fullmatch("[a-zC].*_", name)]
+    shown = [name for name in names if name != "predictor_" and hasattr(model, name)]
+    return {
+        "labels": plain(model.predict(X)),
+        "margins": plain(model.decision_function(X)),
+        "attributes": {name: plain(getattr(model, name)) for name in shown},
+    }
+
+
+def parameters(function):
+    """[name, kind, the default's repr or None] for each parameter."""
+    return [
+        [name, p.kind.name, None if p.default is p.empty else repr(p.default)]
+        for name, p in inspect.signature(function).parameters.items()
+    ]
+
+
+def command(*arguments):
+    with contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO(), "utf-8")) as output:
+        assert cli.main(arguments) == 0
+    output.seek(0)
+    return output.read()
+
+
+def flags(name):
+    """Each flag of a command, with the default or the form that its help shows."""
+    return re.findall(r"^  (--\S+)", command(name, "--help"), re.M)
+
+
+def interface(reference):
+    """The signatures of all that is public, and the modules by which pickles name it."""
+    public = {f"jssvm.{name}": getattr(jssvm, name) for name in jssvm.__all__}
+    for path, part in list(public.items()):
+        public |= {f"{path}.{name}": getattr(part, name) for name in getattr(part, "__all__", ())}
+    public = {path: value for path, value in public.items() if callable(value)}
+    homes = sorted({f"{value.__module__}:{value.__name__}" for value in public.values()})
+    for path, kind in list(public.items()):
+        for name, method in inspect.getmembers(kind, inspect.isfunction):
+            listed = re.search(rf"`(model\.)?{name}\b", reference) or name == "__call__"
+            if listed or (".estimators." in path and re.match("(?!set_.*_request)[a-z]", name)):
+                public[f"{path}.{name}"] = method
+    unbuilt = ("jssvm.Solution", "jssvm.ConvergenceWarning")  # users only receive these
+    return {
+        "signatures": {k: [] if k in unbuilt else parameters(v) for k, v in public.items()},
+        "homes": homes,
+        "flags": {name: flags(name) for name in ("train", "predict", "evaluate")},
+    }
+
+
+def write_json(path, entries):
+    lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in entries.items())
+    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def pin_interface(folder):
+    root = Path(jssvm.__file__).parents[1]
+    found = interface((root / "docs/api.md").read_text(encoding="utf-8"))
+    write_json(folder / "signatures.json", found.pop("signatures"))
+    write_json(folder / "names.json", found)
+    for page in [root / "README.md", *root.glob("docs/*.md")]:
+        text = page.read_text(encoding="utf-8")
+        if blocks := re.findall(r"^```python\n(.*?)^```", text, re.M | re.S):
+            (folder / f"examples/{page.stem}.txt").write_text("\n".join(blocks), encoding="utf-8")
+
+
+def pin_models(folder):
+    expected = {}
+    for name, (form, model) in models().items():
+        X, y = data(form)
+        expected[name] = answers(model.fit(X, y), X)
+        (folder / f"models/{name}.pickle").write_bytes(pickle.dumps(model))
+        if name != "pipeline":
+            jssvm.save(model, folder / f"models/{name}.jssvm")
+    write_json(folder / "models.json", expected)
+
+
+def pin_commands(folder):
+    table = np.hstack(data("table"))
+    np.savetxt(folder / "commands/table.csv", table, "%g", ",", header="p,q,r,s,a,b,c", comments="")
+    words = "Dogs B-N\nbark B-V\n\nThe B-N\ncat I-N\n. O\n\nCats B-N\nsleep B-V\n"
+    (folder / "commands/words.conll").write_text(words)
+    for name, more in {"table.csv": ["--labels=a,b,c"], "words.conll": []}.items():
+        path = folder / "commands" / name
+        model = f"--model={path.with_suffix('.jssvm')}"
+        command("train", f"--train={path}", model, *more)
+        path.with_suffix(".out").write_text(command("predict", f"--data={path}", model))
+
+
+def pin_checkpoints(folder):
+    expected = {}
+    for name, (form, model) in checkpoints().items():
+        path, steps = folder / f"checkpoints/{name}.checkpoint", iter([False, True])
+        path.unlink(missing_ok=True)
+        model.fit(*data(form), checkpoint=path, callback=lambda _, steps=steps: next(steps))
+        expected[name] = {"stopped_at": model.primal_, "cv_results": plain(model.cv_results_)}
+        with tempfile.TemporaryDirectory() as scratch:
+            (copy := Path(scratch, "copy")).write_bytes(path.read_bytes())
+            model.fit(*data(form), checkpoint=copy)
+        expected[name] |= {"primal": model.primal_, "dual": model.dual_}
+    write_json(folder / "checkpoints.json", expected)
+
+
+if __name__ == "__main__":
+    target = Path(sys.argv[1])
+    for part in ("examples", "models", "commands", "checkpoints"):
+        (target / part).mkdir(parents=True, exist_ok=True)
+    for pin in (pin_interface, pin_models, pin_commands, pin_checkpoints):
+        pin(target)
