@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from jssvm.estimators.forms import listed
 from jssvm.estimators.max_margin import MaxMargin
 from jssvm.estimators.nodes import NodeClassifier
 from jssvm.models import Chain
+from jssvm.runtime.ragged import row_counts
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
@@ -17,14 +19,15 @@ class ChainClassifier(NodeClassifier):
 
     forbidden: Any = None
 
-    def _inputs(self, X: Any, *, reset: bool) -> list[Any]:
+    def _inputs(self, X: Any, *, reset: bool) -> Sequence[Any]:
+        X = listed(X)
         if not hasattr(X, "__len__") or getattr(X, "ndim", 1) == 2:
             raise ValueError(
                 "X must be a list of sequences, each [steps, features] or a list of dicts"
             )
         pairs = [x if _has_edge_features(x) else (x, None) for x in X]
         nodes = self._node_features([pair[0] for pair in pairs], reset)
-        counts = [matrix.shape[0] - 1 for matrix in nodes]
+        counts = np.maximum(row_counts(nodes) - 1, 0).tolist()
         edges = self._edge_features([pair[1] for pair in pairs], counts, reset)
         return nodes if edges is None else list(zip(nodes, edges, strict=True))
 
@@ -53,8 +56,8 @@ class ChainClassifier(NodeClassifier):
 def _pairs(forbidden: Any, classes: list[Any]) -> list[Any]:
     if forbidden is None:
         return []
-    listed = isinstance(forbidden, Iterable) and not isinstance(forbidden, str)
-    pairs = list(forbidden) if listed else [forbidden]
+    several = isinstance(forbidden, Iterable) and not isinstance(forbidden, str)
+    pairs = list(forbidden) if several else [forbidden]
     for pair in pairs:
         is_pair = isinstance(pair, list | tuple | np.ndarray) and len(pair) == 2
         if not (is_pair and pair[0] in [*classes, None] and pair[1] in classes):

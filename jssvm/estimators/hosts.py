@@ -1,6 +1,8 @@
 """What hosts tell each other so that, each with its own rows, they build the same model."""
 
+import itertools
 import json
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,6 @@ def from_all(option: Any, value: Any) -> list[Any]:
     return [json.loads(row[:size].tobytes()) for row, size in zip(rows, lengths, strict=True)]
 
 
-def union(option: Any, values: set) -> list[Any]:
+def union(option: Any, values: Iterable[Any]) -> list[Any]:
     """All hosts' values, sorted."""
-    return sorted(set().union(*from_all(option, list(values))))
+    return sorted(dict.fromkeys(itertools.chain(*from_all(option, list(values)))))

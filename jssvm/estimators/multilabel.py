@@ -10,10 +10,11 @@ from sklearn.utils.validation import check_array, validate_data
 
 from jssvm.estimators import hosts
 from jssvm.estimators.base import Structured
+from jssvm.estimators.forms import column_names, listed, selected, text_names, with_nan
 from jssvm.estimators.max_margin import MaxMargin
 from jssvm.models import MultiLabel, chow_liu
 from jssvm.problems.problem import checked_sample_weight
-from jssvm.runtime import limits
+from jssvm.runtime import devices, limits
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
@@ -35,6 +36,7 @@ class MultiLabelSSVM(ClassifierMixin, MaxMargin):
     score = Structured.score
 
     def _inputs(self, X: Any, *, reset: bool) -> Any:
+        X = listed(X)
         form = {"accept_sparse": "csr", "dtype": [float, np.float32], "ensure_all_finite": False}
         if not reset and hasattr(self, "schema_") and not hasattr(X, "columns"):
             # The reader has matched the columns by name, so an array's lack of names is no risk.
@@ -43,19 +45,18 @@ class MultiLabelSSVM(ClassifierMixin, MaxMargin):
         limits.FEATURES.check(matrix.shape[1])
         return matrix
 
-    def _matrix(self, name: str, labels: Any, inputs: Any, width: int | None) -> np.ndarray:
+    def _matrix(self, name: str, labels: Any, inputs: Any, width: int | None) -> Any:
+        """A dense or sparse matrix of numbers in the type that they came in; NaN if missing."""
         if labels is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
         if width and self.label_names_ and hasattr(labels, "columns"):
-            if missing := [column for column in self.label_names_ if column not in labels.columns]:
-                raise ValueError(f"{name} lacks the label {missing[0]!r}")
-            labels = labels[self.label_names_]
+            for column in sorted(set(self.label_names_).difference(column_names(labels))):
+                raise ValueError(f"{name} lacks the label {column!r}")
+            labels = selected(labels, self.label_names_)
         try:
-            if hasattr(labels, "columns"):
-                labels = labels.to_numpy(float, na_value=np.nan)
-            matrix: Any = labels if scipy.sparse.issparse(labels) else np.asarray(labels, float)
+            matrix = labels if scipy.sparse.issparse(labels) else with_nan(labels)
         except (TypeError, ValueError) as error:
             raise ValueError(f"{name} must be a matrix of 0 and 1: {error}") from None
         rows = inputs.shape[0]
@@ -65,28 +66,38 @@ class MultiLabelSSVM(ClassifierMixin, MaxMargin):
                 f"column for each label, not {matrix.shape}"
             )
         limits.LABELS.check(matrix.shape[1])
-        return matrix.toarray() if scipy.sparse.issparse(matrix) else matrix
+        return matrix
 
     def _states(self, Y: Any, inputs: Any, *, reset: bool) -> np.ndarray:
+        Y = listed(Y)
         matrix = self._matrix("y", Y, inputs, None if reset else len(self.classes_))
-        for row, label in np.argwhere((matrix != 0) & (matrix != 1)):
-            raise ValueError(f"y[{row}, {label}] is {matrix[row, label]:g}: labels must be 0 or 1")
+        if scipy.sparse.issparse(matrix):
+            rows, labels, values = scipy.sparse.find(matrix)
+        else:
+            rows, labels = np.nonzero(matrix)
+            values = matrix[rows, labels]
+        for i in np.flatnonzero(values != 1):
+            raise ValueError(f"y[{rows[i]}, {labels[i]}] is {values[i]:g}: labels must be 0 or 1")
         if reset:
             self.classes_: np.ndarray = np.arange(matrix.shape[1])
             dtype = Y.dtype if scipy.sparse.issparse(Y) else np.asarray(Y).dtype
             self.label_dtype_ = dtype.name if dtype.kind in "biuf" else "int64"
-            names = list(getattr(Y, "columns", ()))
-            self.label_names_ = names if names and all(isinstance(n, str) for n in names) else None
-        return matrix.astype(np.int32)
+            self.label_names_ = text_names(Y)
+        states = np.zeros(matrix.shape, np.int8)
+        states[rows, labels] = 1
+        return states
 
     def _allowed(self, known: Any, inputs: Any) -> np.ndarray:
-        if self.label_names_ and hasattr(known, "columns"):
-            for column in known.columns.difference(self.label_names_):
+        known, names = listed(known), self.label_names_
+        if names and hasattr(known, "columns"):
+            given = column_names(known)
+            for column in (column for column in given if column not in names):
                 raise ValueError(f"known has the column {column!r}, which is not a label")
-            known = known.reindex(columns=self.label_names_)
+            cells, known = np.asarray(known), np.full((len(known), len(names)), None)
+            known[:, [names.index(column) for column in given]] = cells
         matrix = self._matrix("known", known, inputs, len(self.classes_))
-        matrix = np.where(np.isnan(matrix), -1, matrix)
-        for row, label in np.argwhere(~np.isin(matrix, (-1, 0, 1))):
+        matrix = matrix.toarray() if scipy.sparse.issparse(matrix) else matrix
+        for row, label in np.argwhere(~(np.isin(matrix, (-1, 0, 1)) | np.isnan(matrix))):
             raise ValueError(f"known[{row}, {label}] is {matrix[row, label]:g}, not 0, 1 or −1")
         return np.stack([matrix != 1, matrix != 0], axis=-1)
 
@@ -99,8 +110,10 @@ class MultiLabelSSVM(ClassifierMixin, MaxMargin):
             raise ValueError(f'edges must be "full", "none", "tree" or pairs, not {edges!r}')
         if isinstance(edges, str) and edges == "tree":
             weight = checked_sample_weight(sample_weight, len(states))
-            parts = hosts.from_all(self.devices, [states.tolist(), weight.tolist()])
-            labels, weight = map(np.concatenate, zip(*parts, strict=True))
+            labels, mesh = states, devices.as_mesh(self.devices)
+            if mesh and mesh.is_multi_process:
+                parts = hosts.from_all(self.devices, [states.tolist(), weight.tolist()])
+                labels, weight = map(np.concatenate, zip(*parts, strict=True))
             edges = chow_liu(labels, sample_weight=weight) if weight.any() else "none"
         return MultiLabel(states.shape[1], edges=edges)
 

@@ -1,14 +1,35 @@
 """Features given by name, in the forms that CRFsuite's Python wrappers take."""
 
+import collections
+import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
 
+_TEXTS = {str, np.str_}
 _LISTS = list | tuple | set | frozenset
 _NUMBERS = int | float | np.integer | np.floating | np.bool_
+_EXAMPLES_A_BLOCK = 32  # few enough that their names, as strings, stay in the processor's cache
+
+_flatten = itertools.chain.from_iterable
+
+
+class _Block(NamedTuple):
+    """The features of some nodes. Each one's name is "key=text", or the text if the key is None."""
+
+    keys: Iterable[str | None]
+    texts: list[str]
+    values: np.ndarray | None  # None if all are 1
+    counts: list[int]  # for each node
+
+
+def _names(keys: Iterable[str | None], texts: Iterable[str]) -> list[str]:
+    pairs = zip(keys, texts, strict=False)
+    return [text if key is None else f"{key}={text}" for key, text in pairs]
 
 
 def are_named(examples: Sequence[Any]) -> bool:
@@ -47,28 +68,91 @@ def _entries(node: Any, prefix: str = "") -> Iterator[tuple[str, float]]:
             )
 
 
-def collect(examples: Sequence[Any]) -> tuple[list[str], scipy.sparse.csr_array]:
-    """The names in order of appearance, and a row over them for each node of each example."""
-    column: dict[str, int] = {}
-    columns, values, ends = [], [], [0]
-    for i, example in enumerate(examples):
+def _of_flat_dicts(nodes: list[Any]) -> _Block | None:
+    """The entries of dicts of text and numbers, without a Python call for each; else None."""
+    if not set(map(type, nodes)) <= {dict}:
+        return None
+    keys, values = map(format, _flatten(nodes)), list(_flatten(map(dict.values, nodes)))
+    kinds, counts = set(map(type, values)), list(map(len, nodes))
+    if kinds <= _TEXTS:
+        return _Block(keys, values, None, counts)
+    if not all(kind in _TEXTS or issubclass(kind, _NUMBERS) for kind in kinds):
+        return None
+    entries = list(zip(keys, values, strict=True))
+    numbers = np.array([1.0 if isinstance(value, str) else value for value in values], float)
+    prefixes = [key if isinstance(value, str) else None for key, value in entries]
+    texts = [value if isinstance(value, str) else key for key, value in entries]
+    return _Block(prefixes, texts, numbers, counts) if np.isfinite(numbers).all() else None
+
+
+def _of_name_lists(nodes: list[Any]) -> _Block | None:
+    """The entries of lists of names; else None."""
+    if not all(issubclass(kind, _LISTS) for kind in set(map(type, nodes))):
+        return None
+    names = list(_flatten(nodes))
+    block = _Block(itertools.repeat(None), names, None, list(map(len, nodes)))
+    return block if set(map(type, names)) <= {str} else None
+
+
+def _of_any_form(examples: Sequence[Any], first: int) -> _Block:
+    """The entries of examples `first`, `first` + 1, …, or an error that names the place."""
+    rows = []
+    for i, example in enumerate(examples, first):
         for position, node in enumerate(example):
             try:
-                for name, value in _entries(node):
-                    columns.append(column.setdefault(name, len(column)))
-                    values.append(value)
+                rows.append(list(_entries(node)))
             except ValueError as error:
                 raise ValueError(f"example {i}, node {position}: {error}") from None
-            ends.append(len(columns))
-    arrays = np.array(values, float), np.array(columns, np.int32), ends
-    return list(column), scipy.sparse.csr_array(arrays, (len(ends) - 1, len(column)))
+    values = np.array([value for _, value in _flatten(rows)], float)
+    names = [name for name, _ in _flatten(rows)]
+    return _Block(itertools.repeat(None), names, values, list(map(len, rows)))
 
 
-def renumbered(
-    names: list[str], matrix: scipy.sparse.csr_array, vocabulary: dict[str, int]
-) -> scipy.sparse.csr_array:
-    """The matrix with the vocabulary's columns. Other names are dropped, and repeats add up."""
-    target = np.array([vocabulary.get(name, -1) for name in names], np.int32)
-    kept = np.flatnonzero(target >= 0).astype(np.int32)
-    moves = np.ones(len(kept)), (kept, target[kept])
-    return (matrix @ scipy.sparse.csr_array(moves, (len(names), len(vocabulary)))).sorted_indices()
+def _numbered(
+    examples: Sequence[Any], number: Callable[..., Iterable[int]]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """CSR's values, columns and row ends, where `number(keys, texts)` gives the columns."""
+    values, columns, counts = [], [], [0]
+    for first in range(0, len(examples), _EXAMPLES_A_BLOCK):
+        block = examples[first : first + _EXAMPLES_A_BLOCK]
+        nodes = list(_flatten(block))
+        keys, texts, given, sizes = (
+            _of_flat_dicts(nodes) or _of_name_lists(nodes) or _of_any_form(block, first)
+        )
+        values.append(np.ones(len(texts), np.float32) if given is None else given)
+        columns.append(np.fromiter(number(keys, texts), np.int32, len(texts)))
+        counts += sizes
+    ends = np.cumsum(counts, dtype=np.int32 if sum(counts) < 2**31 else np.int64)
+    return np.concatenate(values), np.concatenate(columns), ends
+
+
+def _canonical(values: Any, columns: Any, ends: Any, width: int) -> scipy.sparse.csr_array:
+    matrix = scipy.sparse.csr_array((values, columns, ends), (len(ends) - 1, width))
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def fit_transform(
+    examples: Sequence[Any], in_order: Callable[[list[str]], list[str]]
+) -> tuple[dict[str, int], scipy.sparse.csr_array]:
+    """The vocabulary `in_order(names)`, and a row over it for each node of each example."""
+    # Numbering the texts of each key builds a name once, and not each time that it occurs.
+    following = itertools.count().__next__
+    seen: dict = collections.defaultdict(lambda: collections.defaultdict(following))
+    values, columns, ends = _numbered(
+        examples, lambda keys, texts: map(operator.getitem, map(seen.__getitem__, keys), texts)
+    )
+    names = list(_flatten(_names(itertools.repeat(key), texts) for key, texts in seen.items()))
+    vocabulary = dict(zip(in_order(names), itertools.count()))
+    moved = np.empty(len(names), np.int32)
+    moved[list(_flatten(map(dict.values, seen.values())))] = list(map(vocabulary.get, names))
+    return vocabulary, _canonical(values, moved[columns], ends, len(vocabulary))
+
+
+def transform(examples: Sequence[Any], vocabulary: dict[str, int]) -> scipy.sparse.csr_array:
+    """A row for each node of each example. Unknown names are dropped, and repeats add up."""
+    values, columns, ends = _numbered(
+        examples, lambda *parts: map(vocabulary.get, _names(*parts), itertools.repeat(-1))
+    )
+    return _canonical(values * (columns >= 0), np.maximum(columns, 0), ends, len(vocabulary))

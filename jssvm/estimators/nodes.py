@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,12 @@ import scipy.sparse
 
 from jssvm.estimators import hosts, named_features
 from jssvm.estimators.base import Structured
+from jssvm.estimators.forms import column_names, is_missing, listed, plain, selected, text_names
 from jssvm.models.base import Tabular
 from jssvm.runtime import limits
+from jssvm.runtime.ragged import Ragged, row_counts
+
+_CLASS_TYPES = {str, int, float, bool}
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
@@ -21,26 +25,31 @@ class NodeClassifier(Structured):
     classes: Any = None
     symmetric: bool = False
 
-    def _node_features(self, parts: Sequence[Any], reset: bool) -> list[Any]:
+    def _node_features(self, parts: Sequence[Any], reset: bool) -> Sequence[Any]:
         """A matrix for each example, from matrices, data frames or lists of dicts."""
         if not len(parts):
             raise ValueError("X holds no examples")
-        for i, part in enumerate(parts):
-            count = _length(part)
+        parts = list(map(listed, parts))
+        counts = list(map(_length, parts))
+        for i, (part, count) in enumerate(zip(parts, counts, strict=True)):
+            if isinstance(part, Mapping):
+                raise ValueError(
+                    f"example {i} is one dict: X must be a list of sequences, each a list of "
+                    "dicts, so pass a single sequence as [sequence]"
+                )
             if not count:
                 raise ValueError(f"example {i} must hold the features of at least one node")
             limits.NODES.check(count, f"example {i}: ")
         named = named_features.are_named(parts)
         if reset:
             self.vocabulary_: dict[str, int] | None = None
-            names = list(getattr(parts[0], "columns", ()))
             self.__dict__.pop("feature_names_in_", None)
-            if names and all(isinstance(name, str) for name in names):
+            if names := text_names(parts[0]):
                 self.feature_names_in_ = np.array(names, object)
         elif named and self.vocabulary_ is None:
             raise ValueError("the model was fitted on matrices of features, not on dicts")
         if named or self.vocabulary_ is not None:
-            matrices = self._vectorised(parts, reset)
+            matrices = [self._vectorised(parts)]
         else:
             matrices = [self._matrix(i, part) for i, part in enumerate(parts)]
         if reset:
@@ -53,27 +62,27 @@ class NodeClassifier(Structured):
                 raise ValueError(
                     f"example {i} has {matrix.shape[1]} features, not {self.n_features_in_}"
                 )
-        return matrices
+        return matrices if self.vocabulary_ is None else Ragged(matrices[0], counts)
 
     def _matrix(self, index: int, part: Any) -> Any:
         if hasattr(part, "columns") and hasattr(self, "feature_names_in_"):
-            if missing := [name for name in self.feature_names_in_ if name not in part.columns]:
-                raise ValueError(f"example {index} lacks the column {missing[0]!r}")
-            part = part[self.feature_names_in_]
+            names = self.feature_names_in_.tolist()
+            for name in sorted(set(names).difference(column_names(part))):
+                raise ValueError(f"example {index} lacks the column {name!r}")
+            part = selected(part, names)
         return numbers(part, f"example {index}: features", "[nodes, features]")
 
-    def _vectorised(self, parts: Sequence[Any], reset: bool) -> list[Any]:
+    def _vectorised(self, parts: Sequence[Any]) -> Any:
+        """The named features of all examples' nodes, as one matrix."""
         for i, part in enumerate(parts):
             if getattr(part, "ndim", 1) != 1:
                 raise ValueError(f"example {i} is a matrix, but the model takes dicts of features")
-        names, matrix = named_features.collect(parts)
-        if reset:
-            everyones = hosts.union(self.devices, set(names))
-            self.vocabulary_ = {name: column for column, name in enumerate(everyones)}
-        assert self.vocabulary_ is not None
-        matrix = named_features.renumbered(names, matrix, self.vocabulary_)
-        ends = np.cumsum([0, *map(len, parts)])
-        return [matrix[start:end] for start, end in itertools.pairwise(ends)]
+        if self.vocabulary_ is not None:
+            return named_features.transform(parts, self.vocabulary_)
+        self.vocabulary_, matrix = named_features.fit_transform(
+            parts, lambda names: hosts.union(self.devices, names)
+        )
+        return matrix
 
     def _edge_features(
         self, parts: Sequence[Any], counts: Sequence[int], reset: bool
@@ -87,6 +96,8 @@ class NodeClassifier(Structured):
             )
             self.n_edge_features_ = max(hosts.from_all(self.devices, next(widths, 0)))
         width, checked = self.n_edge_features_, []
+        if not width and all(part is None for part in parts):
+            return None
         for i, (part, count) in enumerate(zip(parts, counts, strict=True)):
             matrix = np.zeros((count, 0 if count else width))
             if count and part is not None:
@@ -102,22 +113,23 @@ class NodeClassifier(Structured):
         return checked if width else None
 
     def _node_counts(self, inputs: Any) -> list[int]:
-        if not isinstance(inputs, list):  # a matrix, with a row for each example's one node
+        if not isinstance(inputs, Sequence):  # a matrix, with a row for each example's one node
             return [1] * inputs.shape[0]
-        return [(x[0] if isinstance(x, tuple) else x).shape[0] for x in inputs]
+        nodes = [x[0] for x in inputs] if isinstance(inputs[0], tuple) else inputs
+        return row_counts(nodes).tolist()
 
     def _per_node(self, name: str, Y: Any, inputs: Any) -> list[list[Any]]:
+        Y = np.asarray(Y) if hasattr(Y, "columns") else listed(Y)
         if _length(Y) != len(inputs):
             raise ValueError(f"{name} must hold the labels of each of the {len(inputs)} examples")
         rows = []
-        examples = Y.to_numpy() if hasattr(Y, "columns") else Y
-        for i, (y, nodes) in enumerate(zip(examples, self._node_counts(inputs), strict=True)):
-            row = _plain(y)
+        for i, (y, nodes) in enumerate(zip(Y, self._node_counts(inputs), strict=True)):
+            row = plain(listed(y))
             if not isinstance(row, Sequence) or len(row) != nodes:
                 raise ValueError(
                     f"example {i} has {nodes} nodes, so {name}[{i}] needs {nodes} labels"
                 )
-            rows.append(list(map(_plain, row)))
+            rows.append(list(row if set(map(type, row)) <= _CLASS_TYPES else map(plain, row)))
         return rows
 
     def _index(self) -> dict[Any, int]:
@@ -125,24 +137,28 @@ class NodeClassifier(Structured):
 
     def _states(self, Y: Any, inputs: Any, *, reset: bool) -> list[np.ndarray]:
         rows = self._per_node("y", Y, inputs)
-        for i, row in enumerate(rows):
-            for node, label in enumerate(row):
-                if not isinstance(label, str | int | float) or label != label:
-                    raise ValueError(f"y[{i}][{node}] is {label!r}: a class is a number or text")
-        if reset:
-            self.classes_ = self._sorted_classes(rows)
-        index = self._index()
-        states = [np.array([index.get(label, -1) for label in row], np.int32) for row in rows]
-        for i, found in enumerate(states if reset else ()):
-            for node in np.flatnonzero(found < 0).tolist():
-                raise ValueError(f"y[{i}][{node}] is {rows[i][node]!r}, which is not in classes")
-        return states
+        labels = list(itertools.chain.from_iterable(rows))
 
-    def _sorted_classes(self, rows: list[list[Any]]) -> np.ndarray:
+        def refuse_first(wrong: Callable[[Any], bool], reason: str) -> None:
+            for i, row in enumerate(rows):
+                for node in itertools.compress(itertools.count(), map(wrong, row)):
+                    raise ValueError(f"y[{i}][{node}] is {row[node]!r}{reason}")
+
+        if not set(map(type, labels)) <= _CLASS_TYPES or any(map(is_missing, set(labels))):
+            refuse_first(_is_no_class, ": a class is a number or text")
+        if reset:
+            self.classes_ = self._sorted_classes(set(labels))
+        index = self._index()
+        states = np.fromiter(map(index.get, labels, itertools.repeat(-1)), np.int32, len(labels))
+        if reset and states.min() < 0:
+            refuse_first(lambda label: label not in index, ", which is not in classes")
+        return np.split(states, np.cumsum(list(map(len, rows)))[:-1])
+
+    def _sorted_classes(self, seen: set[Any]) -> np.ndarray:
         if isinstance(self.classes, str) or not isinstance(self.classes, Iterable | None):
             raise ValueError(f"classes must be a list of all classes, not {self.classes!r}")
         try:
-            found = set().union(*rows) if self.classes is None else set(map(_plain, self.classes))
+            found = seen if self.classes is None else set(map(plain, self.classes))
             classes = hosts.union(self.devices, found)
         except TypeError:
             raise ValueError("the classes must be all text or all numbers") from None
@@ -153,15 +169,16 @@ class NodeClassifier(Structured):
         index, classes, masks = self._index(), self.classes_.tolist(), []
         for i, row in enumerate(self._per_node("known", known, inputs)):
             masks.append(np.ones((len(row), len(index)), bool))
-            for node, given in enumerate(row):
-                if given is None or (isinstance(given, float) and given != given):
+            for node, given in enumerate(map(plain, row)):
+                if is_missing(given):
                     continue
                 labels = given if isinstance(given, set | frozenset | list | tuple) else [given]
                 if strangers := [label for label in labels if label not in classes]:
                     raise ValueError(
                         f"known[{i}][{node}] holds {strangers[0]!r}, which is not a class"
                     )
-                masks[-1][node] = np.isin(np.arange(len(index)), [index[label] for label in labels])
+                masks[-1][node] = False
+                masks[-1][node, [index[label] for label in labels]] = True
         return masks
 
     def _labels(self, states: Any) -> list[np.ndarray]:
@@ -180,8 +197,8 @@ def _length(value: Any) -> int:
     return len(value) if hasattr(value, "__len__") and not isinstance(value, Mapping) else 0
 
 
-def _plain(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else value
+def _is_no_class(label: Any) -> bool:
+    return not isinstance(label, str | int | float) or is_missing(label)
 
 
 def numbers(value: Any, name: str, shape: str) -> Any:

@@ -15,6 +15,7 @@ from jax.typing import ArrayLike
 
 from jssvm.runtime.arrays import Matrix, default_float, matmul
 from jssvm.runtime.pytree import Leaf
+from jssvm.runtime.ragged import Ragged
 from jssvm.structures import MRF, Marginals
 
 
@@ -128,6 +129,8 @@ def zeros(*shape: int) -> Any:
 
 def stack_rows(matrices: Sequence[Matrix]) -> Matrix:
     """All rows in one matrix, which is sparse if any part is."""
+    if isinstance(matrices, Ragged):
+        return matrices.stacked
     if any(map(scipy.sparse.issparse, matrices)):
         return scipy.sparse.vstack([scipy.sparse.csr_array(m) for m in matrices], format="csr")
     return np.concatenate(matrices)

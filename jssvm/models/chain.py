@@ -9,6 +9,7 @@ from jax import Array
 
 from jssvm.models.base import Tabular, Unpacked, Weights, stack_padded, stack_rows
 from jssvm.runtime.arrays import default_float, matmul
+from jssvm.runtime.ragged import row_counts
 from jssvm.structures import ChainMRF, chain_mrf
 
 
@@ -50,7 +51,7 @@ class Chain(Tabular):
 
     def unpack(self, inputs: Any) -> Unpacked:
         nodes = [x[0] for x in inputs] if self.edge_features else inputs
-        lengths = np.array([x.shape[0] for x in nodes], np.int32)
+        lengths = row_counts(nodes)
 
         def stack(examples: np.ndarray, rows: int, edges: int) -> tuple:
             if not self.edge_features:
