@@ -45,6 +45,24 @@ class Model(abc.ABC):
         """Whether a score can be −∞."""
         return False
 
+    @property
+    def nodes_vary(self) -> bool:
+        """Whether each feature row is a node, so that examples have their own numbers of them."""
+        return False
+
+    @property
+    def pairs(self) -> np.ndarray | None:
+        """[E, 2] if all examples share binary labels, and weight e scores pair e being on."""
+        return None
+
+    def graph(self, x: Any) -> tuple[np.ndarray, Matrix | None]:
+        """One input's edges [E, 2], and their features [E, F] if they have any."""
+        return np.zeros((0, 2), int) if (pairs := self.pairs) is None else pairs, None
+
+    def transitions(self, edge: Any) -> np.ndarray | None:
+        """[K + 1, K] on the host, if all MRFs are chains with this table. Row K is the start."""
+        return None
+
     @abc.abstractmethod
     def zeros(self, features: int) -> Weights:
         """Zero weights for inputs with that many features."""
@@ -159,6 +177,10 @@ class Tabular(Model):
     _: dataclasses.KW_ONLY
     edge_features: int = 0
     symmetric: bool = False
+
+    @property
+    def nodes_vary(self) -> bool:
+        return True
 
     def zeros(self, features: int) -> Weights:
         tables = (self.edge_features,) if self.edge_features else ()

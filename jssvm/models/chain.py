@@ -40,6 +40,18 @@ class Chain(Tabular):
     def may_forbid(self) -> bool:
         return bool(self.forbidden)
 
+    def graph(self, x: Any) -> tuple[np.ndarray, Any]:
+        nodes, edge_features = x if self.edge_features else (x, None)
+        return np.arange(nodes.shape[0] - 1)[:, None] + [0, 1], edge_features
+
+    def transitions(self, edge: Any) -> np.ndarray | None:
+        if self.edge_features:
+            return None
+        table = np.zeros((self.states + 1, self.states))
+        table[:-1] = np.triu(edge) + np.triu(edge, 1).T if self.symmetric else edge
+        table[*np.array(self.forbidden, int).reshape(-1, 2).T] = -np.inf
+        return table
+
     def mrf(self, scores: Array, edge: Array, structure: tuple[Any, Array | None]) -> ChainMRF:
         length, edge_features = structure
         tables = self.edge_scores(edge, edge_features)

@@ -24,6 +24,9 @@ class Graph(Tabular):
       symmetric: whether an edge's direction makes no difference.
     """
 
+    def graph(self, x: Any) -> tuple[np.ndarray, Any]:
+        return np.asarray(x[1], np.int64).reshape(-1, 2), x[2] if self.edge_features else None
+
     def mrf(self, scores: Array, edge: Array, structure: tuple[Array, Array | None]) -> PairwiseMRF:
         edges, edge_features = structure
         return pairwise_mrf(scores, edges, self.edge_scores(edge, edge_features))

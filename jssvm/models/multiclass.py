@@ -18,6 +18,13 @@ class Multiclass(Model):
 
     states: int
 
+    @property
+    def nodes_vary(self) -> bool:
+        return True
+
+    def transitions(self, edge: Any) -> np.ndarray:
+        return np.broadcast_to(0.0, (self.states + 1, self.states))
+
     def zeros(self, features: int) -> Weights:
         return Weights(zeros(features, self.states), zeros(0))
 
