@@ -1,14 +1,9 @@
-"""What every reader and generator returns, and how large it may be."""
+"""What every reader and generator returns."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
 Schema = dict[str, Any]
-
-MAX_FEATURES = 20_000_000
-MAX_LABELS = 10_000
-MAX_CATEGORIES = 1_000
-MAX_DENSE_CELLS = 500_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,17 +39,3 @@ class Dataset:
             labels = None if self.Y is None else self.Y.shape[1]
             return f"Dataset(task='multilabel', {size}, labels={labels})"
         return f"Dataset(task={self.task!r}, examples={len(self.X)})"
-
-
-def check_dense_size(what: str, cells: int, way_out: str) -> None:
-    if cells > MAX_DENSE_CELLS:
-        raise ValueError(
-            f"{what} would take {cells:,} cells, past the limit of {MAX_DENSE_CELLS:,}; {way_out}"
-        )
-
-
-def check_label_count(rows: int, labels: int) -> None:
-    way_out = "keep only the most frequent labels"
-    if labels > MAX_LABELS:
-        raise ValueError(f"{labels:,} labels are past the limit of {MAX_LABELS:,}; {way_out}")
-    check_dense_size(f"{rows:,} rows of {labels:,} labels", rows * labels, way_out)

@@ -2,8 +2,9 @@
 
 import os
 import tarfile
+import tempfile
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from jssvm.datasets.checksums import CONLL2002_SHA256, IMDB_SHA256, MULAN_SHA256, PUD_SHA256
 from jssvm.datasets.files import uncompressed_name
@@ -92,26 +93,18 @@ def _cache_folder() -> Path:
 def _download(source: Source, path: Path) -> None:
     import pooch
 
-    target = path.with_name(PurePosixPath(source.url).name) if source.archived else path
     downloader = pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)
-    pooch.retrieve(source.url, source.sha256, target.name, target.parent, downloader=downloader)
-    if source.archived:
-        try:
-            _extract(target, path)
-        except (EOFError, ValueError, tarfile.TarError):
-            # With no checksum to fail, a bad archive would never be fetched again.
-            target.unlink()
-            raise
-
-
-def _extract(archive: Path, path: Path) -> None:
-    """Take one file by its name alone, so that no path in the archive is ever written to."""
-    with tarfile.open(archive) as members:
-        for member in members:
-            wanted = member.isfile() and PurePosixPath(member.name).name == path.name
-            if wanted and (stream := members.extractfile(member)):
-                partial = path.with_name(f"{path.name}.{os.getpid()}.part")
-                partial.write_bytes(stream.read())
-                partial.replace(path)
-                return
-    raise ValueError(f"the archive has no {path.name}")
+    if not source.archived:
+        pooch.retrieve(source.url, source.sha256, path.name, path.parent, downloader=downloader)
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        archive = pooch.retrieve(source.url, source.sha256, path=folder, downloader=downloader)
+        # Not pooch.Untar: on Python 3.11 it writes a member named ../x outside the folder.
+        with tarfile.open(archive) as members:
+            for member in members:
+                if member.isfile() and (stream := members.extractfile(member)):
+                    (file := Path(folder, "member")).write_bytes(stream.read())
+                    file.replace(path.with_name(Path(member.name).name))
+    if not path.is_file():
+        raise ValueError(f"the archive has no {path.name}")

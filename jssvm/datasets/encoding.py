@@ -6,13 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from jssvm.datasets.dataset import (
-    MAX_CATEGORIES,
-    Dataset,
-    Schema,
-    check_dense_size,
-    check_label_count,
-)
+from jssvm.datasets.dataset import Dataset, Schema
 from jssvm.datasets.files import quote, warn
 from jssvm.datasets.table import (
     Table,
@@ -25,6 +19,7 @@ from jssvm.datasets.table import (
     require_columns,
     word_value,
 )
+from jssvm.runtime import limits
 
 
 def to_dataset(
@@ -69,11 +64,7 @@ def _infer_schema(table: Table, labels: Sequence[str], ignore: Sequence[str]) ->
             raise ValueError(f"column {column + 1} has no name; give it one in the header")
         words = table.words.get(column, [])
         if any(word_value(word) is None for word in words):
-            if len(words) > MAX_CATEGORIES:
-                raise ValueError(
-                    f"column {quote(table.names[column])} has {len(words):,} categories, past the "
-                    f"limit of {MAX_CATEGORIES:,}; encode it as numbers or list it in ignore"
-                )
+            limits.CATEGORIES.check(len(words), f"column {quote(table.names[column])}: ")
             categories[table.names[column]] = words
     return {
         "task": "multilabel",
@@ -114,7 +105,8 @@ def _labels_if_present(table: Table, names: Sequence[str]) -> np.ndarray | None:
 
 
 def _labels(table: Table, columns: list[int]) -> np.ndarray:
-    check_label_count(len(table.lines), len(columns))
+    limits.LABELS.check(len(columns))
+    limits.DENSE_CELLS.check(len(table.lines) * len(columns))
     Y = np.empty((len(table.lines), len(columns)), dtype=np.int32)
     for label, column in enumerate(columns):
         values = numeric_column(table, column, "a label must be 0 or 1")
@@ -129,6 +121,7 @@ def _labels(table: Table, columns: list[int]) -> np.ndarray:
 
 
 def _indicators(table: Table, column: int, categories: list[str]) -> sparse.csc_matrix:
+    """Not OneHotEncoder, which cannot match a word whatever its case, nor name its line."""
     values = complete_column(table, column)
     if column in table.words:
         words, codes = table.words[column], values.astype(int)
@@ -152,8 +145,7 @@ def _indicators(table: Table, column: int, categories: list[str]) -> sparse.csc_
 def _features(table: Table, schema: Schema) -> Any:
     is_sparse = sparse.issparse(table.cells)
     if not is_sparse:
-        cells = len(table.lines) * schema["n_features"]
-        check_dense_size("the features", cells, "use sparse ARFF or LIBSVM text")
+        limits.DENSE_CELLS.check(len(table.lines) * schema["n_features"])
     blocks: list[Any] = []
     # Neighbouring columns that need no recoding are cut out together, which wide files need.
     unchanged: list[int] = []

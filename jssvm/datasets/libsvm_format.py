@@ -10,14 +10,14 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from jssvm.datasets.dataset import MAX_FEATURES, MAX_LABELS, Dataset, Schema, check_label_count
+from jssvm.datasets.dataset import Dataset, Schema
 from jssvm.datasets.files import open_text, quote, quote_some, warn
+from jssvm.runtime import limits
 
 _SIZES_HEADER = re.compile(r"(\d+)\s+(\d+)\s+(\d+)")
 _FIRST_PAIR = re.compile(r"(?<!\S)[^\s:]*:")
 _LABEL_NUMBER = re.compile(r"\+?(\d+)(?:\.0*)?")
 _QID = re.compile(r"qid:(\S+)\s*(.*)", re.IGNORECASE)
-_FEWER_FEATURES = "renumber the features without gaps, or hash them into fewer"
 
 
 @dataclass(frozen=True)
@@ -114,12 +114,8 @@ def _split_rows(stream: Iterable[str]) -> list[_Row]:
 
 
 def _check_sizes(n_rows: int, n_features: int, n_labels: int, rows_found: int) -> None:
-    if n_features > MAX_FEATURES:
-        raise ValueError(
-            f"the header's {n_features:,} features are past the limit of {MAX_FEATURES:,}; "
-            + _FEWER_FEATURES
-        )
-    check_label_count(rows_found, n_labels)
+    limits.FEATURES.check(n_features, "the header's ")
+    limits.LABELS.check(n_labels, "the header's ")
     if n_rows != rows_found:
         raise ValueError(
             f"the header promises {n_rows} rows but {rows_found} follow; "
@@ -134,30 +130,25 @@ def _parse_pairs(rows: list[_Row]) -> sparse.csr_matrix:
     text = io.BytesIO("".join(f"0 {row.pairs}\n" for row in rows).encode())
     try:
         return sparse.csr_matrix(load_svmlight_file(text, zero_based=True)[0])
-    except (ValueError, OverflowError) as error:
+    except (ValueError, OverflowError):
         if len(rows) == 1:
-            raise _bad_pairs(rows[0], error) from None
+            raise _bad_pairs(rows[0]) from None
         _parse_pairs(rows[: len(rows) // 2])
         _parse_pairs(rows[len(rows) // 2 :])
         raise
 
 
-def _bad_pairs(row: _Row, error: Exception) -> ValueError:
+def _bad_pairs(row: _Row) -> ValueError:
     for pair in row.pairs.split():
         if not re.fullmatch(r"\d+:[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", pair):
             cause = f"expected index:value, such as 3:0.5, not {quote(pair)}"
             return ValueError(f"line {row.line}: {cause}")
-    if isinstance(error, OverflowError):
-        return _past_feature_limit(row)
+    _check_largest_index(row)
     return ValueError(f"line {row.line}: feature indices must rise, with none twice; sort them")
 
 
-def _past_feature_limit(row: _Row) -> ValueError:
-    index = max(int(index) for index in re.findall(r"(\d+):", row.pairs))
-    return ValueError(
-        f"line {row.line}: feature index {index:,} is past the limit of {MAX_FEATURES:,}; "
-        + _FEWER_FEATURES
-    )
+def _check_largest_index(row: _Row) -> None:
+    limits.FEATURES.check(max(map(int, re.findall(r"(\d+):", row.pairs))), f"line {row.line}: ")
 
 
 def _features(
@@ -173,8 +164,8 @@ def _features(
     def first_row(entries: np.ndarray) -> _Row:
         return rows[np.searchsorted(X.indptr, entries.argmax(), side="right") - 1]
 
-    if (too_far := X.indices > MAX_FEATURES).any():
-        raise _past_feature_limit(first_row(too_far))
+    if (too_far := X.indices > limits.FEATURES.most).any():
+        _check_largest_index(first_row(too_far))
     for name, wrong in (("NaN", np.isnan(X.data)), ("infinite", np.isinf(X.data))):
         if wrong.any():
             raise ValueError(
@@ -227,11 +218,7 @@ def _label_numbers(row: _Row, declared: int | None) -> list[int]:
                 f"and with commas between, not {quote(text)}"
             )
         number = int(match[1])
-        if number > MAX_LABELS:
-            raise ValueError(
-                f"line {row.line}: label {number:,} is past the limit of {MAX_LABELS:,}; "
-                "renumber the labels without gaps, or keep only the most frequent"
-            )
+        limits.LABELS.check(number, f"line {row.line}: ")
         if declared is not None and number >= declared:
             raise ValueError(
                 f"line {row.line}: label {number} is past the header's {declared} labels, "
@@ -249,15 +236,15 @@ def _label_range(on: list[list[int]], declared: int | None) -> list[int]:
 
 
 def _indicators(path: Path, on: list[list[int]], numbers: list[int]) -> np.ndarray:
-    check_label_count(len(on), len(numbers))
-    column = {number: place for place, number in enumerate(numbers)}
-    Y = np.zeros((len(on), len(numbers)), dtype=np.int32)
-    for row, row_numbers in enumerate(on):
-        Y[row, [column[number] for number in row_numbers if number in column]] = 1
-    if unknown := sorted(set().union(*on) - set(numbers)):
-        names = quote_some([str(number) for number in unknown])
+    from sklearn.preprocessing import MultiLabelBinarizer
+
+    limits.LABELS.check(len(numbers))
+    limits.DENSE_CELLS.check(len(on) * len(numbers))
+    if unknown := set().union(*on) - set(numbers):
+        names = quote_some([str(number) for number in sorted(unknown)])
         warn(path, f"left out labels that the training file does not have: {names}")
-    return Y
+    binarizer = MultiLabelBinarizer(classes=numbers, sparse_output=True)
+    return binarizer.fit_transform(set(row) - unknown for row in on).astype(np.int32).toarray()
 
 
 def _tags(rows: list[_Row], schema: Schema | None) -> np.ndarray:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from itertools import repeat
 from sys import intern
 
 Columns = Sequence[Sequence[str]]  # of a sentence: its words, its parts of speech, and so on
 Features = list[dict[str, str]]
 
+_SHARED_KEYS = 30  # the most that CPython's dicts share
 _REACH = 2
 _SINGLES = [(offset,) for offset in range(-_REACH, _REACH + 1)]
 _WORD_WINDOWS = [*_SINGLES, (-1, 0), (0, 1)]
@@ -116,8 +116,25 @@ def _padded(values: Iterable[str], reach: int) -> list[str]:
 
 def _by_token(features: dict[str, list[str]]) -> Features:
     """The shortest list has one value for each token; the others run on into the padding."""
-    rows = zip(*features.values(), strict=False)
-    return list(map(dict, map(zip, repeat(tuple(features)), rows)))
+    names = tuple(features)
+    blank, tokens = _blank(names), []
+    for values in zip(*features.values(), strict=False):
+        token = blank.copy()
+        token.update(zip(names, values, strict=True))
+        tokens.append(token)
+    return tokens
+
+
+@cache
+def _blank(names: tuple[str, ...]) -> dict[str, str]:
+    """An object's dict, whose copies share its keys (PEP 412) and so take half the memory."""
+    kind = type("Token", (), {})
+    # Each further object of a class leaves less room for keys that may yet come.
+    for _ in range(_SHARED_KEYS):
+        token = kind()
+        for name in names:
+            setattr(token, name, "")
+    return vars(token)
 
 
 TEMPLATES: dict[str, Callable[[Columns], Features]] = {"window": _window, "token": _token}

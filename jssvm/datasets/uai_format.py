@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from jssvm.datasets.dataset import check_dense_size
 from jssvm.datasets.files import open_text, quote
+from jssvm.runtime import limits
 
 _Tokens = Iterator[tuple[int, str]]
 
@@ -97,8 +97,7 @@ def _read_scores(
     pairs = dict.fromkeys(tuple(sorted(scope)) for scope in scopes if len(scope) == 2)
     edge_of = {pair: place for place, pair in enumerate(pairs)}
     most = max(states)
-    cells = len(states) * most + len(pairs) * most**2
-    check_dense_size(f"scores for {most:,} states", cells, "prune the largest variables' states")
+    limits.DENSE_CELLS.check(len(states) * most + len(pairs) * most**2, f"{most:,} states: ")
     edges = np.array(list(pairs), dtype=np.int32).reshape(-1, 2)
     node = np.where(np.arange(most) < np.array(states)[:, None], 0.0, -np.inf)
     edge = node[edges[:, 0], :, None] + node[edges[:, 1], None, :]

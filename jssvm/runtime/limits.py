@@ -1,4 +1,4 @@
-"""The largest problems that the estimators take on. Each is checked before it is allocated."""
+"""The largest inputs that readers and estimators take on. Each is checked before allocating."""
 
 from typing import NamedTuple
 
@@ -18,9 +18,15 @@ class Limit(NamedTuple):
             )
 
 
-LABELS = Limit("labels", 2_000, "keep the most frequent, or train on groups of them")
+LABELS = Limit(
+    "labels", 10_000, "keep the most frequent, numbered without gaps, or train on groups"
+)
 CLASSES = Limit("classes", 2_000, "merge the rare ones, and check that y holds classes")
-FEATURES = Limit("features", 20_000_000, "renumber or hash the features")
+FEATURES = Limit("features", 20_000_000, "renumber the features without gaps, or hash them")
+CATEGORIES = Limit("categories", 1_000, "encode the column as numbers, or list it in ignore")
+DENSE_CELLS = Limit(
+    "cells of a dense array", 500_000_000, "use a sparse format, or fewer labels or states"
+)
 NODES = Limit("nodes", 1_000_000, "cut the example into parts, such as sentences")
 WEIGHTS = Limit("weights", 250_000_000, "drop rare features, or hash them into fewer")
 KERNEL_ROWS = Limit("rows under a kernel", 500_000, "use the feature map nystroem or fourier")

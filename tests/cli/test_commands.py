@@ -115,7 +115,7 @@ def test_json_has_null_for_an_infinite_bound(capsys):
         (f"{TRAIN} --plot=fit.doc", 1, "--plot=fit.doc"),
         (f"{TRAIN} --test=absent.csv", 1, "absent.csv: No such file"),
         ("train --train=train.csv --labels=a,z", 1, "'z'"),
-        ("train --train=wide.svm", 1, "wide.svm: line 2: feature index 1,000,000,000,000"),
+        ("train --train=wide.svm", 1, "wide.svm: line 2: 1,000,000,000,000 features"),
         ("train --dataset=yest", 1, "unknown data set"),
         ("predict --model=train.csv --data=train.csv", 1, "not a jssvm model"),
     ],

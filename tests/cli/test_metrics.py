@@ -36,3 +36,9 @@ def test_one_sequence_of_other_tags_has_no_chunks_and_no_standard_error():
     results = measure(Dataset(None, [np.array([1, 2])], "chain"), [np.array(["1", "B"])])
     assert "chunk_f1" not in results and results["hamming_loss_se"] is None
     assert results["hamming_loss"] == 0.5
+
+
+def test_a_lone_label_counts_only_where_it_is_on():
+    truth, found = np.array([[[1], [1], [0], [0], [0]], [[1], [0], [0], [0], [0]]])
+    results = measure(Dataset(None, truth, "multilabel"), found)
+    assert [results["micro_f1"], results["macro_f1"]] == pytest.approx([2 / 3, 2 / 3])

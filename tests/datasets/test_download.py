@@ -89,7 +89,7 @@ def test_a_file_is_taken_from_its_archive_and_a_bad_archive_is_not_kept(serve):
         fetch("x/a.cites.gz")
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w:gz") as archive:
-        member = tarfile.TarInfo("Folder/a.cites")
+        member = tarfile.TarInfo("../../a.cites")
         member.size = 3
         archive.addfile(member, io.BytesIO(b"p q"))
     serve("all.tgz", packed.getvalue())
