@@ -5,6 +5,9 @@ import pytest
 
 
 def pytest_configure(config):
+    # Commands and examples that run in this process must not fill the user's own cache.
+    if jax.config.jax_compilation_cache_dir is None:
+        jax.config.update("jax_enable_compilation_cache", False)
     # The quick tests run tiny problems, so nearly all their time is compilation. Unoptimised code
     # compiles up to four times faster. The slow tests run the optimised code that users get.
     if config.getoption("markexpr") == "not slow":

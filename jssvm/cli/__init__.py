@@ -30,7 +30,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except ValueError as error:
         _say("error", error)
         return 2
-    _keep_compiled_programs()
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *details: _say("warning", message)  # type: ignore[assignment]
         warnings.filterwarnings("ignore", ".*persistent compilation cache")
@@ -44,6 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(command: str, options: dict[str, Any]) -> int:
     try:
+        jssvm.enable_compilation_cache()
         status = importlib.import_module(f"jssvm.cli.{command}").run(options)
         sys.stdout.flush()
         return status
@@ -65,12 +65,3 @@ def _run(command: str, options: dict[str, Any]) -> int:
 
 def _say(kind: str, message: object) -> None:
     print(f"jssvm: {kind}: {' '.join(str(message).splitlines())}", file=sys.stderr, flush=True)
-
-
-def _keep_compiled_programs() -> None:
-    """JAX reads these when it is imported. The user's own settings win."""
-    import platformdirs
-
-    folder = platformdirs.user_cache_path("jssvm") / "compiled"
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")

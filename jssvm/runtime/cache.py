@@ -1,0 +1,54 @@
+"""Compiled programs kept on disk, so that the next process skips compilation."""
+
+import contextlib
+import os
+import re
+
+import jax
+import platformdirs
+from jax.experimental.compilation_cache import compilation_cache
+
+MOST_BYTES = 256 * 2**20
+MOST_PROGRAMS = 2000  # dozens of different fits, and few enough to list at every start
+_PROGRAM = re.compile(r".*-[0-9a-f]{64}-cache")  # as JAX names its files; no others are touched
+
+
+def enable_compilation_cache(path: str | os.PathLike[str] | None = None) -> None:
+    """Turns on JAX's persistent compilation cache for this process.
+
+    Each call first trims the folder to the 2,000 programs and 256 MiB that were used last.
+
+    Args:
+      path: the folder, which only you should be able to write to, since it holds code. By default
+        it is `jssvm/compiled` in your cache folder. If JAX already has one, as from
+        `JAX_COMPILATION_CACHE_DIR`, that is the default, and is not trimmed.
+    """
+    if not jax.config.jax_enable_compilation_cache:
+        return
+    if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
+        # JAX would keep only programs that took a second, and a fit has many smaller ones.
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    if path is None and jax.config.jax_compilation_cache_dir is not None:
+        return
+    default = platformdirs.user_cache_path("jssvm") / "compiled"
+    folder = os.path.abspath(os.path.expanduser(default if path is None else path))
+    # The folder may be new or unwritable, or another process may be trimming it.
+    with contextlib.suppress(OSError):
+        _trim(folder)
+    compilation_cache.set_cache_dir(folder)
+    compilation_cache.reset_cache()
+
+
+def _trim(folder: str) -> None:
+    """Deletes the least recently used programs that are past the limits.
+
+    JAX's own limit, `jax_compilation_cache_max_size`, reads the whole folder at every write (0.1 s
+    a thousand programs), and stores nothing more in a folder that was ever used without it.
+    """
+    programs = [entry for entry in os.scandir(folder) if _PROGRAM.fullmatch(entry.name)]
+    programs.sort(key=lambda entry: -entry.stat().st_atime)
+    size = 0
+    for count, entry in enumerate(programs, 1):
+        size += entry.stat().st_size
+        if count > MOST_PROGRAMS or size > MOST_BYTES:
+            os.remove(entry)
