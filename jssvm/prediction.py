@@ -15,7 +15,7 @@ from jssvm.features.explicit import Dense
 from jssvm.features.kernels import kernel_scores
 from jssvm.features.maps import FeatureMap
 from jssvm.inference import Oracle, as_oracle, enumerable
-from jssvm.inference.enumeration import AFFORDABLE_LABELLINGS, MOST_LABELLINGS
+from jssvm.inference.algorithms.reach import AFFORDABLE_LABELLINGS, MOST_LABELLINGS
 from jssvm.inference.result import ask
 from jssvm.models import Graph
 from jssvm.models.base import Function, Model, Weights, is_forest

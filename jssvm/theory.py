@@ -13,7 +13,8 @@ from sklearn.utils.extmath import row_norms
 
 from jssvm.estimators.base import Structured
 from jssvm.features.kernels import gram_matrix
-from jssvm.inference.enumeration import enumerable, restore, split_in_thirds
+from jssvm.inference.algorithms.enumeration import restore, split_in_thirds
+from jssvm.inference.algorithms.reach import enumerable
 from jssvm.models import Chain, Graph, MultiLabel
 from jssvm.prediction import Predictor
 from jssvm.runtime.arrays import Matrix

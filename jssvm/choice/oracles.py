@@ -3,7 +3,11 @@
 from typing import Any
 
 from jssvm.inference import Oracle, as_oracle, enumerable
-from jssvm.inference.enumeration import AFFORDABLE_LABELLINGS, MOST_LABELLINGS
+from jssvm.inference.algorithms.reach import (
+    AFFORDABLE_LABELLINGS,
+    MOST_LABELLINGS,
+    count_labellings,
+)
 from jssvm.structures import MRF
 
 # Nodes of a two-state graph that a decoder searches unasked: the worst case is exponential.
@@ -48,7 +52,7 @@ def size_class(nodes: int, states: int) -> int:
 
     Padded to the size of a higher class, a graph would lose some of them.
     """
-    labellings = states ** min(nodes, 64)
+    labellings = count_labellings(nodes, states)
     within = labellings <= AFFORDABLE_LABELLINGS, labellings <= MOST_LABELLINGS
     return 4 - sum(within) - _searched(nodes, states)
 

@@ -6,16 +6,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from jssvm import inference
-from jssvm.inference.graph import as_pairwise
 from jssvm.prediction import restricted
 from jssvm.structures import MRF, BinaryMRF, ForestMRF
 
 
 def _as_forest(mrf: BinaryMRF) -> ForestMRF:
     """A binary MRF does not show that it is a forest, and would get LBP's estimates."""
-    edges = jnp.argwhere(mrf.edge != 0, size=len(mrf.node), fill_value=-1)
-    pairwise = as_pairwise(mrf, edges.astype(jnp.int32))
-    return ForestMRF(pairwise.node, pairwise.edges, pairwise.edge)
+    return mrf.as_pairwise(sparse=True).as_forest()
 
 
 def marginals(mrf: MRF, forest: bool, labels: None) -> dict[str, Array]:

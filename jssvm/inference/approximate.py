@@ -4,24 +4,21 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jssvm.inference.enumeration import restore, split_in_thirds
-from jssvm.inference.options import check_options
+from jssvm.inference.algorithms.enumeration import restore, split_in_thirds
+from jssvm.inference.oracle import named_oracle
 from jssvm.inference.result import Inference, from_labels
 from jssvm.runtime.arrays import finite
+from jssvm.runtime.options import FRACTION
 from jssvm.structures import MRF
 
 
+@named_oracle(proves=False, alpha=FRACTION)
+@jax.jit
 def approximate(mrf: MRF, *, alpha: float) -> Inference:
     """The labelling whose score is nearest (1 − alpha) times the best, found by enumeration.
 
     Unlike every other oracle's, its answer changes when a constant is added to the scores.
     """
-    check_options(alpha=alpha)
-    return _approximate(mrf, alpha)
-
-
-@jax.jit
-def _approximate(mrf: MRF, alpha: float) -> Inference:
     thirds = split_in_thirds(mrf)
     target = (1 - alpha) * finite(restore(thirds.reduce_others().max()))
 

@@ -5,11 +5,12 @@ import jax.numpy as jnp
 from jax import Array
 from jax.custom_batching import sequential_vmap
 
-from jssvm.inference.graph import couplings
+from jssvm.inference.algorithms.graph import couplings
+from jssvm.inference.algorithms.reach import MOST_SEARCHED, way_out
+from jssvm.inference.algorithms.roof_dual import roof_dual
 from jssvm.inference.greedy import improve
-from jssvm.inference.options import check_options
+from jssvm.inference.oracle import STEPS, named_oracle
 from jssvm.inference.result import Inference, from_labels
-from jssvm.inference.roof_dual import roof_dual
 from jssvm.runtime.arrays import finite
 from jssvm.runtime.pytree import pytree
 from jssvm.structures import MRF, BinaryMRF, to_binary
@@ -17,10 +18,12 @@ from jssvm.structures import MRF, BinaryMRF, to_binary
 DEFAULT_BUDGET = 20_000
 
 
+@named_oracle(proves=True, budget=STEPS)
+@jax.jit
 def branch_and_bound(mrf: MRF, *, budget: int = DEFAULT_BUDGET) -> Inference:
     """Depth-first search, pruned by the LP, for a binary or a two-state MRF.
 
-    Labels that are whole in the LP's optimum keep their values in some best labelling
+    Labels that are integral in the LP's optimum keep their values in some best labelling
     (persistency), so only labels at ½ are branched on. The bound equals the score exactly when the
     labelling is proved best.
 
@@ -28,15 +31,12 @@ def branch_and_bound(mrf: MRF, *, budget: int = DEFAULT_BUDGET) -> Inference:
       budget: the most branches to visit. If they run out, the answer is the best labelling so far
         and the largest bound of the branches left.
     """
-    check_options(budget=budget)
-    if not isinstance(mrf, BinaryMRF) and mrf.node.shape[1] != 2:
-        raise ValueError(f"branch_and_bound needs 2 states, not {mrf.node.shape[1]}: use `relaxed`")
-    return _branch_and_bound(mrf, budget)
-
-
-@jax.jit
-def _branch_and_bound(mrf: MRF, budget: int) -> Inference:
-    binary, constant = (mrf, 0.0) if isinstance(mrf, BinaryMRF) else to_binary(mrf)
+    if mrf.states != 2 or len(mrf.node) > MOST_SEARCHED:
+        raise ValueError(
+            f"branch_and_bound needs 2 states and at most {MOST_SEARCHED:,} nodes, not "
+            f"{mrf.states} and {len(mrf.node):,}: {way_out(mrf)}"
+        )
+    binary, constant = to_binary(mrf)
     binary = jax.lax.stop_gradient(binary)
     root = _relax(binary, jnp.full_like(binary.node, 0.5))
     labels, open_bound = _search(binary, root, jnp.asarray(budget))

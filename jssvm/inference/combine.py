@@ -3,21 +3,18 @@
 import jax
 import jax.numpy as jnp
 
+from jssvm.inference.algorithms.propagation import OPTIONS
 from jssvm.inference.greedy import greedy
 from jssvm.inference.lbp import lbp
-from jssvm.inference.options import check_options
+from jssvm.inference.oracle import named_oracle
 from jssvm.inference.result import Inference, from_labels
 from jssvm.structures import MRF
 
 
+@named_oracle(proves=False, fractional=False, **OPTIONS)
+@jax.jit
 def combine(mrf: MRF, *, damping: float | None = None, iterations: int | None = None) -> Inference:
     """The labelling of `greedy` or of `lbp`, whichever scores more. The options are LBP's."""
-    check_options(damping=damping, iterations=iterations)
-    return _combine(mrf, damping, iterations)
-
-
-@jax.jit
-def _combine(mrf: MRF, damping: float | None, iterations: int | None) -> Inference:
     first, second = greedy(mrf), lbp(mrf, damping=damping, iterations=iterations)
     labels = jnp.where(first.score >= second.score, first.labels, second.labels)
     return from_labels(mrf, labels, optimal=False)

@@ -2,11 +2,13 @@
 
 import jax
 
-from jssvm.inference.enumeration import split_in_thirds
+from jssvm.inference.algorithms.enumeration import split_in_thirds
+from jssvm.inference.oracle import named_oracle
 from jssvm.inference.result import Inference, from_labels
 from jssvm.structures import MRF
 
 
+@named_oracle(proves=True)
 @jax.jit
 def exhaustive(mrf: MRF) -> Inference:
     """The best labelling. Raises ValueError if there are more than 2²⁶ to try.

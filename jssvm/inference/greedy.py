@@ -1,10 +1,13 @@
 """Local search: change the one label that raises the score most, until none does."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jssvm.inference.graph import any_at_nodes, couplings, facing_scores
+from jssvm.inference.algorithms.graph import any_at_nodes, couplings, facing_scores
+from jssvm.inference.oracle import named_oracle
 from jssvm.inference.result import Inference, from_labels
 from jssvm.runtime.arrays import finite, matmul
 from jssvm.structures import MRF, BinaryMRF, PairwiseMRF
@@ -14,6 +17,7 @@ from jssvm.structures.table_polytope import sum_at_nodes
 _ROUNDINGS = 4
 
 
+@named_oracle(proves=False)
 @jax.jit
 def greedy(mrf: MRF) -> Inference:
     """A labelling that no change of one node improves (Finley and Joachims, section 2.2).
@@ -22,20 +26,18 @@ def greedy(mrf: MRF) -> Inference:
     Nodes with K states start at their best node score, and each step moves every node that gains
     more than all its neighbours; on a complete graph that is again the single best move.
     """
-    start = mrf.off == -jnp.inf if isinstance(mrf, BinaryMRF) else mrf.node.argmax(axis=1)
-    return from_labels(mrf, improve(mrf, start), optimal=False)
+    return from_labels(mrf, improve(mrf), optimal=False)
 
 
-def improve(mrf: MRF, labels: Array) -> Array:
+@functools.singledispatch
+def improve(mrf: MRF, labels: Array | None = None) -> Array:
     """The local optimum that greedy moves reach from `labels`, which if binary must be allowed."""
-    if isinstance(mrf, BinaryMRF):
-        return _flip_labels(mrf, labels).astype(jnp.int32)
-    if not len(mrf.edges):
-        return mrf.node.argmax(axis=1).astype(jnp.int32)
-    return _move_states(mrf, labels.astype(jnp.int32))
+    return improve(mrf.as_pairwise(), labels)
 
 
-def _flip_labels(mrf: BinaryMRF, labels: Array) -> Array:
+@improve.register
+def _flip_labels(mrf: BinaryMRF, labels: Array | None = None) -> Array:
+    labels = mrf.off == -jnp.inf if labels is None else labels
     size, dtype = len(labels), mrf.node.dtype
     pair = couplings(mrf)
     # Finite stand-ins for −∞: one product then finds the gains, and 0 times them is 0.
@@ -50,11 +52,19 @@ def _flip_labels(mrf: BinaryMRF, labels: Array) -> Array:
         return jnp.where(chosen, 1 - on, on), chosen.any(), steps + 1
 
     start = (labels.astype(dtype), True, 0)
-    return jax.lax.while_loop(lambda c: c[1] & (c[2] < size * size), flip, start)[0]
+    return jax.lax.while_loop(lambda c: c[1] & (c[2] < size * size), flip, start)[0].astype(
+        jnp.int32
+    )
 
 
-def _move_states(mrf: PairwiseMRF, labels: Array) -> Array:
+@improve.register
+def _move_states(mrf: PairwiseMRF, labels: Array | None = None) -> Array:
     """Moves that use fewer forbidden edge states come before those that only raise the score."""
+    if labels is None or not len(mrf.edges):
+        labels = mrf.node.argmax(axis=1)
+    labels = labels.astype(jnp.int32)
+    if not len(mrf.edges):
+        return labels
     nodes = jnp.arange(len(labels))
     noise = _ROUNDINGS * jnp.finfo(mrf.node.dtype).eps
 

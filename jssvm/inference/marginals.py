@@ -4,16 +4,27 @@ All are exact on a `ForestMRF` and where `enumerable` holds. A max-margin model 
 make p(y) a calibrated probability.
 """
 
+import functools
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jssvm.inference import chain, graph
-from jssvm.inference.enumeration import enumerable, restore, split_in_thirds
-from jssvm.inference.forest import collect, forest_messages, reduce_all, root_forest
-from jssvm.inference.lbp import beliefs, binary_messages, cavities, decode, messages
-from jssvm.inference.options import check_options
-from jssvm.inference.semiring import log_sum_exp, maximum, normalise
+from jssvm.inference.algorithms import chain, graph
+from jssvm.inference.algorithms.enumeration import restore, split_in_thirds
+from jssvm.inference.algorithms.forest import collect, forest_messages, reduce_all, root_forest
+from jssvm.inference.algorithms.propagation import (
+    OPTIONS,
+    beliefs,
+    binary_messages,
+    cavities,
+    decode,
+    messages,
+)
+from jssvm.inference.algorithms.reach import enumerable
+from jssvm.inference.algorithms.semiring import log_sum_exp, maximum, normalise
+from jssvm.inference.oracle import checked
 from jssvm.runtime.arrays import finite
 from jssvm.structures import MRF, BinaryMRF, ChainMRF, Marginals, PairwiseMRF
 from jssvm.structures.table_polytope import like_scores, outer_sum
@@ -25,14 +36,11 @@ def log_partition(mrf: MRF) -> Array:
 
     Its gradient is the marginals. Each padding node adds log K.
     """
-    if isinstance(mrf, ChainMRF):
-        return chain.log_partition(mrf)
-    if graph.known_forest(mrf):
-        forest = root_forest(mrf)
-        return reduce_all(forest, collect(forest, mrf.node, log_sum_exp), log_sum_exp)
-    return restore(log_sum_exp(split_in_thirds(mrf).reduce_others(log_sum_exp), 0))
+    return _log_partition(mrf)
 
 
+@checked(**OPTIONS)
+@jax.jit
 def marginals(
     mrf: MRF, *, damping: float | None = None, iterations: int | None = None
 ) -> Marginals:
@@ -40,10 +48,11 @@ def marginals(
 
     A large loopy MRF gets the estimates of sum-product LBP, whose options are those of `lbp`.
     """
-    check_options(damping=damping, iterations=iterations)
     return _marginals(mrf, damping, iterations)
 
 
+@checked(**OPTIONS)
+@jax.jit
 def max_marginals(
     mrf: MRF, *, damping: float | None = None, iterations: int | None = None
 ) -> Array:
@@ -52,19 +61,41 @@ def max_marginals(
     A large loopy MRF gets the estimates of max-product LBP, whose options are those of `lbp`. If no
     labelling is allowed, all are −∞.
     """
-    check_options(damping=damping, iterations=iterations)
     return _max_marginals(mrf, damping, iterations)
 
 
-@jax.jit
-def _marginals(mrf: MRF, damping: float | None, iterations: int | None) -> Marginals:
-    if isinstance(mrf, ChainMRF) or (enumerable(mrf) and not graph.known_forest(mrf)):
-        total, slope = jax.value_and_grad(log_partition, allow_int=True)(mrf)
-        edge = jnp.triu(slope.edge, 1) if isinstance(mrf, BinaryMRF) else slope.edge
-        return _zeros_unless(total > -jnp.inf, Marginals(slope.node, edge))
-    if isinstance(mrf, PairwiseMRF):
-        return like_scores(mrf, _sum_product(mrf, damping, iterations))
-    pairwise = graph.as_pairwise(mrf)
+@functools.singledispatch
+def _log_partition(mrf: Any) -> Array:
+    if mrf.acyclic:
+        forest = root_forest(mrf)
+        return reduce_all(forest, collect(forest, mrf.node, log_sum_exp), log_sum_exp)
+    return restore(log_sum_exp(split_in_thirds(mrf).reduce_others(log_sum_exp), 0))
+
+
+_log_partition.register(ChainMRF, chain.log_partition)
+
+
+def _by_gradient(mrf: MRF, *_: Any) -> Marginals:
+    total, slope = jax.value_and_grad(log_partition, allow_int=True)(mrf)
+    return _zeros_unless(total > -jnp.inf, Marginals(slope.node, slope.edge))
+
+
+@functools.singledispatch
+def _marginals(mrf: PairwiseMRF, damping: float | None, iterations: int | None) -> Marginals:
+    if enumerable(mrf) and not mrf.acyclic:
+        return _by_gradient(mrf)
+    return like_scores(mrf, _sum_product(mrf, damping, iterations))
+
+
+_marginals.register(ChainMRF, _by_gradient)
+
+
+@_marginals.register
+def _(mrf: BinaryMRF, damping: float | None, iterations: int | None) -> Marginals:
+    if enumerable(mrf):
+        slope = _by_gradient(mrf)
+        return Marginals(slope.node, jnp.triu(slope.edge, 1))
+    pairwise = mrf.as_pairwise()
     first, second = pairwise.edges.T
     linked = mrf.edge[first, second] != 0
     sparse = PairwiseMRF(
@@ -89,7 +120,7 @@ def _softmax(scores: Array) -> Array:
 def _sum_product(mrf: PairwiseMRF, damping: float | None, iterations: int | None) -> Marginals:
     """Marginals from messages, with a table for each edge."""
     merged = graph.merge_repeats(mrf)
-    if graph.known_forest(mrf):
+    if mrf.acyclic:
         received, _ = forest_messages(merged, log_sum_exp)
     else:
         received = messages(merged, log_sum_exp, damping, iterations)
@@ -102,29 +133,29 @@ def _sum_product(mrf: PairwiseMRF, damping: float | None, iterations: int | None
     return _zeros_unless(node.max(axis=1).min() > 0, Marginals(node, tables))
 
 
-@jax.jit
-def _max_marginals(mrf: MRF, damping: float | None, iterations: int | None) -> Array:
-    if isinstance(mrf, BinaryMRF):
-        return _binary_margins(mrf, damping, iterations)
-    if isinstance(mrf, ChainMRF):
-        relative, best = chain.max_beliefs(mrf)
-    elif graph.known_forest(mrf):
-        merged = graph.merge_repeats(mrf)
+@functools.singledispatch
+def _max_marginals(mrf: PairwiseMRF, damping: float | None, iterations: int | None) -> Array:
+    if enumerable(mrf) and not mrf.acyclic:
+        return _enumerate_maxima(mrf)
+    merged = graph.merge_repeats(mrf)
+    if mrf.acyclic:
         received, best = forest_messages(merged, maximum)
-        relative = beliefs(merged, received)
-    elif enumerable(mrf):
-        return _enumerate_maxima(mrf, mrf.node.shape[1])
-    else:
-        merged = graph.merge_repeats(mrf)
-        received = messages(merged, maximum, damping, iterations)
-        relative, best = beliefs(merged, received), finite(mrf.score(decode(merged, received)))
-        best = jnp.where(relative.max(axis=1).min() > -jnp.inf, best, -jnp.inf)
+        return normalise(beliefs(merged, received)) + best
+    received = messages(merged, maximum, damping, iterations)
+    relative, best = beliefs(merged, received), finite(mrf.score(decode(merged, received)))
+    return normalise(relative) + jnp.where(relative.max(axis=1).min() > -jnp.inf, best, -jnp.inf)
+
+
+@_max_marginals.register
+def _(mrf: ChainMRF, damping: float | None, iterations: int | None) -> Array:
+    relative, best = chain.max_beliefs(mrf)
     return normalise(relative) + best
 
 
-def _binary_margins(mrf: BinaryMRF, damping: float | None, iterations: int | None) -> Array:
+@_max_marginals.register
+def _(mrf: BinaryMRF, damping: float | None, iterations: int | None) -> Array:
     if enumerable(mrf):
-        off, on = _enumerate_maxima(mrf, 2).T
+        off, on = _enumerate_maxima(mrf).T
         return jnp.where(on == -jnp.inf, on, on - off)
     forced, gain = graph.free_gains(mrf)
     sent = binary_messages(gain, graph.couplings(mrf), damping, iterations)
@@ -132,11 +163,11 @@ def _binary_margins(mrf: BinaryMRF, damping: float | None, iterations: int | Non
     return jnp.where(mrf.score(forced) > -jnp.inf, margins, -jnp.inf)
 
 
-def _enumerate_maxima(mrf: MRF, states: int) -> Array:
+def _enumerate_maxima(mrf: MRF) -> Array:
     """[V, K], from one pass over the labellings for each third of the nodes."""
     thirds, maxima = split_in_thirds(mrf), []
     for _ in range(3):
-        matches = thirds.states[0][:, :, None] == jnp.arange(states)
+        matches = thirds.states[0][:, :, None] == jnp.arange(mrf.states)
         maxima.append(
             jnp.where(matches, thirds.reduce_others()[:, None, None], -jnp.inf).max(axis=0)
         )

@@ -1,47 +1,82 @@
-"""An oracle with its options, as a value that can be compared, hashed and saved."""
+"""Oracles by name: how one is declared, and `Oracle`, which binds one to its options."""
 
 import dataclasses
+import functools
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple, Self, TypeVar
 
+import jax
 import numpy as np
 
-from jssvm.inference.approximate import approximate
-from jssvm.inference.branch_and_bound import branch_and_bound
-from jssvm.inference.combine import combine
-from jssvm.inference.exact import exact
-from jssvm.inference.exhaustive import exhaustive
-from jssvm.inference.greedy import greedy
-from jssvm.inference.lbp import lbp
-from jssvm.inference.options import check_options
-from jssvm.inference.relaxed import relaxed
 from jssvm.inference.result import Inference
-from jssvm.inference.tree import tree
+from jssvm.runtime.options import COUNT, Rule, check
 from jssvm.runtime.pytree import hashable
 from jssvm.structures import MRF
 
-_FUNCTIONS: dict[str, Callable[..., Inference]] = {
-    "approximate": approximate,
-    "branch_and_bound": branch_and_bound,
-    "combine": combine,
-    "exact": exact,
-    "exhaustive": exhaustive,
-    "greedy": greedy,
-    "lbp": lbp,
-    "relaxed": relaxed,
-    "tree": tree,
-}
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+STEPS = Rule(COUNT.wanted, lambda value: value is not True and COUNT.holds(value))
 
 
-def _defaults(name: str) -> dict[str, Any]:
-    parameters = inspect.signature(_FUNCTIONS[name]).parameters
-    return {key: value.default for key, value in parameters.items() if key not in ("mrf", "state")}
+class _Declaration(NamedTuple):
+    function: Callable[..., Inference]
+    proves: bool
+    fractional: bool
+    rules: dict[str, Rule]
+    defaults: dict[str, Any]
 
 
+_DECLARED: dict[str, _Declaration] = {}
+
+
+def _check(rules: dict[str, Rule], options: dict[str, Any]) -> None:
+    for key in rules.keys() & options.keys():
+        check(rules[key], **{key: options[key]})
+
+
+def checked(**rules: Rule) -> Callable[[Function], Function]:
+    """Checks a function's keyword options before it runs, and so before `jit` traces them."""
+
+    def decorate(function: Any) -> Any:
+        @functools.wraps(function, updated=())
+        def run(*arguments: Any, **options: Any) -> Any:
+            _check(rules, options)
+            return function(*arguments, **options)
+
+        return run
+
+    return decorate
+
+
+def named_oracle(
+    *, proves: bool, fractional: bool = False, **rules: Rule
+) -> Callable[[Function], Function]:
+    """Declares `function(mrf, **options)` to be the oracle of its name.
+
+    Args:
+      proves: whether its answers come with a finite bound.
+      fractional: whether its marginals may be fractions.
+      rules: for each keyword option, the values that it may take.
+    """
+
+    def declare(function: Any) -> Any:
+        function = checked(**rules)(function)
+        parameters = inspect.signature(function).parameters
+        defaults = {key: parameters[key].default for key in parameters if key in rules}
+        _DECLARED[function.__name__] = _Declaration(function, proves, fractional, rules, defaults)
+        return function
+
+    return declare
+
+
+@jax.tree_util.register_pytree_node_class
 @dataclasses.dataclass(frozen=True, init=False, repr=False)
 class Oracle:
     """The oracle of that name with its options bound. Equal oracles share compiled programs.
+
+    It is also a pytree whose leaves are its float options: passed as an argument, oracles that
+    differ only in those share one program too.
 
     >>> Oracle("lbp", damping=0.2)
     Oracle('lbp', damping=0.2)
@@ -51,9 +86,9 @@ class Oracle:
     _options: tuple[tuple[str, Any], ...]
 
     def __init__(self, name: str, **options: Any) -> None:
-        if not isinstance(name, str) or name not in _FUNCTIONS:
-            raise ValueError(f"unknown oracle {name!r}: choose from {', '.join(_FUNCTIONS)}")
-        defaults = _defaults(name)
+        if not isinstance(name, str) or name not in _DECLARED:
+            raise ValueError(f"unknown oracle {name!r}: choose from {', '.join(sorted(_DECLARED))}")
+        defaults = _DECLARED[name].defaults
         for key in options.keys() - defaults.keys():
             raise ValueError(
                 f"{name} has no option {key!r}: it has {', '.join(defaults) or 'none'}"
@@ -62,10 +97,9 @@ class Oracle:
         for key, value in options.items():
             if value is inspect.Parameter.empty:
                 raise ValueError(f"{name} needs a value for {key}: use Oracle({name!r}, {key}=...)")
-        check_options(**options)
+        _check(_DECLARED[name].rules, options)
         plain = tuple((key, np.asarray(value).item()) for key, value in options.items())
-        object.__setattr__(self, "name", name)
-        object.__setattr__(self, "_options", plain)
+        vars(self).update(name=name, _options=plain)
 
     @property
     def options(self) -> dict[str, Any]:
@@ -75,27 +109,47 @@ class Oracle:
     @property
     def fractional(self) -> bool:
         """Whether the marginals may be fractions."""
-        return self.name == "relaxed"
+        return _DECLARED[self.name].fractional
 
     @property
     def proves(self) -> bool:
         """Whether the answers come with a finite bound."""
-        return self.name not in ("approximate", "combine", "greedy", "lbp")
+        return _DECLARED[self.name].proves
 
     def __call__(self, mrf: MRF, *, state: Any = None) -> Inference:
         """Runs the oracle, from the `state` of an earlier answer if that had one."""
         warm = {} if state is None else {"state": state}
-        return _FUNCTIONS[self.name](mrf, **self.options, **warm)
+        return _DECLARED[self.name].function(mrf, **self.options, **warm)
 
     def __repr__(self) -> str:
-        defaults = _defaults(self.name)
+        defaults = _DECLARED[self.name].defaults
         changed = [f"{key}={value!r}" for key, value in self._options if value != defaults[key]]
         return f"Oracle({', '.join([repr(self.name), *changed])})"
+
+    def tree_flatten(self) -> tuple[list, tuple]:
+        """Counts, words and None stay static, since they may set a shape or a branch."""
+        leaves = {k: v for k, v in self._options if not isinstance(v, int | str | None)}
+        return [leaves], (
+            self.name,
+            tuple((k, None if k in leaves else v) for k, v in self._options),
+        )
+
+    @classmethod
+    def tree_unflatten(cls, static: tuple, children: Any) -> Self:
+        """Skips the checks: JAX puts any object in place of a leaf."""
+        oracle, (name, options) = object.__new__(cls), static
+        vars(oracle).update(name=name, _options=tuple((dict(options) | children[0]).items()))
+        return oracle
 
 
 def as_oracle(spec: str | Callable[..., Inference]) -> Callable[..., Inference]:
     """The `Oracle` for a name or for a built-in function; any other callable as it is."""
     if not callable(spec):
         return Oracle(spec)
-    names = [name for name, function in _FUNCTIONS.items() if function is spec]
+    names = [name for name, declared in _DECLARED.items() if declared.function is spec]
     return Oracle(names[0]) if names else hashable(spec)
+
+
+def as_argument(oracle: Callable[..., Inference]) -> Callable[..., Inference]:
+    """The oracle as a pytree, which a compiled program can take as an ordinary argument."""
+    return oracle if isinstance(oracle, Oracle) else jax.tree_util.Partial(hashable(oracle))

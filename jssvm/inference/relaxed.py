@@ -1,18 +1,21 @@
 """The LP relaxation over the local polytope (Finley and Joachims, equations 4 to 6)."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 
-from jssvm.inference.admm import AdmmState, better, cold_state, solve_polytope
-from jssvm.inference.graph import known_forest
+from jssvm.inference.algorithms.admm import AdmmState, better, cold_state, solve_polytope
+from jssvm.inference.algorithms.roof_dual import roof_dual
 from jssvm.inference.greedy import improve
-from jssvm.inference.options import check_options
+from jssvm.inference.oracle import STEPS, named_oracle
 from jssvm.inference.result import Inference
-from jssvm.inference.roof_dual import roof_dual
 from jssvm.inference.tree import tree
+from jssvm.runtime.options import NON_NEGATIVE
 from jssvm.structures import MRF, BinaryMRF, PairwiseMRF
 
 
+@named_oracle(proves=True, fractional=True, tol=NON_NEGATIVE, max_iter=STEPS)
 def relaxed(
     mrf: MRF, *, tol: float = 1e-4, max_iter: int = 5000, state: AdmmState | None = None
 ) -> Inference:
@@ -27,25 +30,11 @@ def relaxed(
       max_iter: or after this many iterations.
       state: the `state` of an earlier answer for the same graph, to start from.
     """
-    check_options(tol=tol, max_iter=max_iter)
-    if isinstance(mrf, BinaryMRF):
-        return _relax_binary(mrf)
-    if known_forest(mrf):
-        return tree(mrf)
-    return _relax_pairwise(mrf, tol, max_iter, state)
+    return tree(mrf) if mrf.acyclic else _compiled(mrf, tol, max_iter, state)
 
 
-@jax.jit
-def _relax_binary(mrf: BinaryMRF) -> Inference:
-    marginals, bound = roof_dual(mrf)
-    # Halves round down, since two of them may be a forbidden pair.
-    return Inference(improve(mrf, marginals.node == 1), marginals, mrf.value(marginals), bound)
-
-
-@jax.jit
-def _relax_pairwise(
-    mrf: PairwiseMRF, tol: float, max_iter: int, state: AdmmState | None
-) -> Inference:
+@functools.singledispatch
+def _relax(mrf: PairwiseMRF, tol: float, max_iter: int, state: AdmmState | None) -> Inference:
     cold = cold_state(mrf)
     state = cold if state is None else state
     if _shapes(state) != _shapes(cold):
@@ -53,9 +42,19 @@ def _relax_pairwise(
     fixed, state = jax.lax.stop_gradient((mrf, state))
     marginals, bound, state = solve_polytope(fixed, state, tol, max_iter)
     labels = improve(mrf, marginals.node.argmax(axis=1))
-    whole = (mrf.indicators(labels), mrf.score(labels))
-    marginals, score = better(whole, (marginals, mrf.value(marginals)))
+    rounded = (mrf.indicators(labels), mrf.score(labels))
+    marginals, score = better(rounded, (marginals, mrf.value(marginals)))
     return Inference(labels, marginals, score, jnp.maximum(bound, score), state)
+
+
+@_relax.register
+def _(mrf: BinaryMRF, tol: float, max_iter: int, state: AdmmState | None) -> Inference:
+    marginals, bound = roof_dual(mrf)
+    # Halves round down, since two of them may be a forbidden pair.
+    return Inference(improve(mrf, marginals.node == 1), marginals, mrf.value(marginals), bound)
+
+
+_compiled = jax.jit(_relax)
 
 
 def _shapes(state: AdmmState) -> list[tuple[int, ...]]:

@@ -14,7 +14,7 @@ from jssvm.structures import MRF, Marginals
 class Inference:
     """An oracle's answer. A score of −∞ means that it found no allowed labelling."""
 
-    labels: Array  # [L] or [V] of int32: a whole labelling, even where the marginals are fractions
+    labels: Array  # [L] or [V] of int32: integral, even where the marginals are fractions
     marginals: Marginals
     score: Array  # ⟨θ, marginals⟩
     bound: Array  # no labelling scores more; +∞ from an oracle that proves nothing

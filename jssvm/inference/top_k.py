@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jssvm.inference.enumeration import restore, split_in_thirds
-from jssvm.inference.options import check_options
+from jssvm.inference.algorithms.enumeration import restore, split_in_thirds
+from jssvm.inference.oracle import STEPS
+from jssvm.runtime.options import check
 from jssvm.structures import MRF, ChainMRF
 
 
@@ -17,17 +18,8 @@ def top_k(mrf: MRF, k: int) -> tuple[Array, Array]:
     It takes a chain, whose padding is left in state 0, or any MRF within the limit of `exhaustive`.
     Past the number of allowed labellings the scores are −∞, and the labels mean nothing.
     """
-    check_options(k=k)
-    return _top_k(mrf, int(k))
-
-
-@functools.partial(jax.jit, static_argnums=1)
-def _top_k(mrf: MRF, k: int) -> tuple[Array, Array]:
-    if isinstance(mrf, ChainMRF):
-        return _along_chain(mrf, k)
-    labels, scores = _by_enumeration(mrf, k)
-    missing = (0, k - len(scores))
-    return jnp.pad(labels, (missing, (0, 0))), jnp.pad(scores, missing, constant_values=-jnp.inf)
+    check(STEPS, k=k)
+    return jax.jit(_top_k, static_argnums=1)(mrf, int(k))
 
 
 def _largest(scores: Array, k: int) -> tuple[Array, tuple[Array, ...]]:
@@ -36,16 +28,20 @@ def _largest(scores: Array, k: int) -> tuple[Array, tuple[Array, ...]]:
     return values, jnp.unravel_index(flat, scores.shape)
 
 
-def _by_enumeration(mrf: MRF, k: int) -> tuple[Array, Array]:
+@functools.singledispatch
+def _top_k(mrf: MRF, k: int) -> tuple[Array, Array]:
     """The k best labellings lie in the k rows with the best maxima, at each of three levels."""
     thirds = split_in_thirds(mrf)
     _, (first,) = _largest(thirds.reduce_others(), k)
-    _, (kept, second) = _largest(jax.vmap(thirds.reduce_third)(first), k)
-    first = first[kept]
-    scores, (kept, third) = _largest(jax.vmap(thirds.row)(first, second), k)
-    return thirds.labels(first[kept], second[kept], third), restore(scores)
+    _, (parent, second) = _largest(jax.vmap(thirds.reduce_third)(first), k)
+    first = first[parent]
+    scores, (parent, third) = _largest(jax.vmap(thirds.row)(first, second), k)
+    labels, missing = thirds.labels(first[parent], second[parent], third), (0, k - len(scores))
+    scores = jnp.pad(restore(scores), missing, constant_values=-jnp.inf)
+    return jnp.pad(labels, (missing, (0, 0))), scores
 
 
+@_top_k.register
 def _along_chain(mrf: ChainMRF, k: int) -> tuple[Array, Array]:
     """Viterbi's algorithm with the k best prefixes [K, k] for each state."""
     states = mrf.node.shape[1]

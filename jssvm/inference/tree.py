@@ -1,16 +1,19 @@
 """Exact max-product on chains and forests."""
 
+import functools
+
 import jax
-import jax.numpy as jnp
 from jax import Array
 
-from jssvm.inference.chain import viterbi
-from jssvm.inference.forest import best_labels, root_forest
-from jssvm.inference.graph import as_pairwise
+from jssvm.inference.algorithms.chain import viterbi
+from jssvm.inference.algorithms.forest import best_labels, root_forest
+from jssvm.inference.oracle import named_oracle
 from jssvm.inference.result import Inference, from_labels
-from jssvm.structures import MRF, BinaryMRF, ChainMRF
+from jssvm.runtime.options import require
+from jssvm.structures import MRF, ChainMRF, PairwiseMRF
 
 
+@named_oracle(proves=True)
 def tree(mrf: MRF) -> Inference:
     """The best labelling of a graph without cycles, in O(V K²) time.
 
@@ -18,30 +21,24 @@ def tree(mrf: MRF) -> Inference:
     is traced: then the answer is some labelling, with a bound of +∞.
     """
     answer, acyclic = _tree(mrf)
-    require_acyclic(acyclic)
+    require(acyclic, "the graph has a cycle, so it is not a forest: use `relaxed`")
     return answer
-
-
-def require_acyclic(acyclic: bool | Array) -> None:
-    """Raises ValueError for a cycle, if that is known outside a trace."""
-    if not isinstance(acyclic, jax.core.Tracer) and not acyclic:
-        raise ValueError("the graph has a cycle, so it is not a forest: use `exact` or `relaxed`")
 
 
 @jax.jit
 def _tree(mrf: MRF) -> tuple[Inference, bool | Array]:
-    labels, acyclic = _solve(mrf)
+    # If a dense MRF loses edges here, those that it keeps hold a cycle.
+    graph = mrf.as_pairwise(sparse=True)
+    labels, acyclic = _max_product(graph) if len(graph.edges) else (graph.node.argmax(axis=1), True)
     return from_labels(mrf, labels, optimal=acyclic), acyclic
 
 
-def _solve(mrf: MRF) -> tuple[Array, bool | Array]:
-    if isinstance(mrf, BinaryMRF):
-        # Room for one edge more than a forest has: if any are cut off, those kept hold a cycle.
-        edges = jnp.argwhere(mrf.edge != 0, size=len(mrf.node), fill_value=-1)
-        mrf = as_pairwise(mrf, edges.astype(jnp.int32))
-    if not len(mrf.edges):
-        return mrf.node.argmax(axis=1), True
-    if isinstance(mrf, ChainMRF):
-        return viterbi(mrf), True
+@functools.singledispatch
+def _max_product(mrf: PairwiseMRF) -> tuple[Array, bool | Array]:
     forest = root_forest(mrf)
     return best_labels(forest, mrf.node), forest.acyclic
+
+
+@_max_product.register
+def _(mrf: ChainMRF) -> tuple[Array, bool]:
+    return viterbi(mrf), True

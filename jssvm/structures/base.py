@@ -45,6 +45,11 @@ class MRF(abc.ABC):
         return False
 
     @property
+    def attractive(self) -> bool:
+        """Whether the class promises edges that `inference.graph_cut` takes."""
+        return False
+
+    @property
     def dense(self) -> bool:
         """Whether it holds a score for every pair of nodes, so that a search costs no more room."""
         return False
@@ -89,6 +94,13 @@ class MRF(abc.ABC):
     @abc.abstractmethod
     def polytope(self, pairs: np.ndarray | None) -> Any:
         """The `polytope.LocalPolytope` of such MRFs. `pairs` are edges that all examples share."""
+
+    @abc.abstractmethod
+    def as_pairwise(self, *, sparse: bool = False) -> Any:
+        """The same scores as a `PairwiseMRF`, with a score for each state and a table an edge.
+
+        With `sparse`, a dense MRF keeps its non-zero edges only, up to one more than a forest has.
+        """
 
     def as_forest(self) -> Self:
         """The MRF, marked if its class can be as having no cycle, which the caller knows."""

@@ -1,6 +1,7 @@
 """Binary labels with a score for each pair (Finley and Joachims, section 2.1)."""
 
 import dataclasses
+import functools
 from typing import Any, Self
 
 import jax.numpy as jnp
@@ -68,6 +69,15 @@ class BinaryMRF(MRF):
         every = np.transpose(np.triu_indices(labels, 1))
         return BinaryPolytope(labels, every if pairs is None else pairs)
 
+    def as_pairwise(self, *, sparse: bool = False) -> PairwiseMRF:
+        if sparse:
+            edges = jnp.argwhere(self.edge != 0, size=len(self.node), fill_value=-1)
+        else:
+            edges = jnp.asarray(np.transpose(np.triu_indices(len(self.node), 1)))
+        both_on = jnp.asarray(self.edge)[edges[:, 0], edges[:, 1]]
+        tables = jnp.zeros((len(edges), 2, 2), both_on.dtype).at[:, 1, 1].set(both_on)
+        return PairwiseMRF(jnp.stack([self.off, self.node], 1), edges.astype(jnp.int32), tables)
+
     def allowed_score(self, labels: Array) -> Array:
         on, off = labels.astype(self.node.dtype), finite(self.off)
         return jnp.sum(on * (finite(self.node) - off + matmul(on, finite(self.edge)))) + off.sum()
@@ -101,14 +111,19 @@ def binary_mrf(node: ArrayLike, edge: ArrayLike, *, off: ArrayLike | None = None
     return BinaryMRF(node=node, edge=jnp.triu(edge, 1), off=jnp.broadcast_to(off, node.shape))
 
 
-def to_binary(mrf: PairwiseMRF) -> tuple[BinaryMRF, Array]:
+def to_binary(mrf: MRF) -> tuple[BinaryMRF, Array]:
     """Reduces a two-state MRF to scores for "on" and "both on" (Finley and Joachims, section 2.1).
 
     A table t equals t₀₀ + (t₁₀ − t₀₀) yᵤ + (t₀₁ − t₀₀) yᵥ + (t₁₁ − t₁₀ − t₀₁ + t₀₀) yᵤyᵥ.
     Returns the binary MRF and the constant that its scores lack. The form cannot forbid an edge
     state other than "both on", so −∞ there becomes a penalty that outweighs all other scores.
     """
-    require(mrf.node.shape[1] == 2, f"to_binary needs 2 states, not {mrf.node.shape[1]}")
+    require(mrf.states == 2, f"to_binary needs 2 states, not {mrf.states}")
+    return _to_binary(mrf)
+
+
+@functools.singledispatch
+def _to_binary(mrf: PairwiseMRF) -> tuple[BinaryMRF, Array]:
     size = len(mrf.node)
     tables = jnp.where(mrf.present[:, None, None], mrf.edge, 0)
     spread = jnp.abs(finite(tables)).sum() + jnp.abs(finite(mrf.node)).sum()
@@ -120,3 +135,8 @@ def to_binary(mrf: PairwiseMRF) -> tuple[BinaryMRF, Array]:
     edge = jnp.zeros((size, size), node.dtype)
     edge = edge.at[jnp.minimum(u, v), jnp.maximum(u, v)].add(tables[:, 1, 1] - t10 - t01 + t00)
     return BinaryMRF(node=node, edge=edge, off=mrf.node[:, 0] - off), off.sum() + t00.sum()
+
+
+@_to_binary.register
+def _(mrf: BinaryMRF) -> tuple[BinaryMRF, Array]:
+    return mrf, jnp.zeros((), mrf.node.dtype)

@@ -94,6 +94,9 @@ class PairwiseMRF(MRF):
     def polytope(self, pairs: np.ndarray | None) -> TablePolytope:
         return TablePolytope()
 
+    def as_pairwise(self, *, sparse: bool = False) -> Self:
+        return self
+
     def as_forest(self) -> Any:
         return self if self.acyclic else ForestMRF(self.node, self.edges, self.edge)
 

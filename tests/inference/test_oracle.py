@@ -8,6 +8,10 @@ import pytest
 
 from jssvm import inference
 from jssvm.inference import Oracle, as_oracle
+from jssvm.inference import oracle as oracles
+from jssvm.inference.oracle import as_argument
+from jssvm.inference.result import from_labels
+from jssvm.runtime.options import NUMBER
 from tests.inference import reference as ref
 
 MRF = ref.binary(np.random.default_rng(0))
@@ -34,6 +38,35 @@ def test_equal_oracles_compile_once():
     for damping in (0.1, 0.1, 0.2):
         run(Oracle("lbp", damping=damping), 0)
     assert len(traces) == 2
+
+
+def test_as_an_argument_a_new_alpha_compiles_nothing_and_a_function_still_works():
+    traces = []
+    run = jax.jit(lambda oracle, mrf: traces.append(0) or oracle(mrf).score)
+    for alpha in (0.0, 0.1, 0.5):
+        oracle = Oracle("approximate", alpha=alpha)
+        assert run(as_argument(oracle), MRF) == oracle(MRF).score
+    assert len(traces) == 1
+
+    def plain(mrf):
+        return inference.greedy(mrf)
+
+    assert run(as_argument(plain), MRF) == run(as_argument(plain), MRF) == plain(MRF).score
+    assert len(traces) == 2
+
+
+def test_a_function_is_declared_with_its_options(monkeypatch):
+    monkeypatch.setattr(oracles, "_DECLARED", dict(oracles._DECLARED))
+
+    @oracles.named_oracle(proves=False, threshold=NUMBER)
+    def independent(mrf, *, threshold=0.0):
+        return from_labels(mrf, mrf.node - mrf.off > threshold, optimal=False)
+
+    assert as_oracle(independent) == Oracle("independent") and not Oracle("independent").proves
+    assert Oracle("independent")(MRF).labels.any()
+    assert not Oracle("independent", threshold=99.0)(MRF).labels.any()
+    with pytest.raises(ValueError, match="threshold must be a number"):
+        independent(MRF, threshold="high")
 
 
 def test_as_oracle():

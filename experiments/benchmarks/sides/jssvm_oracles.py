@@ -10,7 +10,7 @@ import numpy as np
 
 import jssvm
 from jssvm.inference import Oracle
-from jssvm.inference.lbp import binary_messages
+from jssvm.inference.algorithms.propagation import binary_messages
 
 if TYPE_CHECKING:
     from experiments.benchmarks.worker import Answer, Clock, Work

@@ -8,25 +8,6 @@ from tests.inference import reference as ref
 NODE, TABLE = np.zeros((3, 2)), np.zeros((2, 2))
 
 
-@pytest.mark.parametrize(
-    ("make", "options"),
-    [(ref.binary, {}), (ref.loopy, {}), (ref.loopy, {"shared": True}), (ref.chain, {})],
-)
-def test_score_is_the_value_of_the_indicators(make, options):
-    mrfs = ref.sample(make, each=3, **options)
-    labels = ref.all_labellings(mrfs[0])
-
-    def three_ways(mrf):
-        ways = (mrf.score, lambda y: mrf.value(mrf.indicators(y)), mrf.allowed_score)
-        return [jax.vmap(way)(labels) for way in ways]
-
-    for mrf, (direct, by_value, if_allowed) in ref.solve_all(three_ways, mrfs):
-        wanted, tol = ref.score(mrf, labels), 1e-6 * ref.scale(mrf)
-        np.testing.assert_allclose(direct, wanted, 0, tol)
-        np.testing.assert_allclose(by_value, wanted, 0, tol)
-        np.testing.assert_allclose(if_allowed[wanted > -np.inf], wanted[wanted > -np.inf], 0, tol)
-
-
 @pytest.mark.parametrize("shared", [False, True])
 def test_to_binary_keeps_allowed_scores_and_ranks_forbidden_ones_last(shared):
     mrfs = ref.sample(ref.loopy, states=2, shared=shared)

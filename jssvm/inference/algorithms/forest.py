@@ -4,8 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jssvm.inference.graph import first_copies, transpose_where
-from jssvm.inference.semiring import Reduce, maximum, normalise
+from jssvm.inference.algorithms.graph import first_copies, transpose_where
+from jssvm.inference.algorithms.semiring import Reduce, maximum, normalise
 from jssvm.runtime.arrays import finite
 from jssvm.runtime.pytree import pytree
 from jssvm.structures import PairwiseMRF

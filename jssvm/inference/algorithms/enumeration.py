@@ -8,6 +8,7 @@ one group or between two, so that
 The tables are small, and the innermost loop is one addition and one reduction a labelling.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Self
 
@@ -15,30 +16,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jssvm.inference.semiring import Reduce
+from jssvm.inference.algorithms.reach import MOST_LABELLINGS, enumerable, way_out
+from jssvm.inference.algorithms.semiring import Reduce
 from jssvm.runtime.arrays import matmul
 from jssvm.runtime.pytree import pytree
-from jssvm.structures import MRF, BinaryMRF
+from jssvm.structures import MRF, BinaryMRF, PairwiseMRF
 from jssvm.structures.table_polytope import ends
 
-MOST_LABELLINGS = 2**26
-AFFORDABLE_LABELLINGS = 2**20
-_LABELLINGS_A_STEP = 2**16
-
-
-def _nodes_and_states(mrf: MRF) -> tuple[int, int]:
-    return len(mrf.node), 2 if isinstance(mrf, BinaryMRF) else mrf.node.shape[1]
-
-
-def count_labellings(mrf: MRF) -> int:
-    """The number of labellings, allowed or not."""
-    nodes, states = _nodes_and_states(mrf)
-    return states**nodes
-
-
-def enumerable(mrf: MRF) -> bool:
-    """Whether the MRF has at most 2²⁰ labellings, few enough to enumerate without being asked."""
-    return count_labellings(mrf) <= AFFORDABLE_LABELLINGS
+_LABELLINGS_A_STEP = 2**16  # that are scored at once, and so stay in the cache
 
 
 @pytree
@@ -99,23 +84,28 @@ def restore(scores: Array) -> Array:
     return jnp.where(scores < _lowest(scores) / 2, -jnp.inf, scores)
 
 
+@functools.singledispatch
+def _quadratic_form(mrf: PairwiseMRF) -> tuple[Array, Array, slice]:
+    """Node scores [V, K], pair scores [V, S, V, S], and the S states that pairs score."""
+    first, second = ends(mrf).T
+    pair = jnp.zeros(mrf.node.shape * 2, mrf.node.dtype)
+    return mrf.node, pair.at[first, :, second, :].add(mrf.edge, mode="drop"), slice(None)
+
+
+@_quadratic_form.register
+def _(mrf: BinaryMRF) -> tuple[Array, Array, slice]:
+    return jnp.stack([mrf.off, mrf.node], axis=1), mrf.edge[:, None, :, None], slice(1, 2)
+
+
 def split_in_thirds(mrf: MRF) -> Thirds:
     """Builds the tables, or raises ValueError if there are too many labellings."""
-    nodes, states = _nodes_and_states(mrf)
-    if count_labellings(mrf) > MOST_LABELLINGS:
+    nodes, states = len(mrf.node), mrf.states
+    if not enumerable(mrf, MOST_LABELLINGS):
         raise ValueError(
-            f"{states}^{nodes} labellings are too many to enumerate (the limit is 2^26): use "
-            "`tree` on a forest, `branch_and_bound` on binary labels, or `relaxed`"
+            f"{states}^{nodes} labellings are too many to enumerate (the limit is 2^26): "
+            + way_out(mrf)
         )
-    # Both kinds of MRF are a quadratic form in the indicators of the states that edges score.
-    if isinstance(mrf, BinaryMRF):
-        node, scored = jnp.stack([mrf.off, mrf.node], axis=1), slice(1, 2)
-        pair = mrf.edge[:, None, :, None]
-    else:
-        node, scored = mrf.node, slice(None)
-        first, second = ends(mrf).T
-        pair = jnp.zeros((nodes, states, nodes, states), node.dtype)
-        pair = pair.at[first, :, second, :].add(mrf.edge, mode="drop")
+    node, pair, scored = _quadratic_form(mrf)
     node, pair = _floor(node), _floor(pair)
 
     cuts = [0, (nodes + 1) // 3, nodes - nodes // 3, nodes]

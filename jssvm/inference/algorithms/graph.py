@@ -3,21 +3,13 @@
 Values that live on the two ends of each edge, such as messages, have shape [E, 2, ...].
 """
 
-from typing import TypeGuard
-
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jssvm.runtime.arrays import finite
-from jssvm.structures import MRF, BinaryMRF, ForestMRF, PairwiseMRF
+from jssvm.structures import BinaryMRF, PairwiseMRF
 from jssvm.structures.table_polytope import edge_tables, sum_at_nodes
-
-
-def known_forest(mrf: MRF) -> TypeGuard[PairwiseMRF]:
-    """Whether the type or the shapes show that the graph has no cycle."""
-    return isinstance(mrf, ForestMRF) or (isinstance(mrf, PairwiseMRF) and not len(mrf.edges))
 
 
 def any_at_nodes(mrf: PairwiseMRF, flags: Array) -> Array:
@@ -53,15 +45,6 @@ def merge_repeats(mrf: PairwiseMRF) -> PairwiseMRF:
     tables = transpose_where(mrf.edges[:, 0] != mrf.edges[first, 0], edge_tables(mrf))
     edges = jnp.where((first == jnp.arange(len(first)))[:, None], mrf.edges, -1)
     return PairwiseMRF(mrf.node, edges, jnp.zeros_like(tables).at[first].add(tables))
-
-
-def as_pairwise(mrf: BinaryMRF, edges: Array | None = None) -> PairwiseMRF:
-    """The binary MRF with states off and on, keeping the `edges` [E, 2] or by default all pairs."""
-    if edges is None:
-        edges = jnp.asarray(np.transpose(np.triu_indices(len(mrf.node), 1)), jnp.int32)
-    both_on = mrf.edge[edges[:, 0], edges[:, 1]]
-    tables = jnp.zeros((len(edges), 2, 2), both_on.dtype).at[:, 1, 1].set(both_on)
-    return PairwiseMRF(jnp.stack([mrf.off, mrf.node], axis=1), edges, tables)
 
 
 def couplings(mrf: BinaryMRF) -> Array:

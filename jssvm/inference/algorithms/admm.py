@@ -126,7 +126,7 @@ def solve_polytope(
 
 
 def _rebalance(before: AdmmState, after: AdmmState, typical: Array) -> AdmmState:
-    """Moves ρ halfway to where the point and the scaled multiplier would travel equally far."""
+    """Moves ρ halfway to where the point and the scaled multiplier would move equally far."""
     scaled = [jax.tree.map(lambda y: y / after.penalty, s.multiplier) for s in (before, after)]
     floor = 100 * jnp.finfo(typical.dtype).eps
     ratio = (_distance(*scaled) + floor) / (_distance(before.point, after.point) + floor)

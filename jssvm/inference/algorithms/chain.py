@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jssvm.inference.semiring import Reduce, argmax, log_sum_exp, maximum
+from jssvm.inference.algorithms.semiring import Reduce, argmax, log_sum_exp, maximum
 from jssvm.runtime.arrays import finite, matmul
 from jssvm.structures import ChainMRF
 

@@ -14,8 +14,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jssvm.inference.graph import couplings, free_gains
-from jssvm.inference.lanes import batch_last
+from jssvm.inference.algorithms.graph import couplings, free_gains
+from jssvm.inference.algorithms.lanes import batch_last
 from jssvm.structures import BinaryMRF, Marginals
 
 

@@ -1,0 +1,1 @@
+"""The machinery that oracles are built from."""
