@@ -35,7 +35,10 @@ def own_rows(data: Dataset, options: dict[str, Any]) -> Dataset:
     if len(data.Y) < options["processes"]:
         raise ValueError(f"--processes is more than the {len(data.Y)} examples")
     own = slice(options["process_id"], None, options["processes"])
-    return dataclasses.replace(data, X=data.X[own].copy(), Y=data.Y[own].copy())
+    weight = None if data.sample_weight is None else data.sample_weight[own]
+    return dataclasses.replace(
+        data, X=data.X[own].copy(), Y=data.Y[own].copy(), sample_weight=weight
+    )
 
 
 def leave() -> None:

@@ -33,7 +33,8 @@ def _values_of_C(text: str) -> Any:
 
 
 _READING = {
-    "format": Flag("NAME", "csv, arff, libsvm, svmhmm, ocr or conll; by default from the name"),
+    "format": Flag("NAME", "csv, arff, libsvm, svmhmm, ocr, conll, conllu or crfsuite"),
+    "encoding": Flag("utf-8", "or such as latin-1, cp1252, utf-16"),
     "index_base": Flag("0|1", "LIBSVM: the first feature's index", _COUNT),
     "decimal": Flag(".|,", "CSV: the decimal mark"),
 }

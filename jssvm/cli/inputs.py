@@ -15,7 +15,13 @@ from jssvm.estimators.chain import ChainClassifier
 
 def read(path: str, options: dict[str, Any], schema: Schema | None = None) -> Dataset:
     """The file, under the reading flags. A schema stands in for those that choose columns."""
-    names = ["format", "index_base", "decimal", *([] if schema else ["labels", "ignore"])]
+    names = [
+        "format",
+        "encoding",
+        "index_base",
+        "decimal",
+        *([] if schema else ["labels", "ignore"]),
+    ]
     return datasets.read(path, schema=schema, **{name: options.get(name) for name in names})
 
 

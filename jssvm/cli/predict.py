@@ -8,7 +8,8 @@ from typing import Any
 
 from jssvm.cli import inputs
 
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+# A name that has an apostrophe gains one too, or =x and '=x would be written alike.
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r']")
 _NUMBER_OR_DATE = re.compile(r"\.?\d[\d.,:/\-]*([eE][-+]?\d+|%)?")
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9]\d{0,10}")
 

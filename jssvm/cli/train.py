@@ -33,7 +33,7 @@ def run(options: dict[str, Any]) -> int:
 
     began = time.perf_counter()
     with inputs.naming(options.get("train") or options["dataset"]):
-        model.fit(train.X, train.Y, checkpoint=options.get("checkpoint"))
+        model.fit(train.X, train.Y, train.sample_weight, checkpoint=options.get("checkpoint"))
     seconds, interrupted = time.perf_counter() - began, model.status_ == "interrupted"
     # After Ctrl-C the others may be inside a step, and would never come to say goodbye.
     if several and not interrupted:

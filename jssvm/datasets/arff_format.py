@@ -3,7 +3,7 @@
 import re
 from array import array
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -15,11 +15,16 @@ from scipy import sparse
 from jssvm.datasets.dataset import Dataset, Schema
 from jssvm.datasets.encoding import to_dataset
 from jssvm.datasets.files import open_text, quote, uncompressed_name
-from jssvm.datasets.table import Table
+from jssvm.datasets.table import Table, word_value
+from jssvm.datasets.table_schema import Roles
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.+)", re.IGNORECASE)
-_NOMINAL_WORD = re.compile(rf"{_QUOTED}|[^,\s](?:[^,]*[^,\s])?")
+_NOMINAL_WORD = re.compile(rf"{_QUOTED}|[^,\s](?:[^,\t]*[^,\s])?")
+_VALUE = re.compile(rf"{_QUOTED}|[^,\s]+")
+_ROW_WEIGHT = re.compile(r"\{([^{}]*)\}")
+# What Mulan adds to a data set's name: Corel5k-train-sparse.arff goes with Corel5k.xml.
+_PART = re.compile(r"[-_.]?(?:train|test|valid|dev|fold|sparse|dense)", re.IGNORECASE)
 _BEFORE_COMMENT = re.compile(rf"(?:{_QUOTED}|[^%])*+")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 
@@ -48,19 +53,17 @@ class _Header:
 
 
 def read_arff(
-    path: Path,
-    *,
-    labels: Sequence[str] = (),
-    ignore: Sequence[str] = (),
-    schema: Schema | None = None,
+    path: Path, *, encoding: str | None = None, schema: Schema | None = None, **options: Any
 ) -> Dataset:
-    with open_text(path) as stream:
+    roles = Roles(**options)
+    with open_text(path, encoding) as stream:
         lines = _without_comments(stream)
         header = _read_header(lines)
-        table = _read_rows(path, header, lines)
-        if schema is None:
-            labels = _label_names(path, header, labels)
-        return to_dataset(table, labels, ignore, schema)
+        table, weights = _read_rows(path, header, lines)
+        if schema is None and not roles.tags:
+            roles = replace(roles, labels=_label_names(path, header, roles.labels))
+        data = to_dataset(table, roles, schema)
+        return data if (weights == 1).all() else replace(data, sample_weight=weights)
 
 
 def _without_comments(stream: Iterator[str]) -> _Lines:
@@ -107,7 +110,8 @@ def _read_header(lines: _Lines) -> _Header:
     raise ValueError("no rows: the file ends before any @data line")
 
 
-def _read_rows(path: Path, header: _Header, lines: _Lines) -> Table:
+def _read_rows(path: Path, header: _Header, lines: _Lines) -> tuple[Table, np.ndarray]:
+    """The table, and each row's weight."""
     import arff
 
     first = next(lines, None)
@@ -115,7 +119,7 @@ def _read_rows(path: Path, header: _Header, lines: _Lines) -> Table:
         raise ValueError("no rows after @data")
     is_sparse = first[1].startswith("{")
     width = len(header.names)
-    numbers = array("q")
+    numbers, weights = array("q"), array("d")
 
     def text() -> Iterator[str]:
         yield "@relation rows"
@@ -126,23 +130,48 @@ def _read_rows(path: Path, header: _Header, lines: _Lines) -> Table:
             numbers.append(number)
             if line.startswith("{") != is_sparse:
                 raise ValueError("dense and sparse rows are mixed; write all rows one way")
-            yield line
+            row, weight = _without_weight(line)
+            weights.append(weight)
+            yield _with_commas(row)
 
     rows = arff.load(text(), return_type=arff.LOD_GEN if is_sparse else arff.DENSE_GEN)["data"]
     try:
         cells = _sparse_cells(rows, header) if is_sparse else _dense_cells(rows, header)
-    except UnicodeDecodeError:
+    except UnicodeError:
         raise
     except (arff.ArffException, ValueError) as error:
         causes = {
             arff.BadNumericalValue: "a numeric attribute holds text; correct the value",
             arff.BadDataFormat: f"the row does not fit the {width} attributes declared",
-            arff.BadLayout: "not an ARFF row; put commas between values, quote any that has "
-            "spaces, and leave out row weights",
+            arff.BadLayout: "not an ARFF row; put commas between values, and quote any that "
+            "has spaces",
         }
         raise ValueError(f"line {numbers[-1]}: {causes.get(type(error), error)}") from None
     words = {column: list(codes) or [""] for column, codes in header.codes.items()}
-    return Table(path, "arff", header.names, cells, words, numbers)
+    nominal = words.keys() - header.strings
+    return Table(path, "arff", header.names, cells, words, numbers, nominal), np.array(weights)
+
+
+def _without_weight(line: str) -> tuple[str, float]:
+    start = line.rfind("{") if line.endswith("}") else 0
+    if start <= 0 or not (match := _ROW_WEIGHT.fullmatch(line, start)):
+        return line, 1.0
+    weight = word_value(match[1])
+    if weight is None or not 0 <= weight < np.inf:
+        raise ValueError(f"a row's weight must be a number from 0 up, not {quote(match[1])}")
+    return line[:start].rstrip().removesuffix(",").rstrip(), weight
+
+
+def _with_commas(row: str) -> str:
+    """Weka takes any white space for a separator, and liac-arff only commas."""
+    if "\t" not in row and "," in row:
+        return row
+    if not row.startswith("{"):
+        return ",".join(_VALUE.findall(row))
+    values = _VALUE.findall(row[1:-1])
+    if len(values) % 2 or not row.endswith("}"):
+        return row
+    return "{" + ",".join(map(" ".join, zip(values[::2], values[1::2], strict=True))) + "}"
 
 
 def _dense_cells(rows: Iterator[list[Any]], header: _Header) -> np.ndarray:
@@ -177,11 +206,14 @@ def _label_names(path: Path, header: _Header, labels: Sequence[str]) -> Sequence
         return labels
     # The XML file comes first: Weka's filters leave a stale -C in some of Mulan's files.
     stem = uncompressed_name(path).stem
-    shared_stem = re.sub(r"(?i)[-_.](train|test)\w*$", "", stem)
-    for name in (stem, shared_stem):
-        if (xml := path.with_name(f"{name}.xml")).is_file():
+    stems = [stem, *reversed([stem[: part.start()] for part in _PART.finditer(stem, 1)])]
+    beside = {file.name.lower(): file for file in path.parent.glob("*.[xX][mM][lL]")}
+    for name in stems:
+        xml = path.with_name(f"{name}.xml")
+        if (xml := xml if xml.is_file() else beside.get(xml.name.lower(), xml)).is_file():
             return _mulan_labels(xml, header)
-    if option := re.search(r"[\s:'\"]-C\s+(-?\d+)", header.relation):
+    options = (re.search(rf"[\s:'\"]-{flag}\s+(-?\d+)", header.relation) for flag in "Cc")
+    if option := next(filter(None, options), None):
         count = int(option[1])
         if not 0 < abs(count) < len(header.names):
             raise ValueError(
@@ -190,7 +222,7 @@ def _label_names(path: Path, header: _Header, labels: Sequence[str]) -> Sequence
             )
         return header.names[:count] if count > 0 else header.names[count:]
     raise ValueError(
-        f"no labels: name the label columns in labels, put Mulan's {shared_stem}.xml beside "
+        f"no labels: name the label columns in labels, put Mulan's {stems[-1]}.xml beside "
         "the file, or add MEKA's -C option to @relation"
     )
 

@@ -17,7 +17,7 @@ from jssvm.datasets.tokens import window_features as window_features  # where ol
 
 # Not str.split, which would also cut a token at a no-break space.
 _FIELD = re.compile(r"[^ \t\n]+")
-_CONLLU_FIELDS = 10
+CONLLU_FIELDS = 10
 _ID, _FORM, _UPOS, _HEAD = 0, 1, 3, 6
 _RANGE_OR_EMPTY_NODE = re.compile(r"\d+[-.]\d+")
 
@@ -104,7 +104,8 @@ def _read_columns(stream: Iterable[str]) -> list[list[tuple[str, ...]]]:
         if found != width:
             raise ValueError(
                 f"line {number}: has {found} columns where most lines have {width}; give every "
-                "token the same columns, with no space inside one, and remove titles and comments"
+                "token the same columns, with no space inside one, and remove titles and "
+                "comments; or give format conllu or crfsuite"
             )
     return sentences
 
@@ -113,12 +114,12 @@ def _words(sentence: _Sentence) -> list[tuple[str, str, int | None]]:
     """The word, UPOS and head of each line but comments, ranges and empty nodes."""
     rows = []
     for number, text in sentence:
-        fields = text.split("\t")
+        fields = [field.strip(" ") for field in text.split("\t")]
         if text.startswith("#") or _RANGE_OR_EMPTY_NODE.fullmatch(fields[_ID]):
             continue
-        if len(fields) != _CONLLU_FIELDS:
+        if len(fields) != CONLLU_FIELDS:
             raise ValueError(
-                f"line {number}: has {len(fields)} columns where CoNLL-U has {_CONLLU_FIELDS}; "
+                f"line {number}: has {len(fields)} columns where CoNLL-U has {CONLLU_FIELDS}; "
                 "put a tab between them and _ for an empty one, and start a comment with #"
             )
         if fields[_ID] != str(len(rows) + 1):

@@ -3,72 +3,149 @@
 import csv
 import unicodedata
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from jssvm.datasets.csv_numbers import column_cells, decimal_mark, refuse_spoilt_numbers
+from jssvm.datasets.csv_numbers import (
+    column_cells,
+    decimal_mark,
+    refuse_spoilt_numbers,
+    verbatim_cells,
+)
 from jssvm.datasets.dataset import Dataset, Schema
 from jssvm.datasets.encoding import to_dataset
-from jssvm.datasets.files import open_text, quote, quote_some
-from jssvm.datasets.table import TRUTH_WORDS, Table, find_columns, fold_name, is_id_name
+from jssvm.datasets.files import open_text, quote, quote_some, warn
+from jssvm.datasets.labels import label_value
+from jssvm.datasets.table import (
+    TRUTH_WORDS,
+    Table,
+    check_commas,
+    find_columns,
+    fold_name,
+    is_id_name,
+    visible,
+)
+from jssvm.datasets.table_schema import Roles, is_free_text
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 50
+
+_Columns = dict[int, Sequence[str]]
 
 
 def read_csv(
     path: Path,
     *,
-    labels: Sequence[str] = (),
-    ignore: Sequence[str] = (),
     decimal: str | None = None,
+    encoding: str | None = None,
     schema: Schema | None = None,
+    **options: Any,
 ) -> Dataset:
-    with open_text(path) as stream:
+    roles = Roles(**options).under(schema)
+    with open_text(path, encoding) as stream:
         head = list(islice(stream, _TITLE_LINES))
         if not any(line.strip() for line in head):
             raise ValueError("no rows")
-        if schema is None and not labels:
-            raise ValueError("no labels: name the label columns in labels")
-        wanted = [*schema["columns"], *schema["label_names"]] if schema else labels
+        if not (roles.labels or roles.tags):
+            raise ValueError("no labels: name the label columns in labels, or one column in tags")
+        wanted = [*(schema["columns"] if schema else ()), *roles.labels, *roles.verbatim]
         separator, title_lines = _find_header(head, wanted)
-        stream.seek(0)
-        records = _records(islice(stream, title_lines, None), separator, title_lines)
+        records = _records(chain(head[title_lines:], stream), separator, title_lines)
         names, columns, lines = _read_columns(records)
         table = Table(path, "csv", names, np.zeros((len(lines), len(names)), order="F"), {}, lines)
-        used = {column: columns[column] for column in _used_columns(table, ignore, schema)}
-        decimal = decimal or decimal_mark(table, used, separator)
-        for column, texts in used.items():
-            table.cells[:, column], words = column_cells(texts, decimal)
-            if words:
-                table.words[column] = words
-                if not _is_known_text(table, column, labels, schema):
-                    refuse_spoilt_numbers(table, column, decimal)
-        return to_dataset(table, labels, ignore, schema)
+        # Only these are parsed, so that nothing in another column can get a file refused.
+        used = (
+            _found(table, wanted) if schema else {*range(len(names))} - _found(table, roles.ignore)
+        )
+        texts = {column: columns[column] for column in sorted(used)}
+        for column in _found(table, roles.verbatim) & used:
+            table.cells[:, column], table.words[column] = verbatim_cells(texts.pop(column))
+        labels = _found(table, roles.labels) & texts.keys()
+        texts |= _blanks_as_off(table, {column: texts[column] for column in sorted(labels)})
+        categorical = _found(table, list(schema["categories"]) if schema else [])
+        _parse(table, texts, decimal or decimal_mark(table, texts, separator), labels, categorical)
+        return to_dataset(table, Roles(**options), schema)
 
 
-def _split_line(line: str, separator: str) -> list[str]:
+def _found(table: Table, names: Sequence[str]) -> set[int]:
+    return {column for column in find_columns(table, names) if column is not None}
+
+
+def _parse(
+    table: Table, columns: _Columns, decimal: str, labels: set[int], categorical: set[int]
+) -> None:
+    for column, texts in columns.items():
+        cells, words = column_cells(texts, decimal, has_categories=column in categorical)
+        table.cells[:, column] = cells
+        if words:
+            table.words[column] = words
+            is_known_text = (
+                column in labels
+                or column in categorical
+                or is_id_name(table.names[column])
+                or all(word.lower() in TRUTH_WORDS for word in words)
+            )
+            if not (is_known_text or _is_prose(table, column)):
+                refuse_spoilt_numbers(table, column, decimal)
+
+
+def _is_prose(table: Table, column: int) -> bool:
+    """Free text, in which a cell may happen to be a number. Dates and amounts have digits."""
+    words = table.words[column]
+    with_digits = sum(any(map(str.isdigit, word.split()[0])) for word in words)
+    return 2 * with_digits < len(words) and is_free_text(table, column)
+
+
+def _blanks_as_off(table: Table, labels: _Columns) -> _Columns:
+    """The label columns that are only ticked where the label is on, with 0 for each blank."""
+    values = {
+        column: {label_value(word) if word else "" for word in map(fold_name, set(texts))}
+        for column, texts in labels.items()
+    }
+    ticked = [column for column in labels if values[column] <= {"", 1}]
+    with_blanks = [column for column in ticked if "" in values[column]]
+    if len(ticked) == len(labels):
+        blank_is_off = any(1 in values[column] for column in ticked)
+    elif blank_is_off := any(1 in values[column] for column in with_blanks):
+        names = quote_some([table.names[column] for column in with_blanks])
+        warn(table.path, f"took blanks for off in {names}, though other labels are written out")
+    return {
+        column: [text if fold_name(text) else "0" for text in labels[column]]
+        for column in (with_blanks if blank_is_off else [])
+    }
+
+
+def _row_at(lines: list[str], separator: str) -> tuple[list[str], int]:
+    """The row that starts at the first line, and how many lines it takes."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
-        return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        return next(reader), reader.line_num
     except csv.Error:
         # Under the wrong separator, a wide header is one field that is too long.
-        return []
+        return [], 1
 
 
 def _find_header(head: list[str], wanted: Sequence[str]) -> tuple[str, int]:
     """The separator and the line that show the most of the wanted names."""
     names = {fold_name(name) for name in wanted}
     candidates = []
-    for place, line in enumerate(head):
-        for separator in _SEPARATORS:
-            cells = [fold_name(cell) for cell in _split_line(line, separator)]
-            matches = len(names.intersection(cells))
+    for separator in _SEPARATORS:
+        next_row = 0
+        for place in range(len(head)):
+            cells, length = _row_at(head[place:], separator)
+            # A line inside a quoted cell can show as many names as the whole header does.
+            if starts_row := place >= next_row:
+                next_row = place + length
             # Width breaks ties, for a title can be the name of a label too.
-            candidates.append((matches, sum(map(bool, cells)), -place, separator))
-    matches, _, place, separator = max(candidates, key=lambda candidate: candidate[:3])
+            width = sum(bool(cell.strip()) for cell in cells)
+            matches = len(names.intersection(map(fold_name, cells)))
+            candidates.append((matches, starts_row, width, -place, separator, cells))
+    matches, _, _, place, separator, _ = max(candidates, key=lambda candidate: candidate[:4])
     if not matches:
+        check_commas([cell for *_, cells in candidates for cell in cells], wanted)
         first = next(line.strip() for line in head if line.strip())
         raise ValueError(
             f"no column named {quote_some(list(wanted))}; the file needs a header row, with "
@@ -83,7 +160,7 @@ def _records(lines: Iterator[str], separator: str, offset: int) -> Iterator[tupl
     start = offset + 1
     try:
         for row in reader:
-            if any(cell.strip() for cell in row):
+            if any(visible(cell).strip() for cell in row):
                 yield start, row
             start = offset + reader.line_num + 1
     except csv.Error as error:
@@ -96,7 +173,9 @@ def _read_columns(
     records: Iterator[tuple[int, list[str]]],
 ) -> tuple[list[str], list[Sequence[str]], list[int]]:
     _, header = next(records)
-    names = [unicodedata.normalize("NFC", name.strip()) for name in header]
+    names = [
+        unicodedata.normalize("NFC", visible(name)).strip().replace("\n", " ") for name in header
+    ]
     while not names[-1]:
         names.pop()
     rows, lines = [], []
@@ -116,21 +195,3 @@ def _read_columns(
         if name or any(cell.strip() for cell in column)
     ]
     return [name for name, _ in kept], [column for _, column in kept], lines
-
-
-def _used_columns(table: Table, ignore: Sequence[str], schema: Schema | None) -> list[int]:
-    """Only these are parsed, so that nothing in another column can get a file refused."""
-    if schema is None:
-        return sorted(set(range(len(table.names))).difference(find_columns(table, ignore)))
-    needed = find_columns(table, [*schema["columns"], *schema["label_names"]])
-    return sorted(column for column in needed if column is not None)
-
-
-def _is_known_text(table: Table, column: int, labels: Sequence[str], schema: Schema | None) -> bool:
-    """Whether the column's role, or its holding only yes and no, settles how to read its words."""
-    settled = [*schema["categories"], *schema["label_names"]] if schema else labels
-    return (
-        fold_name(table.names[column]) in map(fold_name, settled)
-        or is_id_name(table.names[column])
-        or all(word.lower() in TRUTH_WORDS for word in table.words[column])
-    )

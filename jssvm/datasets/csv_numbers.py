@@ -7,9 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from jssvm.datasets.files import quote
-from jssvm.datasets.table import Table, fold_word
+from jssvm.datasets.table import TRUTH_WORDS, Table, fold_word, visible
 
-_MISSING = {"", "?", "-", "na", "n/a", "#n/a", "nan", "null"}
+_NO_TEXT = {"", "?", "-", "n/a", "#n/a"}
+# Among words, these may be North America, a name and a result.
+_MISSING = {*_NO_TEXT, "na", "nan", "null"}
 # Amounts, percentages, measures, dates and times.
 _QUANTITY = re.compile(r"\W*\d[\W\d]*(?:[^\W\d]{1,3}\W*|T[\d:.+Z-]+)?|[A-Z]{3} [-\d.,]+")
 
@@ -56,20 +58,28 @@ def decimal_mark(table: Table, columns: dict[int, Sequence[str]], separator: str
     return "."
 
 
-def column_cells(texts: Sequence[str], decimal: str) -> tuple[np.ndarray, list[str]]:
-    """A column as numbers and no words or, if any cell is text, as places in a list of words."""
+def column_cells(
+    texts: Sequence[str], decimal: str, *, has_categories: bool = False
+) -> tuple[np.ndarray, list[str]]:
+    """A column as numbers and no words or, if any cell is text, as places in a list of words.
+
+    Where training `has_categories`, spellings are not merged, since each may be one of them.
+    """
     joined = "".join(texts)
     # Python reads 1_0 as ten, and knows only the decimal point.
-    if "_" not in joined and (decimal == "." or "." not in joined):
+    if not has_categories and "_" not in joined and (decimal == "." or "." not in joined):
         try:
             return np.array([text.replace(decimal, ".") for text in texts], dtype=float), []
         except ValueError:
             pass
-    cleaned = {text: _clean(text) for text in dict.fromkeys(texts)}
+    cleaned = {t: _clean(t if has_categories else visible(t)) for t in dict.fromkeys(texts)}
     values = {word: _number(word, decimal) for word in cleaned.values()}
+    others = {word.lower() for word, value in values.items() if value is None}
+    missing = _MISSING if others <= TRUTH_WORDS.keys() and not has_categories else _NO_TEXT
+    present = [word for word in values if word.lower() not in missing]
     words = []
-    if None in values.values():
-        folded = {word: fold_word(word) for word in values if word.lower() not in _MISSING}
+    if others or (has_categories and not all(map(_NUMBER[decimal].fullmatch, present))):
+        folded = {word: word if has_categories else fold_word(word) for word in present}
         first_spelling = {key: word for word, key in reversed(folded.items())}
         codes = {key: code for code, key in enumerate(sorted(first_spelling))}
         words = [first_spelling[key] for key in codes]
@@ -77,12 +87,19 @@ def column_cells(texts: Sequence[str], decimal: str) -> tuple[np.ndarray, list[s
     return np.array([values[cleaned[text]] for text in texts], dtype=float), words
 
 
+def verbatim_cells(texts: Sequence[str]) -> tuple[np.ndarray, list[str]]:
+    """A column of ids, tags or free text. Only an empty cell is missing."""
+    cells = [unicodedata.normalize("NFC", visible(text)).strip() for text in texts]
+    codes = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
+    return np.array([codes[cell] if cell else np.nan for cell in cells]), list(codes)
+
+
 def refuse_spoilt_numbers(table: Table, column: int, decimal: str) -> None:
     """Stop a typo, a unit or a date from turning a column of quantities into categories."""
     words = table.words[column]
     is_text = [_number(word, decimal) is None for word in words]
     quantities = sum(_QUANTITY.fullmatch(word) is not None for word in words)
-    if all(is_text) and 2 * quantities < len(words):
+    if not any(map(_NUMBER[decimal].fullmatch, words)) and 2 * quantities < len(words):
         return
     row = int(np.isin(table.column(column), np.flatnonzero(is_text)).argmax())
     raise ValueError(

@@ -23,6 +23,8 @@ class Dataset:
             with this one.
         tokens: From CoNLL-U, each sentence as a list of `(word, UPOS, head)`. A head counts
             from 1, with 0 for the root and None where the file has none.
+        ids: The cells of the column that `read` was given as `id`, as text.
+        sample_weight: [n], from an ARFF file with row weights. Pass it to `fit`.
     """
 
     X: Any
@@ -32,6 +34,8 @@ class Dataset:
     label_names: list[str] | None = None
     schema: Schema = field(default_factory=dict)
     tokens: list[list[tuple[str, str, int | None]]] | None = field(default=None, kw_only=True)
+    ids: list[str] | None = field(default=None, kw_only=True)
+    sample_weight: Any = field(default=None, kw_only=True)
 
     def __repr__(self) -> str:
         if self.task == "multilabel":

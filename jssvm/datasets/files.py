@@ -7,6 +7,7 @@ import warnings
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import TextIO
 
@@ -18,16 +19,23 @@ def uncompressed_name(path: Path) -> Path:
 
 
 @contextmanager
-def open_text(path: Path, encoding: str | None = None) -> Iterator[TextIO]:
-    """Open a plain or compressed file. A ValueError raised in the block gains the file's name."""
+def open_text(path: Path, encoding: str | None = None) -> Iterator[Iterator[str]]:
+    """The lines of a plain or compressed file. A ValueError in the block gains the file's name."""
     opener = _OPENERS.get(path.suffix.lower(), open)
-    with opener(path, "rt", encoding=encoding or "utf-8-sig") as stream:
+    try:
+        stream = opener(path, "rt", encoding=encoding or "utf-8")
+    except (LookupError, TypeError):
+        raise ValueError(
+            f"{path}: unknown encoding {encoding!r}; use a name such as latin-1, cp1252 or utf-16"
+        ) from None
+    with stream:
         try:
-            yield stream
-        except UnicodeDecodeError:
+            yield chain([stream.readline().removeprefix("\N{BYTE ORDER MARK}")], stream)
+        except UnicodeError:
             raise ValueError(
-                f"{path}: not UTF-8 text; save it as UTF-8 (in a spreadsheet, 'CSV UTF-8'), "
-                "or, if it is compressed, end its name with .gz, .bz2 or .xz"
+                f"{path}: not {encoding or 'UTF-8'} text; give its encoding (--encoding), such as "
+                "latin-1, cp1252 or utf-16, or, if it is compressed, end its name with .gz, .bz2 "
+                "or .xz"
             ) from None
         except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
             raise ValueError(

@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 from pathlib import Path
 
@@ -11,7 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from jssvm.datasets.dataset import Dataset, Schema
-from jssvm.datasets.files import open_text, quote, quote_some, warn
+from jssvm.datasets.files import open_text, quote
+from jssvm.datasets.labels import binarize
 from jssvm.runtime import limits
 
 _SIZES_HEADER = re.compile(r"(\d+)\s+(\d+)\s+(\d+)")
@@ -28,9 +29,13 @@ class _Row:
 
 
 def read_libsvm(
-    path: Path, *, index_base: int | None = None, schema: Schema | None = None
+    path: Path,
+    *,
+    index_base: int | None = None,
+    encoding: str | None = None,
+    schema: Schema | None = None,
 ) -> Dataset:
-    with open_text(path) as stream:
+    with open_text(path, encoding) as stream:
         rows = _split_rows(stream)
         n_features = n_labels = None
         if rows and not rows[0].pairs and (sizes := _SIZES_HEADER.fullmatch(rows[0].labels)):
@@ -53,14 +58,18 @@ def read_libsvm(
             }
         # A training file of another format numbers its labels by position.
         numbers = schema.get("label_numbers", range(schema["n_labels"]))
-        Y = _indicators(path, on, list(numbers)) if any(on) else None
+        Y = binarize(path, on, list(numbers)) if any(on) else None
         return Dataset(X, Y, "multilabel", None, schema.get("label_names"), schema)
 
 
 def read_svmhmm(
-    path: Path, *, index_base: int | None = None, schema: Schema | None = None
+    path: Path,
+    *,
+    index_base: int | None = None,
+    encoding: str | None = None,
+    schema: Schema | None = None,
 ) -> Dataset:
-    with open_text(path) as stream:
+    with open_text(path, encoding) as stream:
         rows, qids = [], []
         for row in _split_rows(stream):
             if not (row.labels or row.pairs):
@@ -138,13 +147,21 @@ def _parse_pairs(rows: list[_Row]) -> sparse.csr_matrix:
         raise
 
 
+def _sorted(pairs: str) -> str:
+    def index(pair: str) -> int:
+        digits = pair.partition(":")[0]
+        return int(digits) if digits.isdecimal() else 0
+
+    return " ".join(sorted(pairs.split(), key=index))
+
+
 def _bad_pairs(row: _Row) -> ValueError:
     for pair in row.pairs.split():
         if not re.fullmatch(r"\d+:[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", pair):
             cause = f"expected index:value, such as 3:0.5, not {quote(pair)}"
             return ValueError(f"line {row.line}: {cause}")
     _check_largest_index(row)
-    return ValueError(f"line {row.line}: feature indices must rise, with none twice; sort them")
+    return ValueError(f"line {row.line}: a feature index comes twice; keep one of its values")
 
 
 def _check_largest_index(row: _Row) -> None:
@@ -159,7 +176,11 @@ def _features(
     for row in rows:
         if row.pairs.startswith("qid"):
             raise ValueError(f"line {row.line}: qid marks sequences; give format 'svmhmm'")
-    X = _parse_pairs(rows)
+    try:
+        X = _parse_pairs(rows)
+    except ValueError:
+        # scikit-learn wants rising indices. Most files have them, and are spared the sorting.
+        X = _parse_pairs([replace(row, pairs=_sorted(row.pairs)) for row in rows])
 
     def first_row(entries: np.ndarray) -> _Row:
         return rows[np.searchsorted(X.indptr, entries.argmax(), side="right") - 1]
@@ -233,18 +254,6 @@ def _label_range(on: list[list[int]], declared: int | None) -> list[int]:
     if not seen:
         raise ValueError("no labels: start each line with the numbers of the labels that are on")
     return list(range(declared) if declared else range(min(1, *seen), max(seen) + 1))
-
-
-def _indicators(path: Path, on: list[list[int]], numbers: list[int]) -> np.ndarray:
-    from sklearn.preprocessing import MultiLabelBinarizer
-
-    limits.LABELS.check(len(numbers))
-    limits.DENSE_CELLS.check(len(on) * len(numbers))
-    if unknown := set().union(*on) - set(numbers):
-        names = quote_some([str(number) for number in sorted(unknown)])
-        warn(path, f"left out labels that the training file does not have: {names}")
-    binarizer = MultiLabelBinarizer(classes=numbers, sparse_output=True)
-    return binarizer.fit_transform(set(row) - unknown for row in on).astype(np.int32).toarray()
 
 
 def _tags(rows: list[_Row], schema: Schema | None) -> np.ndarray:

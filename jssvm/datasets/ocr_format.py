@@ -13,8 +13,8 @@ _PIXELS = 128
 OCR_FIELDS = _FIRST_PIXEL + _PIXELS
 
 
-def read_ocr(path: Path, *, schema: Schema | None = None) -> Dataset:
-    words, _ = read_ocr_with_folds(path)
+def read_ocr(path: Path, *, encoding: str | None = None, schema: Schema | None = None) -> Dataset:
+    words, _ = read_ocr_with_folds(path, encoding)
     if schema is not None and schema["n_features"] != _PIXELS:
         raise ValueError(
             f"{path}: has {_PIXELS} features, but the training file had {schema['n_features']}"
@@ -22,9 +22,9 @@ def read_ocr(path: Path, *, schema: Schema | None = None) -> Dataset:
     return words
 
 
-def read_ocr_with_folds(path: Path) -> tuple[Dataset, list[int]]:
+def read_ocr_with_folds(path: Path, encoding: str | None = None) -> tuple[Dataset, list[int]]:
     """The words, and the fold of each."""
-    with open_text(path) as stream:
+    with open_text(path, encoding) as stream:
         lines, heads, pixel_texts = [], [], []
         for number, line in enumerate(stream, 1):
             if fields := line.strip().split(maxsplit=_FIRST_PIXEL):

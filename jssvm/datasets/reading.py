@@ -1,106 +1,126 @@
-"""`read`: choosing a file's format, and checking that the options suit it."""
+"""`read`: choosing a file's reader, and checking that the options suit it."""
 
+import csv
 import os
-import re
-from collections.abc import Callable, Iterable
-from inspect import signature
-from itertools import islice
+from collections.abc import Callable, Iterable, Set
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from jssvm.datasets.arff_format import read_arff
 from jssvm.datasets.conll_format import read_conll, read_conllu
+from jssvm.datasets.crfsuite_format import read_crfsuite
 from jssvm.datasets.csv_format import read_csv
 from jssvm.datasets.dataset import Dataset, Schema
-from jssvm.datasets.files import open_text, uncompressed_name
+from jssvm.datasets.detection import FORMATS, SYNONYMS, infer_format, other_than_columns
+from jssvm.datasets.files import warn
 from jssvm.datasets.libsvm_format import read_libsvm, read_svmhmm
-from jssvm.datasets.ocr_format import OCR_FIELDS, read_ocr
+from jssvm.datasets.ocr_format import read_ocr
+from jssvm.datasets.table_schema import IMPUTERS
+from jssvm.datasets.tokens import TEMPLATES
 
-_READERS: dict[str, Callable[..., Dataset]] = {
-    "arff": read_arff,
-    "csv": read_csv,
-    "libsvm": read_libsvm,
-    "svmhmm": read_svmhmm,
-    "ocr": read_ocr,
-    "conll": read_conll,
-    "conllu": read_conllu,
+
+class _Format(NamedTuple):
+    read: Callable[..., Dataset]
+    task: str
+    needs: Set[str]  # the entries of a schema
+    options: Set[str] = frozenset()
+
+
+_TABLE_NEEDS = {"columns", "categories", "label_names", "n_features"}
+_TABLE_OPTIONS = {"labels", "ignore", "text", "tags", "id", "impute"}
+_READERS = {
+    "arff": _Format(read_arff, "multilabel", _TABLE_NEEDS, _TABLE_OPTIONS),
+    "csv": _Format(read_csv, "multilabel", _TABLE_NEEDS, _TABLE_OPTIONS | {"decimal"}),
+    "libsvm": _Format(read_libsvm, "multilabel", {"n_features", "n_labels"}, {"index_base"}),
+    "svmhmm": _Format(read_svmhmm, "chain", {"n_features"}, {"index_base"}),
+    "ocr": _Format(read_ocr, "chain", {"n_features"}),
+    "conll": _Format(read_conll, "chain", {"token_columns"}, {"features"}),
+    "conllu": _Format(read_conllu, "chain", {"token_columns"}, {"features"}),
+    "crfsuite": _Format(read_crfsuite, "chain", {"named_features"}),
 }
-_SYNONYMS = {"tsv": "csv", "svm": "libsvm", "svmlight": "libsvm", "xc": "libsvm"}
-# The task of each format, and the entries that its reader needs in a schema.
-_NEEDS = {
-    "arff": ("multilabel", {"columns", "categories", "label_names", "n_features"}),
-    "csv": ("multilabel", {"columns", "categories", "label_names", "n_features"}),
-    "libsvm": ("multilabel", {"n_features", "n_labels"}),
-    "svmhmm": ("chain", {"n_features"}),
-    "ocr": ("chain", {"n_features"}),
-    "conll": ("chain", {"token_columns"}),
-    "conllu": ("chain", {"token_columns"}),
+_CHOICES: dict[str, tuple[Any, ...]] = {
+    "index_base": (0, 1),
+    "decimal": (".", ","),
+    "impute": tuple(IMPUTERS),
+    "features": tuple(TEMPLATES),
 }
-_NOT_DATA_SETS = {
-    ".uai": "holds scores, not examples; read it with read_uai",
-    ".zip": "is an archive; unpack it first",
-    **dict.fromkeys([".xls", ".xlsx", ".ods"], "is a workbook; save the sheet as 'CSV UTF-8'"),
-}
-_HEAD_LINES = 300
 
 
 def read(
     path: str | os.PathLike[str],
     *,
     format: str | None = None,
+    encoding: str | None = None,
     labels: str | os.PathLike[str] | Iterable[str] | None = None,
+    tags: str | None = None,
+    text: str | Iterable[str] | None = None,
+    id: str | None = None,
     ignore: str | Iterable[str] | None = None,
+    impute: str | None = None,
     index_base: int | None = None,
     decimal: str | None = None,
+    features: str | None = None,
     schema: Schema | None = None,
 ) -> Dataset:
-    """Read a file of multi-label or sequence data: UTF-8 text, plain or as .gz, .bz2 or .xz.
+    """Read a file of multi-label or sequence data: text, plain or as .gz, .bz2 or .xz.
 
     Args:
         path: The file.
         format: "arff", "csv" (also TSV), "libsvm" (also Extreme Classification), "svmhmm",
-            "ocr", "conll" or "conllu". By default it follows from the file's name or, for names
-            such as `.txt` and `.dat`, from its first lines.
-        labels: CSV and ARFF: the label columns, as a list or as one string with commas. For
-            ARFF it may be the path of Mulan's XML file, and is not needed when that lies beside
-            the file or @relation has MEKA's -C.
+            "ocr", "conll", "conllu" or "crfsuite". By default it follows from the file's name
+            or, for names such as `.txt` and `.dat`, from its first lines.
+        encoding: Such as "latin-1", "cp1252" or "utf-16". By default UTF-8.
+        labels: CSV and ARFF: the label columns, as a list or as one string with commas, in
+            which a name that has a comma is in double quotes. For ARFF it may be the path of
+            Mulan's XML file, and is not needed when that lies beside the file or @relation
+            has MEKA's -C.
+        tags: CSV and ARFF: in place of `labels`, a column that lists each row's labels.
+        text: CSV and ARFF: columns of free text, given like `labels`. Their words become
+            tf-idf features, and X is sparse.
+        id: CSV and ARFF: a column that is no feature, and is returned as `ids`.
         ignore: CSV and ARFF: columns to leave out, given like `labels`.
+        impute: CSV and ARFF: "mean" or "median", the training column's statistic that fills
+            a missing number. A missing category then sets no feature. By default both are errors.
         index_base: LIBSVM and SVM^hmm: the first feature's index. By default 0 if the file
             uses index 0, else 1.
         decimal: CSV: "." or ",". Needed only when the numbers do not show which it is.
+        features: CoNLL and CoNLL-U: "window" (the default) for `window_features`, or "token"
+            for `token_features`.
         schema: The training set's `schema`, to read a test or prediction file with the same
-            features and labels. It overrides `labels` and `ignore`. If the file has no labels,
-            Y is None.
+            features and labels. It overrides `labels`, `tags`, `text`, `ignore`, `impute` and
+            `features`. If the file has no labels, Y is None.
 
     Raises:
         ValueError: The file or an option is wrong. The message names the place and the fix.
         OSError: The file cannot be opened.
     """
     path = Path(path).expanduser()
-    if index_base not in (None, 0, 1):
-        raise ValueError(f"{path}: index_base must be 0 or 1, not {index_base!r}")
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"{path}: decimal must be '.' or ',', not {decimal!r}")
+    given: dict[str, Any] = {
+        "labels": _names(labels),
+        "ignore": _names(ignore),
+        "text": _names(text),
+    }
+    given |= {"tags": tags, "id": id, "impute": impute, "features": features}
+    given |= {"index_base": index_base, "decimal": decimal}
+    options = {name: value for name, value in given.items() if value is not None}
+    _check_options(path, options)
     if schema is not None and not (isinstance(schema, dict) and "task" in schema):
         raise ValueError(f"{path}: schema must be the schema of the training Dataset")
     if format is None:
-        chosen = _infer_format(path, labels is not None, schema)
+        chosen = infer_format(path, encoding, labels is not None or tags is not None, schema)
     else:
-        chosen = _SYNONYMS.get(format.lower(), format.lower())
-        if chosen not in _READERS:
-            raise ValueError(f"{path}: unknown format {format!r}; use {', '.join(_READERS)}")
+        chosen = SYNONYMS.get(format.lower(), format.lower())
+        if chosen not in FORMATS:
+            raise ValueError(f"{path}: unknown format {format!r}; use {', '.join(FORMATS)}")
+        # A pipe can be read only once.
+        doubtful = chosen == "conll" and schema is None and path.is_file()
+        if doubtful and (other := other_than_columns(path, encoding)):
+            warn(path, f"read as columns with the tag last, but looks like format {other}")
     if schema is not None:
         _check_schema(path, chosen, schema)
-    given = {
-        "labels": _names(labels),
-        "ignore": _names(ignore),
-        "index_base": index_base,
-        "decimal": decimal,
-    }
-    options = {name: value for name, value in given.items() if value is not None}
-    for name in options:
-        if name not in signature(_READERS[chosen]).parameters:
-            raise ValueError(f"{path}: {name} does not apply to the {chosen} format; leave it out")
-    return _READERS[chosen](path, schema=schema, **options)
+    for name in sorted(options.keys() - _READERS[chosen].options):
+        raise ValueError(f"{path}: {name} does not apply to the {chosen} format; leave it out")
+    return _READERS[chosen].read(path, encoding=encoding, schema=schema, **options)
 
 
 def _names(names: str | os.PathLike[str] | Iterable[str] | None) -> list[str] | None:
@@ -109,63 +129,38 @@ def _names(names: str | os.PathLike[str] | Iterable[str] | None) -> list[str] | 
     if isinstance(names, os.PathLike):
         return [os.fspath(names)]
     if isinstance(names, str):
-        return [name.strip() for name in names.split(",") if name.strip()] or None
+        cells = next(csv.reader([" ".join(names.splitlines())], skipinitialspace=True), [])
+        return [name.strip() for name in cells if name.strip()] or None
     if not isinstance(names, Iterable):
-        raise ValueError(f"labels and ignore take the names of columns, not {names!r}")
+        raise ValueError(f"labels, text and ignore take the names of columns, not {names!r}")
     return [str(name) for name in names] or None
 
 
-def _infer_format(path: Path, has_labels: bool, schema: Schema | None) -> str:
-    suffix = uncompressed_name(path).suffix.lower()
-    if suffix in _NOT_DATA_SETS:
-        raise ValueError(f"{path}: {_NOT_DATA_SETS[suffix]}")
-    named = _SYNONYMS.get(suffix[1:], suffix[1:])
-    if named in _READERS and named != "libsvm":
-        return named
-    with open_text(path) as stream:
-        head = "".join(islice(stream, _HEAD_LINES)).strip()
-        if not head:
-            raise ValueError("no rows")
-        if re.search(r"(?im)^[^#\n]*\bqid:", head):
-            return "svmhmm"
-        if named == "libsvm":
-            return named
-        if re.search(r"(?im)^\s*@attribute\s", head):
-            return "arff"
-        lines = [line.split() for line in head.splitlines()]
-        if has_labels:
-            return "csv"
-        if _mostly_pairs(lines):
-            return "libsvm"
-        if any(
-            len(line) == OCR_FIELDS and line[1].isalpha() and line[0].isdigit() for line in lines
-        ):
-            return "ocr"
-        if schema is not None and "format" in schema:
-            return "csv" if "columns" in schema else schema["format"]
-        if [] in lines and all(len(line) != 1 for line in lines):
-            return "conll"
-        raise ValueError(
-            f"cannot tell the format; give format ({', '.join(_READERS)}), and labels for a table"
-        )
-
-
-def _mostly_pairs(lines: list[list[str]]) -> bool:
-    """A time such as 10:30 looks like a pair too, so one such line is not enough."""
-    tails = [line[1] for line in lines if len(line) > 1 and not line[0].startswith("#")]
-    pairs = sum(re.match(r"\d+:[-+.\d]", tail) is not None for tail in tails)
-    return pairs > 0 and 2 * pairs >= len(tails)
+def _check_options(path: Path, options: dict[str, Any]) -> None:
+    """Not `runtime.options`, which would import JAX to read a file."""
+    for name, value in options.items():
+        if name in _CHOICES and value not in _CHOICES[name]:
+            wanted = " or ".join(map(repr, _CHOICES[name]))
+            raise ValueError(f"{path}: {name} must be {wanted}, not {value!r}")
+        if name in ("tags", "id") and not (value and isinstance(value, str)):
+            raise ValueError(f"{path}: {name} must be the name of one column, not {value!r}")
+    if {"labels", "tags"} <= options.keys():
+        raise ValueError(f"{path}: give either labels or tags")
 
 
 def _check_schema(path: Path, format: str, schema: Schema) -> None:
-    task, entries = _NEEDS[format]
+    _, task, needs, _ = _READERS[format]
     if schema["task"] != task:
         raise ValueError(
             f"{path}: the {format} format holds {task} data, but training was on "
             f"{schema['task']} data; give a file like the training file"
         )
-    # Positions would not say which index is which category.
-    if not entries <= schema.keys() or (format == "libsvm" and schema.get("categories")):
+    if (
+        not needs <= schema.keys()
+        # Positions would not say which index is which category or word.
+        or (format == "libsvm" and (schema.get("categories") or "text" in schema))
+        or (format == "conllu" and schema["token_columns"] != 1)
+    ):
         trained_on = schema.get("format", "data without column names")
         raise ValueError(
             f"{path}: a file in the {format} format cannot be lined up with training on "

@@ -1,9 +1,10 @@
-"""Named columns, whether from ARFF or CSV: finding them, and taking checked values out."""
+"""Named columns, whether from ARFF or CSV: finding them, and taking their values out."""
 
+import math
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ from scipy import sparse
 from jssvm.datasets.files import quote, quote_some
 
 TRUTH_WORDS = {"false": 0.0, "true": 1.0, "no": 0.0, "yes": 1.0, "0": 0.0, "1": 1.0}
+# Control characters but white space, the soft hyphen, and spaces and marks of no width.
+_INVISIBLE = re.compile("[\0-\b\x0e-\x1b\x7f\xad\u200b\u200e\u200f\u2060\ufeff]")
 _ID_NAME = re.compile(r"(?i:|id|.*[ _.-]id|unnamed: 0)|.*[a-z]I[dD]")
 
 
@@ -27,18 +30,31 @@ class Table:
     cells: Any  # [rows, columns], dense or CSC; NaN where a value is missing
     words: dict[int, list[str]]  # for each nominal column
     lines: Sequence[int]  # where each row is in the file
+    nominal: Set[int] = frozenset()  # the columns whose words the file declares
 
     def column(self, column: int) -> np.ndarray:
         cells = self.cells[:, column]
         return cells.toarray().ravel() if sparse.issparse(cells) else cells
 
+    def texts(self, column: int) -> list[str]:
+        """The cells as text, empty where one is missing."""
+        words = self.words.get(column)
+        return [
+            "" if math.isnan(cell) else words[int(cell)] if words else f"{cell:.15g}"
+            for cell in self.column(column).tolist()
+        ]
+
     def place(self, row: int, column: int) -> str:
         return f"line {self.lines[row]}, column {quote(self.names[column])}"
 
 
+def visible(text: str) -> str:
+    return _INVISIBLE.sub("", text)
+
+
 def fold_name(name: str) -> str:
     """A name without the differences of case, spacing and accent encoding that re-saving makes."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", visible(name)).casefold().split())
 
 
 def fold_word(word: str) -> str:
@@ -76,6 +92,7 @@ def require_columns(table: Table, wanted: Sequence[str], role: str) -> list[int]
     found = find_columns(table, wanted)
     absent = [name for name, column in zip(wanted, found, strict=True) if column is None]
     if absent:
+        check_commas(table.names, absent)
         raise ValueError(
             f"no {role} column named {quote_some(absent)}; check the spelling against the "
             f"file's columns, which are {quote_some(table.names)}"
@@ -83,36 +100,21 @@ def require_columns(table: Table, wanted: Sequence[str], role: str) -> list[int]
     return [column for column in found if column is not None]
 
 
-def complete_column(table: Table, column: int) -> np.ndarray:
+def check_commas(names: Sequence[str], absent: Sequence[str]) -> None:
+    """Explains a name that is absent because a column's name was cut at its comma."""
+    for name in names:
+        parts = set(map(fold_name, name.split(",")))
+        if len(parts) > 1 and parts <= set(map(fold_name, absent)):
+            raise ValueError(
+                f"no column named {quote_some(list(absent))}; to name the column {quote(name)}, "
+                f"put it in double quotes, as in --labels='\"a,b\",c'"
+            )
+
+
+def column_numbers(table: Table, column: int) -> np.ndarray:
+    """NaN where a cell is missing, or is a word that stands for no number."""
     values = table.column(column)
-    for row in np.flatnonzero(~np.isfinite(values))[:1]:
-        raise _not_finite(table, row, column)
-    return values
-
-
-def _not_finite(table: Table, row: int, column: int) -> ValueError:
-    if np.isnan(table.cells[row, column]):
-        cause = "missing value or NaN; fill it in or remove the row"
-    else:
-        cause = "infinite value; replace it with a finite one or remove the row"
-    return ValueError(f"{table.place(row, column)}: {cause}")
-
-
-def numeric_column(table: Table, column: int, rule: str) -> np.ndarray:
-    values = complete_column(table, column)
     if column not in table.words:
         return values
-    words, codes = table.words[column], values.astype(int)
-    numbers = np.array([word_value(word) for word in words], dtype=float)[codes]
-    for row in np.flatnonzero(~np.isfinite(numbers))[:1]:
-        raise ValueError(f"{table.place(row, column)}: {rule}, not {quote(words[codes[row]])}")
-    return numbers
-
-
-def finite_columns(table: Table, columns: list[int]) -> Any:
-    block = table.cells[:, columns]
-    if not np.isfinite(block.data if sparse.issparse(block) else block).all():
-        entries = sparse.coo_matrix(block)
-        first = np.flatnonzero(~np.isfinite(entries.data))[0]
-        raise _not_finite(table, entries.row[first], columns[entries.col[first]])
-    return block
+    numbers = np.array([*map(word_value, table.words[column]), None], dtype=float)
+    return numbers[np.nan_to_num(values, nan=-1).astype(int)]

@@ -14,7 +14,9 @@ from jssvm.runtime import limits
 _Tokens = Iterator[tuple[int, str]]
 
 
-def read_uai(path: str | os.PathLike[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def read_uai(
+    path: str | os.PathLike[str], *, encoding: str | None = None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Read a UAI file, plain or compressed, as the arguments of `jssvm.pairwise_mrf`.
 
     Scores are the natural logs of the file's entries, and factors over the same variables are
@@ -27,7 +29,7 @@ def read_uai(path: str | os.PathLike[str]) -> tuple[np.ndarray, np.ndarray, np.n
     Raises:
         ValueError: The file is malformed, or a factor has more than two variables.
     """
-    with open_text(Path(path)) as stream:
+    with open_text(Path(path), encoding) as stream:
         tokens = (
             (number, token)
             for number, line in enumerate(stream, 1)

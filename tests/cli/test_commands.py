@@ -27,7 +27,8 @@ def test_train_predict_and_evaluate_agree_with_the_estimator(jssvm_command):
     assert evaluated.items() <= results.items() and "macro_f1" in evaluated
 
     pd.read_csv("train.csv")[["s", "q", "r", "p"]].to_csv("new.csv", index=False)
-    status, out, err = jssvm_command("predict --model=m --data=new.csv")
+    Path("wide.csv").write_text(Path("new.csv").read_text(), encoding="utf-16")
+    status, out, err = jssvm_command("predict --model=m --data=wide.csv --encoding=utf-16")
     header, *rows = out.splitlines()
     assert (status, err, header) == (0, "", "a,b,'=c")
     assert np.array_equal(np.loadtxt(rows, delimiter=","), model.predict(X))
@@ -43,6 +44,18 @@ def test_cross_validation_pictures_and_the_report_for_people(jssvm_command):
     assert status == 0 and shown["C"] == "10" and float(shown["dual"]) <= float(shown["primal"])
     assert "% +- " in shown["Hamming loss"] and float(shown["seconds"]) >= 0
     assert "Cross-validation" in Path("fit.svg").read_text()
+
+
+def test_an_arff_files_row_weights_are_trained_on(jssvm_command):
+    header, *rows = Path("train.csv").read_text().splitlines()
+    weights = np.arange(len(rows)) % 3 * 4
+    lines = ["@relation 'r: -C -3'", *(f"@attribute '{name}' real" for name in header.split(","))]
+    lines += ["@data", *(f"{row},{{{weight}}}" for row, weight in zip(rows, weights, strict=True))]
+    Path("train.arff").write_text("\n".join(lines))
+    results = json.loads(jssvm_command("train --train=train.arff --C=10 --json")[1])
+    expected = MultiLabelSSVM(C=10).fit(*table(), weights).primal_
+    assert results["primal"] == pytest.approx(expected, rel=1e-3)
+    assert expected != pytest.approx(fitted(MultiLabelSSVM).primal_, rel=1e-2)
 
 
 def test_sequences(jssvm_command):
@@ -132,7 +145,7 @@ def test_an_error_is_one_line_and_comes_before_training(
 
 
 def test_names_stay_text_in_a_spreadsheet():
-    risky = ["=1+1", "+a", "-LRB-", "@x", " =a", "007", "1-2", "3/4", "1e5", "1.50"]
+    risky = ["=1+1", "+a", "-LRB-", "@x", " =a", "007", "1-2", "3/4", "1e5", "1.50", "'=1+1"]
     assert list(map(as_text, risky)) == [f"'{name}" for name in risky]
     plain = ["B-NP", "0", "12", "-1", "3D", "é", -1]
     assert list(map(as_text, plain)) == plain

@@ -24,7 +24,7 @@ def write(tmp_path):
 def refusal(write):
     """The message with which a reader refuses a file, checked to be one line that names it."""
 
-    def message(reader, name, text, **options):
+    def message(reader, name, text, /, **options):
         path = write(name, text)
         with pytest.raises(ValueError) as caught:
             reader(path, **options)

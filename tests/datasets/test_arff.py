@@ -14,22 +14,50 @@ HEADER = """% weather
 """
 DENSE = HEADER + "1.5,red,3,1,0\n0,'dark green',2,0,1 % a remark\n\n0,red,3,0,1\n"
 SPARSE = HEADER + "{0 1.5,3 1,4 0}\n{1 'dark green', 2 2}\n{}\n"
-X, Y = [[1.5, 1, 0, 3], [0, 0, 1, 2], [0, 1, 0, 3]], [[1, 0], [0, 1], [0, 1]]
+X = [[1.5, 1, 0, 1, 0, 0], [0, 0, 1, 0, 0, 1], [0, 1, 0, 1, 0, 0]]
+Y = [[1, 0], [0, 1], [0, 1]]
 
 
 @pytest.mark.parametrize(
     "text",
-    [DENSE, DENSE.replace("@attribute ", "@ATTRIBUTE\t"), "\ufeff" + DENSE.replace("\n", " \r\n")],
+    [
+        DENSE,
+        DENSE.replace("@attribute ", "@ATTRIBUTE\t"),
+        "\ufeff" + DENSE.replace("\n", " \r\n"),
+        DENSE.replace(",", "\t"),
+        DENSE.replace(",", ",\t"),
+        DENSE.replace("-C", "-c"),
+    ],
 )
 def test_dense(write, text):
     data = read(write("a.arff", text))
     assert (data.X.tolist(), data.Y.tolist()) == (X, Y)
-    assert data.feature_names == ["size", "colour=red", "colour=dark green", "zone"]
-    assert data.label_names == ["sun", "wind"]
+    assert data.feature_names[:4] == ["size", "colour=red", "colour=dark green", "zone=3"]
+    assert (data.label_names, data.sample_weight) == (["sun", "wind"], None)
 
 
-def test_an_omitted_sparse_value_is_the_first_declared(write):
-    data = read(write("a.arff", SPARSE))
+def test_declared_zero_and_one_stay_one_column_and_few_declared_words_are_no_id(write):
+    text = HEADER + "1,red,3,1,0\n2,'dark green',1,0,0\n3,red,2,1,1\n"
+    data = read(write("a.arff", text.replace("3,1,2", "3,1,2,x")), labels="wind")
+    assert data.feature_names[3:] == ["zone=3", "zone=1", "zone=2", "zone=x", "sun"]
+    assert data.X[:, -1].tolist() == [1, 0, 1]
+
+
+def test_a_model_that_took_declared_numbers_for_magnitudes_still_does(write):
+    path = write("a.arff", DENSE)
+    schema = read(path).schema | {"categories": {"colour": ["red", "dark green"]}, "n_features": 4}
+    assert read(path, schema=schema).X.tolist() == [[1.5, 1, 0, 3], [0, 0, 1, 2], [0, 1, 0, 3]]
+
+
+@pytest.mark.parametrize("rows", ["1.5,red,3,1,0, {2}\n0,red,3,0,1", "{0 1.5,3 1,4 0},{2}\n{}"])
+def test_row_weights(write, rows):
+    data = read(write("a.arff", HEADER + rows))
+    assert (data.sample_weight.tolist(), data.Y.tolist()) == ([2, 1], Y[::2])
+
+
+@pytest.mark.parametrize("text", [SPARSE, SPARSE.replace(",3 1,", "\t3\t1\t")])
+def test_an_omitted_sparse_value_is_the_first_declared(write, text):
+    data = read(write("a.arff", text))
     assert sparse.isspmatrix_csr(data.X)
     assert (data.X.toarray().tolist(), data.Y.tolist()) == (X, Y)
 
@@ -52,7 +80,8 @@ def test_mulans_xml_is_found_and_overrides_a_stale_meka_option(write):
     xml = '<labels xmlns="urn:x"><label name="wind"><label name="sun"/></label></labels>'
     stale = DENSE.replace("-C -2", "-C 2")
     xml_path = write("w.xml", xml)
-    assert read(write("w-train.arff", stale)).Y.tolist() == Y
+    for name in ("w.arff", "w-train.arff", "W-train-sparse.arff"):
+        assert read(write(name, stale)).Y.tolist() == Y
     assert read(write("other.arff", stale), labels=xml_path).Y.tolist() == Y
 
 
@@ -84,7 +113,8 @@ def test_a_test_file_may_declare_values_in_another_order_or_be_csv(write):
         (HEADER + "{1000000000000 1}\n", "line 9: the row does not fit"),
         (HEADER + "1,dark green,3,1,0\n", "line 9: not an ARFF row"),
         (HEADER + "1,red,3,1,0\n{}\n", "line 10: dense and sparse rows are mixed"),
-        (HEADER.replace("{0,1}", "{0,2}") + "1,red,3,2,0\n", "must be 0 or 1, not 2"),
+        (HEADER.replace("{0,1}", "{0,2}") + "1,red,3,2,0\n", "must be 0 or 1, not '2'"),
+        (HEADER + "1,red,3,1,0,{-1}\n", "line 9: a row's weight must be"),
     ],
 )
 def test_refusals_name_the_cause(refusal, text, cause):

@@ -26,6 +26,10 @@ COLOURS = "size,colour,sun\n1,red,1\n2,green,0\n3,Red.,1\n"
         "size,weight,SUN,Wind\n1.5,1.2E+03,TRUE,no\n-.25,3,False,Yes\n",
         ",size,weight,sun,wind\n0,1.5,1200,1.0,0.0\n1,-0.25,3,0.0,1.0\n",
         "sun,ID,size,wind,weight\n1,7-a,1.5,0,1200\n0,8-b,-0.25,1,3\n",
+        "size,weight,sun,wind\n1.5,1200,Y,f\n-0.25,3,N,t\n",
+        "size,weight,sun,wind\n1.5,1200,+1,-1\n-0.25,3,\u22121,1\n",
+        "size,weight,sun,wind\n1.5,1200,1,\n-0.25,3,,1\n",
+        "size\0,weight,sun,wind\n1.5\0,1200,1\0,0\n-0.25,3,0,1\n",
     ],
 )
 def test_resavings_give_the_same_data(write, text):
@@ -46,6 +50,8 @@ def test_resavings_give_the_same_data(write, text):
         ("a,y\n1,0\n-inf,1\n", "line 3, column 'a': infinite"),
         ("a,y\n1,0\n1,\n", "line 3, column 'y': missing"),
         ("a,y\n1,0\n1,-1\n", "line 3, column 'y': a label must be 0 or 1, not -1"),
+        ("a,y\n1,1\n1,1\n2,2\n", "not 2; remove the row of totals"),
+        ("a,y\n1,1\n1,2\n2,0\n", "not 2; correct it"),
         ("a,y\n1,0\n1,maybe\n", "line 3, column 'y': a label must be 0 or 1, not 'maybe'"),
         ("a,y\n1,0\n2x,1\n", "line 3, column 'a': '2x' is not a number"),
         ("a,y\n1,0\n1_0,1\n", "'1_0' is not a number"),
@@ -56,7 +62,7 @@ def test_resavings_give_the_same_data(write, text):
         ("a,y\n1,5,0\n", "line 2: has 3 cells"),
         ('y,a\n1,"red\n0,green\n', "quote left open"),
         ("a,a,y\n1,2,0\n", "2 columns are named 'a'"),
-        ("a,y\n1,0\n".encode("utf-16"), "not UTF-8"),
+        ("a,y\n1,0\n".encode("utf-16"), "not UTF-8 text; give its encoding (--encoding)"),
     ],
 )
 def test_refusals_name_the_cause(refusal, text, cause):
@@ -79,6 +85,34 @@ def test_a_column_of_names_is_left_out_with_a_warning(write):
     with pytest.warns(UserWarning, match="left out column 'who'"):
         data = read(write("a.csv", "who,a,y\nAda,1,0\nBo,2,1\nCy,3,1\n"), labels="y")
     assert data.feature_names == ["a"]
+
+
+@pytest.mark.parametrize("stand_in", ["no comment", "it was all fine"])
+def test_free_text_is_left_out_though_one_value_repeats(write, stand_in):
+    texts = ["far too cold today", stand_in, "the wind blew hard", stand_in, "sun at last, warm"]
+    rows = "".join(f'"{text}",{row},{row % 2}\n' for row, text in enumerate(texts))
+    with pytest.warns(UserWarning, match="left out column 'note'"):
+        assert read(write("a.csv", "note,a,y\n" + rows), labels="y").feature_names == ["a"]
+
+
+def test_na_is_a_category_among_words_and_nul_makes_none(write):
+    path = write("a.csv", "region,y\nNA,1\nEU,0\nEU\0,1\nNA,0\n")
+    data = read(path, labels="y")
+    assert data.feature_names == ["region=EU", "region=NA"]
+    assert data.X.tolist() == [[0, 1], [1, 0], [1, 0], [0, 1]]
+    assert read(path, schema=data.schema).X.tolist() == data.X.tolist()
+    assert read(write("b.csv", "region\nNA\n"), schema=data.schema).X.tolist() == [[0, 1]]
+
+
+def test_a_header_may_break_a_line_inside_quotes(write):
+    data = read(write("a.csv", 'a,"size\nin cm",b,y\n1,2,3,0\n'), labels="y")
+    assert (data.feature_names, data.X.tolist()) == (["a", "size in cm", "b"], [[1, 2, 3]])
+
+
+def test_a_name_with_a_comma_goes_in_quotes(write, refusal):
+    text = 'x,"a,b",c\n2,1,0\n'
+    assert read(write("a.csv", text), labels='"a,b", c').label_names == ["a,b", "c"]
+    assert "put it in double quotes" in refusal(read, "a.csv", text, labels="a,b,c")
 
 
 def test_ignored_columns_may_hold_anything(write):

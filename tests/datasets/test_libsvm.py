@@ -10,6 +10,7 @@ X, Y = [[1.5, 0, -2], [0, 0.25, 0], [1, 0, 0]], [[1, 0, 1], [0, 0, 0], [0, 1, 0]
     ("text", "names"),
     [
         (ONE_BASED, "123"),
+        (ONE_BASED.replace("1:1.5 3:-2", "3:-2 1:1.5"), "123"),
         ("0,2 0:1.5 2:-2\n1:0.25\n1 0:1", "012"),
         ("\ufeff# made by hand\r\n3, 1\t1:1.5  3:-2 # x:y\r\n\r\n 2:.25\r\n2.0 1:1\r\n", "123"),
         ("3 3 3\n0,2 0:1.5 2:-2\n 1:0.25\n1 0:1\n", "012"),
@@ -76,7 +77,7 @@ def test_a_test_file_follows_a_training_table_by_position(write, refusal):
         ("0 1:1\n1\n1 2:nan\n", "line 3: feature 2 is NaN"),
         ("0 1:inf\n", "line 1: feature 1 is infinite"),
         ("0 1:1\n0 1:1\n1 2:0,5\n", "line 3: expected index:value, such as 3:0.5, not '2:0,5'"),
-        ("0 1:1\n1 2:1 1:1\n", "line 2: feature indices must rise"),
+        ("0 1:1\n1 2:1 1:1 2:3\n", "line 2: a feature index comes twice"),
         ("-1 1:1\n", "line 1: expected the numbers of the labels"),
         ("0.5 1:1\n", "line 1: expected the numbers of the labels"),
     ],

@@ -18,6 +18,24 @@ def test_compressed_files_whole_and_cut_short(write, refusal, suffix, module):
     assert "not compressed" in refusal(read, f"a.csv.{suffix}", TABLE * 9, labels="y")
 
 
+@pytest.mark.parametrize("encoding", ["latin-1", "cp1252", "utf-16"])
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("año,y\n2,1\n", {"labels": "y"}),
+        (ARFF.replace(" a ", " año "), {}),
+        ("año NC O\n\nva VM O\n", {}),
+        ("O\tw=año\n", {}),
+        ("1 1:2 # año\n", {}),
+    ],
+)
+def test_other_encodings_are_asked_for(write, refusal, text, options, encoding):
+    assert "--encoding" in refusal(read, "a.txt", text.encode(encoding), **options)
+    found = read(write("a.txt", text.encode(encoding)), encoding=encoding, **options)
+    expected = read(write("b.txt", text), **options)
+    assert (found.schema, str(found.X)) == (expected.schema, str(expected.X))
+
+
 def test_the_first_lines_or_the_option_decide_when_the_name_does_not(write):
     assert read(write("a.txt", ARFF)).schema["format"] == "arff"
     schema = read(write("a.txt", TABLE), labels="y").schema
@@ -33,6 +51,7 @@ def test_the_first_lines_or_the_option_decide_when_the_name_does_not(write):
         ("a.xlsx", {}, "save the sheet"),
         ("a.csv", {"format": "json"}, "unknown format 'json'"),
         ("a.csv", {"labels": "y,z"}, "no label column named 'z'"),
+        ("a.csv", {"labels": "y", "encoding": "ansi-9"}, "unknown encoding 'ansi-9'"),
         ("a.csv", {"labels": "y,y"}, "named twice"),
         ("a.csv", {"labels": "y", "index_base": 0}, "index_base does not apply"),
         ("a.svm", {"index_base": 2}, "index_base must be 0 or 1"),

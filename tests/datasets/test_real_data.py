@@ -23,7 +23,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("data_folder")]
         ("reuters10", 2916, 2914, 47236, 10, True),
         ("mediamill-subset", 1500, 500, 120, 101, False),
         ("emotions", 391, 202, 72, 6, False),
-        ("flags", 129, 65, 19, 7, False),
+        ("flags", 129, 65, 43, 7, False),
         ("medical", 333, 645, 1449, 45, True),
         ("enron", 1123, 579, 1001, 53, True),
         ("bibtex", 4880, 2515, 1836, 159, True),

@@ -9,6 +9,7 @@ CONLLU = (
     "2\tdo\t_\tAUX\t_\t_\t0\t_\t_\t_\n2.1\tbark\t_\tVERB" + "\t_" * 6 + "\n"
     "3\tn't\t_\tPART\t_\t_\t2\t_\t_\t_\n\n1\t1 000\t_\tNUM" + "\t_" * 6 + "\n"
 )
+CRFSUITE = "B-NP\tw=The\tlength:0.5\t__BOS__\nO\tw=\\:\tw:a\tn:1\tn:2\n\nB-NP\tw=10\\:30\n"
 
 
 def ocr_line(letter, word, position, pixels=128):
@@ -53,14 +54,39 @@ def test_conll_with_and_without_tags(write):
     assert (data.X[1:], None) == (untagged.X, untagged.Y)
 
 
-def test_conllu_has_its_words_alone(write):
-    data = read(write("a.conllu", CONLLU))
+@pytest.mark.parametrize("name", ["a.crfsuite", "a.txt", "a.conll"])
+def test_crfsuite(write, name):
+    data = read(write(name, CRFSUITE))
+    first = [{"w=The": 1, "length": 0.5, "__BOS__": 1}, {"w=:": 1, "w:a": 1, "n": 3}]
+    assert (data.X, tags(data)) == ([first, [{"w=10:30": 1}]], [["B-NP", "O"], ["B-NP"]])
+    untagged = read(write("b.txt", "\tw=Go\n"), schema=data.schema)
+    assert (untagged.X, untagged.Y) == ([[{"w=Go": 1}]], None)
+
+
+@pytest.mark.parametrize("text", ["O\tw=a\tp=b\n", "1\ta\t_\tX\t_\t_\t0\t_\t_\tb\n"])
+def test_a_model_that_took_such_a_file_for_columns_still_does(write, text):
+    *inputs, tag = text.split()
+    schema = {"task": "chain", "format": "conll", "token_columns": len(inputs)}
+    data = read(write("a.txt", text), schema=schema)
+    assert (data.X, tags(data)) == ([window_features([inputs])], [[tag]])
+    with pytest.warns(UserWarning, match="looks like format c"):
+        read(write("a.txt", text), format="conll")
+
+
+@pytest.mark.parametrize("name", ["a.conllu", "a.txt", "a.conll"])
+def test_conllu_has_its_words_alone(write, name):
+    data = read(write(name, CONLLU.replace("AUX", " AUX ")))
     first = [("Dogs", "NOUN", 2), ("do", "AUX", 0), ("n't", "PART", 2)]
     assert data.tokens == [first, [("1 000", "NUM", None)]]
     assert tags(data) == [["NOUN", "AUX", "PART"], ["NUM"]]
     assert data.X[0] == window_features(["Dogs", "do", "n't"])
     untagged = read(write("b.conllu", "1\t1 000" + "\t_" * 8), schema=data.schema)
     assert (data.X[1:], None) == (untagged.X, untagged.Y)
+
+
+def test_the_schema_remembers_the_features(write):
+    schema = read(write("a.txt", CONLL), features="token").schema
+    assert [token_features([("Go", "VB")])] == read(write("b.txt", "Go VB\n"), schema=schema).X
 
 
 def test_token_features():
@@ -107,7 +133,9 @@ def test_the_window_is_the_chunking_template():
         ("conllu", CONLLU.replace("\t2\t", "\t4\t"), "line 2: the head must be"),
         ("conllu", CONLLU.replace("NUM", "_"), "tag every word"),
         ("conllu", CONLLU + "2\tcut", "line 9: has 2 columns"),
-        *[(format, "\n", "no rows") for format in ("svmhmm", "ocr", "conll", "conllu")],
+        ("crfsuite", CRFSUITE + "\tw=a\n", "line 5: no label"),
+        ("crfsuite", "O\tn:inf\n", "line 1: the value of 'n:inf' is not finite"),
+        *[(name, "\n", "no rows") for name in ("svmhmm", "ocr", "conll", "conllu", "crfsuite")],
     ],
 )
 def test_refusals_name_the_cause(refusal, format, text, cause):

@@ -1,0 +1,58 @@
+"""CRFsuite's format: a tag and then `name:value` items on a line, a blank line after a sequence."""
+
+import contextlib
+import math
+import re
+from itertools import groupby
+from pathlib import Path
+from sys import intern
+
+import numpy as np
+
+from jssvm.datasets.dataset import Dataset, Schema
+from jssvm.datasets.files import open_text, quote
+
+_NAME_AND_VALUE = re.compile(r"((?:\\.|[^\\])*):([^:]+)")
+_ESCAPE = re.compile(r"\\([:\\])")
+
+
+def read_crfsuite(
+    path: Path, *, encoding: str | None = None, schema: Schema | None = None
+) -> Dataset:
+    X, Y, untagged = [], [], []
+    with open_text(path, encoding) as stream:
+        for is_text, lines in groupby(enumerate(stream, 1), lambda line: bool(line[1].strip())):
+            if is_text:
+                rows = [(number, *_token(number, line)) for number, line in lines]
+                X.append([features for _, _, features in rows])
+                Y.append(np.array([tag for _, tag, _ in rows]))
+                untagged += [number for number, tag, _ in rows if not tag]
+        if not X:
+            raise ValueError("no rows")
+        if untagged and (schema is None or len(untagged) < sum(map(len, Y))):
+            raise ValueError(f"line {untagged[0]}: no label; start each line with its tag")
+        if not any(map(any, X)):
+            raise ValueError("no features: put a tab between the tag and each item")
+    schema = schema or {"task": "chain", "format": "crfsuite", "named_features": True}
+    return Dataset(X, None if untagged else Y, "chain", schema=schema)
+
+
+def _token(number: int, line: str) -> tuple[str, dict[str, float]]:
+    tag, *items = (field.strip() for field in line.split("\t" if "\t" in line else " "))
+    if tag.startswith("@weight"):
+        raise ValueError(f"line {number}: @weight is not read; remove it, and use sample_weight")
+    features: dict[str, float] = {}
+    for item in filter(None, items):
+        name, value = item, 1.0
+        if ":" in item and (match := _NAME_AND_VALUE.fullmatch(item)):
+            # Text after the colon is part of the name, as python-crfsuite writes it.
+            with contextlib.suppress(ValueError):
+                name, value = match[1], float(match[2])
+        if not math.isfinite(value):
+            raise ValueError(
+                f"line {number}: the value of {quote(item)} is not finite; correct it, or write "
+                "a colon in a name as \\:"
+            )
+        name = intern(_ESCAPE.sub(r"\1", name) if "\\" in name else name)
+        features[name] = features[name] + value if name in features else value
+    return tag, features

@@ -1,0 +1,103 @@
+"""The labels of a table: a column for each, or one column that lists each row's tags."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jssvm.datasets.dataset import Schema
+from jssvm.datasets.files import quote, quote_some, warn
+from jssvm.datasets.table import Table, find_columns, fold_name, require_columns, word_value
+from jssvm.runtime import limits
+
+# Only for labels: among features, N may be north and F female.
+_INITIALS = {"y": 1.0, "n": 0.0, "t": 1.0, "f": 0.0}
+_BETWEEN_TAGS = re.compile(r"[,;|\n]")
+_PYTHON_LIST = re.compile(r"\[\s*(?:['\"].*['\"])?\s*\]", re.DOTALL)
+
+
+def label_value(word: str) -> float | None:
+    return _INITIALS.get(word.strip().lower(), word_value(word))
+
+
+def read_labels(table: Table, schema: Schema, *, required: bool) -> np.ndarray | None:
+    """[n, L], or None for a file to predict from, whose label columns are absent or empty."""
+    names = [schema["tags"]] if "tags" in schema else schema["label_names"]
+    if not required and all(column is None for column in find_columns(table, names)):
+        return None
+    columns = require_columns(table, names, "label")
+    if not required and all(np.isnan(table.column(column)).all() for column in columns):
+        return None
+    if "tags" in schema:
+        spelling = {fold_name(name): name for name in schema["label_names"]}
+        rows = [
+            [spelling.get(fold_name(tag), tag) for tag in row] for row in _tags(table, *columns)
+        ]
+        if not rows[-1] and fold_name(table.texts(0)[-1]) in ("total", "totals"):
+            raise ValueError(f"line {table.lines[-1]}: remove the row of totals")
+        return binarize(table.path, rows, schema["label_names"])
+    _check_size(len(table.lines), len(columns))
+    return np.stack([_label(table, column) for column in columns], axis=1)
+
+
+def binarize(path: Path, on: Sequence[Iterable[Any]], labels: Sequence[Any]) -> np.ndarray:
+    """[n, L] from the labels that are on in each row."""
+    from sklearn.preprocessing import MultiLabelBinarizer
+
+    _check_size(len(on), len(labels))
+    if unknown := set().union(*on) - set(labels):
+        names = quote_some([str(label) for label in sorted(unknown)])
+        warn(path, f"left out labels that the training file does not have: {names}")
+    binarizer = MultiLabelBinarizer(classes=labels, sparse_output=True)
+    return binarizer.fit_transform(set(row) - unknown for row in on).astype(np.int32).toarray()
+
+
+def tag_names(table: Table, column: int) -> list[str]:
+    """Each tag as it is first spelled, in alphabetical order."""
+    rows, name = _tags(table, column), quote(table.names[column])
+    spelling = {fold_name(tag): tag for row in reversed(rows) for tag in reversed(row)}
+    if not spelling:
+        raise ValueError(f"no labels: column {name} is empty")
+    if max(map(len, rows)) == 1 and any(" " in tag for tag in spelling):
+        warn(table.path, f"column {name} has one tag a row; only , ; and | separate tags")
+    return [spelling[key] for key in sorted(spelling)]
+
+
+def _tags(table: Table, column: int) -> list[list[str]]:
+    def split(cell: str) -> list[str]:
+        # A column of lists is saved by pandas as ['a', 'b'].
+        around = "[]'\" " if _PYTHON_LIST.fullmatch(cell) else ""
+        tags = (tag.strip().strip(around) for tag in _BETWEEN_TAGS.split(cell))
+        return list(filter(None, tags))
+
+    return list(map(split, table.texts(column)))
+
+
+def _check_size(rows: int, labels: int) -> None:
+    limits.LABELS.check(labels)
+    limits.DENSE_CELLS.check(rows * labels)
+
+
+def _label(table: Table, column: int) -> np.ndarray:
+    values = table.column(column)
+    for row in np.flatnonzero(np.isnan(values))[:1]:
+        raise ValueError(f"{table.place(row, column)}: missing label; fill it in or remove the row")
+    if words := table.words.get(column):
+        values = np.array([label_value(word) for word in words], float)[values.astype(int)]
+    off = 0 if (values == 0).any() else -1
+    wrong = np.flatnonzero((values != 1) & (values != off))
+    for row in wrong[:1]:
+        if values[row] == -1:
+            remedy = "the column has 0 too, so write off in one way, and remove unlabelled rows"
+        elif wrong.tolist() == [len(values) - 1] and values[row] == (values[:-1] == 1).sum():
+            remedy = "remove the row of totals"
+        else:
+            remedy = "correct it or, if the column holds the names of labels, give it as tags"
+        cell = table.texts(column)[row]
+        raise ValueError(
+            f"{table.place(row, column)}: a label must be 0 or 1, not "
+            f"{quote(cell) if words else cell}; {remedy}"
+        )
+    return (values == 1).astype(np.int32)

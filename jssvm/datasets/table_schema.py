@@ -1,0 +1,141 @@
+"""What each column of a training table is for, written down so that other files can follow it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from jssvm.datasets.dataset import Schema
+from jssvm.datasets.files import quote, warn
+from jssvm.datasets.labels import tag_names
+from jssvm.datasets.table import Table, column_numbers, is_id_name, require_columns, word_value
+from jssvm.datasets.text import fit_terms
+from jssvm.runtime import limits
+
+IMPUTERS = {"mean": np.mean, "median": np.median}
+# Text is free if it is phrases that mostly occur once, or many values that nearly all do.
+_PHRASE_WORDS, _ONCE_OF_PHRASES = 3, 0.5
+_MANY_VALUES, _ONCE_OF_VALUES = 10, 0.9
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The options of `read` that concern a table's columns."""
+
+    labels: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    text: Sequence[str] = ()
+    tags: str | None = None
+    id: str | None = None
+    impute: str | None = None
+
+    def under(self, schema: Schema | None) -> "Roles":
+        """A schema settles all but the id, which a file to predict from may bring."""
+        if schema is None:
+            return self
+        roles = Roles(text=list(schema.get("text", ())), id=self.id or schema.get("id"))
+        if "tags" in schema:
+            return replace(roles, tags=schema["tags"])
+        return replace(roles, labels=schema["label_names"])
+
+    @property
+    def verbatim(self) -> list[str]:
+        """The columns whose cells are neither numbers nor categories."""
+        return [*self.text, *filter(None, (self.tags, self.id))]
+
+
+def infer_schema(table: Table, roles: Roles) -> Schema:
+    labels = require_columns(table, roles.labels, "label")
+    text = require_columns(table, roles.text, "text")
+    single: dict[str, Any] = {
+        role: require_columns(table, [name], role)[0]
+        for role, name in (("tags", roles.tags), ("id", roles.id))
+        if name
+    }
+    taken = [*labels, *text, *single.values(), *{*require_columns(table, roles.ignore, "ignored")}]
+    if len(set(taken)) < len(taken):
+        raise ValueError(
+            "a column is named twice in labels, ignore, text, tags and id; name it once"
+        )
+    others = sorted(set(range(len(table.names))).difference(taken))
+    features = [column for column in others if not _is_left_out(table, column)]
+    if not features and not text:
+        raise ValueError("no features: every column is a label, an id or ignored")
+    categories = {}
+    for column in features:
+        if not table.names[column]:
+            raise ValueError(f"column {column + 1} has no name; give it one in the header")
+        if _is_categorical(table, column):
+            words = categories[table.names[column]] = table.words[column]
+            limits.CATEGORIES.check(len(words), f"column {quote(table.names[column])}: ")
+    names = tag_names(table, single["tags"]) if roles.tags else [table.names[i] for i in labels]
+    schema: Schema = {
+        "task": "multilabel",
+        "format": table.format,
+        "n_labels": len(names),
+        "label_names": names,
+        "columns": [table.names[column] for column in features],
+        "categories": categories,
+        **{role: table.names[column] for role, column in single.items()},
+    }
+    if text:
+        schema["text"] = {table.names[column]: fit_terms(table, column) for column in text}
+    if roles.impute:
+        numeric = [column for column in features if table.names[column] not in categories]
+        schema["fill"] = {table.names[i]: _fill_value(table, i, roles.impute) for i in numeric}
+    return schema | {"n_features": len(feature_names(schema))}
+
+
+def feature_names(schema: Schema) -> list[str]:
+    categories, names = schema["categories"], []
+    for name in schema["columns"]:
+        names += [f"{name}={word}" for word in categories[name]] if name in categories else [name]
+    for name, terms in schema.get("text", {}).items():
+        names += [f"{name}:{term}" for term in terms["terms"]]
+    return names
+
+
+def is_free_text(table: Table, column: int) -> bool:
+    """The commonest value does not count, for it may be a stand-in such as "no comment"."""
+    codes, words = table.column(column), table.words[column]
+    counts = np.bincount(codes[~np.isnan(codes)].astype(int), minlength=1)
+    once = np.sum(counts == 1) / max(counts.sum() - counts.max(), 1)
+    if len(words) > 2 and np.median([len(word.split()) for word in words]) >= _PHRASE_WORDS:
+        return once > _ONCE_OF_PHRASES
+    return len(words) >= _MANY_VALUES and once > _ONCE_OF_VALUES
+
+
+def _is_categorical(table: Table, column: int) -> bool:
+    values = set(map(word_value, table.words.get(column, [])))
+    return None in values or (column in table.nominal and not values <= {0, 1})
+
+
+def _is_left_out(table: Table, column: int) -> bool:
+    """Whether a column is an id or free text, which would get a feature for each row."""
+    name = table.names[column]
+    is_text = None in map(word_value, table.words.get(column, []))
+    if not (is_id_name(name) or is_text):
+        return False
+    values = table.column(column)
+    differs = len(np.unique(values)) == len(values) and (values == np.round(values)).all()
+    if differs and is_id_name(name):
+        return True
+    declared = column in table.nominal
+    # Two rows differ by chance too often for that to say anything, and so do a few declared words.
+    all_differ = differs and len(values) > (_MANY_VALUES if declared else 2)
+    if all_differ or (is_text and not declared and is_free_text(table, column)):
+        warn(
+            table.path,
+            f"left out column {quote(name)}, whose text hardly repeats; name it in text to use "
+            "its words, or in id or ignore",
+        )
+        return True
+    return False
+
+
+def _fill_value(table: Table, column: int, statistic: str) -> float:
+    values = column_numbers(table, column)
+    if not (present := np.isfinite(values)).any():
+        raise ValueError(f"column {quote(table.names[column])} has no value; list it in ignore")
+    return float(IMPUTERS[statistic](values[present]))

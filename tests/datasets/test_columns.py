@@ -1,0 +1,67 @@
+"""Columns of text, tags and ids, and missing values."""
+
+import json
+
+import numpy as np
+import pytest
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from jssvm.datasets import read
+
+BODIES = ["Printer on fire, fire!", "Cannot log in", "", "log of the café printer"]
+TICKETS = (
+    'ticket,body,tags\n007,"{}","Urgent; hardware"\n1e5,{},login\nA-3,{},\n'
+    "7,{},\"['urgent', 'login']\"\n"
+).format(*BODIES)
+ROLES = {"id": "ticket", "text": "body", "tags": "tags"}
+GAPS = "size,colour,y\n1,red,1\n,red,0\n2,,0\n9,green,1\n"
+
+
+def test_ids_text_and_tags(write):
+    data = read(write("a.csv", TICKETS), **ROLES)
+    assert data.ids == ["007", "1e5", "A-3", "7"]
+    assert data.label_names == ["hardware", "login", "Urgent"]
+    assert data.Y.tolist() == [[1, 0, 1], [0, 1, 0], [0, 0, 0], [0, 1, 1]]
+    tf_idf = TfidfVectorizer(sublinear_tf=True).fit(BODIES)
+    assert data.feature_names == [f"body:{term}" for term in tf_idf.get_feature_names_out()]
+    np.testing.assert_allclose(data.X.toarray(), tf_idf.transform(BODIES).toarray())
+
+    schema = json.loads(json.dumps(data.schema))
+    new = read(write("b.csv", "body\nA new printer log\n"), schema=schema)
+    np.testing.assert_allclose(new.X.toarray(), tf_idf.transform(["A new printer log"]).toarray())
+    assert (new.Y, new.ids) == (None, None)
+    with pytest.warns(UserWarning, match="left out labels.*'billing'"):
+        test = read(write("b.csv", "tags,body,ticket\nURGENT|billing,x,9\n"), schema=schema)
+    assert (test.Y.tolist(), test.ids) == ([[0, 0, 1]], ["9"])
+
+
+@pytest.mark.parametrize(("impute", "size"), [("mean", 4), ("median", 2)])
+def test_missing_values_are_filled_from_the_training_file(write, impute, size):
+    data = read(write("a.csv", GAPS), labels="y", impute=impute)
+    assert data.X.tolist() == [[1, 0, 1], [size, 0, 1], [2, 0, 0], [9, 1, 0]]
+    new = read(write("b.csv", "size,colour\nN/A,red\n70,\n"), schema=data.schema)
+    assert new.X.tolist() == [[size, 0, 1], [70, 0, 0]]
+
+
+def test_a_missing_value_in_a_sparse_file_is_filled_too(write):
+    header = "@relation 'r: -C 1'\n@attribute y {0,1}\n@attribute a real\n@data\n"
+    data = read(write("a.arff", header + "{0 1,1 6}\n{}\n{1 ?}\n"), impute="mean")
+    assert data.X.toarray().tolist() == [[6], [0], [3]]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "cause"),
+    [
+        (TICKETS, ROLES | {"labels": "tags"}, "either labels or tags"),
+        (TICKETS, ROLES | {"id": "body"}, "named twice"),
+        (TICKETS, ROLES | {"text": "words"}, "no text column named 'words'"),
+        (TICKETS + "Total,,\n", ROLES, "line 6: remove the row of totals"),
+        ("ticket,body,tags\n1,hello,\n", ROLES, "column 'tags' is empty"),
+        ("ticket,body,tags\n1,a,x\n", ROLES, "column 'body' has no word"),
+        (GAPS, {"labels": "y"}, "impute"),
+        (GAPS, {"labels": "y", "impute": "zero"}, "impute must be 'mean' or 'median'"),
+        ("a,y\n,1\n", {"labels": "y", "impute": "mean"}, "column 'a' has no value"),
+    ],
+)
+def test_refusals_name_the_cause(refusal, text, options, cause):
+    assert cause in refusal(read, "a.csv", text, **options)
