@@ -6,16 +6,16 @@ from collections.abc import Callable, Iterable, Set
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jssvm.datasets.arff_format import read_arff
-from jssvm.datasets.conll_format import read_conll, read_conllu
-from jssvm.datasets.crfsuite_format import read_crfsuite
-from jssvm.datasets.csv_format import read_csv
 from jssvm.datasets.dataset import Dataset, Schema
-from jssvm.datasets.detection import FORMATS, SYNONYMS, infer_format, other_than_columns
 from jssvm.datasets.files import warn
-from jssvm.datasets.libsvm_format import read_libsvm, read_svmhmm
-from jssvm.datasets.ocr_format import read_ocr
-from jssvm.datasets.table_schema import IMPUTERS
+from jssvm.datasets.formats.arff import read_arff
+from jssvm.datasets.formats.conll import read_conll, read_conllu
+from jssvm.datasets.formats.crfsuite import read_crfsuite
+from jssvm.datasets.formats.csv import read_csv
+from jssvm.datasets.formats.detection import FORMATS, SYNONYMS, infer_format, other_than_columns
+from jssvm.datasets.formats.libsvm import read_libsvm, read_svmhmm
+from jssvm.datasets.formats.ocr import read_ocr
+from jssvm.datasets.tables.schema import IMPUTERS
 from jssvm.datasets.tokens import TEMPLATES
 
 

@@ -9,6 +9,8 @@ from typing import Any
 # For each module that is gone: where its public or pickled names are, and those names. A module
 # that remains keeps its own by importing them.
 MOVED = {
+    "jssvm.datasets.conll_format": ("jssvm.datasets", "window_features"),
+    "jssvm.datasets.uai_format": ("jssvm.datasets", "read_uai"),
     "jssvm.hinge": ("jssvm", "hinge_loss"),
     "jssvm.mrf": ("jssvm", "Marginals", "binary_mrf", "chain_mrf", "pairwise_mrf", "to_binary"),
     "jssvm.problem": ("jssvm", "Problem"),

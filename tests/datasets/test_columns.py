@@ -53,7 +53,7 @@ def test_a_missing_value_in_a_sparse_file_is_filled_too(write):
     ("text", "options", "cause"),
     [
         (TICKETS, ROLES | {"labels": "tags"}, "either labels or tags"),
-        (TICKETS, ROLES | {"id": "body"}, "named twice"),
+        (TICKETS, ROLES | {"text": "ticket,body"}, "named twice"),
         (TICKETS, ROLES | {"text": "words"}, "no text column named 'words'"),
         (TICKETS + "Total,,\n", ROLES, "line 6: remove the row of totals"),
         ("ticket,body,tags\n1,hello,\n", ROLES, "column 'tags' is empty"),

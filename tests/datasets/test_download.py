@@ -10,7 +10,7 @@ import pytest
 
 from jssvm.datasets import download, load
 from jssvm.datasets.download import Source, fetch
-from jssvm.datasets.webkb_format import read_linked_pages
+from jssvm.datasets.formats.webkb import read_linked_pages
 
 
 @pytest.fixture

@@ -7,10 +7,16 @@ from scipy import sparse
 
 from jssvm.datasets.dataset import Dataset, Schema
 from jssvm.datasets.files import quote, warn
-from jssvm.datasets.labels import read_labels
-from jssvm.datasets.table import Table, column_numbers, find_columns, fold_word, require_columns
-from jssvm.datasets.table_schema import Roles, feature_names, infer_schema
-from jssvm.datasets.text import tf_idf
+from jssvm.datasets.tables.labels import read_labels
+from jssvm.datasets.tables.schema import Roles, feature_names, infer_schema
+from jssvm.datasets.tables.table import (
+    Table,
+    column_numbers,
+    find_columns,
+    fold_word,
+    require_columns,
+)
+from jssvm.datasets.tables.text import tf_idf
 from jssvm.runtime import limits
 
 

@@ -8,12 +8,18 @@ import numpy as np
 
 from jssvm.datasets.dataset import Schema
 from jssvm.datasets.files import quote, warn
-from jssvm.datasets.labels import tag_names
-from jssvm.datasets.table import Table, column_numbers, is_id_name, require_columns, word_value
-from jssvm.datasets.text import fit_terms
+from jssvm.datasets.tables.labels import tag_names
+from jssvm.datasets.tables.table import (
+    Table,
+    column_numbers,
+    is_id_name,
+    require_columns,
+    word_value,
+)
+from jssvm.datasets.tables.text import fit_terms
 from jssvm.runtime import limits
 
-IMPUTERS = {"mean": np.mean, "median": np.median}
+IMPUTERS: dict[str, Any] = {"mean": np.mean, "median": np.median}
 # Text is free if it is phrases that mostly occur once, or many values that nearly all do.
 _PHRASE_WORDS, _ONCE_OF_PHRASES = 3, 0.5
 _MANY_VALUES, _ONCE_OF_VALUES = 10, 0.9

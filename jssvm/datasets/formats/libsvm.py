@@ -12,7 +12,7 @@ from scipy import sparse
 
 from jssvm.datasets.dataset import Dataset, Schema
 from jssvm.datasets.files import open_text, quote
-from jssvm.datasets.labels import binarize
+from jssvm.datasets.tables.labels import binarize
 from jssvm.runtime import limits
 
 _SIZES_HEADER = re.compile(r"(\d+)\s+(\d+)\s+(\d+)")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jssvm.datasets.files import quote
-from jssvm.datasets.table import TRUTH_WORDS, Table, fold_word, visible
+from jssvm.datasets.tables.table import TRUTH_WORDS, Table, fold_word, visible
 
 _NO_TEXT = {"", "?", "-", "n/a", "#n/a"}
 # Among words, these may be North America, a name and a result.

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jssvm.datasets.files import quote
-from jssvm.datasets.table import Table
+from jssvm.datasets.tables.table import Table
 
 
 def fit_terms(table: Table, column: int) -> dict[str, list[Any]]:

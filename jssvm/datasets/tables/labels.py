@@ -9,7 +9,7 @@ import numpy as np
 
 from jssvm.datasets.dataset import Schema
 from jssvm.datasets.files import quote, quote_some, warn
-from jssvm.datasets.table import Table, find_columns, fold_name, require_columns, word_value
+from jssvm.datasets.tables.table import Table, find_columns, fold_name, require_columns, word_value
 from jssvm.runtime import limits
 
 # Only for labels: among features, N may be north and F female.

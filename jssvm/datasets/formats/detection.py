@@ -4,10 +4,10 @@ import re
 from itertools import islice
 from pathlib import Path
 
-from jssvm.datasets.conll_format import CONLLU_FIELDS
 from jssvm.datasets.dataset import Schema
 from jssvm.datasets.files import open_text, uncompressed_name
-from jssvm.datasets.ocr_format import OCR_FIELDS
+from jssvm.datasets.formats.conll import CONLLU_FIELDS
+from jssvm.datasets.formats.ocr import OCR_FIELDS
 
 FORMATS = ("arff", "csv", "libsvm", "svmhmm", "ocr", "conll", "conllu", "crfsuite")
 SYNONYMS = {"tsv": "csv", "svm": "libsvm", "svmlight": "libsvm", "xc": "libsvm"}

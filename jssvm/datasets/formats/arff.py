@@ -13,10 +13,10 @@ import numpy as np
 from scipy import sparse
 
 from jssvm.datasets.dataset import Dataset, Schema
-from jssvm.datasets.encoding import to_dataset
 from jssvm.datasets.files import open_text, quote, uncompressed_name
-from jssvm.datasets.table import Table, word_value
-from jssvm.datasets.table_schema import Roles
+from jssvm.datasets.tables.features import to_dataset
+from jssvm.datasets.tables.schema import Roles
+from jssvm.datasets.tables.table import Table, word_value
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.+)", re.IGNORECASE)

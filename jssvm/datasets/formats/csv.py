@@ -9,17 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from jssvm.datasets.csv_numbers import (
+from jssvm.datasets.dataset import Dataset, Schema
+from jssvm.datasets.files import open_text, quote, quote_some, warn
+from jssvm.datasets.formats.csv_numbers import (
     column_cells,
     decimal_mark,
     refuse_spoilt_numbers,
     verbatim_cells,
 )
-from jssvm.datasets.dataset import Dataset, Schema
-from jssvm.datasets.encoding import to_dataset
-from jssvm.datasets.files import open_text, quote, quote_some, warn
-from jssvm.datasets.labels import label_value
-from jssvm.datasets.table import (
+from jssvm.datasets.tables.features import to_dataset
+from jssvm.datasets.tables.labels import label_value
+from jssvm.datasets.tables.schema import Roles, is_free_text
+from jssvm.datasets.tables.table import (
     TRUTH_WORDS,
     Table,
     check_commas,
@@ -28,7 +29,6 @@ from jssvm.datasets.table import (
     is_id_name,
     visible,
 )
-from jssvm.datasets.table_schema import Roles, is_free_text
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 50

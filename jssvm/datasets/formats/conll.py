@@ -13,7 +13,6 @@ import numpy as np
 from jssvm.datasets.dataset import Dataset, Schema
 from jssvm.datasets.files import open_text, quote
 from jssvm.datasets.tokens import TEMPLATES
-from jssvm.datasets.tokens import window_features as window_features  # where old pickles look
 
 # Not str.split, which would also cut a token at a no-break space.
 _FIELD = re.compile(r"[^ \t\n]+")
@@ -112,7 +111,7 @@ def _read_columns(stream: Iterable[str]) -> list[list[tuple[str, ...]]]:
 
 def _words(sentence: _Sentence) -> list[tuple[str, str, int | None]]:
     """The word, UPOS and head of each line but comments, ranges and empty nodes."""
-    rows = []
+    rows: list[tuple[int, list[str]]] = []
     for number, text in sentence:
         fields = [field.strip(" ") for field in text.split("\t")]
         if text.startswith("#") or _RANGE_OR_EMPTY_NODE.fullmatch(fields[_ID]):

@@ -6,7 +6,7 @@ import numpy as np
 
 from jssvm.datasets.dataset import Dataset, Schema
 from jssvm.datasets.files import open_text, quote
-from jssvm.datasets.libsvm_format import sequence_spans
+from jssvm.datasets.formats.libsvm import sequence_spans
 
 _LETTER, _WORD, _POSITION, _FOLD, _FIRST_PIXEL = 1, 3, 4, 5, 6
 _PIXELS = 128

@@ -1,0 +1,1 @@
+"""From the named columns of a CSV or ARFF file to features and labels."""
