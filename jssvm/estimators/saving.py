@@ -6,12 +6,10 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 import jssvm
-from jssvm import estimators
 from jssvm.storage import archive
 from jssvm.storage.archive import FilePath
+from jssvm.storage.schema import ESTIMATORS
 from jssvm.storage.values import decode, encode
-
-_ESTIMATORS = {name: getattr(estimators, name) for name in estimators.__all__}
 
 
 def save(estimator: Any, path: FilePath) -> None:
@@ -22,14 +20,13 @@ def save(estimator: Any, path: FilePath) -> None:
       OSError: `path` cannot be written.
     """
     name = type(estimator).__name__
-    if _ESTIMATORS.get(name) is not type(estimator):
+    if name not in ESTIMATORS or ESTIMATORS[name].kind is not type(estimator):
         raise ValueError(
-            f"save takes one of {', '.join(_ESTIMATORS)} and then a path, not a {name}; pickle a "
+            f"save takes one of {', '.join(ESTIMATORS)} and then a path, not a {name}; pickle a "
             "Pipeline or a subclass, and save a search's best_estimator_"
         )
     check_is_fitted(estimator, "predictor_")
-    # Devices belong to a machine, and a model must load on any.
-    options = {key: value for key, value in estimator.get_params().items() if key != "devices"}
+    options = ESTIMATORS[name].parts(estimator)
     fitted = {key: value for key, value in vars(estimator).items() if _is_fitted_name(key)}
     arrays: list[np.ndarray] = []
     content = {
@@ -54,7 +51,7 @@ def load(path: FilePath) -> Any:
                 {key: decode(value, arrays) for key, value in document[part].items()}
                 for part in ("options", "fitted")
             )
-            estimator = _ESTIMATORS[document["estimator"]](**options)
+            estimator = ESTIMATORS[document["estimator"]].build(options)
             vars(estimator).update({key: fitted[key] for key in filter(_is_fitted_name, fitted)})
             _check_consistent(estimator)
     except ValueError as error:

@@ -1,6 +1,5 @@
 """Python values as JSON and numbered arrays. Every name here is part of the file format."""
 
-import dataclasses
 import functools
 import math
 from collections.abc import Callable
@@ -9,38 +8,13 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from jssvm.features import Fourier, Kernel, Nystroem
-from jssvm.features.maps import FeatureMap
 from jssvm.inference import Oracle, as_oracle
-from jssvm.losses.hamming import Hamming
-from jssvm.models import Chain, Graph, MultiLabel, Weights
-from jssvm.models.multiclass import Multiclass
-from jssvm.prediction import Predictor
-from jssvm.solvers.choice import SOLVERS
-from jssvm.training.selection import CrossValidation
-
-
-def _public(kind: Any) -> tuple[type, list[str]]:
-    return kind, [field.name for field in dataclasses.fields(kind)]
+from jssvm.storage import schema
 
 
 @functools.cache
-def _records() -> dict[str, tuple[type, list[str]]]:
-    """Each stored class and its fields, by the name that it has in files."""
-    # Public names and options never change. The others are spelled out, so that a change to such a
-    # class cannot change the format unnoticed.
-    public: list[type] = [Hamming, Kernel, Fourier, Nystroem, MultiLabel, Chain, Graph]
-    public += SOLVERS.values()
-    return {kind.__name__: _public(kind) for kind in public} | {
-        "Multiclass": (Multiclass, ["states"]),
-        "Weights": (Weights, ["node", "edge"]),
-        "Predictor": (
-            Predictor,
-            ["model", "weights", "intercept", "kernel", "support", "feature_map"],
-        ),
-        "FeatureMap": (FeatureMap, ["kernel", "mixing", "phase", "landmarks"]),
-        "CrossValidation": (CrossValidation, ["Cs", "losses", "gaps"]),
-    }
+def _type_names() -> dict[type, str]:
+    return {record.kind: name for name, record in schema.VALUES.items()}
 
 
 def _sparse(shape: list[int], data: Any, indices: Any, indptr: Any) -> Any:
@@ -79,9 +53,8 @@ def encode(value: Any, arrays: list[np.ndarray], place: str) -> Any:
         return tagged("float", value=repr(value))
     if value is None or isinstance(value, str | int | float):
         return value
-    for name, (kind, fields) in _records().items():
-        if type(value) is kind:
-            return tagged(name, **{field: getattr(value, field) for field in fields})
+    if name := _type_names().get(type(value)):
+        return tagged(name, **schema.VALUES[name].parts(value))
     if isinstance(value, list | range):
         return [encode(item, arrays, place) for item in value]
     if type(value) is tuple:
@@ -112,15 +85,15 @@ def encode(value: Any, arrays: list[np.ndarray], place: str) -> Any:
 
 
 def decode(value: Any, arrays: list[np.ndarray]) -> Any:
-    """The inverse of `encode`. It builds only the types listed here."""
+    """The inverse of `encode`. It builds only the types listed here and in the schema."""
     if isinstance(value, list):
         return [decode(item, arrays) for item in value]
     if not isinstance(value, dict):
         return value
     if value["type"] == "array":
         return arrays[value["number"]]
-    builders = _BUILDERS | {name: kind for name, (kind, _) in _records().items()}
-    if value["type"] not in builders:
-        raise ValueError(f"unknown type {value['type']!r}")
+    name = value["type"]
+    if name not in _BUILDERS and name not in schema.VALUES:
+        raise ValueError(f"unknown type {name!r}")
     parts = {key: decode(part, arrays) for key, part in value.items() if key != "type"}
-    return builders[value["type"]](**parts)
+    return _BUILDERS[name](**parts) if name in _BUILDERS else schema.VALUES[name].build(parts)

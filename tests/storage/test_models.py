@@ -146,6 +146,8 @@ def test_a_truncated_or_altered_file_is_never_misread(path):
         (lambda d: d.update(estimator="Later", written_by="9.0"), "jssvm 9.0 wrote it"),
         (lambda d: d["options"].update(C={"type": "Popen"}), "unknown type 'Popen'"),
         (lambda d: d["fitted"].update(n_features_in_=9), "weights do not fit"),
+        (lambda d: d["options"].update(later=1), "unknown key 'later'"),
+        (lambda d: d["fitted"]["predictor_"].pop("intercept"), "'intercept' is missing"),
     ],
 )
 def test_documents_that_this_release_cannot_use(change, message, path):

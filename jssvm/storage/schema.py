@@ -1,0 +1,101 @@
+"""What a file may hold: the types of format version 1, and the keys of each.
+
+The format is this table, whatever fields the classes have. It only grows: a new argument becomes an
+`optional` key, and a class that moves gets a new `home`. Any other change needs a new version.
+"""
+
+import dataclasses
+import inspect
+import pkgutil
+from typing import Any
+
+import numpy as np
+
+
+@dataclasses.dataclass(frozen=True)
+class Record:
+    """An object in a file.
+
+    Attributes:
+      home: the class that takes the keys as arguments and has them as attributes.
+      keys: those that every file has, separated by spaces.
+      optional: those that are written only if they differ from the class's default, so that a file
+        that needs none of them also opens in the releases before them.
+      unsaved: arguments that belong to a machine or are code.
+    """
+
+    home: str
+    keys: str
+    optional: str = ""
+    unsaved: str = ""
+
+    @property
+    def kind(self) -> Any:
+        """The class, imported on first use."""
+        return pkgutil.resolve_name(f"jssvm.{self.home}")
+
+    def parts(self, value: Any) -> dict[str, Any]:
+        """What to write for `value`. An argument that has no key must not be lost in silence."""
+        parts = {key: getattr(value, key) for key in self.keys.split()}
+        for name, parameter in inspect.signature(self.kind).parameters.items():
+            if name in parts or name in self.unsaved.split():
+                continue
+            given = getattr(value, name)
+            if np.array_equal(given, parameter.default):
+                continue
+            if name not in self.optional.split():
+                raise ValueError(f"the file format has no key for {name} of {self.home}")
+            parts[name] = given
+        return parts
+
+    def build(self, parts: dict[str, Any], **unsaved: Any) -> Any:
+        """The inverse of `parts`."""
+        for key in set(self.keys.split()) - parts.keys():
+            raise KeyError(key)
+        for key in parts.keys() - {*self.keys.split(), *self.optional.split()}:
+            raise ValueError(f"unknown key {key!r}")
+        return self.kind(**parts, **unsaved)
+
+
+VALUES = {
+    "Hamming": Record("losses.hamming:Hamming", "count cost false_positive false_negative"),
+    "Kernel": Record("features:Kernel", "function degree gamma coef0"),
+    "Fourier": Record("features:Fourier", "components seed"),
+    "Nystroem": Record("features:Nystroem", "components seed"),
+    "MultiLabel": Record("models:MultiLabel", "labels edges"),
+    "Chain": Record("models:Chain", "states edge_features symmetric forbidden"),
+    "Graph": Record("models:Graph", "states edge_features symmetric", optional="attractive"),
+    "Multiclass": Record("models.multiclass:Multiclass", "states"),
+    "Weights": Record("models:Weights", "node edge"),
+    "CuttingPlane": Record("solvers:CuttingPlane", "batch_size epsilon set_size iterations"),
+    "OneSlack": Record("solvers:OneSlack", "planes set_size cached_planes"),
+    "M3N": Record("solvers:M3N", "iterations"),
+    "FrankWolfe": Record("solvers:FrankWolfe", "batch_size set_size rounds"),
+    "Subgradient": Record("solvers:Subgradient", "optimizer batch_size epochs"),
+    "Predictor": Record(
+        "prediction:Predictor", "model weights intercept kernel support feature_map"
+    ),
+    "FeatureMap": Record("features.maps:FeatureMap", "kernel mixing phase landmarks"),
+    "CrossValidation": Record("training.selection:CrossValidation", "Cs losses gaps"),
+}
+
+_FIT = "C cv tol max_iter warm_start random_state verbose"
+_FEATURES = "kernel degree gamma coef0 feature_map fit_intercept"
+_SVM = f"{_FIT} {_FEATURES} solver oracle decoder loss"
+_CHAIN = "classes symmetric forbidden"
+
+
+def _estimator(name: str, options: str, optional: str = "") -> Record:
+    return Record(f"estimators:{name}", options, optional, unsaved="devices model")
+
+
+ESTIMATORS = {
+    "MultiLabelSSVM": _estimator("MultiLabelSSVM", f"{_SVM} edges"),
+    "ChainSSVM": _estimator("ChainSSVM", f"{_SVM} {_CHAIN}"),
+    "GraphSSVM": _estimator("GraphSSVM", f"{_SVM} classes symmetric", optional="attractive"),
+    "MulticlassSVM": _estimator("MulticlassSVM", f"{_FIT} {_FEATURES} solver loss classes"),
+    "ChainCRF": _estimator("ChainCRF", f"{_FIT} {_FEATURES} {_CHAIN} decoder"),
+    "ChainPerceptron": _estimator(
+        "ChainPerceptron", f"{_CHAIN} decoder epochs batch_size fit_intercept random_state"
+    ),
+}
