@@ -3,6 +3,7 @@ import pytest
 
 from jssvm.choice import automatic_decoder, training_oracle
 from jssvm.inference import Oracle
+from jssvm.structures.graph import AttractiveMRF
 from tests.inference import reference as ref
 
 RNG = np.random.default_rng(0)
@@ -14,6 +15,17 @@ def test_training_tightens_the_relaxation_only_if_no_tolerance_is_given():
         assert training_oracle(name, loopy, False) == Oracle("relaxed", tol=1e-5)
     for tol in (1e-4, 1e-3):
         assert training_oracle(Oracle("relaxed", tol=tol), loopy, False).options["tol"] == tol
+
+
+def test_attractive_graphs_are_cut():
+    def attractive(states):
+        mrf = ref.loopy(RNG, nodes=100, states=states)
+        return AttractiveMRF(mrf.node, mrf.edges, mrf.edge)
+
+    assert training_oracle("auto", attractive(2), False) == Oracle("exact")
+    assert training_oracle("auto", attractive(3), False).name == "relaxed"
+    assert automatic_decoder(attractive(2)) == Oracle("exact")
+    assert automatic_decoder(attractive(3)) == Oracle("graph_cut")
 
 
 def test_training_on_forests_is_exact():

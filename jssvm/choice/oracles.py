@@ -18,26 +18,29 @@ _TRAINING_TOL = 1e-5
 
 
 def training_oracle(oracle: Any, shape: MRF, forest: bool) -> Any:
-    """The oracle that trains on MRFs of this shape. "auto" is exact on forests, else relaxed.
+    """The oracle that trains on MRFs of this shape.
 
+    "auto" is exact on forests and on attractive graphs with two states, and else relaxed.
     An `Oracle` keeps its options. Only a name leaves them to be chosen here.
     """
     if oracle == "auto":
-        oracle = "exact" if forest else "relaxed"
+        cut = shape.attractive and shape.states == 2
+        oracle = "exact" if forest or cut else "relaxed"
     if oracle == "relaxed":
         return Oracle("relaxed", tol=_TRAINING_TOL)
     return fitting_oracle(oracle, shape, forest)
 
 
 def automatic_decoder(shape: MRF) -> Oracle:
-    """Exact where that is affordable, and relaxed elsewhere."""
+    """Exact where that is affordable; elsewhere α-expansion if it applies, or relaxed."""
     affordable = (
         shape.acyclic
         or shape.dense
         or enumerable(shape)
         or _searched(len(shape.node), shape.states)
+        or (shape.attractive and shape.states == 2)
     )
-    return Oracle("exact" if affordable else "relaxed")
+    return Oracle("exact" if affordable else "graph_cut" if shape.attractive else "relaxed")
 
 
 def fitting_oracle(oracle: Any, shape: MRF, forest: bool) -> Any:

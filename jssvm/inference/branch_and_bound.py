@@ -19,7 +19,6 @@ DEFAULT_BUDGET = 20_000
 
 
 @named_oracle(proves=True, budget=STEPS)
-@jax.jit
 def branch_and_bound(mrf: MRF, *, budget: int = DEFAULT_BUDGET) -> Inference:
     """Depth-first search, pruned by the LP, for a binary or a two-state MRF.
 
@@ -36,6 +35,11 @@ def branch_and_bound(mrf: MRF, *, budget: int = DEFAULT_BUDGET) -> Inference:
             f"branch_and_bound needs 2 states and at most {MOST_SEARCHED:,} nodes, not "
             f"{mrf.states} and {len(mrf.node):,}: {way_out(mrf)}"
         )
+    return _branch_and_bound(mrf, budget)
+
+
+@jax.jit
+def _branch_and_bound(mrf: MRF, budget: int) -> Inference:
     binary, constant = to_binary(mrf)
     binary = jax.lax.stop_gradient(binary)
     root = _relax(binary, jnp.full_like(binary.node, 0.5))

@@ -3,13 +3,13 @@
 import jax
 
 from jssvm.inference.algorithms.enumeration import split_in_thirds
+from jssvm.inference.algorithms.reach import require_enumerable
 from jssvm.inference.oracle import named_oracle
 from jssvm.inference.result import Inference, from_labels
 from jssvm.structures import MRF
 
 
 @named_oracle(proves=True)
-@jax.jit
 def exhaustive(mrf: MRF) -> Inference:
     """The best labelling. Raises ValueError if there are more than 2²⁶ to try.
 
@@ -17,6 +17,12 @@ def exhaustive(mrf: MRF) -> Inference:
     >>> exhaustive(binary_mrf([1.0, 2.0], [[0.0, -4.0], [0.0, 0.0]])).labels.tolist()
     [0, 1]
     """
+    require_enumerable(mrf)  # before tracing, while the advice can go by the scores
+    return _exhaustive(mrf)
+
+
+@jax.jit
+def _exhaustive(mrf: MRF) -> Inference:
     thirds = split_in_thirds(mrf)
     # An argmax costs several times a max, so the full pass keeps maxima only.
     i = thirds.reduce_others().argmax()

@@ -55,7 +55,7 @@ def named_oracle(
     """Declares `function(mrf, **options)` to be the oracle of its name.
 
     Args:
-      proves: whether its answers come with a finite bound.
+      proves: whether it bounds the best score, on the MRFs that it is meant for.
       fractional: whether its marginals may be fractions.
       rules: for each keyword option, the values that it may take.
     """
@@ -113,7 +113,7 @@ class Oracle:
 
     @property
     def proves(self) -> bool:
-        """Whether the answers come with a finite bound."""
+        """Whether it bounds the best score, on the MRFs that it is meant for."""
         return _DECLARED[self.name].proves
 
     def __call__(self, mrf: MRF, *, state: Any = None) -> Inference:

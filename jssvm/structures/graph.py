@@ -110,8 +110,22 @@ class ForestMRF(PairwiseMRF):
         return True
 
 
+@pytree
+class AttractiveMRF(PairwiseMRF):
+    """A pairwise MRF whose edges are known to favour agreement, as `inference.graph_cut` needs."""
+
+    @property
+    def attractive(self) -> bool:
+        return True
+
+
 def pairwise_mrf(
-    node: ArrayLike, edges: ArrayLike, edge: ArrayLike, *, forest: bool = False
+    node: ArrayLike,
+    edges: ArrayLike,
+    edge: ArrayLike,
+    *,
+    forest: bool = False,
+    attractive: bool = False,
 ) -> PairwiseMRF:
     """The MRF with K states a node and a table of scores an edge.
 
@@ -120,6 +134,7 @@ def pairwise_mrf(
       edges: [E, 2] node indices. A row of −1 is padding, and repeated edges add up.
       edge: [E, K, K], indexed by the states of the first and the second end, or one [K, K] table.
       forest: a promise that the graph has no cycle, which lets `inference.exact` use `tree`.
+      attractive: a promise that every edge favours agreement, which lets it use `graph_cut`.
     """
     node, edge = as_scores(node, edge)
     edges = jnp.asarray(edges)
@@ -145,4 +160,5 @@ def pairwise_mrf(
         jnp.all(padding | (edges[:, 0] != edges[:, 1])),
         "edges holds a self-loop: add its scores to the node instead",
     )
-    return (ForestMRF if forest else PairwiseMRF)(node=node, edges=edges, edge=edge)
+    kind = ForestMRF if forest else AttractiveMRF if attractive else PairwiseMRF
+    return kind(node=node, edges=edges, edge=edge)

@@ -16,7 +16,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jssvm.inference.algorithms.reach import MOST_LABELLINGS, enumerable, way_out
+from jssvm.inference.algorithms.reach import require_enumerable
 from jssvm.inference.algorithms.semiring import Reduce
 from jssvm.runtime.arrays import matmul
 from jssvm.runtime.pytree import pytree
@@ -100,11 +100,7 @@ def _(mrf: BinaryMRF) -> tuple[Array, Array, slice]:
 def split_in_thirds(mrf: MRF) -> Thirds:
     """Builds the tables, or raises ValueError if there are too many labellings."""
     nodes, states = len(mrf.node), mrf.states
-    if not enumerable(mrf, MOST_LABELLINGS):
-        raise ValueError(
-            f"{states}^{nodes} labellings are too many to enumerate (the limit is 2^26): "
-            + way_out(mrf)
-        )
+    require_enumerable(mrf)
     node, pair, scored = _quadratic_form(mrf)
     node, pair = _floor(node), _floor(pair)
 

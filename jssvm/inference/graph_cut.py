@@ -1,0 +1,59 @@
+"""Minimum cuts, for edges that reward their ends for agreeing."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jssvm.inference.algorithms.minimum_cut import best_of_two, expansion
+from jssvm.inference.algorithms.reach import is_attractive, way_out
+from jssvm.inference.oracle import named_oracle
+from jssvm.inference.result import Inference, from_labels
+from jssvm.structures import MRF
+
+
+@named_oracle(proves=True)
+def graph_cut(mrf: MRF) -> Inference:
+    """The best labelling for two states, or α-expansion's for more, if every edge is attractive.
+
+    A table t is attractive if t[a, a] + t[b, c] ≥ t[a, c] + t[b, a] for all states: submodular for
+    two states, and Potts or minus a metric for more. Any other raises ValueError, unless it is
+    traced: then the bound is still valid, but loose. α-expansion's bound is +∞. The cuts run in
+    SciPy, on the host.
+
+    >>> from jssvm.structures import pairwise_mrf
+    >>> node, ring = [[0, 3.0], [1, 0], [1, 0]], [[0, 1], [1, 2], [2, 0]]
+    >>> graph_cut(pairwise_mrf(node, ring, 2 * np.eye(2))).labels.tolist()
+    [1, 1, 1]
+    """
+    if is_attractive(mrf) is False:
+        raise ValueError(f"graph_cut needs edges that favour agreement: {way_out(mrf)}")
+    return _graph_cut(mrf)
+
+
+@jax.jit
+def _graph_cut(mrf: MRF) -> Inference:
+    graph = jax.lax.stop_gradient(mrf.as_pairwise())
+    shapes = jnp.zeros(len(graph.node), jnp.int32), jnp.zeros((), graph.node.dtype)
+    arrays = graph.node, graph.edges, graph.edge
+    labels, excess = jax.pure_callback(_on_host, shapes, *arrays, vmap_method="sequential")
+    answer = from_labels(mrf, labels, optimal=True)
+    bound = jnp.where(excess < jnp.inf, answer.score + excess, jnp.inf)
+    return Inference(answer.labels, answer.marginals, answer.score, bound)
+
+
+def _on_host(node: Array, edges: Array, edge: Array) -> tuple[np.ndarray, np.ndarray]:
+    """A labelling, and how much more the best may score."""
+    dtype, states, present = node.dtype, node.shape[1], np.asarray(edges)[:, 0] >= 0
+    tables = np.broadcast_to(edge, (len(present), states, states)).compress(present, axis=0)
+    graph = (
+        np.asarray(node).T.astype(float, order="C"),
+        np.asarray(edges).compress(present, axis=0).T.copy(),
+        tables.transpose(1, 2, 0).astype(float, order="C"),
+    )
+    precision = np.finfo(dtype).eps / 2  # what rounding the score would lose anyway
+    if states == 2:
+        labels, excess = best_of_two(*graph, precision)
+    else:
+        labels, excess = expansion(*graph, precision), np.inf
+    return labels.astype(np.int32), np.asarray(excess, dtype)

@@ -1,0 +1,111 @@
+"""Minimum cuts against enumeration and HiGHS."""
+
+import dataclasses
+import functools
+
+import jax
+import numpy as np
+import pytest
+
+from jssvm import pairwise_mrf
+from jssvm.inference import branch_and_bound, exact, exhaustive, graph_cut
+from jssvm.inference.algorithms import minimum_cut
+from jssvm.models import grid_edges
+from tests.inference import reference as ref
+
+
+def submodular(rng, style, **options):
+    """Swapping the columns of a table that is not submodular makes it so, −∞ included."""
+    mrf = ref.loopy(rng, style, nodes=8, states=2, count=14, **options)
+    t = mrf.edge.astype(float)
+    wrong = t[..., 0, 0] + t[..., 1, 1] < t[..., 0, 1] + t[..., 1, 0]
+    edge = np.where(wrong[..., None, None], mrf.edge[..., ::-1], mrf.edge)
+    return dataclasses.replace(mrf, edge=edge)
+
+
+def attractive_labels(rng, style):
+    mrf = ref.binary(rng, style)
+    return dataclasses.replace(mrf, edge=np.abs(np.nan_to_num(mrf.edge, neginf=0)))
+
+
+def grid(side, states=2, seed=0):
+    rng, edges = np.random.default_rng(seed), grid_edges(side, side)
+    tables = rng.random((len(edges), 1, 1)) * np.eye(states)
+    return jax.device_get(pairwise_mrf(rng.normal(size=(side**2, states)), edges, tables))
+
+
+@pytest.mark.parametrize(
+    "make", [submodular, functools.partial(submodular, shared=True), attractive_labels]
+)
+def test_two_states_are_solved_and_proved(make):
+    impossible = 0
+    for mrf, out in ref.solve_all(graph_cut, ref.sample(make, each=20)):
+        best = ref.best_score(mrf)
+        assert ref.close(ref.score(mrf, out.labels), best, mrf) and ref.close(out.score, best, mrf)
+        assert out.bound == out.score
+        impossible += best == -np.inf
+    assert 0 < impossible < 40
+
+
+def test_a_traced_table_that_is_not_submodular_keeps_a_valid_bound():
+    loose = 0
+    for mrf, out in ref.solve_all(graph_cut, ref.sample(ref.loopy, nodes=8, states=2, count=14)):
+        assert ref.at_most(ref.best_score(mrf), out.bound, mrf)
+        assert ref.close(out.score, ref.score(mrf, out.labels), mrf)
+        loose += out.bound > out.score
+    assert loose
+
+
+def test_a_huge_score_does_not_hide_the_small_ones_and_the_bound_covers_rounding(monkeypatch):
+    mrf = grid(12)
+    mrf = dataclasses.replace(mrf, edge=mrf.edge.copy())
+    mrf.edge[0] = -1e12 * (1 - np.eye(2))
+    tied = dataclasses.replace(mrf, edge=np.where(mrf.edge < -1e9, -np.inf, mrf.edge))
+    best, out = ref.linear_program(tied, whole=True), graph_cut(mrf)
+    assert out.score == out.bound == pytest.approx(best, rel=1e-6)
+
+    monkeypatch.setattr(minimum_cut, "_MOST_ROUNDS", 1)
+    rough = graph_cut(mrf)
+    assert rough.score < best - 1 and best <= rough.bound < np.inf
+
+
+def test_exact_cuts_a_grid_with_known_labels_as_highs_solves_it():
+    mrf = grid(25)
+    known = np.random.default_rng(1).random(mrf.node.shape) < [0.1, 0]
+    mrf = dataclasses.replace(mrf, node=np.where(known, -np.inf, mrf.node))
+    promised = jax.jit(lambda m: exact(pairwise_mrf(m.node, m.edges, m.edge, attractive=True)))
+    best = ref.linear_program(mrf, whole=True)
+    for out in (exact(mrf), promised(mrf)):
+        assert out.score == out.bound == pytest.approx(best, rel=1e-6)
+        assert out.labels[known[:, 0]].all()
+
+
+@pytest.mark.parametrize("distance", [1 - np.eye(3), np.abs(np.arange(3) - np.arange(3)[:, None])])
+def test_no_expansion_improves_the_answer_for_more_states(distance):
+    def metric(rng, style):
+        mrf = ref.loopy(rng, style, nodes=6)
+        edge = -np.abs(ref.draw(rng, "normal", (len(mrf.edges), 1, 1))) * distance
+        return dataclasses.replace(mrf, edge=edge.astype(np.float32))
+
+    for mrf, out in ref.solve_all(graph_cut, ref.sample(metric)):
+        labels = ref.all_labellings(mrf)
+        moves = np.any([((labels == out.labels) | (labels == a)).all(1) for a in range(3)], axis=0)
+        assert ref.at_most(ref.score(mrf, labels[moves]).max(), out.score, mrf)
+        assert ref.close(out.score, ref.score(mrf, out.labels), mrf) and out.bound == np.inf
+
+
+def test_errors_advise_only_what_can_run():
+    large, potts = grid(101), grid(6, states=3)
+    repulsive = dataclasses.replace(large, edge=-large.edge)
+    squared = -((np.arange(3.0) - np.arange(3)[:, None]) ** 2)
+    for oracle, mrf, advice in [
+        (branch_and_bound, large, "10,201: use `graph_cut` or `relaxed`$"),
+        (exhaustive, large, "use `graph_cut` or `relaxed`$"),
+        (exact, potts, "use `graph_cut` or `relaxed`$"),
+        (exact, repulsive, "use `relaxed`; if there is no cycle, say forest=True$"),
+        (jax.jit(exact), large, "use `relaxed`; .* say attractive=True"),
+        (graph_cut, repulsive, "favour agreement: use `relaxed`;"),
+        (graph_cut, dataclasses.replace(potts, edge=squared), "favour agreement"),
+    ]:
+        with pytest.raises(ValueError, match=advice):
+            oracle(mrf)
