@@ -97,6 +97,14 @@ class Run:
         _write_atomically(self.output / f"{name or self.name}.md", table)
         print(table)
 
+    def write_scores(self, measure: str, scores: Mapping[str, Any], svm: Any) -> None:
+        """Writes each method's share on the test set, and the certificate of the fitted `svm`."""
+        fit = {"status": svm.status_, "primal": svm.primal_, "dual": svm.dual_}
+        self.write_json(fit | {"scores": scores})
+        rows = [[name, f"{100 * score:.1f}"] for name, score in scores.items()]
+        self.write_table(["Method", f"{measure}, %"], rows)
+        print(f"{svm.status_}: the optimum is from {svm.dual_:.5g} to {svm.primal_:.5g}")
+
     def write_figure(self, figure: "Figure", name: str | None = None) -> None:
         """Writes NAME.png."""
         self.output.mkdir(parents=True, exist_ok=True)
