@@ -7,13 +7,20 @@ import numpy as np
 from experiments.benchmarks.targets import OURS, Measured, ran
 
 _ROUNDING = 2e-4  # relative; AD3 is iterative, and jssvm computes in float32
-_BELIEFS = 1e-2  # belief propagation that does not settle magnifies rounding
+_SAME_LABELS = 0.98  # of the problems: belief propagation that does not settle magnifies rounding
 _ERROR = 0.05  # a CRF and an SVM are different models, so this only catches a broken fit
 
 
-def agreements(sides: Measured) -> dict[str, tuple[bool, str]]:
-    """For each side that can be compared with jssvm: whether it agrees, and the evidence."""
+def agreements(
+    sides: Measured, optimum: tuple[float, float] | None = None
+) -> dict[str, tuple[bool, str]]:
+    """For each side that can be compared with jssvm: whether it agrees, and the evidence.
+
+    Bounds on the `optimum` from another solver count as the side "reference".
+    """
     answers = {name: side["answer"] for name, side in ran(sides).items()}
+    if optimum:
+        answers["reference"] = {"dual": optimum[0], "primal": optimum[1]}
     ours = answers.pop(OURS, {})
     compared = {name: _compare(ours, theirs) for name, theirs in answers.items()}
     return {name: outcome for name, outcome in compared.items() if outcome}
@@ -33,9 +40,9 @@ def _compare(ours: dict[str, Any], theirs: dict[str, Any]) -> tuple[bool, str] |
         scores, bounds = (np.array(ours[key][: len(optima)]) for key in ("scores", "bounds"))
         off = _relative(optima.clip(scores, np.maximum(scores, bounds)), optima)
         return off <= _ROUNDING, f"{len(optima)} optima within {off:.0e}"
-    if "beliefs" in shared:
-        off = _relative(np.array(ours["beliefs"]), np.array(theirs["beliefs"]))
-        return off <= _BELIEFS, f"beliefs within {off:.0e}"
+    if "labels" in shared:
+        same = np.equal(ours["labels"], theirs["labels"]).all(axis=1).mean()
+        return bool(same >= _SAME_LABELS), f"the same labels in {same:.1%} of the problems"
     return None
 
 

@@ -38,7 +38,7 @@ RECIPES = {
         "pystruct.learners",
         conda="python=3.6 pip wheel setuptools<58",
     ),
-    "dlib": Recipe(("numpy dlib-bin",), "dlib"),
+    "dlib": Recipe(("numpy scipy absl-py tqdm dlib-bin",), "dlib"),
     "crfsuite": Recipe(("numpy python-crfsuite",), "pycrfsuite"),
     "thinqpbo": Recipe(("numpy thinqpbo",), "thinqpbo"),
     "pymaxflow": Recipe(("numpy PyMaxflow",), "maxflow"),
@@ -96,11 +96,11 @@ def _run(*command: str | Path) -> str:
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         logging.warning("%s", done.stderr)
-        raise Unavailable(last_line(done))
+        raise Unavailable(last_line(done.returncode, done.stderr))
     return done.stdout
 
 
-def last_line(done: subprocess.CompletedProcess) -> str:
+def last_line(status: int, said: str) -> str:
     """What a failed process last said, or its exit status."""
-    lines = done.stderr.strip().splitlines() if done.returncode > 0 else []
-    return lines[-1] if lines else f"exit status {done.returncode}"
+    lines = said.strip().splitlines() if status > 0 else []
+    return lines[-1] if lines else f"exit status {status}"

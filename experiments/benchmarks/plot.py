@@ -7,13 +7,19 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-_COLUMNS = 3
+from experiments.benchmarks.targets import BASELINE
+
+_COLUMNS = 4
 
 
 def gap_against_time(rows: dict[str, Any], path: Path) -> None:
     """Draws a panel for each fit among rows from `report.summary`. With none there is no file."""
     traced = {
-        row["title"]: {name: side for name, side in row["sides"].items() if side.get("trace")}
+        row["title"]: {
+            name: side
+            for name, side in row["sides"].items()
+            if side.get("trace") and name != BASELINE
+        }
         for row in rows.values()
     }
     panels = {title: sides for title, sides in traced.items() if sides}

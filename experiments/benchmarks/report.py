@@ -11,21 +11,27 @@ from typing import Any
 from experiments.benchmarks.agreement import agreements
 from experiments.benchmarks.rows import ROWS
 from experiments.benchmarks.targets import (
+    BASELINE,
+    OURS,
+    SLOWER,
     Measured,
     Measurement,
+    against_baseline,
     duration,
-    gap,
+    figure,
     ran,
     seconds,
     unfinished,
 )
 
+_HEADER = "Work", "Warm", "Cold", "Memory", "Result", "Peers", "Targets"
 _LEGEND = """\
-Times are medians, with the number of runs in brackets where there were several. ≥ marks a side
-that was stopped short of the tolerance, and a ratio that is therefore a lower bound. An oracle's
-warm time is for one problem, and that of a "ten times the rows" side is for one step; cold is
-always a whole process. PyStruct and dlib minimise jssvm's objective. CRFsuite's objective differs:
-it is a likelihood, with its own stopping rule."""
+Cold is a whole process with empty caches, and warm is the same work again in that process. A
+result's two numbers are the certified bounds on the optimum. ≥ marks a side that was stopped short
+of the tolerance, and a ratio that is therefore a bound."""
+_BASELINE_LEGEND = f""" The last column is the baseline's time divided by jssvm's, in bold
+where jssvm is over {SLOWER - 1:.0%} slower."""
+_START, _END = "<!-- make bench writes from here -->\n", "<!-- to here -->\n"
 
 
 def this_run() -> dict[str, str]:
@@ -42,38 +48,44 @@ def this_run() -> dict[str, str]:
     }
 
 
-def summary(name: str, sides: Measured) -> dict[str, Any]:
+def summary(name: str, sides: Measured, quick: bool) -> dict[str, Any]:
     """A row as the JSON file holds it."""
+    optimum = None if quick else ROWS[name].optimum
     return {
         "title": ROWS[name].title,
         "targets": [dataclasses.asdict(target.judge(ran(sides))) for target in ROWS[name].targets],
         "agreement": {
             side: {"agrees": agrees, "evidence": evidence}
-            for side, (agrees, evidence) in agreements(sides).items()
+            for side, (agrees, evidence) in agreements(sides, optimum).items()
         },
+        "baseline": against_baseline(sides),
         "sides": sides,
     }
 
 
-def markdown(rows: dict[str, Any], quick: bool) -> str:
-    """The tables for rows from `summary`."""
-    targets = [[row["title"], *t.values()] for row in rows.values() for t in row["targets"]]
-    times = [
-        [row["title"] if not place else "", name, *_cells(side, row["agreement"].get(name))]
-        for row in rows.values()
-        for place, (name, side) in enumerate(row["sides"].items())
-    ]
+def markdown(rows: dict[str, Any], quick: bool, *, baseline: bool = True) -> str:
+    """A line for each of the rows from `summary`."""
+    compared = baseline and any(BASELINE in row["sides"] for row in rows.values())
+    lines = [[*_cells(row), *[_baseline(row)] * compared] for row in rows.values()]
     parts = [
         "**A quick run: the data are cut down, and these times say nothing about speed.**" * quick,
-        "### Targets",
-        _table(["Work", "Target", "Measured", "Verdict"], targets),
-        "### Measurements",
-        _table(["Work", "Side", "Warm", "Cold", "Peak memory", "Result", "Same answer"], times),
-        _LEGEND,
-        "### Hardware and versions",
+        _table([*_HEADER, *["Baseline"] * compared], lines),
+        _LEGEND + _BASELINE_LEGEND * compared,
         _setting([pair for row in rows.values() for pair in ran(row["sides"]).items()]),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def with_table(page: str, rows: dict[str, Any], quick: bool) -> str:
+    """`page` with the listed rows between its two marks, and what the other rows missed."""
+    listed = {name: row for name, row in rows.items() if ROWS[name].listed}
+    others = [(row, t) for name, row in rows.items() if name not in listed for t in row["targets"]]
+    missed = [f"- {row['title']}: {_judged(t)}\n" for row, t in others if t["status"] != "met"]
+    rest = f"\nThe rows not shown met {len(others) - len(missed)} of their {len(others)} targets.\n"
+    text = markdown(listed, quick, baseline=False) + "\n".join(
+        filter(None, [rest, "".join(missed)])
+    )
+    return f"{page[: page.index(_START)]}{_START}\n{text}\n{page[page.index(_END) :]}"
 
 
 def _table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
@@ -81,44 +93,76 @@ def _table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(cell.replace('|', '/') for cell in row)} |" for row in rows)
 
 
-def _cells(side: Measurement, agreement: dict[str, Any] | None) -> list[str]:
-    if "answer" not in side:
-        outcome = "skipped" if "skipped" in side else "failed"
-        return ["", "", "", f"{outcome}: {side[outcome]}", ""]
-    memory = f"{side['peak_bytes'] / 1e6:,.0f} MB"
-    if side.get("device_bytes"):
-        memory += f", and {side['device_bytes'] / 1e6:,.0f} MB on the device"
-    same = (
-        f"{'yes' if agreement['agrees'] else '**no**'}: {agreement['evidence']}"
-        if agreement
-        else ""
-    )
-    return [_time(side, "warm"), _time(side, "cold"), memory, _result(side), same]
+def _cells(row: dict[str, Any]) -> list[str]:
+    sides = row["sides"]
+    ours = sides.get(OURS, {"skipped": "not run"})
+    measured = ["", "", "", ": ".join(_outcome(ours))] if "answer" not in ours else _figures(ours)
+    peers = [
+        f"{name} {_peer(side) if 'answer' in side else _outcome(side)[0]}"
+        for name, side in sides.items()
+        if not name.startswith((OURS, BASELINE))
+    ]
+    verdicts = [_judged(t) for t in row["targets"] if t["measured"] or BASELINE not in t["target"]]
+    verdicts += [
+        f"**differs from {name}**: {check['evidence']}"
+        for name, check in row["agreement"].items()
+        if not check["agrees"]
+    ]
+    return [row["title"], *measured, "<br>".join(peers), "<br>".join(verdicts)]
+
+
+def _figures(side: Measurement) -> list[str]:
+    answer = side["answer"]
+    bounds = [f"{answer['dual']:.5g} to {answer['primal']:.5g}"] if "primal" in answer else []
+    memory = f"{side['peak_bytes'] / 1e9:.2f} GB"
+    return [_time(side, "warm"), _time(side, "cold"), memory, ", ".join(bounds + _tested(answer))]
+
+
+def _peer(side: Measurement) -> str:
+    return ", ".join([_time(side, "warm"), *_tested(side["answer"])])
+
+
+def _tested(answer: dict[str, Any]) -> list[str]:
+    forms = {
+        "error": "{:.1%} wrong",
+        "attachment score": "{:.1%} attached",
+        "oracle calls": "{:,} oracle calls",
+    }
+    return [form.format(answer[name]) for name, form in forms.items() if name in answer]
+
+
+def _judged(target: dict[str, str]) -> str:
+    status = {"met": "", "missed": "**missed**"}.get(target["status"], target["status"])
+    return f"{target['target']}: {', '.join(filter(None, [target['measured'], status]))}"
+
+
+def _outcome(side: Measurement) -> tuple[str, str]:
+    """What became of a side that has no answer, and why."""
+    outcome = "skipped" if "skipped" in side else "failed"
+    return outcome, side[outcome]
 
 
 def _time(side: Measurement, start: str) -> str:
-    runs = len(side[start])
-    text = f"{'≥ ' * unfinished(side)}{duration(seconds(side, start))}"
-    return "not run" if not runs else text if runs == 1 else f"{text} ({runs})"
+    return f"{'≥ ' * unfinished(side)}{duration(seconds(side, start))}" if side[start] else ""
 
 
-def _result(side: Measurement) -> str:
-    answer = side["answer"]
-    if "primal" in answer:
-        solver = f"`{answer['solver']}`, " if "solver" in answer else ""
-        reached = f"gap {gap(side):.2%}" if answer["dual"] > 0 else "no lower bound"
-        return f"{solver}C = {side['task']['options']['C']:g}, {reached}"
-    if "step_bytes" in answer:
-        return f"a step needs {answer['step_bytes'] / 1e6:.1f} MB"
-    return f"{side['units']} problems" if side["units"] > 1 else ""
+def _baseline(row: dict[str, Any]) -> str:
+    cells = []
+    for start, ratio in row["baseline"].items():
+        bound = unfinished(row["sides"][BASELINE])
+        text = f"{start} {'≥ ' * bound}{figure(ratio)}"
+        cells.append(f"**{text}**" if ratio * SLOWER < 1 and not bound else text)
+    return ", ".join(cells) or "failed" * (BASELINE in row["sides"])
 
 
 def _setting(sides: list[tuple[str, Measurement]]) -> str:
-    runs = {f"- Run of {side['began']}: {side['hardware']}." for _, side in sides}
+    ours = [side for name, side in sides if name == OURS]
+    runs = {f"{side['began'][:10]}: {side['hardware']}, on {side['device']}." for side in ours}
+    common = {"python", "numpy", "scipy", "jax", "absl-py", "tqdm"}
     software = {
-        f"- {name.split()[0].rstrip(',')}, on {side['device']}: "
-        + ", ".join(map(" ".join, side["versions"].items()))
-        + "."
+        f"{package} {version}"
         for name, side in sides
+        for package, version in side["versions"].items()
+        if name == OURS or package not in common
     }
-    return "\n".join(sorted(runs) + sorted(software, key=str.lower))
+    return "\n".join([*sorted(runs), f"Versions: {', '.join(sorted(software, key=str.lower))}."])

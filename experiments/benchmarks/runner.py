@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import json
 import os
+import signal
 import subprocess
 import tempfile
 import time
@@ -16,13 +17,37 @@ from absl import logging
 
 from experiments.benchmarks import environments, works
 from experiments.benchmarks.environments import Environment, Unavailable
-from experiments.benchmarks.rows import CHOSEN, OPTIMUM, Row, Side
-from experiments.benchmarks.targets import OURS, Faster, Measured, Measurement, ran, seconds
+from experiments.benchmarks.rows import (
+    CACHE,
+    CHOSEN,
+    MODEL,
+    OPTIMUM,
+    OUTPUT,
+    ROWS,
+    SAVE_TO,
+    Row,
+    Side,
+)
+from experiments.benchmarks.targets import (
+    BASELINE,
+    OURS,
+    SLOWER,
+    Faster,
+    Measured,
+    Measurement,
+    Within,
+    against_baseline,
+    ran,
+    seconds,
+    unfinished,
+)
 
 ROOT = Path(__file__).parents[2]
 _CAP_MARGIN = 1.15
 _PATIENCE = 1.0  # seconds of warm runs after which no further one starts
-_HUNG = 900.0  # seconds past its cap after which a process is killed
+_PAST_TARGET = 2  # a long fit stops at this many times its target
+_SHORT = 12.0  # seconds: a longer cold run is not repeated
+_GRACE = 60.0  # seconds past its limit after which a process is killed: a cap waits for a step
 
 
 class Failed(Exception):
@@ -40,39 +65,84 @@ class Runner:
     repeats: int
     cold_runs: int
     min_cap: float
-    max_cap: float
-    fit_cap: float
+    limit: float
     cv_steps: int
     Cs: dict[str, str]
+    baseline: Path | None
 
     def measure(self, row: Row, side: Side, sides: Measured, kept: Measurement) -> Measurement:
         """A side's measurement, given the row's so far. `kept` stands if it is of the same job."""
         try:
-            environment = self._environment(side)
-            options = dict(side.options)
-            if options.get("C") == CHOSEN:
-                options["C"] = self._C(row.work)
-            elif self.quick and "C" in options:
-                options["C"] /= 50  # C shrinks with the rows, or cut-down data would be harder
+            environment, options = self._environment(side), self._options(row, side)
             work = self._work(side.work or row.work)
             task = {"function": side.function, "work": work.stem, "options": dict(options)}
             if kept.get("task") == task:
                 return kept
-            if OPTIMUM in options:
-                if OURS not in ran(sides):
-                    raise Unavailable("its tolerance is set from jssvm's result, which is missing")
-                options[OPTIMUM] = sides[OURS]["answer"]["dual"]
-            cap = self._cap(row, side, sides)
-            run = functools.partial(_run, environment, side.function, work, options, cap=cap)
-            found = run(compiles=side.compiles, repeats=self.repeats if row.warm else 0)
-            judged_cold = any(isinstance(t, Faster) and t.start == "cold" for t in row.targets)
-            for _ in range(self.cold_runs - 1 if side.ours and judged_cold else 0):
-                found["cold"] += run()["cold"]
+            options |= self._from_earlier_fits(row, side, sides)
+            checkout = self.baseline if side.name == BASELINE else None
+            limit = self._limit(row, side)
+            run = functools.partial(
+                _run, environment, side.function, work, options, limit, checkout=checkout
+            )
+            with tempfile.TemporaryDirectory() as cache:
+                if CACHE in options:
+                    options[CACHE] = cache
+                    run()
+                repeats = self.repeats if row.warm else 0
+                cap = self._cap(row, side, sides)
+                found = run(cap=cap, compiles=side.compiles, repeats=repeats)
         except Unavailable as reason:
             return {"skipped": str(reason)}
         except Failed as reason:
             return {"failed": str(reason)}
         return found | {"task": task, "versions": environment.versions}
+
+    def alternate(self, row: Row, sides: Measured) -> None:
+        """Adds further processes of jssvm and the baseline, in turn, where one run is too noisy.
+
+        That is on a short row with a cold target against a peer, or where jssvm looks slower.
+        """
+        if OURS not in ran(sides) or seconds(sides[OURS], "cold") > _SHORT:
+            return
+        raced = any(isinstance(t, Faster) and t.start == "cold" for t in row.targets)
+        compared = self.baseline and BASELINE in ran(sides) and not unfinished(sides[BASELINE])
+        slower = compared and min(against_baseline(sides).values()) * SLOWER < 1
+        for _ in range(self.cold_runs - len(sides[OURS]["cold"]) if raced or slower else 0):
+            for side in (row.sides[0], row.baseline) if compared else row.sides[:1]:
+                again = self.measure(row, side, sides, {})
+                if "answer" not in again:
+                    sides[side.name] = again
+                    return
+                for start in ("warm", "cold"):
+                    sides[side.name][start] += again[start]
+
+    def _options(self, row: Row, side: Side) -> dict[str, Any]:
+        options = dict(side.options)
+        if OUTPUT in options:
+            options |= {OUTPUT: str(self.inputs.parent / "table2"), "quick": self.quick}
+        if options.get("C") == CHOSEN:
+            options["C"] = self._C(row.work)
+        elif self.quick and "C" in options:
+            options["C"] /= 50  # C shrinks with the rows, or cut-down data would be harder
+        return options
+
+    def _from_earlier_fits(self, row: Row, side: Side, sides: Measured) -> dict[str, Any]:
+        """The values of the options that pass something from one process to another."""
+        options: dict[str, Any] = {}
+        if OPTIMUM in side.options:
+            if OURS not in ran(sides):
+                raise Unavailable("its tolerance is set from jssvm's result, which is missing")
+            options[OPTIMUM] = sides[OURS]["answer"]["dual"]
+        model = self.inputs / f"{row.work}.{side.environment or OURS}"
+        if SAVE_TO in side.options and side.name != BASELINE:
+            options[SAVE_TO] = str(model)
+        if MODEL in side.options:
+            options[MODEL], training = str(model), ROWS[side.options[MODEL]]
+            for trainer in training.sides:
+                if trainer.environment == side.environment and not model.exists():
+                    logging.info("training %s on %s, once", trainer.name, row.work)
+                    self.measure(training, trainer, {}, {})
+        return options
 
     def _environment(self, side: Side) -> Environment:
         if side.environment is None:
@@ -84,19 +154,23 @@ class Runner:
             raise Unavailable(found)
         return found
 
+    def _limit(self, row: Row, side: Side) -> float:
+        """The seconds that a side is given. A long fit stops soon after it misses its target."""
+        within = [t.limit for t in row.targets if isinstance(t, Within) and t.start == "cold"]
+        return min([self.limit, *(_PAST_TARGET * target for target in within if side.ours)])
+
     def _cap(self, row: Row, side: Side, sides: Measured) -> float | None:
-        """For a peer, just long enough to establish the row's targets."""
-        if side.ours:
-            # A cap needs a callback, whose cost has no place in a race.
-            return self.fit_cap if len(row.sides) == 1 else None
-        if OURS not in ran(sides):
-            return self.max_cap
+        """When a side is asked to stop. A peer gets just long enough to establish the targets."""
+        if side.ours and row.warm:
+            return None  # a cap needs a callback, whose cost has no place in a close race
+        if side.ours or side.to_the_end or OURS not in ran(sides):
+            return self._limit(row, side)
         needed = [
             _CAP_MARGIN * target.times * seconds(sides[OURS], target.start)
             for target in row.targets
             if isinstance(target, Faster) and side.name.startswith(target.peer)
         ]
-        return min(max(self.min_cap, *needed), self.max_cap)
+        return min(max([self.min_cap, *needed]), self.limit)
 
     def _work(self, name: str) -> Path:
         data = name.removesuffix("-test")
@@ -107,7 +181,8 @@ class Runner:
         path = self.inputs / f"{name}-C{options['C']:g}.npz"
         if not path.exists():
             logging.info("training on %s, once", data)
-            found = _run(environments.own(), "jssvm_fits.scores_of_test_rows", source, options)
+            function = "jssvm_fits.scores_of_test_rows"
+            found = _run(environments.own(), function, source, options, self.limit)
             works.save(path, {key: np.float32(value) for key, value in found["answer"].items()})
         return path
 
@@ -119,7 +194,7 @@ class Runner:
             logging.info("cross-validating C on %s, once", data)
             work = works.work_file(data, self.inputs, self.quick)
             options = {"folds": 3, "max_iter": self.cv_steps}
-            found = _run(environments.own(), "jssvm_fits.choose_C", work, options)
+            found = _run(environments.own(), "jssvm_fits.choose_C", work, options, self.limit)
             path.write_text(json.dumps(found["answer"]))
         chosen = json.loads(path.read_text())
         if chosen["C"] in (min(chosen["Cs"]), max(chosen["Cs"])):
@@ -127,11 +202,11 @@ class Runner:
         return chosen["C"]
 
 
-def cold_variables() -> dict[str, str]:
-    """This process's environment variables, less any cache of compiled programs."""
+def cold_variables(cached: bool = False) -> dict[str, str]:
+    """This process's environment variables, less any cache that a side does not name."""
     caches = ("JAX_COMPILATION_CACHE", "JAX_PERSISTENT_CACHE")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(caches)}
-    return kept | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
+    return kept | {"JAX_ENABLE_COMPILATION_CACHE": str(cached).lower()}
 
 
 def _run(
@@ -139,10 +214,12 @@ def _run(
     function: str,
     work: Path,
     options: dict[str, Any],
+    limit: float,
     *,
     cap: float | None = None,
     compiles: bool = False,
     repeats: int = 0,
+    checkout: Path | None = None,
 ) -> Measurement:
     job = {
         "function": function,
@@ -152,22 +229,29 @@ def _run(
         "compiles": compiles,
         "repeats": repeats,
         "patience": _PATIENCE,
+        "checkout": checkout and str(checkout),
     }
     with tempfile.TemporaryDirectory() as folder:
         result = Path(folder) / "result.json"
         command = [str(environment.python), "-m", "experiments.benchmarks.worker"]
-        try:
-            done = subprocess.run(
-                [*command, json.dumps(job | {"started": time.time()}), result],
-                cwd=ROOT,
-                env=cold_variables(),
-                capture_output=True,
-                text=True,
-                timeout=2 * (cap or 0) + _HUNG,
-            )
-        except subprocess.TimeoutExpired as error:
-            raise Failed(f"no result after {error.timeout:g} s") from None
-        if done.returncode:
-            logging.error("%s", done.stderr)
-            raise Failed(environments.last_line(done))
+        command += [json.dumps(job | {"started": time.time()}), str(result)]
+        with subprocess.Popen(
+            command,
+            cwd=ROOT,
+            env=cold_variables(CACHE in options),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+            process_group=0,  # so that a script's workers end with it
+        ) as process:
+            try:
+                _, said = process.communicate(timeout=limit + _GRACE)
+            except subprocess.TimeoutExpired as error:
+                raise Failed(f"no result after {error.timeout:g} s") from None
+            finally:
+                if process.poll() is None:
+                    os.killpg(process.pid, signal.SIGKILL)
+        if process.returncode:
+            logging.error("%s", said)
+            raise Failed(environments.last_line(process.returncode, said))
         return json.loads(result.read_text())

@@ -8,7 +8,10 @@ Measurement = dict[str, Any]  # see `worker.measure`; or {"skipped": why} or {"f
 Measured = dict[str, Measurement]  # by side
 
 OURS = "jssvm"
-SMALLER = "jssvm, a tenth of the rows"
+SMALLER = "jssvm, a tenth of the size"
+BASELINE = "baseline"  # jssvm's side, run on another checkout
+SLOWER = 1.1  # jssvm may take this many times the baseline's time
+_STARTS = {"warm": "warm", "cold": "cold", "first": "first call"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,8 +31,23 @@ def ran(sides: Measured) -> Measured:
 
 
 def seconds(side: Measurement, start: str = "warm") -> float:
-    """The median time. A fit with no warm run has its first, compilation included."""
-    return statistics.median(side[start] or [side["first"]])
+    """The median "warm" or "cold" time, or that of the "first" run, which includes compilation.
+
+    A side with no warm run has its first.
+    """
+    return statistics.median(
+        [side["first"]] if start == "first" or not side[start] else side[start]
+    )
+
+
+def against_baseline(sides: Measured) -> dict[str, float]:
+    """The baseline's time over jssvm's, "warm" and "cold" where both sides have one."""
+    if not {OURS, BASELINE} <= ran(sides).keys():
+        return {}
+    starts = [start for start in ("warm", "cold") if sides[OURS][start] and sides[BASELINE][start]]
+    return {
+        start: seconds(sides[BASELINE], start) / seconds(sides[OURS], start) for start in starts
+    }
 
 
 def unfinished(side: Measurement) -> bool:
@@ -58,20 +76,26 @@ def _verdict(target: str, measured: str, met: bool, ours: Measurement) -> Verdic
 
 @dataclasses.dataclass(frozen=True)
 class Faster:
-    """At least `times` as fast as the best of a peer's sides, whose names start with `peer`."""
+    """At least `times` as fast as the best of a peer's sides, whose names start with `peer`.
+
+    Below 1, the target and the measurement are worded as a multiple of the peer's time.
+    """
 
     peer: str
     times: float
     start: str = "warm"
 
     def judge(self, sides: Measured) -> Verdict:
-        target = f"{self.start}, {self.times:g} × {self.peer}"
+        behind = self.times < 1
+        wanted = f"within {1 / self.times:g}" if behind else f"{self.times:g}"
+        target = f"{_STARTS[self.start]}, {wanted} × {self.peer}" + "'s time" * behind
         rivals = [side for name, side in sides.items() if name.startswith(self.peer)]
         if OURS not in sides or not rivals:
             return Verdict(target)
         best = min(rivals, key=lambda side: seconds(side, self.start))
         ratio = seconds(best, self.start) / seconds(sides[OURS], self.start)
-        measured = f"{'≥ ' * best['capped']}{figure(ratio)} ×"
+        sign, shown = ("≤ ", 1 / ratio) if behind else ("≥ ", ratio)
+        measured = f"{sign * best['capped']}{figure(shown)} ×"
         if best["capped"] and ratio < self.times and not unfinished(sides[OURS]):
             return Verdict(target, measured, "not shown")
         return _verdict(target, measured, ratio >= self.times, sides[OURS])
@@ -80,12 +104,13 @@ class Faster:
 @dataclasses.dataclass(frozen=True)
 class Within:
     limit: float  # seconds
+    start: str = "warm"
 
     def judge(self, sides: Measured) -> Verdict:
-        target = f"warm, within {self.limit:g} s"
+        target = f"{_STARTS[self.start]}, within {self.limit:g} s"
         if OURS not in sides:
             return Verdict(target)
-        taken = seconds(sides[OURS])
+        taken = seconds(sides[OURS], self.start)
         return _verdict(target, duration(taken), taken <= self.limit, sides[OURS])
 
 
@@ -94,7 +119,7 @@ class Memory:
     limit: float  # gigabytes
 
     def judge(self, sides: Measured) -> Verdict:
-        target = f"converged in under {self.limit:g} GB"
+        target = f"under {self.limit:g} GB"
         if OURS not in sides:
             return Verdict(target)
         peak = sides[OURS]["peak_bytes"] / 1e9
@@ -106,7 +131,7 @@ class Proves:
     share: float
 
     def judge(self, sides: Measured) -> Verdict:
-        target = f"proves {self.share:.0%} of the rows"
+        target = f"proves {self.share:.0%} of the problems"
         if OURS not in sides:
             return Verdict(target)
         proved = sides[OURS]["answer"]["proved"]
@@ -114,19 +139,46 @@ class Proves:
 
 
 @dataclasses.dataclass(frozen=True)
+class AsAccurate:
+    peer: str
+
+    def judge(self, sides: Measured) -> Verdict:
+        target = f"as accurate as {self.peer}"
+        if OURS not in sides or self.peer not in sides:
+            return Verdict(target)
+        ours, theirs = (1 - sides[name]["answer"]["error"] for name in (OURS, self.peer))
+        return _verdict(target, f"{ours:.2%} against {theirs:.2%}", ours >= theirs, sides[OURS])
+
+
+@dataclasses.dataclass(frozen=True)
+class AtMost:
+    """A limit on the figure that jssvm's answer holds under `name`."""
+
+    limit: float
+    name: str
+
+    def judge(self, sides: Measured) -> Verdict:
+        target = f"at most {self.limit:g} {self.name}"
+        if OURS not in sides:
+            return Verdict(target)
+        found = sides[OURS]["answer"][self.name]
+        return _verdict(target, figure(found), found <= self.limit, sides[OURS])
+
+
+@dataclasses.dataclass(frozen=True)
 class Growth:
-    """With ten times the rows, a step's "time" or "memory" grows at most so many times."""
+    """At ten times the size, a step's "time" or a fit's "memory" grows at most so many times."""
 
     of: str
     times: float
 
     def judge(self, sides: Measured) -> Verdict:
-        target = f"at most {self.times:g} × the {self.of} of a step"
+        target = f"at most {self.times:g} × the {self.of}"
         if OURS not in sides or SMALLER not in sides:
             return Verdict(target)
         large, small = (
-            seconds(side) if self.of == "time" else side["answer"]["step_bytes"]
+            seconds(side) if self.of == "time" else side["added_bytes"]
             for side in (sides[OURS], sides[SMALLER])
         )
-        ratio = float(figure(large / small))  # padding alone can move the fourth digit
-        return _verdict(target, f"{ratio:g} ×", ratio <= self.times, sides[OURS])
+        ratio = large / small
+        return _verdict(target, f"{figure(ratio)} ×", ratio <= self.times, sides[OURS])

@@ -17,6 +17,8 @@ if TYPE_CHECKING:  # Python 3.6 cannot evaluate these
     Work = dict[str, np.ndarray]
     Answer = Callable[[], dict[str, Any]]
 
+SINGLE_SENTENCES = 300  # how many are tagged one at a time
+
 
 class Clock:
     """The time charged to one run of a side, and the bounds that it reached on the way."""
@@ -25,6 +27,7 @@ class Clock:
         self.cap = cap
         self.capped = False
         self.units = 1  # the problems or steps that share the time
+        self.step: float | None = None  # seconds to report in place of the run's
         self.trace: list[tuple[float, float, float]] = []  # seconds, primal, dual
         self.excused = 0.0
         self._began = time.perf_counter()
@@ -46,9 +49,33 @@ class Clock:
             self.excused += time.perf_counter() - began
 
 
-def sequences(work: "Work", name: str) -> "list[np.ndarray]":
-    """The concatenated array `X`, `Y`, `test_X` or `test_Y`, cut into its sequences."""
-    return np.split(work[name], np.cumsum(work[name[:-1] + "lengths"])[:-1])
+def sequences(work: "Work", name: str, lengths: str = "lengths") -> "list[Any]":
+    """A concatenated array, such as `X` or `test_Y`, cut into its examples."""
+    prefix = "test_" if name.startswith("test_") else ""
+    return np.split(work[name], np.cumsum(work[prefix + lengths])[:-1])
+
+
+def tokens(work: "Work", name: str) -> "list[Any]":
+    """The sequences `X` or `test_X`: matrices, or for text a dict of strings for each token."""
+    if "keys" not in work:
+        return sequences(work, name)
+    keys, values = work["keys"].tolist(), np.array(texts(work["values"]), object)
+    return [[dict(zip(keys, row)) for row in values[x].tolist()] for x in sequences(work, name)]  # noqa: B905
+
+
+def texts(encoded: np.ndarray) -> Any:
+    """What `works.encoded` was given."""
+    return json.loads(encoded.tobytes())
+
+
+def matrix(work: "Work", name: str) -> Any:
+    """The table `X` or `test_X`, dense or sparse."""
+    if name in work:
+        return work[name]
+    import scipy.sparse
+
+    parts = tuple(work[f"{name}_{part}"] for part in ("data", "indices", "indptr"))
+    return scipy.sparse.csr_array(parts, shape=work[f"{name}_shape"])
 
 
 def with_intercept(features: np.ndarray) -> np.ndarray:
@@ -56,13 +83,14 @@ def with_intercept(features: np.ndarray) -> np.ndarray:
 
 
 def peak_bytes() -> int:
-    """This process's largest resident size. On Linux `ru_maxrss` would include the parent's."""
+    """The largest resident size of this process or a child. Linux's own counts the parent's."""
     status = Path("/proc/self/status")
+    unit = 1 if sys.platform == "darwin" else 1024
+    children = unit * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
     for line in status.read_text().splitlines() if status.exists() else ():
         if line.startswith("VmHWM:"):
-            return 1024 * int(line.split()[1])
-    unit = 1 if sys.platform == "darwin" else 1024
-    return unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            return max(children, 1024 * int(line.split()[1]))
+    return max(children, unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 
 
 def device() -> "dict[str, Any]":
@@ -73,38 +101,39 @@ def device() -> "dict[str, Any]":
     return {"device": first.device_kind, "device_bytes": peak}
 
 
-def measure(job: "dict[str, Any]") -> "dict[str, Any]":
+def measure(job: "dict[str, Any]", result: Path) -> None:
     """Runs the side once, then again while the job's repeats and patience last."""
+    if job["checkout"]:
+        sys.path.insert(0, job["checkout"])
     module, name = job["function"].split(".")
     side = getattr(importlib.import_module("experiments.benchmarks.sides." + module), name)
     with np.load(job["work"]) as arrays:
         work = dict(arrays)
 
-    def run() -> "tuple[Clock, Answer, float]":
+    before, clock = peak_bytes(), Clock(job["cap"])
+    answer = side(work, clock, **job["options"])
+    first, whole, peak = clock.seconds(), time.time() - job["started"] - clock.excused, peak_bytes()
+    spent, warm = (0.0, []) if job["compiles"] else (first, [first / clock.units])
+    while len(warm) < job["repeats"] and spent < job["patience"] and not clock.capped:
+        del answer  # or two models would be in memory at once
         clock = Clock(job["cap"])
         answer = side(work, clock, **job["options"])
-        return clock, answer, clock.seconds()
-
-    clock, answer, first = run()
-    cold, peak = time.time() - job["started"] - clock.excused, peak_bytes()
-    warm = [] if job["compiles"] else [first]
-    while len(warm) < job["repeats"] and sum(warm) < job["patience"] and not clock.capped:
-        del answer  # or two models would be in memory at once
-        clock, answer, seconds = run()
-        warm.append(seconds)
-    return dict(
-        device(),
-        cold=[cold],
+        warm.append(clock.step or clock.seconds() / clock.units)
+        spent += clock.seconds()
+    measured = dict(
+        cold=[whole],
         first=first,
-        warm=[seconds / clock.units for seconds in warm],
+        warm=warm,
         units=clock.units,
         capped=clock.capped,
         peak_bytes=peak,
+        added_bytes=peak - before,
         trace=clock.trace,
         answer=answer(),
+        **device(),
     )
+    result.write_text(json.dumps(measured, default=lambda array: array.tolist()))
 
 
 if __name__ == "__main__":
-    measured = measure(json.loads(sys.argv[1]))
-    Path(sys.argv[2]).write_text(json.dumps(measured, default=lambda array: array.tolist()))
+    measure(json.loads(sys.argv[1]), Path(sys.argv[2]))

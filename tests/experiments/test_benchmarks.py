@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 
@@ -8,7 +9,7 @@ from experiments.benchmarks import environments
 from experiments.benchmarks.agreement import agreements
 from experiments.benchmarks.rows import ROWS
 from experiments.benchmarks.runner import ROOT, cold_variables
-from experiments.benchmarks.targets import OURS, Faster, Within
+from experiments.benchmarks.targets import BASELINE, OURS, Faster, Within
 
 
 def benchmark(out, *flags):
@@ -27,15 +28,19 @@ def side(seconds=1.0, capped=False, **answer):
 
 @pytest.mark.slow
 def test_generated_rows_agree_and_resume(tmp_path):
-    rows = benchmark(tmp_path, "--rows=lp-14,exact-14,scaling-m3n")
+    page = tmp_path / "speed.md"
+    page.write_bytes((ROOT / "docs" / "speed.md").read_bytes())
+    rows = benchmark(tmp_path, "--rows=*-14,scaling-m3n", "--skip=lbp-*", f"--page={page}")
 
     assert list(rows) == ["lp-14", "exact-14", "scaling-m3n"]
     assert rows["lp-14"]["agreement"]["HiGHS"]["agrees"]
     assert rows["exact-14"]["agreement"]["NumPy enumeration"]["agrees"]
     assert "--peers" in rows["lp-14"]["sides"]["thinqpbo"]["skipped"]
     assert [t["status"] == "not measured" for t in rows["lp-14"]["targets"]] == [True, False]
-    large, small = (s["answer"]["step_bytes"] for s in rows["scaling-m3n"]["sides"].values())
-    assert small < large
+    assert all(target["measured"] for target in rows["scaling-m3n"]["targets"])
+    text = page.read_text(encoding="utf-8")
+    assert [text.count(f"| {row['title']} |") for row in rows.values()] == [1, 1, 0]
+    assert "of their 2 targets" in text and "## Method" in text
     table = (tmp_path / "table.md").read_text(encoding="utf-8")
     assert all(row["title"] in table for row in rows.values()) and "skipped" in table
 
@@ -47,6 +52,16 @@ def test_generated_rows_agree_and_resume(tmp_path):
     assert again["exact-14"] == rows["exact-14"]
     assert again["lp-14"]["sides"][OURS] == rows["lp-14"]["sides"][OURS]
     assert again["lp-14"]["sides"]["HiGHS"]["cold"] != rows["lp-14"]["sides"]["HiGHS"]["cold"]
+
+
+@pytest.mark.slow
+def test_the_baseline_is_the_package_in_the_other_folder(tmp_path):
+    shutil.copytree(ROOT / "jssvm", tmp_path / "jssvm")
+    with (tmp_path / "jssvm" / "__init__.py").open("a") as source:
+        source.write("open(__file__ + '.imported', 'w').close()\n")
+    row = benchmark(tmp_path / "out", "--rows=lbp-14", f"--baseline={tmp_path}")["lbp-14"]
+    assert (tmp_path / "jssvm" / "__init__.py.imported").exists()
+    assert set(row["baseline"]) == {"warm", "cold"} and row["agreement"][BASELINE]["agrees"]
 
 
 @pytest.mark.slow
@@ -90,7 +105,7 @@ def test_an_unfinished_fit_meets_no_target(target):
     [
         ({"primal": 10, "dual": 9}, {"primal": 12, "dual": 9.9}, {"primal": 12, "dual": 10.1}),
         ({"scores": [1, 2, 3], "bounds": [1, 4, 3]}, {"scores": [1, 3]}, {"scores": [1.01, 3]}),
-        ({"beliefs": [[1, -2]]}, {"beliefs": [[1, -2.001]]}, {"beliefs": [[1, 2]]}),
+        ({"labels": [[1, 0]]}, {"labels": [[1, 0]]}, {"labels": [[1, 1]]}),
         ({"error": 0.2}, {"error": 0.21}, {"error": 0.4}),
     ],
 )
@@ -102,7 +117,7 @@ def test_different_answers_are_caught(ours, same, different):
 def test_every_ratio_names_a_side_of_its_row():
     for row in ROWS.values():
         for target in row.targets:
-            if isinstance(target, Faster):
+            if isinstance(target, Faster) and target.peer != BASELINE:
                 assert any(side.name.startswith(target.peer) for side in row.sides), row.title
 
 

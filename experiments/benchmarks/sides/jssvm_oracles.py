@@ -10,10 +10,11 @@ import numpy as np
 
 import jssvm
 from jssvm.inference import Oracle
-from jssvm.inference.algorithms.propagation import binary_messages
 
 if TYPE_CHECKING:
     from experiments.benchmarks.worker import Answer, Clock, Work
+
+_ROUNDING = 1e-6  # relative: a cut's bound also covers the rounding of its capacities
 
 
 @functools.partial(jax.jit, static_argnames="oracle")
@@ -31,11 +32,17 @@ def maximise(work: Work, clock: Clock, *, name: str, **options: Any) -> Answer:
     return lambda: {"scores": score, "bounds": bound, "proved": np.mean(bound <= score)}
 
 
-def lbp(work: Work, clock: Clock, *, iterations: int, damping: float) -> Answer:
-    """Times the whole oracle, and answers with the beliefs that it decodes from."""
-    maximise(work, clock, name="lbp", iterations=iterations, damping=damping)
+def lbp(work: Work, clock: Clock, **options: Any) -> Answer:
+    clock.units = len(work["node"])
+    labels, _, _ = jax.device_get(_batch(work["node"], work["edge"], Oracle("lbp", **options)))
+    return lambda: {"labels": labels}
 
-    def beliefs(node: jax.Array, edge: jax.Array) -> jax.Array:
-        return node + binary_messages(node, edge + edge.T, damping, iterations).sum(axis=0)
 
-    return lambda: {"beliefs": jax.jit(jax.vmap(beliefs))(work["node"][:10], work["edge"][:10])}
+def graph_cut(work: Work, clock: Clock) -> Answer:
+    with clock.paused():
+        node = work["gain"][:, None] * np.arange(2, dtype=np.float32)
+        edge = work["agreement"][:, None, None] * np.eye(2, dtype=np.float32)
+    found = jssvm.inference.graph_cut(jssvm.pairwise_mrf(node, work["edges"], edge))
+    _, score, bound = jax.device_get((found.labels, found.score, found.bound))
+    proved = float(bound - score <= _ROUNDING * abs(score))
+    return lambda: {"scores": [score], "bounds": [bound], "proved": proved}

@@ -91,3 +91,18 @@ def toulbar2(work: Work, clock: Clock, *, preprocess: bool, count: int | None = 
         found.append(network.Solve()[0])
     labels = np.array(found)
     return lambda: {"scores": (node * labels).sum(1) + (edge * labels[:, pairs].prod(2)).sum(1)}
+
+
+def maximum_flow(work: Work, clock: Clock) -> Answer:
+    import maxflow
+
+    with clock.paused():
+        gain, agreement = work["gain"].astype(float), work["agreement"].astype(float)
+        first, second = work["edges"].T.copy()
+    graph = maxflow.Graph[float](len(gain), len(agreement))
+    nodes = graph.add_nodes(len(gain))
+    graph.add_edges(first, second, agreement, agreement)
+    graph.add_grid_tedges(nodes, np.maximum(-gain, 0), np.maximum(gain, 0))
+    graph.maxflow()
+    on = graph.get_grid_segments(nodes)
+    return lambda: {"scores": [gain @ on + agreement @ (on[first] == on[second])]}

@@ -32,7 +32,7 @@ def _program(labels: int, iterations: int, damping: float) -> Callable:
     graph.add_factors(factors)
     propagation = infer.build_inferer(graph.bp_state, backend="bp")
 
-    def beliefs(node: jax.Array, edge: jax.Array) -> jax.Array:
+    def beliefs(node: jax.Array, edge: jax.Array) -> tuple[jax.Array, jax.Array]:
         arrays = propagation.init(
             evidence_updates={variables: node[:, None] * jnp.array([0, 1])},
             log_potentials_updates={
@@ -41,12 +41,23 @@ def _program(labels: int, iterations: int, damping: float) -> Callable:
         )
         arrays = propagation.run(arrays, num_iters=iterations, damping=damping, temperature=0.0)
         off, on = propagation.get_beliefs(arrays)[variables].T
-        return on - off
+        return on - off, arrays.ftov_msgs
 
     return jax.jit(jax.vmap(beliefs))
 
 
 def lbp(work: Work, clock: Clock, *, iterations: int, damping: float) -> Answer:
     clock.units, labels = work["node"].shape
-    beliefs = np.asarray(_program(labels, iterations, damping)(work["node"], work["edge"]))
-    return lambda: {"beliefs": beliefs[:10]}
+    found = jax.device_get(_program(labels, iterations, damping)(work["node"], work["edge"]))
+    return lambda: {"labels": _decoded(*found, work["edge"])}
+
+
+def _decoded(beliefs: np.ndarray, messages: np.ndarray, edge: np.ndarray) -> np.ndarray:
+    """Labels in order, as jssvm finds them: a chosen label replaces its messages to later ones."""
+    beliefs, sent = beliefs.copy(), np.zeros_like(edge)
+    first, second = np.triu_indices(beliefs.shape[1], 1)
+    to_second = messages.reshape(len(edge), len(first), 2, 2)[:, :, 1]
+    sent[:, first, second] = to_second[..., 1] - to_second[..., 0]
+    for label in range(beliefs.shape[1]):
+        beliefs += (beliefs[:, label, None] > 0) * edge[:, label] - sent[:, label]
+    return (beliefs > 0).astype(int)
