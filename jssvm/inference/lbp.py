@@ -1,6 +1,7 @@
 """Loopy belief propagation, with all messages updated at once."""
 
 import functools
+from typing import Any
 
 import jax
 from jax import Array
@@ -16,7 +17,7 @@ from jssvm.inference.algorithms.propagation import (
 from jssvm.inference.algorithms.semiring import maximum
 from jssvm.inference.oracle import named_oracle
 from jssvm.inference.result import Inference, from_labels
-from jssvm.structures import MRF, BinaryMRF, PairwiseMRF
+from jssvm.structures import MRF, BinaryMRF
 
 
 @named_oracle(proves=False, fractional=False, **OPTIONS)
@@ -38,7 +39,7 @@ def lbp(mrf: MRF, *, damping: float | None = None, iterations: int | None = None
 
 
 @functools.singledispatch
-def _propagate(mrf: PairwiseMRF, damping: float | None, iterations: int | None) -> Array:
+def _propagate(mrf: Any, damping: float | None, iterations: int | None) -> Array:
     if not len(mrf.edges):
         return mrf.node.argmax(axis=1)
     merged = graph.merge_repeats(mrf)

@@ -81,7 +81,7 @@ def _by_gradient(mrf: MRF, *_: Any) -> Marginals:
 
 
 @functools.singledispatch
-def _marginals(mrf: PairwiseMRF, damping: float | None, iterations: int | None) -> Marginals:
+def _marginals(mrf: Any, damping: float | None, iterations: int | None) -> Marginals:
     if enumerable(mrf) and not mrf.acyclic:
         return _by_gradient(mrf)
     return like_scores(mrf, _sum_product(mrf, damping, iterations))
@@ -134,7 +134,7 @@ def _sum_product(mrf: PairwiseMRF, damping: float | None, iterations: int | None
 
 
 @functools.singledispatch
-def _max_marginals(mrf: PairwiseMRF, damping: float | None, iterations: int | None) -> Array:
+def _max_marginals(mrf: Any, damping: float | None, iterations: int | None) -> Array:
     if enumerable(mrf) and not mrf.acyclic:
         return _enumerate_maxima(mrf)
     merged = graph.merge_repeats(mrf)

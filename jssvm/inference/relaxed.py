@@ -1,6 +1,7 @@
 """The LP relaxation over the local polytope (Finley and Joachims, equations 4 to 6)."""
 
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +13,7 @@ from jssvm.inference.oracle import STEPS, named_oracle
 from jssvm.inference.result import Inference
 from jssvm.inference.tree import tree
 from jssvm.runtime.options import NON_NEGATIVE
-from jssvm.structures import MRF, BinaryMRF, PairwiseMRF
+from jssvm.structures import MRF, BinaryMRF
 
 
 @named_oracle(proves=True, fractional=True, tol=NON_NEGATIVE, max_iter=STEPS)
@@ -34,7 +35,7 @@ def relaxed(
 
 
 @functools.singledispatch
-def _relax(mrf: PairwiseMRF, tol: float, max_iter: int, state: AdmmState | None) -> Inference:
+def _relax(mrf: Any, tol: float, max_iter: int, state: AdmmState | None) -> Inference:
     cold = cold_state(mrf)
     state = cold if state is None else state
     if _shapes(state) != _shapes(cold):

@@ -1,6 +1,7 @@
 """Exact max-product on chains and forests."""
 
 import functools
+from typing import Any
 
 import jax
 from jax import Array
@@ -10,7 +11,7 @@ from jssvm.inference.algorithms.forest import best_labels, root_forest
 from jssvm.inference.oracle import named_oracle
 from jssvm.inference.result import Inference, from_labels
 from jssvm.runtime.options import require
-from jssvm.structures import MRF, ChainMRF, PairwiseMRF
+from jssvm.structures import MRF, ChainMRF
 
 
 @named_oracle(proves=True)
@@ -34,7 +35,7 @@ def _tree(mrf: MRF) -> tuple[Inference, bool | Array]:
 
 
 @functools.singledispatch
-def _max_product(mrf: PairwiseMRF) -> tuple[Array, bool | Array]:
+def _max_product(mrf: Any) -> tuple[Array, bool | Array]:
     forest = root_forest(mrf)
     return best_labels(forest, mrf.node), forest.acyclic
 

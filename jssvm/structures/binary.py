@@ -123,7 +123,7 @@ def to_binary(mrf: MRF) -> tuple[BinaryMRF, Array]:
 
 
 @functools.singledispatch
-def _to_binary(mrf: PairwiseMRF) -> tuple[BinaryMRF, Array]:
+def _to_binary(mrf: Any) -> tuple[BinaryMRF, Array]:
     size = len(mrf.node)
     tables = jnp.where(mrf.present[:, None, None], mrf.edge, 0)
     spread = jnp.abs(finite(tables)).sum() + jnp.abs(finite(mrf.node)).sum()

@@ -10,7 +10,7 @@ The tables are small, and the innermost loop is one addition and one reduction a
 
 import functools
 from collections.abc import Callable
-from typing import Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -20,7 +20,7 @@ from jssvm.inference.algorithms.reach import require_enumerable
 from jssvm.inference.algorithms.semiring import Reduce
 from jssvm.runtime.arrays import matmul
 from jssvm.runtime.pytree import pytree
-from jssvm.structures import MRF, BinaryMRF, PairwiseMRF
+from jssvm.structures import MRF, BinaryMRF
 from jssvm.structures.table_polytope import ends
 
 _LABELLINGS_A_STEP = 2**16  # that are scored at once, and so stay in the cache
@@ -85,7 +85,7 @@ def restore(scores: Array) -> Array:
 
 
 @functools.singledispatch
-def _quadratic_form(mrf: PairwiseMRF) -> tuple[Array, Array, slice]:
+def _quadratic_form(mrf: Any) -> tuple[Array, Array, slice]:
     """Node scores [V, K], pair scores [V, S, V, S], and the S states that pairs score."""
     first, second = ends(mrf).T
     pair = jnp.zeros(mrf.node.shape * 2, mrf.node.dtype)

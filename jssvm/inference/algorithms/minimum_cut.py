@@ -79,7 +79,7 @@ def best_of_two(
         return np.bincount(ends[0], first, size) + np.bincount(ends[1], second, size)
 
     best = node.max(axis=0)
-    gain = np.subtract(*node[::-1], out=np.zeros(size), where=best > -np.inf)
+    gain = np.subtract(node[1], node[0], out=np.zeros(size), where=best > -np.inf)
     gain += at_nodes(first, second)
     # A gain beyond all of a node's arcs decides it. Capping that leaves more bits for the rest.
     strength = at_nodes(*[forward + backward] * 2)

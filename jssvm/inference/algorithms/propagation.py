@@ -38,10 +38,10 @@ def binary_messages(
 
     A label whose other terms sum to c sends max(0, c + w) − max(0, c) along an edge of score w.
     """
-    damping, count = _schedule(jnp.sum(pair != 0, axis=0), damping, iterations)
+    old_share, count = _schedule(jnp.sum(pair != 0, axis=0), damping, iterations)
     propagate = batch_last(_propagate_binary, cpu_lanes=16)
     gain, pair = jax.lax.stop_gradient((gain, pair))
-    return propagate(gain, pair, jnp.asarray(damping, gain.dtype), jnp.asarray(count))
+    return propagate(gain, pair, jnp.asarray(old_share, gain.dtype), jnp.asarray(count))
 
 
 def _propagate_binary(gain: Array, pair: Array, damping: Array, count: Array) -> Array:
@@ -81,15 +81,15 @@ def messages(
 ) -> Array:
     """[E, 2, K]: the message that each edge sends to each of its ends."""
     degree = sum_at_nodes(mrf, jnp.ones_like(mrf.edges))
-    damping, count = _schedule(degree, damping, iterations)
-    damping = jnp.asarray(damping, mrf.node.dtype)
+    old_share, count = _schedule(degree, damping, iterations)
+    old_share = jnp.asarray(old_share, mrf.node.dtype)
 
     def update(_: Array, received: Array) -> Array:
         cavity = cavities(mrf, received)
         to_first = reduce(mrf.edge + cavity[:, 1, None, :], 2)
         to_second = reduce(mrf.edge + cavity[:, 0, :, None], 1)
         new = normalise(jnp.stack([to_first, to_second], axis=1))
-        return damping * finite(received) + (1 - damping) * new
+        return old_share * finite(received) + (1 - old_share) * new
 
     return jax.lax.fori_loop(0, count, update, jnp.zeros_like(mrf.node[mrf.edges]))
 
