@@ -20,7 +20,7 @@ from experiments.benchmarks.targets import (
 
 CHOSEN = "chosen"  # as C: cross-validated, or given by a flag
 OPTIMUM = "optimum"  # as an option: the lower bound that jssvm reached on this row
-CACHE = "cache"  # as an option: a compilation cache, which an earlier process has filled
+CACHE = "compilation_cache"  # as an option: a folder, which an earlier process has filled
 SAVE_TO = "save_to"  # as an option: where a fit leaves its model
 MODEL = "model"  # as an option: that file. Its value names the row whose fit writes it
 OUTPUT = "output"  # as an option: a script's folder. The option "quick" comes with it
@@ -241,7 +241,7 @@ ROWS: dict[str, Row] = {
     "ocr-one-cached": Row(
         "OCR, one fold, with the compilation cache filled",
         "ocr-one",
-        [_chain(cache=None, **_ONE_FOLD), _CRFSUITE],
+        [_chain(compilation_cache=None, **_ONE_FOLD), _CRFSUITE],
         [Faster("CRFsuite", 1 / 1.2, "cold")],
         warm=False,
     ),

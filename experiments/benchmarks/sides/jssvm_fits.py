@@ -43,12 +43,12 @@ def chain(
     work: Work,
     clock: Clock,
     *,
-    cache: str | None = None,
+    compilation_cache: str | None = None,
     save_to: str | None = None,
     **options: Any,
 ) -> Answer:
-    if cache:
-        jssvm.enable_compilation_cache(cache)
+    if compilation_cache:
+        jssvm.enable_compilation_cache(compilation_cache)
     model, X, Y = prepared("chain", work, clock, **options)
     answer = _fit(model, X, Y, clock)
 
