@@ -32,11 +32,19 @@ def _values_of_C(text: str) -> Any:
     return list(map(_NUMBER, text.split(","))) if "," in text else _number_or("cv")(text)
 
 
-_READING = {
+READING = {
     "format": Flag("NAME", "csv, arff, libsvm, svmhmm, ocr, conll, conllu or crfsuite"),
     "encoding": Flag("utf-8", "or such as latin-1, cp1252, utf-16"),
     "index_base": Flag("0|1", "LIBSVM: the first feature's index", _COUNT),
     "decimal": Flag(".|,", "CSV: the decimal mark"),
+}
+# These say how to read the training file, and the model remembers them.
+COLUMNS = {
+    "labels": Flag("A,B", "CSV and ARFF: the label columns, or Mulan's XML file"),
+    "tags": Flag("COLUMN", "CSV and ARFF: instead, one column that lists a row's labels"),
+    "text": Flag("A,B", "CSV and ARFF: columns of free text, to turn into tf-idf"),
+    "id": Flag("COLUMN", "CSV and ARFF: a column to copy into the predictions"),
+    "ignore": Flag("A,B", "CSV and ARFF: columns to leave out"),
 }
 _DECODING = {
     "decoder": Flag("NAME", "for prediction: auto, exact, relaxed, greedy, lbp or combine"),
@@ -70,9 +78,8 @@ _TRAIN = {
     "test": Flag("FILE", "data to evaluate the model on"),
     "dataset": Flag("NAME", "a named data set instead, such as yeast, ocr or synth2"),
     "fold": Flag("FOLD", "of the data sets ocr and webkb"),
-    "labels": Flag("A,B", "CSV and ARFF: the label columns, or Mulan's XML file"),
-    "ignore": Flag("A,B", "CSV and ARFF: columns to leave out"),
-    **_READING,
+    **COLUMNS,
+    **READING,
     "model": Flag("PATH", "where to save the model"),
     "checkpoint": Flag("PATH", "where to keep progress, and to resume from"),
     "plot": Flag("PATH", "where to save pictures of the fit (.png, .pdf, .svg)"),
@@ -85,13 +92,14 @@ _TRAIN = {
 _APPLY = {
     "model": Flag("PATH", "a saved model"),
     "data": Flag("FILE", "data like the training data"),
-    **_READING,
+    **READING,
     **_DECODING,
 }
+_PREDICT = {**_APPLY, "id": COLUMNS["id"], **_JSON}
 _APPLY_USAGE = "--model=PATH --data=FILE"
 _COMMANDS = {
     "train": ("--train=FILE | --dataset=NAME", "Fit a model and print its bounds.", _TRAIN),
-    "predict": (_APPLY_USAGE, "Print a model's predictions as CSV.", _APPLY | _JSON),
+    "predict": (_APPLY_USAGE, "Print a model's predictions as CSV.", _PREDICT),
     "evaluate": (_APPLY_USAGE, "Print a model's loss and F1 on labelled data.", _APPLY | _JSON),
 }
 
@@ -149,8 +157,8 @@ def _check_combination(command: str, options: dict[str, Any]) -> None:
         return
     if ("train" in options) == ("dataset" in options):
         raise ValueError("give either --train=FILE or --dataset=NAME")
-    needs = {"fold": {"dataset"}, "labels": {"train"}, "ignore": {"train"}}
-    for name, others in (needs | dict.fromkeys(_READING, {"train", "test"})).items():
+    needs = {"fold": {"dataset"}} | dict.fromkeys(COLUMNS, {"train"})
+    for name, others in (needs | dict.fromkeys(READING, {"train", "test"})).items():
         if name in options and not others & options.keys():
             raise ValueError(f"--{name} goes with --{max(others)}")
     if cluster := {"coordinator", "processes", "process_id"} & options.keys():

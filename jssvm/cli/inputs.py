@@ -7,6 +7,7 @@ from typing import Any
 
 import jssvm
 from jssvm import datasets
+from jssvm.cli import flags
 from jssvm.datasets import Dataset
 from jssvm.datasets.dataset import Schema
 from jssvm.estimators import MultiLabelSSVM
@@ -15,13 +16,7 @@ from jssvm.estimators.chain import ChainClassifier
 
 def read(path: str, options: dict[str, Any], schema: Schema | None = None) -> Dataset:
     """The file, under the reading flags. A schema stands in for those that choose columns."""
-    names = [
-        "format",
-        "encoding",
-        "index_base",
-        "decimal",
-        *([] if schema else ["labels", "ignore"]),
-    ]
+    names = [*flags.READING, *(["id"] if schema else flags.COLUMNS)]
     return datasets.read(path, schema=schema, **{name: options.get(name) for name in names})
 
 

@@ -71,7 +71,7 @@ def _data(options: dict[str, Any], with_test: bool) -> tuple[Dataset, Dataset | 
     else:
         train, test = inputs.read(options["train"], options), None
     if "test" in options and with_test:
-        test = inputs.read(options["test"], options, train.schema)
+        test = inputs.read(options["test"], options | {"id": None}, train.schema)
         inputs.require_labels(options["test"], test)
     return train, test if with_test else None
 

@@ -58,6 +58,23 @@ def test_an_arff_files_row_weights_are_trained_on(jssvm_command):
     assert expected != pytest.approx(fitted(MultiLabelSSVM).primal_, rel=1e-2)
 
 
+def test_from_a_spreadsheet_of_texts_to_tags_with_ids(jssvm_command):
+    rows = ["printer on fire,hardware;urgent", "cannot log in,login", "thank you,"] * 4
+    Path("a.csv").write_text("no,body,tags\n" + "".join(f"T{i},{r}\n" for i, r in enumerate(rows)))
+    Path("b.csv").write_text("body,no,other\nFire in the printer,A-1,7\nthank you,=B,8\n")
+    jssvm_command("train --train=a.csv --id=no --text=body --tags=tags --model=m")
+    assert jssvm_command("predict --model=m --data=b.csv") == (
+        0,
+        'no,tags\nA-1,"hardware, urgent"\n\'=B,\n',
+        "",
+    )
+    assert json.loads(jssvm_command("predict --model=m --data=b.csv --id=other --json")[1]) == {
+        "labels": ["hardware", "login", "urgent"],
+        "predictions": [[1, 0, 1], [0, 0, 0]],
+        "ids": ["7", "8"],
+    }
+
+
 def test_sequences(jssvm_command):
     X, y = chains()
     lines = [
@@ -117,6 +134,7 @@ def test_json_has_null_for_an_infinite_bound(capsys):
         (f"{TRAIN} --C=big", 2, "--C=big: expected a number or cv"),
         (f"{TRAIN} --model=", 2, "--model=: expected a value"),
         (f"{TRAIN} --fold=1", 2, "--fold goes with --dataset"),
+        ("train --dataset=synth2 --text=a", 2, "--text goes with --train"),
         (f"{TRAIN} --processes=2", 2, "need all of --coordinator"),
         ("predict --data=train.csv", 2, "--model is missing"),
         (f"{TRAIN} --C=nan", 1, "C must be"),
