@@ -45,6 +45,7 @@ COLUMNS = {
     "text": Flag("A,B", "CSV and ARFF: columns of free text, to turn into tf-idf"),
     "id": Flag("COLUMN", "CSV and ARFF: a column to copy into the predictions"),
     "ignore": Flag("A,B", "CSV and ARFF: columns to leave out"),
+    "impute": Flag("mean|median", "CSV and ARFF: fill missing values, here and in later files"),
 }
 _DECODING = {
     "decoder": Flag("NAME", "for prediction: auto, exact, relaxed, greedy, lbp or combine"),

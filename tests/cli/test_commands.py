@@ -75,6 +75,15 @@ def test_from_a_spreadsheet_of_texts_to_tags_with_ids(jssvm_command):
     }
 
 
+def test_the_model_fills_missing_values_with_the_training_mean(jssvm_command):
+    jssvm_command(f"{TRAIN} --C=10 --impute=mean --model=m")
+    frame = pd.read_csv("train.csv")
+    frame.assign(p=None).to_csv("new.csv", index=False)
+    found = json.loads(jssvm_command("predict --model=m --data=new.csv --json")[1])["predictions"]
+    filled = frame.assign(p=frame.p.mean())[list("pqrs")].to_numpy()
+    assert found == fitted(MultiLabelSSVM).predict(filled).tolist()
+
+
 def test_sequences(jssvm_command):
     X, y = chains()
     lines = [
