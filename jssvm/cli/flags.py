@@ -39,13 +39,14 @@ READING = {
     "decimal": Flag(".|,", "CSV: the decimal mark"),
 }
 # These say how to read the training file, and the model remembers them.
-COLUMNS = {
+SCHEMA = {
     "labels": Flag("A,B", "CSV and ARFF: the label columns, or Mulan's XML file"),
     "tags": Flag("COLUMN", "CSV and ARFF: instead, one column that lists a row's labels"),
     "text": Flag("A,B", "CSV and ARFF: columns of free text, to turn into tf-idf"),
     "id": Flag("COLUMN", "CSV and ARFF: a column to copy into the predictions"),
     "ignore": Flag("A,B", "CSV and ARFF: columns to leave out"),
     "impute": Flag("mean|median", "CSV and ARFF: fill missing values, here and in later files"),
+    "features": Flag("window|token", "CoNLL: word windows for chunks, or token features for names"),
 }
 _DECODING = {
     "decoder": Flag("NAME", "for prediction: auto, exact, relaxed, greedy, lbp or combine"),
@@ -79,7 +80,7 @@ _TRAIN = {
     "test": Flag("FILE", "data to evaluate the model on"),
     "dataset": Flag("NAME", "a named data set instead, such as yeast, ocr or synth2"),
     "fold": Flag("FOLD", "of the data sets ocr and webkb"),
-    **COLUMNS,
+    **SCHEMA,
     **READING,
     "model": Flag("PATH", "where to save the model"),
     "checkpoint": Flag("PATH", "where to keep progress, and to resume from"),
@@ -96,7 +97,7 @@ _APPLY = {
     **READING,
     **_DECODING,
 }
-_PREDICT = {**_APPLY, "id": COLUMNS["id"], **_JSON}
+_PREDICT = {**_APPLY, "id": SCHEMA["id"], **_JSON}
 _APPLY_USAGE = "--model=PATH --data=FILE"
 _COMMANDS = {
     "train": ("--train=FILE | --dataset=NAME", "Fit a model and print its bounds.", _TRAIN),
@@ -158,7 +159,7 @@ def _check_combination(command: str, options: dict[str, Any]) -> None:
         return
     if ("train" in options) == ("dataset" in options):
         raise ValueError("give either --train=FILE or --dataset=NAME")
-    needs = {"fold": {"dataset"}} | dict.fromkeys(COLUMNS, {"train"})
+    needs = {"fold": {"dataset"}} | dict.fromkeys(SCHEMA, {"train"})
     for name, others in (needs | dict.fromkeys(READING, {"train", "test"})).items():
         if name in options and not others & options.keys():
             raise ValueError(f"--{name} goes with --{max(others)}")

@@ -16,7 +16,7 @@ from jssvm.estimators.chain import ChainClassifier
 
 def read(path: str, options: dict[str, Any], schema: Schema | None = None) -> Dataset:
     """The file, under the reading flags. A schema stands in for those that choose columns."""
-    names = [*flags.READING, *(["id"] if schema else flags.COLUMNS)]
+    names = [*flags.READING, *(["id"] if schema else flags.SCHEMA)]
     return datasets.read(path, schema=schema, **{name: options.get(name) for name in names})
 
 

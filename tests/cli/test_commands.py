@@ -103,6 +103,15 @@ def test_sequences(jssvm_command):
     assert "chunk F1" in jssvm_command("evaluate --model=m --data=tags.dat")[1]
 
 
+def test_token_features_tag_a_name_that_training_never_saw(jssvm_command):
+    Path("a.conll").write_text("Ana B-P\nva O\n\nvino O\nLuis B-P\n\nya O\nva O\n")
+    Path("b.conll").write_text("Eva\nsale\n\nsale\nEva\n")
+    jssvm_command("train --train=a.conll --features=token --model=m")
+    assert "case[0]=title" in jssvm.load("m").vocabulary_
+    found = json.loads(jssvm_command("predict --model=m --data=b.conll --json")[1])
+    assert found == {"predictions": [["B-P", "O"], ["O", "B-P"]]}
+
+
 def test_a_model_fitted_on_data_frames_reads_files_by_name(jssvm_command):
     frame = pd.read_csv("train.csv")
     X, Y = frame[list("srqp")], frame[["b", "a", "=c"]]
