@@ -97,7 +97,13 @@ _APPLY = {
     **READING,
     **_DECODING,
 }
-_PREDICT = {**_APPLY, "id": SCHEMA["id"], **_JSON}
+_PREDICT = {
+    **_APPLY,
+    "id": SCHEMA["id"],
+    "scores": Flag("", "also print each label's score"),
+    "top": Flag("K", "also print the K labels that score highest", _COUNT),
+    **_JSON,
+}
 _APPLY_USAGE = "--model=PATH --data=FILE"
 _COMMANDS = {
     "train": ("--train=FILE | --dataset=NAME", "Fit a model and print its bounds.", _TRAIN),
@@ -156,6 +162,8 @@ def _check_combination(command: str, options: dict[str, Any]) -> None:
     if command != "train":
         for name in sorted({"model", "data"} - options.keys()):
             raise ValueError(f"--{name} is missing: jssvm {command} {_APPLY_USAGE}")
+        if options.get("top", 1) < 1:
+            raise ValueError("--top must be 1 or more")
         return
     if ("train" in options) == ("dataset" in options):
         raise ValueError("give either --train=FILE or --dataset=NAME")

@@ -28,6 +28,11 @@ def measure(data: Dataset, found: Any) -> dict[str, Any]:
     return results
 
 
+def top_labels(scores: np.ndarray, k: int) -> np.ndarray:
+    """[n, k]: the columns of each row's highest scores, best first; all of them if fewer."""
+    return np.argsort(-scores, axis=1, kind="stable")[:, :k]
+
+
 def _by_example(losses: np.ndarray) -> dict[str, Any]:
     count = len(losses)
     return {

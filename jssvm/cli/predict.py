@@ -5,15 +5,18 @@ import json
 import re
 import sys
 from collections.abc import Sequence
-from itertools import compress
+from itertools import compress, islice
 from typing import Any
 
-from jssvm.cli import inputs
+import numpy as np
+
+from jssvm.cli import inputs, metrics
 
 # A name that has an apostrophe gains one too, or =x and '=x would be written alike.
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r']")
 _NUMBER_OR_DATE = re.compile(r"\.?\d[\d.,:/\-]*([eE][-+]?\d+|%)?")
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9]\d{0,10}")
+_DECIMALS = 6  # of a score; float32 holds no more
 
 _Columns = list[tuple[str, Sequence[Any]]]  # a heading, and a cell for each row
 
@@ -23,13 +26,24 @@ def run(options: dict[str, Any]) -> int:
     model, data = inputs.model_and_data(options)
     with inputs.naming(options["data"]):
         found = model.predict(data.X)
+        ranks = options.get("scores") or options.get("top")
+        scores = model.decision_function(data.X) if ranks else None
     if data.task == "multilabel":
         names = model.label_names_ or list(map(str, model.classes_))
         answer = {"labels": names, "predictions": found.astype(int).tolist()}
         columns = _label_columns(answer["predictions"], names, data.schema.get("tags"))
     else:
+        names = model.classes_.tolist()
         answer = {"predictions": [row.tolist() for row in found]}
         columns = _step_columns(answer["predictions"])
+    if scores is not None:
+        tables, more_columns = _ranking(np.vstack(list(scores)), names, options)
+        columns += more_columns
+        answer["labels"] = names
+        for key, table in tables.items():
+            rows = iter(table.tolist())
+            by_sequence = data.task == "chain"
+            answer[key] = [list(islice(rows, len(y))) for y in found] if by_sequence else list(rows)
     if data.ids is not None:
         answer["ids"] = data.ids
         columns.insert(0, (options.get("id") or data.schema["id"], data.ids))
@@ -37,8 +51,8 @@ def run(options: dict[str, Any]) -> int:
         print(json.dumps(answer))
         return 0
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
-    rows = zip(*([heading, *cells] for heading, cells in columns), strict=True)
-    csv.writer(sys.stdout, lineterminator="\n").writerows(map(as_text, row) for row in rows)
+    lines = zip(*([heading, *cells] for heading, cells in columns), strict=True)
+    csv.writer(sys.stdout, lineterminator="\n").writerows(map(as_text, line) for line in lines)
     return 0
 
 
@@ -52,6 +66,27 @@ def _label_columns(found: list[list[int]], names: list[str], tags: str | None) -
 def _step_columns(found: list[list[Any]]) -> _Columns:
     steps = [(i, t, label) for i, row in enumerate(found, 1) for t, label in enumerate(row, 1)]
     return list(zip(("sequence", "position", "label"), zip(*steps, strict=True), strict=True))
+
+
+def _ranking(
+    scores: np.ndarray, names: list[Any], options: dict[str, Any]
+) -> tuple[dict[str, np.ndarray], _Columns]:
+    """What --top and --scores add, as arrays of objects and as columns."""
+    tables, headings = {}, [f"score {name}" for name in names]
+    columns: _Columns = []
+    if "top" in options:
+        best = metrics.top_labels(scores, options["top"])
+        tables["top"] = np.array(names, object)[best]
+        columns += [(f"top {rank}", cells) for rank, cells in enumerate(tables["top"].T, 1)]
+        scores = np.take_along_axis(scores, best, axis=1)
+        headings = [f"score {heading}" for heading, _ in columns]
+    if options.get("scores"):
+        # A forbidden tag scores minus infinity, which JSON lacks.
+        rounded = scores.astype(float).round(_DECIMALS).astype(object)
+        rounded[~np.isfinite(scores)] = None
+        tables["scores"] = rounded
+        columns += zip(headings, rounded.T, strict=True)
+    return tables, columns
 
 
 def as_text(name: Any) -> Any:

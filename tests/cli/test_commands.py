@@ -1,3 +1,4 @@
+import io
 import json
 import tomllib
 from pathlib import Path
@@ -36,6 +37,19 @@ def test_train_predict_and_evaluate_agree_with_the_estimator(jssvm_command):
     assert exact == {"labels": ["a", "b", "=c"], "predictions": model.predict(X).tolist()}
     assert "new.csv: has no labels" in jssvm_command("evaluate --model=m --data=new.csv")[2]
     assert jssvm.load("m").feature_names_in_.tolist() == list("pqrs")
+
+
+def test_scores_and_top_labels(jssvm_command):
+    jssvm_command(f"{TRAIN} --C=10 --model=m")
+    scores, line = jssvm.load("m").decision_function(table()[0]), "--model=m --data=train.csv"
+    shown = pd.read_csv(io.StringIO(jssvm_command(f"predict {line} --scores")[1]))
+    assert list(shown) == ["a", "b", "'=c", "score a", "score b", "score =c"]
+    np.testing.assert_allclose(shown.iloc[:, 3:], scores, atol=1e-6)
+    best = json.loads(jssvm_command(f"predict {line} --scores --top=2 --json")[1])
+    ranked = [sorted(zip(row, ["a", "b", "=c"], strict=True), reverse=True)[:2] for row in scores]
+    assert best["top"] == [[name for _, name in row] for row in ranked]
+    np.testing.assert_allclose(best["scores"], np.sort(scores)[:, :0:-1], atol=1e-6)
+    assert jssvm_command(f"predict {line} --top=9")[1].startswith("a,b,'=c,top 1,top 2,top 3\n")
 
 
 def test_cross_validation_pictures_and_the_report_for_people(jssvm_command):
@@ -100,6 +114,8 @@ def test_sequences(jssvm_command):
         expected = fitted(ChainSSVM).predict(X)
         assert header == "sequence,position,label" and rows[4] == f"2,1,{expected[1][0]}"
         assert [row.split(",")[2] for row in rows] == np.concatenate(expected).tolist()
+    best = json.loads(jssvm_command("predict --model=m --data=tags.dat --top=1 --json")[1])
+    assert [[label for [label] in steps] for steps in best["top"]] == best["predictions"]
     assert "chunk F1" in jssvm_command("evaluate --model=m --data=tags.dat")[1]
 
 
@@ -154,6 +170,7 @@ def test_json_has_null_for_an_infinite_bound(capsys):
         (f"{TRAIN} --fold=1", 2, "--fold goes with --dataset"),
         ("train --dataset=synth2 --text=a", 2, "--text goes with --train"),
         (f"{TRAIN} --processes=2", 2, "need all of --coordinator"),
+        ("predict --model=m --data=train.csv --top=0", 2, "--top must be 1 or more"),
         ("predict --data=train.csv", 2, "--model is missing"),
         (f"{TRAIN} --C=nan", 1, "C must be"),
         (f"{TRAIN} --solver=sgd", 1, "solver must be"),
