@@ -9,7 +9,11 @@ def run(options: dict[str, Any]) -> int:
     """Prints how good the model's predictions are."""
     model, data = inputs.model_and_data(options)
     inputs.require_labels(options["data"], data)
+    if "top" in options and data.task != "multilabel":
+        raise ValueError(f"--top does not apply to {data.task} data")
     with inputs.naming(options["data"]):
-        found = model.predict(data.X)
-    report.show(metrics.measure(data, found), options.get("json", False))
+        results = metrics.measure(data, model.predict(data.X))
+        if "top" in options:
+            results |= metrics.precision_at(data.Y, model.decision_function(data.X), options["top"])
+    report.show(results, options.get("json", False))
     return 0

@@ -104,11 +104,12 @@ _PREDICT = {
     "top": Flag("K", "also print the K labels that score highest", _COUNT),
     **_JSON,
 }
+_EVALUATE = {**_APPLY, "top": Flag("K", "multi-label: also precision at 1 to K", _COUNT), **_JSON}
 _APPLY_USAGE = "--model=PATH --data=FILE"
 _COMMANDS = {
     "train": ("--train=FILE | --dataset=NAME", "Fit a model and print its bounds.", _TRAIN),
     "predict": (_APPLY_USAGE, "Print a model's predictions as CSV.", _PREDICT),
-    "evaluate": (_APPLY_USAGE, "Print a model's loss and F1 on labelled data.", _APPLY | _JSON),
+    "evaluate": (_APPLY_USAGE, "Print a model's loss and F1 on labelled data.", _EVALUATE),
 }
 
 

@@ -1,13 +1,19 @@
 """How good predictions are. Every figure is a fraction, and an F1 with nothing to find is 0."""
 
+import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from scipy.stats import sem
-from sklearn.metrics import f1_score
+from sklearn.metrics import f1_score, precision_recall_fscore_support
 
 from jssvm.datasets import Dataset
+
+_CONTINUES, _ENDS = "IEL", "ELSU"  # the prefixes of BIO, BIOES and BILOU tags
+
+_Chunk = tuple[int, int, int, str]  # sequence, start, end, type
 
 
 def measure(data: Dataset, found: Any) -> dict[str, Any]:
@@ -15,17 +21,30 @@ def measure(data: Dataset, found: Any) -> dict[str, Any]:
     if data.task == "multilabel":
         # scikit-learn takes one column for two classes, of which only 1 is the label.
         labels = np.arange(data.Y.shape[1]) if data.Y.shape[1] > 1 else [1]
-        return _by_example((found != data.Y).mean(axis=1)) | _f1(data.Y, found, labels)
+        results = _by_example((found != data.Y).mean(axis=1)) | _f1(data.Y, found, labels)
+        names = data.label_names or range(len(labels))
+        return results | _per_label(data.Y, found, labels, names)
     # As text, since a file's tags can be numbers where the model's are not.
     true_rows, rows = ([np.asarray(y).astype(str) for y in side] for side in (data.Y, found))
     truth, found = np.concatenate(true_rows), np.concatenate(rows)
     classes = np.union1d(truth, found)
     results = _by_example(np.array([np.mean(a != b) for a, b in zip(true_rows, rows, strict=True)]))
     results |= {"node_error": float(np.mean(truth != found))} | _f1(truth, found, classes)
-    if data.task == "chain" and _are_bio(classes):
+    if data.task == "chain" and _mark_chunks(classes):
         wanted, given = _chunks(true_rows), _chunks(rows)
         results["chunk_f1"] = 2 * len(wanted & given) / (len(wanted) + len(given))
-    return results
+        # A chunk has its type on each side that has it, and no class on the other.
+        chunks = list(wanted | given)
+        kinds = np.array([kind for *_, kind in chunks])
+        truth, found = (np.where([c in s for c in chunks], kinds, " ") for s in (wanted, given))
+        classes = np.unique(kinds)
+    return results | _per_label(truth, found, classes, classes)
+
+
+def precision_at(truth: np.ndarray, scores: np.ndarray, k: int) -> dict[str, float]:
+    """For each j up to k, the share of the examples' j highest scores whose labels are on."""
+    hits = np.take_along_axis(truth, top_labels(scores, k), axis=1).mean(axis=0)
+    return {f"precision_at_{j}": float(hits[:j].mean()) for j in range(1, len(hits) + 1)}
 
 
 def top_labels(scores: np.ndarray, k: int) -> np.ndarray:
@@ -50,21 +69,30 @@ def _f1(truth: np.ndarray, found: np.ndarray, labels: Any) -> dict[str, float]:
     }
 
 
-def _are_bio(classes: np.ndarray) -> bool:
+def _per_label(truth: Any, found: Any, labels: Any, names: Any) -> dict[str, Any]:
+    figures = precision_recall_fscore_support(truth, found, labels=labels, zero_division=0)
+    table = {
+        str(name): {"precision": float(p), "recall": float(r), "f1": float(f1), "support": int(n)}
+        for name, p, r, f1, n in zip(names, *figures, strict=True)
+    }
+    return {"per_label": table}
+
+
+def _mark_chunks(classes: np.ndarray) -> bool:
     tags = set(classes.tolist()) - {"O"}
-    return bool(tags) and all(tag in ("B", "I") or tag[:2] in ("B-", "I-") for tag in tags)
+    return bool(tags) and all(re.fullmatch("[BI]|[BIELSU]-.*", tag) for tag in tags)
 
 
-def _chunks(sequences: Sequence[np.ndarray]) -> set[tuple[int, int, int, str]]:
-    """(sequence, start, end, type). As in conlleval, an I- that continues nothing opens a chunk.
+def _chunks(sequences: Sequence[np.ndarray]) -> set[_Chunk]:
+    """As in conlleval, an I- that continues nothing opens a chunk.
 
     scikit-learn has no measure of chunks.
     """
     chunks = set()
     for index, tags in enumerate(sequences):
         start, kind = 0, None
-        for position, tag in enumerate([*tags.tolist(), "O"]):
-            if tag[0] == "I" and tag[2:] == kind:
+        for position, (before, tag) in enumerate(pairwise(["O", *tags.tolist(), "O"])):
+            if tag[0] in _CONTINUES and tag[2:] == kind and before[0] not in _ENDS:
                 continue
             if kind is not None:
                 chunks.add((index, start, position, kind))

@@ -23,12 +23,16 @@ def show(results: dict[str, Any], as_json: bool) -> None:
     if as_json:
         print(json.dumps(known))
         return
-    error = known.pop("hamming_loss_se", None)
+    error, per_label = known.pop("hamming_loss_se", None), known.pop("per_label", None)
     for name, value in known.items():
         text = f"{value:.6g}" if isinstance(value, float) else "none" if value is None else value
-        if name in _PERCENTAGES:
+        if name in _PERCENTAGES or name.startswith("precision_at"):
             spread = f" +- {error:.2%}" if name == "hamming_loss" and error is not None else ""
             text = f"{value:.2%}{spread}"
         elif name in ("gap", "seconds") and value is not None:
             text = f"{value:.2e}" if name == "gap" else f"{value:.1f}"
         print(f"{_PERCENTAGES.get(name, name.replace('_', ' ')):<17}{text}")
+    if per_label:
+        print(f"\n{'precision':>9}{'recall':>9}{'F1':>9}{'support':>9}")
+        for name, row in per_label.items():
+            print("{precision:9.2%}{recall:9.2%}{f1:9.2%}{support:9}".format(**row), "", name)

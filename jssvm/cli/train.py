@@ -115,6 +115,7 @@ def _finish(model: Any, test: Dataset | None, results: dict, options: dict[str, 
         if test is not None:
             with inputs.naming(options.get("test") or options["dataset"]):
                 results |= metrics.measure(test, model.predict(test.X))
+            del results["per_label"]  # it would push the bounds off the screen
     finally:
         report.show(results, options.get("json", False))
 

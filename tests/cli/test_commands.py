@@ -25,6 +25,7 @@ def test_train_predict_and_evaluate_agree_with_the_estimator(jssvm_command):
     assert [results["primal"], results["dual"]] == pytest.approx([model.primal_, model.dual_])
     assert results["hamming_loss"] == pytest.approx(1 - model.score(X, Y))
     evaluated = json.loads(jssvm_command("evaluate --model=m --data=train.csv --json")[1])
+    assert list(evaluated.pop("per_label")) == ["a", "b", "=c"]
     assert evaluated.items() <= results.items() and "macro_f1" in evaluated
 
     pd.read_csv("train.csv")[["s", "q", "r", "p"]].to_csv("new.csv", index=False)
@@ -50,6 +51,11 @@ def test_scores_and_top_labels(jssvm_command):
     assert best["top"] == [[name for _, name in row] for row in ranked]
     np.testing.assert_allclose(best["scores"], np.sort(scores)[:, :0:-1], atol=1e-6)
     assert jssvm_command(f"predict {line} --top=9")[1].startswith("a,b,'=c,top 1,top 2,top 3\n")
+
+    shown = jssvm_command(f"evaluate {line} --top=1")[1]
+    hits = table()[1][np.arange(len(scores)), scores.argmax(axis=1)]
+    assert f"precision at 1   {hits.mean():.2%}\n" in shown
+    assert shown.endswith(f" {table()[1][:, 2].sum()}  =c\n")
 
 
 def test_cross_validation_pictures_and_the_report_for_people(jssvm_command):
@@ -116,6 +122,7 @@ def test_sequences(jssvm_command):
         assert [row.split(",")[2] for row in rows] == np.concatenate(expected).tolist()
     best = json.loads(jssvm_command("predict --model=m --data=tags.dat --top=1 --json")[1])
     assert [[label for [label] in steps] for steps in best["top"]] == best["predictions"]
+    assert "--top does not apply" in jssvm_command("evaluate --model=m --data=tags.dat --top=1")[2]
     assert "chunk F1" in jssvm_command("evaluate --model=m --data=tags.dat")[1]
 
 

@@ -3,13 +3,17 @@ import pytest
 from scipy import stats
 from sklearn import metrics
 
-from jssvm.cli.metrics import measure
+from jssvm.cli.metrics import measure, precision_at
 from jssvm.datasets import Dataset
 
 
 def test_multilabel_figures_are_scikit_learns():
     truth, found = np.random.default_rng(0).integers(0, 2, (2, 40, 4)) * [1, 1, 1, 0]
-    assert measure(Dataset(None, truth, "multilabel"), found) == pytest.approx(
+    results = measure(Dataset(None, truth, "multilabel", None, list("abcd")), found)
+    hits, wanted, given = (truth & found)[:, 1].sum(), truth[:, 1].sum(), found[:, 1].sum()
+    expected = [hits / given, hits / wanted, 2 * hits / (wanted + given), wanted]
+    assert list(results.pop("per_label")["b"].values()) == pytest.approx(expected)
+    assert results == pytest.approx(
         {
             "test_examples": 40,
             "hamming_loss": metrics.hamming_loss(truth, found),
@@ -27,6 +31,10 @@ def test_a_chunk_counts_only_with_its_type_and_both_ends():
     results = measure(Dataset(None, truth, "chain"), found)
     assert results["chunk_f1"] == pytest.approx(2 * 3 / (6 + 5))
     assert results["hamming_loss"] == pytest.approx((2 / 4 + 1 / 2 + 1 / 3) / 3)
+    assert results["per_label"] == {
+        "N": pytest.approx({"precision": 2 / 4, "recall": 2 / 4, "f1": 2 / 4, "support": 4}),
+        "V": pytest.approx({"precision": 1, "recall": 1 / 2, "f1": 2 / 3, "support": 2}),
+    }
     assert results["node_error"] == pytest.approx(4 / 9)
     macro = metrics.f1_score(sum(truth, []), sum(found, []), average="macro")
     assert results["macro_f1"] == pytest.approx(macro)
@@ -42,3 +50,14 @@ def test_a_lone_label_counts_only_where_it_is_on():
     truth, found = np.array([[[1], [1], [0], [0], [0]], [[1], [0], [0], [0], [0]]])
     results = measure(Dataset(None, truth, "multilabel"), found)
     assert [results["micro_f1"], results["macro_f1"]] == pytest.approx([2 / 3, 2 / 3])
+
+
+def test_bioes_and_bilou_tags_end_their_chunks():
+    truth = [["B-N", "E-N", "S-N", "S-N", "O"]]
+    found = [["B-N", "L-N", "I-N", "L-N", "U-N"]]
+    assert measure(Dataset(None, truth, "chain"), found)["chunk_f1"] == pytest.approx(2 / 6)
+
+
+def test_precision_at_k():
+    truth, scores = np.array([[[1, 0, 1], [0, 0, 1]], [[3, 2, 1], [0, -1, 5]]])
+    assert precision_at(truth, scores, 2) == {"precision_at_1": 1, "precision_at_2": 0.5}
