@@ -46,13 +46,16 @@ def run(options: dict[str, Any]) -> int:
             answer[key] = [list(islice(rows, len(y))) for y in found] if by_sequence else list(rows)
     if data.ids is not None:
         answer["ids"] = data.ids
-        columns.insert(0, (options.get("id") or data.schema["id"], data.ids))
     if options.get("json"):
         print(json.dumps(answer))
         return 0
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
-    lines = zip(*([heading, *cells] for heading, cells in columns), strict=True)
-    csv.writer(sys.stdout, lineterminator="\n").writerows(map(as_text, line) for line in lines)
+    written = [map(as_text, [heading, *cells]) for heading, cells in columns]
+    if data.ids is not None:
+        # An id such as 007 is copied as it is, so that it still matches the input's.
+        heading = options.get("id") or data.schema["id"]
+        written.insert(0, map(_no_formula, [heading, *data.ids]))
+    csv.writer(sys.stdout, lineterminator="\n").writerows(zip(*written, strict=True))
     return 0
 
 
@@ -94,3 +97,7 @@ def as_text(name: Any) -> Any:
     if not isinstance(name, str) or _PLAIN_INTEGER.fullmatch(name):
         return name
     return f"'{name}" if _FORMULA.match(name) or _NUMBER_OR_DATE.fullmatch(name) else name
+
+
+def _no_formula(text: str) -> str:
+    return as_text(text) if _FORMULA.match(text) else text

@@ -81,11 +81,11 @@ def test_an_arff_files_row_weights_are_trained_on(jssvm_command):
 def test_from_a_spreadsheet_of_texts_to_tags_with_ids(jssvm_command):
     rows = ["printer on fire,hardware;urgent", "cannot log in,login", "thank you,"] * 4
     Path("a.csv").write_text("no,body,tags\n" + "".join(f"T{i},{r}\n" for i, r in enumerate(rows)))
-    Path("b.csv").write_text("body,no,other\nFire in the printer,A-1,7\nthank you,=B,8\n")
+    Path("b.csv").write_text("body,no,other\nFire in the printer,007,7\nthank you,=B,8\n")
     jssvm_command("train --train=a.csv --id=no --text=body --tags=tags --model=m")
     assert jssvm_command("predict --model=m --data=b.csv") == (
         0,
-        'no,tags\nA-1,"hardware, urgent"\n\'=B,\n',
+        'no,tags\n007,"hardware, urgent"\n\'=B,\n',
         "",
     )
     assert json.loads(jssvm_command("predict --model=m --data=b.csv --id=other --json")[1]) == {
