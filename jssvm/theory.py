@@ -1,6 +1,7 @@
 """The γ-margin per-label loss and the generalisation bound of Taskar, Guestrin and Koller."""
 
 import dataclasses
+import functools
 import math
 import numbers
 from typing import Any
@@ -15,8 +16,8 @@ from jssvm.estimators.base import Structured
 from jssvm.features.kernels import gram_matrix
 from jssvm.inference.algorithms.enumeration import restore, split_in_thirds
 from jssvm.inference.algorithms.reach import enumerable
-from jssvm.models import Chain, Graph, MultiLabel
 from jssvm.prediction import Predictor
+from jssvm.prediction.questions import Question
 from jssvm.runtime.arrays import Matrix
 from jssvm.structures import MRF, ChainMRF
 
@@ -55,15 +56,13 @@ def margin_loss(estimator: Structured, X: Any, y: Any, *, gamma: float) -> np.nd
         raise ValueError(f"gamma must be a finite number >= 0, not {gamma!r}")
     inputs, settings = estimator._prepared(X, None)
     truths = estimator._states(y, inputs, reset=False)
-    found = estimator.predictor_.run(
-        _best_by_errors, inputs, labels=truths, per_node=["errors"], **settings
-    )
+    found = estimator.predictor_.run(_BestByErrors(), inputs, labels=truths, **settings)
     losses = np.zeros(len(truths))
     for i, truth in enumerate(truths):
         best = np.append(found["no errors"][i], found["errors"][i]).astype(float)
         errors = np.arange(len(best)) + np.sum(truth < 0)
         within_reach = best + gamma * errors >= np.max(best - gamma * errors)
-        losses[i] = errors[within_reach].max() / len(truth)
+        losses[i] = errors[within_reach].max() / max(len(truth), 1)
     return losses
 
 
@@ -101,33 +100,54 @@ def generalization_bound(
     if len(losses) < 2:
         raise ValueError("the theorem needs at least two examples")
     predictor = estimator.predictor_
-    seen_radius, degree, nodes = _geometry(predictor, estimator._inputs(X, reset=False))
-    radius, norm, examples = radius or seen_radius, _norm(predictor), len(losses)
-    states = 2 if isinstance(predictor.model, MultiLabel) else predictor.weights.node.shape[1]
+    data_radius, degree, nodes = _geometry(predictor, estimator._inputs(X, reset=False))
+    radius, norm, examples = radius or data_radius, _norm(predictor), len(losses)
+    states = predictor.weights.node.shape[1] if predictor.model.nodes_vary else 2
     capacity = (radius * norm * degree / gamma) ** 2 * math.log(examples * nodes * degree * states)
     loss = float(losses.mean())
     value = loss + math.sqrt(constant / examples * (capacity - math.log(delta)))
     return Bound(value, loss, radius, norm, degree, nodes, states, examples)
 
 
-def _best_by_errors(mrf: MRF, forest: bool, labels: Any) -> dict[str, Array]:
+@dataclasses.dataclass(frozen=True)
+class _BestByErrors(Question):
     """The best score with no wrong node, and [nodes] with 1, 2, ... of them; −∞ for none."""
-    if isinstance(mrf, ChainMRF):
-        best = _along_chain(mrf, labels)
-    elif enumerable(mrf):
-        best = _by_enumeration(mrf, labels)
-    else:
-        raise ValueError(
-            "the γ-margin loss is computed exactly, for chains and for networks of at most 2^20 "
-            f"labellings; this one is no chain and has {len(labels)} nodes, counting padding"
-        )
-    return {"no errors": best[0], "errors": best[1:]}
+
+    per_node = ("errors",)
+
+    def __call__(self, mrf: MRF, forest: bool, labels: Array) -> dict[str, Array]:
+        best = _by_errors(mrf, labels)
+        return {"no errors": best[0], "errors": best[1:]}
 
 
 def _wrong(labels: Array, truth: Array) -> Array:
     return (labels != truth) & (truth >= 0)
 
 
+@functools.singledispatch
+def _by_errors(mrf: MRF, truth: Array) -> Array:
+    """[nodes + 1]: the best score with each number of errors, by enumeration."""
+    if not enumerable(mrf):
+        raise ValueError(
+            "the γ-margin loss is computed exactly, for chains and for networks of at most 2^20 "
+            f"labellings; this one is no chain and has {len(truth)} nodes, counting padding"
+        )
+    thirds = split_in_thirds(mrf)
+    sizes = [states.shape[1] for states in thirds.states]
+    parts = zip(thirds.states, jnp.split(truth, np.cumsum(sizes[:2])), strict=True)
+    first, second, third = (_wrong(states, part).sum(axis=1) for states, part in parts)
+    counts = jnp.arange(sizes[2] + 1)
+
+    def with_first(best: Array, i: Array) -> tuple[Array, None]:
+        outer, inner = thirds.terms(i)
+        by_count = jnp.where((third == counts[:, None])[:, :, None], inner, -jnp.inf).max(axis=1)
+        return best.at[first[i] + second + counts[:, None]].max(outer + by_count), None
+
+    nothing = jnp.full(len(truth) + 1, -jnp.inf, mrf.node.dtype)
+    return restore(jax.lax.scan(with_first, nothing, jnp.arange(len(first)))[0])
+
+
+@_by_errors.register
 def _along_chain(mrf: ChainMRF, truth: Array) -> Array:
     """Viterbi over (errors so far, state), in O(T² K²)."""
     nodes, states = mrf.node.shape
@@ -145,22 +165,6 @@ def _along_chain(mrf: ChainMRF, truth: Array) -> Array:
     start = jnp.full((nodes + 1, states), -jnp.inf, mrf.node.dtype).at[0].set(0)
     inputs = mrf.node[1:], wrong[1:], mrf.present, None if mrf.shared else mrf.edge
     return jax.lax.scan(step, visit(start, mrf.node[0], wrong[0]), inputs)[0].max(axis=1)
-
-
-def _by_enumeration(mrf: MRF, truth: Array) -> Array:
-    thirds = split_in_thirds(mrf)
-    sizes = [states.shape[1] for states in thirds.states]
-    parts = zip(thirds.states, jnp.split(truth, np.cumsum(sizes[:2])), strict=True)
-    first, second, third = (_wrong(states, part).sum(axis=1) for states, part in parts)
-    counts = jnp.arange(sizes[2] + 1)
-
-    def with_first(best: Array, i: Array) -> tuple[Array, None]:
-        outer, inner = thirds.terms(i)
-        by_count = jnp.where((third == counts[:, None])[:, :, None], inner, -jnp.inf).max(axis=1)
-        return best.at[first[i] + second + counts[:, None]].max(outer + by_count), None
-
-    nothing = jnp.full(len(truth) + 1, -jnp.inf, mrf.node.dtype)
-    return restore(jax.lax.scan(with_first, nothing, jnp.arange(len(first)))[0])
 
 
 def _norm(predictor: Predictor) -> float:
@@ -193,14 +197,14 @@ def _geometry(predictor: Predictor, inputs: Any) -> tuple[float, int, int]:
     model = predictor.model
     unpacked = model.unpack(inputs)
     lengths, sizes = _lengths(predictor, unpacked.matrix), unpacked.sizes[:, 0]
-    if isinstance(model, MultiLabel):
-        networks = [(np.full(model.labels, lengths.max()), model.pairs, 1.0)]
-    elif isinstance(model, Chain | Graph):
+    if (pairs := model.pairs) is not None:
+        networks = [(np.full(predictor.weights.node.shape[1], lengths.max()), pairs, 1.0)]
+    elif model.rows_vary:
         networks = []
         for x, nodes in zip(inputs, np.split(lengths, np.cumsum(sizes)[:-1]), strict=True):
-            steps = np.arange(len(nodes) - 1)[:, None] + [0, 1]
-            own: Any = np.square(x[-1], dtype=float).sum(axis=1) if model.edge_features else 1.0
-            networks.append((nodes, steps if isinstance(model, Chain) else x[1], own))
+            edges, features = model.graph(x)
+            own: Any = 1.0 if features is None else np.square(features, dtype=float).sum(axis=1)
+            networks.append((nodes, edges, own))
     else:
         return float(lengths.max()), 1, 1
     radius, degree = 0.0, 1
@@ -208,5 +212,6 @@ def _geometry(predictor: Predictor, inputs: Any) -> tuple[float, int, int]:
         degrees = np.bincount(edges.ravel(), minlength=len(nodes))
         shares = nodes / np.maximum(degrees, 1)
         on_edges = np.sqrt(shares[edges].sum(axis=1) ** 2 + own)
-        radius, degree = max(radius, on_edges.max(initial=shares.max())), max(degree, degrees.max())
+        radius = max(radius, on_edges.max(initial=0), shares.max(initial=0))
+        degree = max(degree, degrees.max(initial=0))
     return float(radius), int(degree), max(len(nodes) for nodes, _, _ in networks)

@@ -2,16 +2,15 @@
 
 import dataclasses
 import numbers
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from jssvm.estimators import questions
 from jssvm.models.base import Model
 from jssvm.prediction import Predictor
+from jssvm.prediction.questions import MaxMarginals, Probabilities, TopK
 from jssvm.problems.problem import checked_sample_weight
 from jssvm.runtime import devices, limits
 
@@ -63,10 +62,10 @@ class Structured(BaseEstimator):
         allowed = None if known is None else self._allowed(known, inputs)
         return inputs, {"allowed": allowed, "mesh": devices.as_mesh(self.devices)}
 
-    def _ask(self, question: Callable, X: Any, known: Any) -> Any:
+    def _ask(self, question: Any, X: Any, known: Any) -> Any:
         inputs, settings = self._prepared(X, known)
-        answers = self.predictor_.run(question, inputs, per_node=["answer"], **settings)
-        for example in np.flatnonzero(np.logical_not(answers.get("possible", True))):
+        answers = self.predictor_.run(question, inputs, **settings)
+        for example in np.flatnonzero(~answers["possible"]):
             raise ValueError(f"example {example} has no allowed labelling")
         return answers["answer"]
 
@@ -76,7 +75,7 @@ class Structured(BaseEstimator):
         With `return_proved`, also returns [n]: whether each is proved to be the best there is.
         """
         inputs, settings = self._prepared(X, known)
-        answers = self.predictor_.decode(inputs, self.decoder, **settings)
+        answers = self.predictor_.decode(inputs, self.decoder, fractions=False, **settings)
         labels = self._labels(answers["labels"])
         return (labels, answers["proved"]) if return_proved else labels
 
@@ -91,13 +90,11 @@ class Structured(BaseEstimator):
             raise ValueError(f"k must be a whole number >= 1, not {k!r}")
         limits.TOP_K.check(int(k))
         inputs, settings = self._prepared(X, known)
-        if counts := self._node_counts(inputs):
-            settings["labels"] = [np.zeros(count, np.int32) for count in counts]
-        found = self.predictor_.run(questions.TopK(int(k)), inputs, per_node=["labels"], **settings)
+        found = self.predictor_.run(TopK.at_least(int(k)), inputs, **settings)
         return [
             [
                 (y, s)
-                for y, s in zip(self._labels(labels.T), scores.tolist(), strict=True)
+                for y, s in zip(self._labels(labels.T[:k]), scores[:k].tolist(), strict=True)
                 if s > -np.inf
             ]
             for labels, scores in zip(found["labels"], found["scores"], strict=True)
@@ -105,19 +102,23 @@ class Structured(BaseEstimator):
 
     def predict_marginals(self, X: Any, *, known: Any = None) -> Any:
         """Node marginals of P(y) ∝ exp(score). A max-margin model's are not calibrated."""
-        return self._ask(questions.marginals, X, known)
+        return self._ask(Probabilities(), X, known)
 
     def decision_function(self, X: Any, *, known: Any = None) -> Any:
         """Max-marginals: the best score with a node in each state, or with a label on minus off."""
-        return self._ask(questions.max_marginals, X, known)
+        return self._ask(MaxMarginals(), X, known)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """1 − Hamming loss: the mean over examples of the fraction of nodes that are right."""
         inputs, settings = self._prepared(X, None)
         truth = self._states(y, inputs, reset=False)
-        found = self.predictor_.decode(inputs, self.decoder, **settings)["labels"]
-        right = [np.mean(a == b) for a, b in zip(truth, found, strict=True)]
-        return float(np.average(right, weights=checked_sample_weight(sample_weight, len(right))))
+        found = self.predictor_.decode(inputs, self.decoder, fractions=False, **settings)["labels"]
+        right = np.array([np.count_nonzero(a == b) for a, b in zip(truth, found, strict=True)])
+        nodes = np.array(list(map(len, truth)))
+        weights = checked_sample_weight(sample_weight, len(right)) * (nodes > 0)
+        if not weights.any():
+            raise ValueError("there is nothing to score: no example has both a node and a weight")
+        return float(np.average(right / np.maximum(nodes, 1), weights=weights))
 
     def _linear_weights(self) -> np.ndarray:
         """[labels or classes, features + 1], the intercept last."""

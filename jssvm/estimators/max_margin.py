@@ -10,11 +10,11 @@ import jax
 import numpy as np
 from sklearn.utils import check_random_state
 
+from jssvm.choice import automatic_decoder
 from jssvm.estimators import hosts, sizes
 from jssvm.estimators.base import Structured
 from jssvm.features import Fourier, Kernel, Nystroem
 from jssvm.inference import Oracle, as_oracle
-from jssvm.prediction import automatic_decoder
 from jssvm.problems.problem import Problem
 from jssvm.problems.training_set import describe
 from jssvm.runtime import devices

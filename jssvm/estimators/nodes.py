@@ -37,7 +37,7 @@ class NodeClassifier(Structured):
                     f"example {i} is one dict: X must be a list of sequences, each a list of "
                     "dicts, so pass a single sequence as [sequence]"
                 )
-            if not count:
+            if not count and (reset or not _is_empty(part)):
                 raise ValueError(f"example {i} must hold the features of at least one node")
             limits.NODES.check(count, f"example {i}: ")
         named = named_features.are_named(parts)
@@ -49,9 +49,14 @@ class NodeClassifier(Structured):
         elif named and self.vocabulary_ is None:
             raise ValueError("the model was fitted on matrices of features, not on dicts")
         if named or self.vocabulary_ is not None:
-            matrices = [self._vectorised(parts)]
+            matrices = [
+                self._vectorised([p if n else [] for p, n in zip(parts, counts, strict=True)])
+            ]
         else:
-            matrices = [self._matrix(i, part) for i, part in enumerate(parts)]
+            matrices = [
+                self._matrix(i, part) if counts[i] else np.zeros((0, self.n_features_in_))
+                for i, part in enumerate(parts)
+            ]
         if reset:
             self.n_features_in_ = matrices[0].shape[1]
             limits.FEATURES.check(self.n_features_in_)
@@ -195,6 +200,13 @@ def _length(value: Any) -> int:
     if hasattr(value, "shape"):
         return value.shape[0] if value.shape else 0
     return len(value) if hasattr(value, "__len__") and not isinstance(value, Mapping) else 0
+
+
+def _is_empty(value: Any) -> bool:
+    """Whether it is a container with no rows."""
+    if hasattr(value, "shape"):
+        return value.shape[:1] == (0,)
+    return isinstance(value, list | tuple) and not value
 
 
 def _is_no_class(label: Any) -> bool:

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from jssvm.choice import fitting_oracle
 from jssvm.losses.hamming import Hamming, as_loss
-from jssvm.prediction import fitting_oracle
 from jssvm.runtime.options import require
 from jssvm.structures import MRF, BinaryMRF
 

@@ -51,6 +51,20 @@ class Model(abc.ABC):
         return False
 
     @property
+    def rows_vary(self) -> bool:
+        """Whether an example has any number of feature rows, and not just one."""
+        return False
+
+    @property
+    def is_chain(self) -> bool:
+        """Whether each node is joined to the next, and to no other."""
+        return False
+
+    def own_weights(self, weights: Weights) -> Any:
+        """The weights in the form that the model is called with."""
+        return weights
+
+    @property
     def pairs(self) -> np.ndarray | None:
         """[E, 2] if all examples share binary labels, and weight e scores pair e being on."""
         return None
@@ -89,6 +103,9 @@ class Function(Model):
     @property
     def may_forbid(self) -> bool:
         return True
+
+    def own_weights(self, weights: Weights) -> Any:
+        return weights.edge
 
     def zeros(self, features: int) -> Weights:
         return Weights(zeros(0, 0), None)
@@ -163,8 +180,40 @@ def stack_padded(arrays: Sequence[np.ndarray], length: int, fill: float, dtype: 
     return stacked
 
 
+def checked_features(unpacked: Unpacked, *, allow_empty: bool = False) -> Matrix:
+    """The features in the working precision, or an error that names the first bad one."""
+    matrix, sizes = unpacked.matrix, unpacked.sizes[:, 0]
+    for example in () if allow_empty else np.flatnonzero(sizes < 1):
+        raise ValueError(f"example {example} is empty: it needs at least one node")
+    if not len(sizes):
+        raise ValueError("there are no examples")
+    sparse = scipy.sparse.issparse(matrix)
+    given = scipy.sparse.csr_array(matrix) if sparse else np.asarray(matrix)
+    if given.ndim != 2:
+        raise ValueError(f"features must be [rows, d], not {given.shape}")
+    with np.errstate(over="ignore"):
+        matrix = given.astype(default_float(), copy=False)
+    values: Any = matrix.data if sparse else matrix
+    # Squares must stay finite too, and their sums.
+    limit = np.finfo(values.dtype).max ** 0.4
+    if values.size and not -limit <= values.min() <= values.max() <= limit:
+        entries = scipy.sparse.coo_array(given)
+        first = np.flatnonzero(~(np.abs(entries.data) <= limit))[0]
+        row, value = entries.row[first], entries.data[first]
+        example = np.searchsorted(np.cumsum(sizes), row, "right")
+        node = "" if sizes.max() == 1 else f", node {row - sizes[:example].sum()}"
+        what = "NaN" if np.isnan(value) else value
+        raise ValueError(
+            f"example {example}{node}, feature {entries.col[first]} is {what}: features must be "
+            f"finite, and below {limit:.0e} in size"
+        )
+    return matrix
+
+
 def is_forest(nodes: int, edges: np.ndarray) -> bool:
     """Whether the edges [E, 2] close no cycle. A repeated edge closes one."""
+    if not 0 < len(edges) < nodes:
+        return not len(edges)
     graph = scipy.sparse.coo_array((np.ones(len(edges)), tuple(edges.T)), shape=(nodes, nodes))
     return len(edges) == nodes - scipy.sparse.csgraph.connected_components(graph, False)[0]
 
@@ -180,6 +229,10 @@ class Tabular(Model):
 
     @property
     def nodes_vary(self) -> bool:
+        return True
+
+    @property
+    def rows_vary(self) -> bool:
         return True
 
     def zeros(self, features: int) -> Weights:

@@ -40,6 +40,10 @@ class Chain(Tabular):
     def may_forbid(self) -> bool:
         return bool(self.forbidden)
 
+    @property
+    def is_chain(self) -> bool:
+        return True
+
     def graph(self, x: Any) -> tuple[np.ndarray, Any]:
         nodes, edge_features = x if self.edge_features else (x, None)
         return np.arange(nodes.shape[0] - 1)[:, None] + [0, 1], edge_features

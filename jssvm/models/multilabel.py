@@ -50,8 +50,9 @@ class MultiLabel(Model):
     @property
     def pairs(self) -> np.ndarray:
         """[E, 2]: the edges (u, v), with u < v."""
-        named = {"full": itertools.combinations(range(self.labels), 2), "none": ()}
-        return np.array(list(named.get(self.edges, self.edges)), np.int32).reshape(-1, 2)
+        if self.edges == "full":
+            return np.transpose(np.triu_indices(self.labels, 1)).astype(np.int32)
+        return np.array(() if self.edges == "none" else self.edges, np.int32).reshape(-1, 2)
 
     def zeros(self, features: int) -> Weights:
         return Weights(zeros(features, self.labels), zeros(len(self.pairs)))

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from jax.sharding import Mesh
 
+from jssvm.choice import fitting_oracle
 from jssvm.features import Fourier, Kernel, Nystroem
 from jssvm.inference import Oracle, as_oracle
 from jssvm.losses.hamming import Costs, Hamming, as_loss
 from jssvm.models.base import Function, Model
-from jssvm.prediction import fitting_oracle
 from jssvm.problems.objective import Objective
 from jssvm.problems.training_set import TrainingSet
 from jssvm.runtime import devices

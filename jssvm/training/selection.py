@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh
 
-from jssvm.prediction import fitting_oracle
+from jssvm.choice import fitting_oracle
 from jssvm.problems.batching import Examples
 from jssvm.problems.objective import Objective
 from jssvm.problems.problem import Problem

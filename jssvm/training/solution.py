@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from jax.sharding import Mesh
 
-from jssvm.models.base import Function, Weights
+from jssvm.models.base import Weights
 from jssvm.prediction import Predictor
 from jssvm.runtime import devices
 from jssvm.runtime.arrays import Matrix
@@ -54,8 +54,7 @@ class Solution:
     @property
     def weights(self) -> Any:
         """The weights as the model takes them. With a kernel, `node` weighs the `support`."""
-        weights = self.predictor.weights
-        return weights.edge if isinstance(self.predictor.model, Function) else weights
+        return self.predictor.own_weights
 
     @property
     def support(self) -> Matrix | None:

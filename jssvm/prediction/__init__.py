@@ -1,0 +1,114 @@
+"""A fitted model, and running inference with it over a data set.
+
+The host computes the node scores. Inference runs in a fixed set of compiled shapes (`blocks`),
+apart from two common cases that need less: `tagging` and `active_labels`.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from jax.sharding import Mesh
+
+from jssvm.features import Kernel
+from jssvm.features.maps import FeatureMap
+from jssvm.inference import as_oracle
+from jssvm.models.base import Model, Weights, checked_features
+from jssvm.prediction import active_labels, blocks, tagging
+from jssvm.prediction.questions import Decode, Question
+from jssvm.prediction.request import Request, merged
+from jssvm.prediction.scores import NodeScores
+from jssvm.runtime.arrays import Matrix
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Predictor:
+    """All that prediction needs, on the host. Any number of threads may use one."""
+
+    model: Model
+    weights: Weights  # with an intercept and no kernel, the last row of `node` is the intercept
+    intercept: bool = False
+    kernel: Kernel | None = None
+    support: Matrix | None = None  # the support vectors: one for each row of `weights.node`
+    feature_map: FeatureMap | None = None
+
+    @property
+    def own_weights(self) -> Any:
+        """The weights in the form that the model is called with."""
+        return self.model.own_weights(self.weights)
+
+    def node_scores(self, matrix: Matrix) -> np.ndarray:
+        """[rows, K] for feature rows."""
+        return self._node_scores(matrix)
+
+    def run(
+        self,
+        question: Question,
+        inputs: Any,
+        *,
+        allowed: Sequence[np.ndarray] | None = None,
+        labels: Sequence[np.ndarray] | None = None,
+        mesh: Mesh | None = None,
+    ) -> dict[str, Any]:
+        """Asks the question of every example's MRF.
+
+        Args:
+          question: what to ask.
+          inputs: a data set in the model's form.
+          allowed: for each example, [nodes, states]: False forbids a state.
+          labels: for each example, a labelling to pass on to the question.
+          mesh: this host's devices in it share the examples.
+
+        Returns each answer, with a row for each example. Those in `question.per_node` come as a
+        list, unless the model gives every example the same nodes.
+        """
+        request = self._request(inputs, allowed, labels, mesh)
+        return merged(request, blocks.ask(question, request, np.arange(request.count)))
+
+    def decode(
+        self,
+        inputs: Any,
+        decoder: Any,
+        *,
+        allowed: Sequence[np.ndarray] | None = None,
+        mesh: Mesh | None = None,
+        fractions: bool = True,
+    ) -> dict[str, Any]:
+        """Each example's best "labels", the node "fractions" behind them, and if it is "proved"."""
+        question = Decode(decoder if decoder == "auto" else as_oracle(decoder))
+        request = self._request(inputs, allowed, None, mesh)
+        if question.name in ("auto", "exact", "relaxed") and self._many_labels:
+            parts = active_labels.decode(question, request, self._many_labels)
+        elif question.passes_messages:
+            parts = tagging.decode(question, request)
+        else:
+            parts = blocks.ask(question, request, np.arange(request.count))
+        answers = merged(request, parts, skip=() if fractions else ("fractions",))
+        for example in np.flatnonzero(~answers["allowed"]):
+            if answers["impossible"][example]:
+                raise ValueError(f"example {example} has no allowed labelling")
+            raise ValueError(
+                f"the decoder found no allowed labelling of example {example}: try an exact one"
+            )
+        return answers
+
+    def _request(self, inputs: Any, allowed: Any, labels: Any, mesh: Mesh | None) -> Request:
+        unpacked = self.model.unpack(inputs)
+        scores = self.node_scores(checked_features(unpacked, allow_empty=True))
+        edge = self.weights.edge
+        return Request(self.model, edge, inputs, unpacked, scores, allowed, labels, mesh)
+
+    @functools.cached_property
+    def _node_scores(self) -> NodeScores:
+        node = self.weights.node
+        return NodeScores(node, self.intercept, self.kernel, self.support, self.feature_map)
+
+    @functools.cached_property
+    def _many_labels(self) -> active_labels.Couplings | None:
+        return active_labels.couplings(self.model, self.weights)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the fields, and nothing cached."""
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}

@@ -1,0 +1,132 @@
+"""Decoding many binary labels, of which few are on in a row.
+
+Bounds on a label's edges show that most labels are off in a best labelling, and some are on
+(persistency). Only the rest, the active labels, go to the decoder. The bounds hold over the local
+polytope, so they keep the optimum of the LP relaxation too.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse
+from jax import Array
+
+from jssvm.models.base import Function, Model, Weights, is_forest
+from jssvm.prediction import blocks
+from jssvm.prediction.questions import Decode
+from jssvm.prediction.request import Part, Request
+from jssvm.runtime.arrays import Matrix, default_float
+from jssvm.structures import MRF, binary_mrf
+
+_FEW_LABELS = 32  # up to here, decoding all labels costs no more than bounding them
+_FEWEST_ACTIVE = 16  # the smallest padded size: enumerating these is cheap
+_CELLS_AT_ONCE = 2**20  # rows × labels
+_SPARSE_BELOW = 0.05  # the share of pairs with an edge at which a sparse product beats BLAS
+
+
+class Couplings(NamedTuple):
+    """The score W[u, v] of each pair of labels being on."""
+
+    upper: np.ndarray  # [L, L], strictly upper
+    attraction: Matrix  # [L, L], symmetric: max(W, 0)
+    repulsion: Matrix  # [L, L], symmetric: min(W, 0)
+
+
+def couplings(model: Model, weights: Weights) -> Couplings | None:
+    """Those of a model with many binary labels and a cycle; None for any other."""
+    labels, pairs = weights.node.shape[1], model.pairs
+    if pairs is None or labels <= _FEW_LABELS or is_forest(labels, pairs):
+        return None
+    upper = scipy.sparse.csr_array((weights.edge, tuple(pairs.T)), (labels, labels), float)
+    parts = [(upper + upper.T).maximum(0), (upper + upper.T).minimum(0)]
+    if 2 * len(pairs) >= _SPARSE_BELOW * labels**2:
+        parts = [part.toarray() for part in parts]
+    return Couplings(upper.astype(default_float()).toarray(), *parts)
+
+
+def decode(question: Decode, request: Request, edges: Couplings) -> Iterator[Part]:
+    """Exact or relaxed decoding, at a cost that follows the active labels."""
+    labels = request.scores.shape[1]
+    at_once = _CELLS_AT_ONCE // labels
+    for start in range(0, request.count, at_once):
+        rows = slice(start, start + at_once)
+        gain = request.scores[rows].astype(float)
+        allowed = np.ones((*gain.shape, 2), bool)
+        if request.allowed is not None:
+            allowed = np.asarray(request.allowed[rows])
+        on, active = _persistent(gain, ~allowed[..., 0], allowed[..., 0] & allowed[..., 1], edges)
+        possible = (allowed[..., 0] | allowed[..., 1]).all(axis=1)
+        flags = {"allowed": possible, "impossible": ~possible, "proved": possible.copy()}
+        found = {"labels": on.astype(np.int32), "fractions": on.astype(request.scores.dtype)}
+        for row, label, part in _decode_active(question, request, gain, active, edges):
+            flags["proved"][row] &= part.per_example["proved"]
+            real = np.take_along_axis(active[row], label, axis=1)
+            for name, values in part.per_node.items():
+                found[name][row[np.nonzero(real)[0]], label[real]] = values[real]
+        yield Part(np.arange(start, start + len(gain)), flags, found)
+
+
+def _persistent(
+    gain: np.ndarray, on: np.ndarray, free: np.ndarray, edges: Couplings
+) -> tuple[np.ndarray, np.ndarray]:
+    """The labels that are on in a best labelling, and those left active, both [rows, L].
+
+    `gain` starts as the node scores, and takes in the edges to the labels that are on. A free label
+    is on if its gain outweighs all its repulsions by free labels.
+    """
+    rows, fixed = np.arange(len(gain)), on
+    while len(rows):
+        gain[rows] += fixed @ edges.attraction + fixed @ edges.repulsion
+        before = free[rows]
+        active = _active(gain[rows], before, edges.attraction)
+        fixed = active & (gain[rows] + active @ edges.repulsion > 0)
+        on[rows] |= fixed
+        free[rows] = active = active & ~fixed
+        changed = (active != before).any(axis=1)
+        rows, fixed = rows[changed], fixed[changed]
+    return on, free
+
+
+def _active(gain: np.ndarray, free: np.ndarray, attraction: Matrix) -> np.ndarray:
+    """The least set A of free labels such that, for each u of the other free labels I,
+
+        gain[u] + Σ over A of attraction[u, v] + ½ Σ over I of attraction[u, v] ≤ 0.
+
+    Turning on any labels of I then adds nothing to a score: two of them share their edge.
+    """
+    bound = gain + free @ attraction / 2
+    active = free & (bound > 0)
+    rows, added = np.arange(len(gain)), active.copy()
+    while (growing := added.any(axis=1)).any():
+        rows = rows[growing]
+        bound[rows] += added[growing] @ attraction / 2
+        added = free[rows] & ~active[rows] & (bound[rows] > 0)
+        active[rows] |= added
+    return active
+
+
+def _among_active(upper: Array, x: tuple[Array, Array]) -> MRF:
+    gain, labels = x
+    return binary_mrf(gain, jnp.triu(upper[labels[:, None], labels], 1))
+
+
+def _decode_active(
+    question: Decode, request: Request, gain: np.ndarray, active: np.ndarray, edges: Couplings
+) -> Iterator[tuple[np.ndarray, np.ndarray, Part]]:
+    """Some rows, their active labels [rows, size] with others as padding, and the answers."""
+    counts, model = active.sum(axis=1), Function(_among_active)
+    sizes = np.maximum(2 ** np.ceil(np.log2(np.maximum(counts, 1))), _FEWEST_ACTIVE) * (counts > 0)
+    for size in np.unique(sizes[counts > 0]).astype(int):
+        rows = np.flatnonzero(sizes == size)
+        labels = np.argsort(~active[rows], axis=1, kind="stable")[:, :size].astype(np.int32)
+        allowed: Any = np.ones((*labels.shape, 2), bool)
+        allowed[..., 1] = active[rows[:, None], labels]
+        inputs = gain[rows[:, None], labels].astype(request.scores.dtype), labels
+        unpacked, nothing = model.unpack(inputs), np.zeros((len(rows), 0), request.scores.dtype)
+        smaller = Request(
+            model, edges.upper, inputs, unpacked, nothing, allowed, None, request.mesh
+        )
+        for part in blocks.ask(question, smaller, np.arange(len(rows))):
+            yield rows[part.examples], labels[part.examples], part
