@@ -110,13 +110,6 @@ def search_settings(run: Run) -> dict[str, Any]:
     return accuracy | {"Cs": list(PAPER_CS), "folds": 10}
 
 
-def choose_C(*, training: str, search: dict[str, Any], **data: Any) -> Cell:
-    """Cross-validates on the training set, decoding exactly whatever the training oracle."""
-    problem = problem_for(training, **data)
-    found = jssvm.cross_validate(problem, decoder="exact", seed=data["seed"], **search)
-    return describe_search(found, search["tol"])
-
-
 def describe_search(found: CrossValidation, tol: float) -> Cell:
     return {
         "C": found.best_C,

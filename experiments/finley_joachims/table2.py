@@ -22,17 +22,32 @@ from experiments.finley_joachims.multilabel import (
 TRAININGS = (*paper.ORACLES, "edgeless")
 
 
-def fit_and_test(*, training: str, C: float, max_iter: int | None, **data: Any) -> Cell:
+def search_and_test(
+    *, training: str, search: dict[str, Any], max_iter: int | None, **data: Any
+) -> Cell:
+    """A row of the table. It is one cell, so that its 141 fits share one compiled program.
+
+    Cross-validation decodes exactly, whatever the training oracle.
+    """
+    jssvm.enable_compilation_cache()
     train, test = multilabel.load(**data)
-    problem = multilabel.problem_for(training, **data).replace(C=C)
-    solution = jssvm.solve(problem, max_iter=max_iter, seed=data["seed"])
+    problem = multilabel.problem_for(training, **data)
+    found = jssvm.cross_validate(problem, decoder="exact", seed=data["seed"], **search)
+    solution = jssvm.solve(problem.replace(C=found.best_C), max_iter=max_iter, seed=data["seed"])
     losses, fractional = {"default": multilabel.default_loss(train, test)}, None
     for decoder in ["exact"] if training == "edgeless" else paper.ORACLES:
         on = solution.predictor.decode(test.X, decoder)["fractions"]
         losses[decoder] = multilabel.percent_loss(on, test.Y)
         if decoder == "relaxed":
             fractional = 100 * np.mean(np.abs(on - 0.5) < 0.25)  # the LP's vertices are 0, ½ or 1
-    return {"losses": losses, "fractional": fractional, **multilabel.describe_fit(solution)}
+    fit = multilabel.describe_search(found, search["tol"]) | multilabel.describe_fit(solution)
+    return fit | {"losses": losses, "fractional": fractional}
+
+
+def computed(run: Run, rows: list[dict[str, Any]]) -> list[Cell]:
+    """The cell of each row, which is a data set's settings and a "training"."""
+    accuracy = {"search": multilabel.search_settings(run), "max_iter": 20 if run.quick else None}
+    return run.cells(search_and_test, [row | accuracy for row in rows])
 
 
 def published(cell: Cell, decoder: str) -> float | None:
@@ -45,7 +60,7 @@ def published(cell: Cell, decoder: str) -> float | None:
     return paper.LOSSES[name][row][column] if name in paper.LOSSES else None
 
 
-def write_tables(run: Run, searches: list[Cell], fits: list[Cell]) -> None:
+def write_tables(run: Run, fits: list[Cell]) -> None:
     def entry(cell: Cell, decoder: str) -> str:
         return beside(with_error(cell["losses"][decoder]), published(cell, decoder))
 
@@ -75,12 +90,12 @@ def write_tables(run: Run, searches: list[Cell], fits: list[Cell]) -> None:
             [
                 *names(fit),
                 f"{fit['C']:g}",
-                f"{search['unfinished']} of {search['fits']}",
+                f"{fit['unfinished']} of {fit['fits']}",
                 fit["status"],
                 f"{100 * fit['gap']:.2f}",
-                f"{search['cpu_seconds'] + fit['cpu_seconds']:.0f}",
+                f"{fit['cpu_seconds']:.0f}",
             ]
-            for search, fit in zip(searches, fits, strict=True)
+            for fit in fits
         ],
         name="table2-fits",
     )
@@ -116,15 +131,9 @@ def main(run: Run) -> None:
         dataset = multilabel.with_intercept(data["dataset"])
         if dataset not in run.datasets:
             rows.append(data | {"dataset": dataset, "training": "edgeless"})
-    search = multilabel.search_settings(run)
-    searches = run.cells(multilabel.choose_C, [row | {"search": search} for row in rows])
-    max_iter = 20 if run.quick else None
-    chosen = zip(rows, searches, strict=True)
-    fits = run.cells(
-        fit_and_test, [row | {"C": found["C"], "max_iter": max_iter} for row, found in chosen]
-    )
-    run.write_json({"searches": searches, "fits": fits})
-    write_tables(run, searches, fits)
+    fits = computed(run, rows)
+    run.write_json(fits)
+    write_tables(run, fits)
     write_figure(run, fits)
 
 

@@ -13,7 +13,7 @@ from absl import flags
 
 import jssvm
 from experiments.common import Cell, Run, launch, panels
-from experiments.finley_joachims import multilabel
+from experiments.finley_joachims import multilabel, table2
 from experiments.finley_joachims import published as paper
 from experiments.finley_joachims.multilabel import base_name, beside, title
 
@@ -29,6 +29,7 @@ TABLE2 = flags.DEFINE_string(
 
 
 def fit_and_test(*, alpha: float, C: float, max_iter: int | None, **data: Any) -> Cell:
+    jssvm.enable_compilation_cache()
     oracle = jssvm.inference.Oracle("approximate", alpha=alpha) if alpha else "exact"
     problem = multilabel.problem_for("exact", **data).replace(C=C, oracle=oracle)
     solution = jssvm.solve(problem, max_iter=max_iter, seed=data["seed"])
@@ -74,12 +75,10 @@ def write_figure(run: Run, columns: list[list[Cell]]) -> None:
 
 
 def main(run: Run) -> None:
-    sets, search = multilabel.data_settings(run), multilabel.search_settings(run)
+    sets = multilabel.data_settings(run)
     shared = Path(TABLE2.value).is_dir() and not run.quick
     searcher = dataclasses.replace(run, output=Path(TABLE2.value), used={}) if shared else run
-    searches = searcher.cells(
-        multilabel.choose_C, [data | {"training": "exact", "search": search} for data in sets]
-    )
+    searches = table2.computed(searcher, [data | {"training": "exact"} for data in sets])
     grid = [
         data | {"alpha": alpha, "C": found["C"], "max_iter": 20 if run.quick else None}
         for data, found in zip(sets, searches, strict=True)

@@ -136,9 +136,9 @@ def test_table1_on_real_data(quick, data_folder):
 @pytest.mark.slow
 def test_table2(quick, tmp_path):
     results = quick("table2")
-    assert [fit["training"] for fit in results["fits"]] == [*paper.ORACLES, "edgeless"]
-    for search, fit in zip(results["searches"], results["fits"], strict=True):
-        assert fit["C"] == search["search"]["Cs"][np.argmin(search["held_out_loss"])]
+    assert [fit["training"] for fit in results] == [*paper.ORACLES, "edgeless"]
+    for fit in results:
+        assert fit["C"] == fit["search"]["Cs"][np.argmin(fit["held_out_loss"])]
         assert fit["losses"]["exact"]["mean"] < 20
     assert len((tmp_path / "table2.md").read_text("utf-8").splitlines()) == 2 + 5
     assert quick("table2") == results  # times included, so nothing was computed again
