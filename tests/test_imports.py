@@ -9,16 +9,15 @@ import jssvm
 
 # A module may import from the rows above its own.
 LAYERS = [
-    ["pytree", "devices", "limits"],
-    ["mrf"],
-    ["losses", "features"],
+    ["runtime"],
+    ["structures", "features"],
     ["inference", "models"],
-    ["batching"],
-    ["prediction", "objective"],
-    ["hinge", "training_set"],
-    ["problem"],
+    ["choice"],
+    ["losses"],
+    ["prediction"],
+    ["problems"],
     ["solvers"],
-    ["selection"],
+    ["training"],
     ["storage"],
     ["estimators"],
     ["theory", "datasets", "plots"],
@@ -45,7 +44,7 @@ def test_imports_point_one_way():
             other = rest.partition(".")[0]
             if package == "jssvm" and other in RANK and other != own and RANK[other] >= RANK[own]:
                 wrong.append(f"{path.relative_to(root)} imports {name}")
-            if package == "jaxopt" and path.name != "optimisers.py":
+            if package == "jaxopt" and path.name != "kernels.py":
                 wrong.append(f"{path.relative_to(root)} imports jaxopt")
     assert wrong == []
 

@@ -18,7 +18,7 @@ from tests.solvers.reference import assert_certified
 def test_a_few_long_examples_do_not_pad_the_rest():
     lengths = [5] * 2000 + [3000, 4000]
     X, Y = [np.ones((n, 1)) for n in lengths], [np.zeros(n, int) for n in lengths]
-    groups = jssvm.Problem(models.Chain(2), X, Y).objective().groups
+    groups = jssvm.Problem(models.Chain(2), X, Y).data.groups
     assert sum(group.rows.size for group in groups) < 1.3 * sum(lengths)
 
 
@@ -28,7 +28,7 @@ def test_padding_and_groups_change_nothing(solver):
     case = reference.chains()
     X, Y = [np.ones((900, 3)), *case.inputs], [np.zeros(900, int), *case.labels]
     problem = jssvm.Problem(case.model, X, Y, C=10.0, sample_weight=np.arange(13) > 0)
-    assert len(problem.objective().groups) == 2
+    assert len(problem.data.groups) == 2
     solution = jssvm.solve(problem, solver=solver)
     assert_certified(solution, case.optimum())
     together, alone = jssvm.predict(solution, X), jssvm.predict(solution, X[2:5])
@@ -104,6 +104,11 @@ def test_a_function_is_a_model(oracle, solver):
     ("model", "message"),
     [
         (lambda w, x: jssvm.binary_mrf(jnp.tanh(x @ w), np.zeros((5, 5))), "linear"),
+        # Beside node scores in the hundreds, the bend of a small edge score is easy to miss.
+        (
+            lambda w, x: jssvm.binary_mrf(100 * x @ w, jax.nn.relu(w[0, 0]) * np.eye(5, k=1)),
+            "linear",
+        ),
         (lambda w, x: x @ w, "must return an MRF"),
     ],
 )
@@ -111,6 +116,19 @@ def test_a_function_that_is_no_model_is_refused(model, message):
     case = reference.multilabel()
     with pytest.raises(ValueError, match=message):
         jssvm.Problem(model, case.inputs, case.labels, like=np.zeros((3, 5)))
+
+
+def test_padding_with_scores_is_refused():
+    case, like = reference.multilabel(), {"node": np.ones((3, 5)), "edge": np.ones((5, 5))}
+    case.labels[7, 2] = -1
+    with pytest.raises(ValueError, match="example 7 has the label -1 on node 2"):
+        jssvm.Problem(own_model, case.inputs, case.labels, like=like)
+
+
+def test_huge_sample_weights_are_only_shares():
+    case = reference.multilabel()
+    solution = jssvm.solve(case.problem(sample_weight=np.full(24, 1e308)))
+    assert_certified(solution, case.optimum(relaxed=True))
 
 
 def test_an_oracle_must_return_an_inference():
@@ -121,7 +139,7 @@ def test_an_oracle_must_return_an_inference():
 def test_functions_of_one_name_do_not_share_solver_states():
     case = reference.multilabel()
     kernels = [jssvm.features.Kernel(lambda a, b, s=s: s * a @ b.T) for s in (1, 1, 2)]
-    first, same, other = (case.problem(kernel=k).training_set.digest for k in kernels)
+    first, same, other = (case.problem(kernel=k).data.digest for k in kernels)
     assert first == same != other
 
 
@@ -155,14 +173,14 @@ class Boastful:
     """An oracle whose bound is false. It also has no hash."""
 
     def __call__(self, mrf):
-        answer = own_oracle(mrf)
-        return dataclasses.replace(answer, score=answer.score - 1, bound=answer.bound - 1)
+        labels = own_oracle(mrf).labels * mrf.edge.any()  # all off, at the start
+        return jssvm.inference.result.from_labels(mrf, labels, optimal=True)
 
 
 def test_crossed_bounds_are_never_called_converged():
-    problem = reference.multilabel().problem(oracle=Boastful())
+    problem = reference.multilabel().problem(oracle=Boastful(), C=0.1)
     with pytest.warns(jssvm.ConvergenceWarning, match="neither holds"):
-        solution = jssvm.solve(problem, solver="subgradient", tol=0)
+        solution = jssvm.solve(problem, tol=0, max_iter=50)
     assert (solution.status, solution.primal, solution.dual) == ("uncertified", np.inf, 0)
 
 
@@ -170,9 +188,9 @@ def test_a_kernel_never_sees_padding():
     rng = np.random.default_rng(0)
     X, Y = rng.normal(size=(33, 3)), rng.integers(2, size=(33, 5))
     grams = [
-        jssvm.Problem(models.MultiLabel(5), X + shift, Y, kernel=jssvm.features.Kernel(gamma=0.5))
-        .objective()
-        .data.features.matrix[:33, :33]
+        jssvm.Problem(
+            models.MultiLabel(5), X + shift, Y, kernel=jssvm.features.Kernel(gamma=0.5)
+        ).score_map.features.matrix[:33, :33]
         for shift in (0, 1e4)
     ]
     np.testing.assert_allclose(*grams, atol=2e-3)
@@ -183,7 +201,7 @@ def test_m3n_and_the_cutting_plane_agree_across_groups():
     X = [rng.normal(size=(400, 3)), *case.inputs * 2]
     Y = [rng.integers(3, size=400), *case.labels * 2]
     problem = jssvm.Problem(case.model, X, Y, C=10.0)
-    assert len(problem.objective().groups) == 2
+    assert len(problem.data.groups) == 2
     fits = [jssvm.solve(problem, solver=s, tol=0.02) for s in ("m3n", "cutting_plane")]
     assert [fit.status for fit in fits] == ["converged"] * 2
     assert max(fit.dual for fit in fits) <= min(fit.primal for fit in fits)

@@ -14,7 +14,7 @@ import jssvm
 from experiments.common import Cell, Run, launch, panels
 from experiments.finley_joachims import multilabel
 from experiments.finley_joachims.multilabel import title
-from jssvm.solvers.choice import SOLVERS
+from jssvm.solvers.names import SOLVERS
 
 MARKS = (0.1, 0.01, 0.001)
 

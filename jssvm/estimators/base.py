@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from jssvm.models.base import Model
 from jssvm.prediction import Predictor
 from jssvm.prediction.questions import MaxMarginals, Probabilities, TopK
-from jssvm.problems.problem import checked_sample_weight
+from jssvm.problems.margin import checked_sample_weight
 from jssvm.runtime import devices, limits
 
 

@@ -17,6 +17,7 @@ from jssvm.estimators.nodes import NodeClassifier
 from jssvm.models.multiclass import Multiclass
 from jssvm.problems.problem import Problem
 from jssvm.runtime import devices
+from jssvm.runtime.options import COUNT, check
 from jssvm.solvers.baselines import Likelihood, averaged_perceptron
 
 
@@ -59,10 +60,7 @@ class ChainPerceptron(ChainClassifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Trains on sequences, as `ChainSSVM` takes them. `sample_weight` [n] scales updates."""
-        for name in ("epochs", "batch_size"):
-            value = getattr(self, name)
-            if not (isinstance(value, int | np.integer) and value >= 1):
-                raise ValueError(f"{name} must be a whole number >= 1, not {value!r}")
+        check(COUNT, epochs=self.epochs, batch_size=self.batch_size)
         fitted = copy.copy(self)  # so that a fit that fails changes nothing
         inputs = fitted._inputs(X, reset=True)
         states = fitted._states(y, inputs, reset=True)

@@ -13,7 +13,7 @@ from jssvm.estimators.base import Structured
 from jssvm.estimators.forms import column_names, listed, selected, text_names, with_nan
 from jssvm.estimators.max_margin import MaxMargin
 from jssvm.models import MultiLabel, chow_liu
-from jssvm.problems.problem import checked_sample_weight
+from jssvm.problems.margin import checked_sample_weight
 from jssvm.runtime import devices, limits
 
 

@@ -6,13 +6,11 @@ import jax
 import numpy as np
 
 from jssvm.features import Fourier, Kernel, Nystroem
-from jssvm.models import MultiLabel
-from jssvm.models.base import Model, Tabular
+from jssvm.models.base import Model
 from jssvm.problems.problem import Problem
 from jssvm.runtime import limits
 from jssvm.solvers import M3N
 from jssvm.solvers.base import Solver
-from jssvm.structures import BinaryMRF
 
 
 def check_weights(
@@ -26,23 +24,21 @@ def check_weights(
     elif kernel:
         limits.KERNEL_ROWS.check(rows)
         width = rows
-    if isinstance(model, MultiLabel):
-        limits.WEIGHTS.check(width * model.labels)
-    elif isinstance(model, Tabular):
-        limits.WEIGHTS.check((width + model.edge_features * model.states) * model.states)
+    node, edge = model.zeros(0)  # zeros take no memory until they are written
+    limits.WEIGHTS.check(width * node.shape[1] + edge.size)
 
 
 def check_solver_state(problem: Problem, solver: Solver) -> None:
-    """Refuses a problem whose edge marginals, which solvers keep for each example, are too many."""
-    examples = problem.training_set
+    """Refuses a problem whose edge marginals, which `m3n` keeps for each example, are too many."""
+    if solver.name != M3N.name:
+        return
+    examples = problem.data
 
     def of_one(mrf: Any) -> int:
-        if not isinstance(solver, M3N):
-            return mrf.edge.size
-        if isinstance(mrf, BinaryMRF):
+        if mrf.dense:
             return jax.tree.leaves(examples.zeros.edge)[0].size
         return len(mrf.edges) * mrf.node.shape[1] ** 2
 
-    counts = [len(group.rows) for group in examples.data.groups]
+    counts = [len(group.rows) for group in examples.groups]
     total = int(np.dot(counts, list(map(of_one, examples.shapes))))
     limits.EDGE_MARGINALS.check(total // (examples.mesh.size if examples.mesh else 1))

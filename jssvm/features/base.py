@@ -13,23 +13,34 @@ class Features(Protocol):
     def shape(self) -> tuple[int, int]:
         """(N, width)."""
 
+    @property
+    def block_size(self) -> tuple[int, int]:
+        """The rows that a coordinate method should take at once, and the moves to make on them:
+        more, the more their scores cost beside a product with their Gram matrix."""
+
     def dot(self, weights: Array) -> Array:
         """The node scores X W, [N, K]."""
 
     def transpose(self, change: Array) -> Array:
         """The weights Xᵀ δ, for δ [N, K]."""
 
-    def covector(self, weights: Array, scores: Array) -> Array:
-        """The array V for which ⟨W, U⟩ = ΣV∘U for all weights U, given `scores` = X W."""
+    def add(self, weights: Array, change: Array) -> Array:
+        """W + Xᵀ δ, at a cost set by these rows alone."""
+
+    def gram(self) -> Callable[[Array], Array]:
+        """The function δ ↦ X Xᵀ δ, at a cost set by these rows alone."""
 
     def lengths(self) -> Array:
         """‖x‖² of each row, [N]."""
 
     def take(self, rows: Array) -> "Features":
-        """A minibatch of rows."""
+        """A block of rows."""
 
-    def push(self, change: Array) -> tuple[Array, Callable[[Array, Array], Array]]:
-        """‖Xᵀ δ‖² and the function (W, γ) ↦ W + γ Xᵀ δ, at a cost set by these rows alone."""
+    def joined(self) -> "Features":
+        """All devices' blocks as one."""
 
-    def prune(self, weights: Array, dual: Array) -> Array:
+    def image(self, weights: Array, scores: Array) -> Array:
+        """The array V for which ⟨W, U⟩ = ΣV∘U for all weights U, given `scores` = X W."""
+
+    def pruned(self, weights: Array, dual: Array) -> Array:
         """`weights` without the coefficients of rows that have none in the `dual` weights."""

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,16 +15,22 @@ from jssvm.runtime import devices
 from jssvm.runtime.arrays import Matrix, default_float, matmul, round_up
 from jssvm.runtime.pytree import Leaf, pytree, static
 
-_PIECE = 8
-_LONGEST_PIECE = 32
+_PIECE = 8  # entries: a row wastes half a piece, and each piece costs a scatter
+_LONGEST_PIECE = 32  # up to here, rows of like length are one piece each
 _MOST_COPIED = 2**26  # entries of a dense matrix that is also kept transposed
+_MOST_GATHERED = 2**17  # entries whose weights are gathered at once, and still fit a cache
 
 
 class _Explicit:
-    def covector(self, weights: Array, scores: Array) -> Array:
+    block_size = 128, 4
+
+    def joined(self) -> Any:
+        return devices.joined(self)
+
+    def image(self, weights: Array, scores: Array) -> Array:
         return weights
 
-    def prune(self, weights: Array, dual: Array) -> Array:
+    def pruned(self, weights: Array, dual: Array) -> Array:
         return weights
 
 
@@ -56,9 +63,11 @@ class Dense(_Explicit):
     def take(self, rows: Array) -> "Dense":
         return Dense(self.matrix[rows])
 
-    def push(self, change: Array) -> tuple[Array, Callable[[Array, Array], Array]]:
-        update = self.transpose(change)
-        return jnp.sum(update**2), lambda weights, step: weights + step * update
+    def add(self, weights: Array, change: Array) -> Array:
+        return weights + self.transpose(change)
+
+    def gram(self) -> Callable[[Array], Array]:
+        return lambda change: self.dot(self.transpose(change))
 
     def written_out(self) -> Array:
         """The rows as a dense matrix."""
@@ -94,7 +103,7 @@ class Sparse(_Explicit):
         return self.values[:, :, None] * change[:, None, :]
 
     def dot(self, weights: Array) -> Array:
-        if self.columns.size <= 2**17:
+        if self.columns.size <= _MOST_GATHERED:
             return self._by_row(matmul(self.values[:, None, :], weights[self.columns])[:, 0])
 
         # An entry of every piece at a time, so that the gathered weights never fill memory.
@@ -110,8 +119,10 @@ class Sparse(_Explicit):
     def transpose(self, change: Array) -> Array:
         if self.transposed:
             return self.transposed.dot(change)
-        zeros = jnp.zeros((self.width, change.shape[1]), change.dtype)
-        return zeros.at[self.columns].add(self._entries(change))
+        return self.add(jnp.zeros((self.width, change.shape[1]), change.dtype), change)
+
+    def add(self, weights: Array, change: Array) -> Array:
+        return weights.at[self.columns].add(self._entries(change))
 
     def lengths(self) -> Array:
         return self._by_row(jnp.sum(self.values**2, axis=1))
@@ -125,12 +136,12 @@ class Sparse(_Explicit):
         values = (self.values[pieces] * own[:, :, None]).reshape(len(rows), -1)
         return Sparse(columns, values, None, None, self.width)
 
-    def push(self, change: Array) -> tuple[Array, Callable[[Array, Array], Array]]:
-        columns, entries = self.columns.ravel(), self._entries(change).reshape(-1, change.shape[1])
-        # Entries of one column meet at whichever of them wrote last: no sort, no dense update.
-        meeting = jnp.zeros(self.width, int).at[columns].set(jnp.arange(len(columns)))[columns]
-        update = jnp.zeros_like(entries).at[meeting].add(entries)
-        return jnp.sum(update**2), lambda weights, step: weights.at[columns].add(step * update)
+    def gram(self) -> Callable[[Array], Array]:
+        # Each column takes the number of one of its entries: a narrow matrix, without a sort.
+        numbers = jnp.arange(self.columns.size).reshape(self.columns.shape)
+        columns = jnp.empty(self.width, int).at[self.columns].set(numbers)[self.columns]
+        narrow = dataclasses.replace(self, columns=columns, width=numbers.size, transposed=None)
+        return lambda change: narrow.dot(narrow.transpose(change))
 
     def written_out(self) -> Array:
         """The rows as a dense matrix."""

@@ -1,6 +1,8 @@
 """Kernels: the weights are Σⱼ Wⱼ φ(xⱼ) over the training rows, and only W is held."""
 
 import dataclasses
+import functools
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -9,16 +11,19 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 from jax import Array
-from jax.scipy.sparse.linalg import cg
+from jax.sharding import Mesh
 
 from jssvm.features.explicit import Dense, Sparse, explicit
 from jssvm.runtime import devices
-from jssvm.runtime.arrays import Matrix, default_float, matmul, round_up
+from jssvm.runtime.arrays import Matrix, default_float, in_chunks, matmul
+from jssvm.runtime.devices import REPLICATED
+from jssvm.runtime.options import FUNCTION, POSITIVE, check, one_of
 from jssvm.runtime.pytree import Leaf, pytree, static
 
 MAX_STORED_GRAM = 2**28  # entries; a larger Gram matrix is recomputed, a block at a time
-_BLOCK = 2**22  # entries
-_NAMES = ("linear", "poly", "rbf")
+_BLOCK = 2**22  # the most entries of a block, or of the rows that are written out for it
+_BLOCK_ROWS, _BLOCK_COLUMNS = 256, 1024  # a block of this shape stays in a CPU's cache
+_NEGLIGIBLE = 1e-6  # of the largest dual coefficient: rounding leaves as much on a dropped row
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,13 +42,8 @@ class Kernel:
     coef0: float = 0.0
 
     def __post_init__(self) -> None:
-        if not callable(self.function) and self.function not in _NAMES:
-            raise ValueError(
-                f"kernel must be one of {', '.join(_NAMES)} or a function, not {self.function!r}"
-            )
-        named = isinstance(self.gamma, str)
-        if not (self.gamma in ("scale", "auto") if named else 0 < float(self.gamma) < np.inf):
-            raise ValueError(f'gamma must be positive, "scale" or "auto", not {self.gamma!r}')
+        check(one_of("linear", "poly", "rbf") | FUNCTION, kernel=self.function)
+        check(POSITIVE | one_of("scale", "auto"), gamma=self.gamma)
         if self.function == "poly" and not (
             self.degree == int(self.degree) >= 1 and 0 <= self.coef0 < np.inf
         ):
@@ -72,26 +72,36 @@ class _Coefficients:
     def dot(self, weights: Array) -> Array:
         raise NotImplementedError
 
-    def transpose(self, change: Array) -> Array:
-        return jnp.zeros((self.shape[1], change.shape[1]), change.dtype).at[self.ids].add(change)
-
-    def covector(self, weights: Array, scores: Array) -> Array:
-        return scores
-
     def among_themselves(self) -> Array:
+        """The kernel between these rows."""
         raise NotImplementedError
 
-    def push(self, change: Array) -> tuple[Array, Callable[[Array, Array], Array]]:
-        norm = jnp.sum(change * matmul(self.among_themselves(), change))
-        return norm, lambda weights, step: weights.at[self.ids].add(step * change)
+    def transpose(self, change: Array) -> Array:
+        return self.add(jnp.zeros((self.shape[1], change.shape[1]), change.dtype), change)
 
-    def prune(self, weights: Array, dual: Array) -> Array:
+    def add(self, weights: Array, change: Array) -> Array:
+        return weights.at[self.ids].add(change)
+
+    def gram(self) -> Callable[[Array], Array]:
+        return functools.partial(matmul, self.among_themselves())
+
+    def image(self, weights: Array, scores: Array) -> Array:
+        return devices.joined(scores)
+
+    def pruned(self, weights: Array, dual: Array) -> Array:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)  # it announces its retirement
+            from jaxopt.linear_solve import solve_cg
+
         size = jnp.abs(dual).max(axis=1, keepdims=True)
-        kept = size > 1e-6 * size.max()
-        # Tiny coefficients add up to a shift of all scores, so the kept rows take over their part.
-        dropped = kept * self.dot(weights * ~kept)
-        change, _ = cg(lambda some: kept * self.dot(some), dropped, tol=1e-3, maxiter=12)
-        return kept * weights + jnp.where(jnp.isfinite(change).all(), change, 0)
+        support = size > _NEGLIGIBLE * size.max()
+
+        def scores(some: Array) -> Array:
+            return support * devices.joined(self.dot(some))
+
+        # Tiny coefficients add up to a shift of all scores, so the support takes over their part.
+        change = solve_cg(scores, scores(weights * ~support), tol=1e-3, maxiter=12)
+        return support * weights + jnp.where(jnp.isfinite(change).all(), change, 0)
 
 
 @pytree
@@ -100,6 +110,8 @@ class Gram(_Coefficients):
 
     matrix: Array  # [N, training rows]
     ids: Leaf  # [N]
+
+    block_size = 128, 16
 
     @property
     def shape(self) -> tuple[int, int]:  # type: ignore[override]
@@ -114,23 +126,29 @@ class Gram(_Coefficients):
     def take(self, rows: Array) -> "Gram":
         return Gram(self.matrix[rows], self.ids[rows])
 
+    def joined(self) -> "Gram":
+        return devices.joined(self)
+
     def among_themselves(self) -> Array:
-        """The kernel between these rows."""
         return self.matrix[:, self.ids]
 
 
 @pytree
 class Streamed(_Coefficients):
-    """`Features` whose Gram matrix is computed again for each product, a block at a time."""
+    """`Features` whose Gram matrix is computed again for each product, a block at a time, and
+    only against the rows whose coefficients are not zero."""
 
     rows: Dense | Sparse  # [N, d]
     support: Dense | Sparse  # [training rows, d]
     ids: Leaf  # [N]
-    gamma: Leaf
-    coef0: Leaf
+    gamma: Leaf  # [1]
+    coef0: Leaf  # [1]
     function: str | Callable = static()
     degree: int = static()
     intercept: bool = static()
+
+    block_size = _BLOCK_ROWS, 48
+    recomputed = True
 
     @property
     def shape(self) -> tuple[int, int]:  # type: ignore[override]
@@ -148,51 +166,70 @@ class Streamed(_Coefficients):
             values = jnp.exp(-self.gamma * jnp.maximum(distances, 0))
         return values + self.intercept
 
-    def _in_blocks(self, function: Callable[[Dense | Sparse], Array], size: int) -> Array:
-        count = len(self.ids)
-        blocks = -(-count // size)
-        rows = jnp.arange(blocks * -(-count // blocks)).reshape(blocks, -1) % count
-        result = jax.lax.map(lambda some: function(self.rows.take(some)), rows)
-        return result.reshape(-1, *result.shape[2:])[:count]
-
-    @property
-    def _block_rows(self) -> int:
-        support = self.support
-        footprint = support.columns.size if isinstance(support, Sparse) else support.shape[0]
-        return max(_BLOCK // max(footprint, support.shape[1]), 8)
-
-    def dot(self, weights: Array) -> Array:
-        return self._in_blocks(
-            lambda rows: matmul(weights.T, self.between(self.support, rows)).T, self._block_rows
+    def _against(self, few: Dense | Sparse, then: Callable[[Array], Array]) -> Array:
+        """`then` of the kernel between each block of these rows and the `few`."""
+        few = Dense(few.written_out())
+        return in_chunks(
+            lambda rows: then(self.between(self.rows.take(rows), few)), len(self.ids), _BLOCK_ROWS
         )
 
-    def gram(self) -> Array:
-        """The whole Gram matrix, [N, training rows]."""
-        return self._in_blocks(lambda rows: self.between(self.support, rows).T, self._block_rows)
+    @property
+    def _columns(self) -> int:
+        """Of a block: fewer if the rows are wide."""
+        row = jax.eval_shape(lambda: self.rows.take(np.zeros(1, int)))
+        gathered = _BLOCK_ROWS * row.columns.size if isinstance(row, Sparse) else 0
+        return min(max(_BLOCK // max(row.shape[1], gathered), 8), _BLOCK_COLUMNS, self.shape[1])
+
+    def dot(self, weights: Array) -> Array:
+        active, size = jnp.any(weights != 0, axis=1), self._columns
+        blocks = jnp.flatnonzero(active, size=-(-len(active) // size) * size, fill_value=-1)
+
+        def add(index: Array, scores: Array) -> Array:
+            some = blocks.reshape(-1, size)[index]
+            coefficients = jnp.where(some[:, None] >= 0, weights[some], 0)
+            few = self.support.take(jnp.maximum(some, 0))
+            return scores + self._against(few, lambda block: matmul(block, coefficients))
+
+        zeros = jnp.zeros((len(self.ids), weights.shape[1]), weights.dtype)
+        return jax.lax.fori_loop(0, -(-active.sum() // size), add, zeros)
+
+    def transposed_gram(self) -> Array:
+        """The whole Gram matrix, [training rows, N]."""
+        return in_chunks(
+            lambda some: self._against(self.support.take(some), lambda block: block).T,
+            self.shape[1],
+            self._columns,
+        )
 
     def lengths(self) -> Array:
-        return self._in_blocks(lambda rows: jnp.diagonal(self.between(rows, rows)), 32)
+        return in_chunks(
+            lambda rows: self.take(rows).among_themselves().diagonal(), len(self.ids), 32
+        )
 
     def take(self, rows: Array) -> "Streamed":
         return dataclasses.replace(self, rows=self.rows.take(rows), ids=self.ids[rows])
 
+    def joined(self) -> "Streamed":
+        return dataclasses.replace(self, rows=self.rows.joined(), ids=devices.joined(self.ids))
+
     def among_themselves(self) -> Array:
-        """The kernel between these rows."""
         return self.between(self.rows, self.rows)
 
 
-def streamed(kernel: Kernel, matrix: Matrix, support: Matrix, intercept: bool) -> Streamed:
+def streamed(
+    kernel: Kernel, matrix: Matrix, support: Matrix, intercept: bool, mesh: Mesh | None = None
+) -> Streamed:
     """The kernel between the rows of `matrix` and of `support`, plus 1 for an intercept."""
     if kernel.function == "rbf" and not any(map(scipy.sparse.issparse, (matrix, support))):
         # Distances do not change, and no longer drown in the rounding of large coordinates.
         centre = support.mean(axis=0)
         matrix, support = matrix - centre, support - centre
     return Streamed(
-        rows=explicit(matrix),
-        support=explicit(support),
+        rows=explicit(matrix, mesh),
+        support=devices.copies(mesh, explicit(support)),
         ids=np.arange(matrix.shape[0], dtype=np.int32),
-        gamma=np.asarray(kernel.gamma, default_float()),
-        coef0=np.asarray(kernel.coef0, default_float()),
+        gamma=np.full(devices.local_shards(mesh), kernel.gamma, default_float()),
+        coef0=np.full(devices.local_shards(mesh), kernel.coef0, default_float()),
         function=kernel.function,
         degree=int(kernel.degree),
         intercept=intercept,
@@ -202,9 +239,10 @@ def streamed(kernel: Kernel, matrix: Matrix, support: Matrix, intercept: bool) -
 def gram_matrix(kernel: Kernel, matrix: Matrix, support: Matrix, intercept: bool) -> Array:
     """[rows, support rows]. A user's function is called on the host here, so NumPy will do."""
     if not callable(kernel.function):
-        gram = _gram(streamed(kernel, matrix, support, intercept))
+        gram = _gram(None, streamed(kernel, support, matrix, intercept))
     else:
-        values = kernel.function(matrix, support)
+        with jax.default_matmul_precision("highest"):
+            values = kernel.function(matrix, support)
         values = values.toarray() if scipy.sparse.issparse(values) else values
         gram = jnp.asarray(values, default_float()) + intercept
         if gram.shape != (matrix.shape[0], support.shape[0]):
@@ -214,38 +252,19 @@ def gram_matrix(kernel: Kernel, matrix: Matrix, support: Matrix, intercept: bool
     return gram
 
 
-_gram = devices.compiled()(Streamed.gram)
-_dot = devices.compiled()(Streamed.dot)
+_gram = devices.program(REPLICATED, out=REPLICATED)(Streamed.transposed_gram)
 
 
-def kernel_scores(
-    kernel: Kernel, matrix: Matrix, support: Matrix, weights: np.ndarray, intercept: bool
-) -> np.ndarray:
-    """k(matrix, support) · weights, in bounded memory."""
-    count = support.shape[0]
-    if not count:
-        return np.zeros((matrix.shape[0], weights.shape[1]))
-    if callable(kernel.function):
-        size = max(_BLOCK // count, 1)
-        blocks = (matrix[start : start + size] for start in range(0, matrix.shape[0], size))
-        return np.concatenate(
-            [np.asarray(gram_matrix(kernel, b, support, intercept)) @ weights for b in blocks]
-        )
-    # Repeats with weight 0 round the shapes up, so that similar models share a compiled program.
-    rows, vectors = (np.arange(round_up(size)) % size for size in (matrix.shape[0], count))
-    weights = np.pad(weights, [(0, len(vectors) - count), (0, 0)]).astype(default_float())
-    features = streamed(kernel, matrix[rows], support[vectors], intercept)
-    return np.asarray(_dot(features, weights))[: matrix.shape[0]]
-
-
-def kernel_features(kernel: Kernel, matrix: Matrix, intercept: bool) -> Gram | Streamed:
+def kernel_features(
+    kernel: Kernel, matrix: Matrix, intercept: bool, mesh: Mesh | None = None
+) -> Gram | Streamed:
     """`Features` for training on the rows of `matrix`."""
     if matrix.shape[0] ** 2 <= MAX_STORED_GRAM:
         ids = np.arange(matrix.shape[0], dtype=np.int32)
         return Gram(gram_matrix(kernel, matrix, matrix, intercept), ids)
-    features = streamed(kernel, matrix, matrix, intercept)
+    features = streamed(kernel, matrix, matrix, intercept, mesh)
     try:
-        jax.eval_shape(Streamed.lengths, features)
+        jax.eval_shape(Streamed.lengths, streamed(kernel, matrix[:2], matrix[:2], intercept))
     except jax.errors.JAXTypeError as error:
         raise ValueError(
             "this Gram matrix is too large to store, so the kernel runs in compiled code: "

@@ -4,8 +4,11 @@ Solvers take their steps in this metric, which makes them blind to the scale and
 of the features. One factoring serves every C, step size and set of sample weights.
 """
 
+import dataclasses
 from collections.abc import Callable
+from typing import Any
 
+import jax
 import numpy as np
 import scipy.sparse
 from jax import Array
@@ -17,34 +20,71 @@ from jssvm.runtime.arrays import Matrix, default_float, matmul
 from jssvm.runtime.pytree import Leaf, pytree
 
 MAX_EXACT_WIDTH = 2048  # wider features keep only their leading directions
+_RANK, _KERNEL_RANK = 64, 256  # of those directions; a kernel's eigenvalues fall more slowly
+
+
+@pytree
+class Diagonal:
+    """A preconditioner with a bound for each weight. Sign constraints need one: in any other
+    metric, the nearest allowed weights are not found by clipping."""
+
+    values: Leaf  # shaped like the weights
+
+    def solve(self, scale: Array, gradient: Array) -> Array:
+        """(I + scale · bound)⁻¹ `gradient`."""
+        return gradient / (1 + scale * self.values)
+
+    def diagonal(self, shape: tuple[int, ...]) -> "Diagonal":
+        """A diagonal bound for weights of this shape."""
+        return self
 
 
 @pytree
 class Spectrum:
-    """XᵀX ⪯ basis · diag(values) · basisᵀ + tail · I."""
+    """The preconditioner XᵀX ⪯ basis · diag(values) · basisᵀ + tail · I, for each column of the
+    weights, times that column's factor."""
 
     basis: Leaf  # [width, rank], orthonormal
     values: Leaf  # [rank]
     tail: Leaf  # []
+    factors: Leaf  # [columns or 1]
 
-    def solve(self, scale: Array, vectors: Array) -> Array:
-        """(I + scale · XᵀX)⁻¹ `vectors`, with the bound standing in for XᵀX.
+    def times(self, factors: Any) -> "Spectrum":
+        """The bound times a number, or one for each column."""
+        return dataclasses.replace(self, factors=np.ravel(factors).astype(default_float()))
 
-        `vectors` is [width, K], and `scale` a number or [K].
-        """
-        if not vectors.size:
-            return vectors
-        scale = scale.reshape(-1, 1)
+    def solve(self, scale: Array, gradient: Array) -> Array:
+        """(I + scale · bound)⁻¹ `gradient`, whose entries are [width, columns] in any shape."""
+        if not gradient.size:
+            return gradient
+        vectors, scale = gradient.reshape(len(self.basis), -1), scale * self.factors[:, None]
         along = matmul(vectors.T, self.basis)
         shrink = 1 / (1 + scale * (self.values + self.tail))
         if self.basis.shape[0] == self.basis.shape[1]:
-            return matmul(self.basis, (along * shrink).T)
+            return matmul(self.basis, (along * shrink).T).reshape(gradient.shape)
         rest = 1 / (1 + scale * self.tail)
-        return rest.T * vectors + matmul(self.basis, (along * (shrink - rest)).T)
+        solved = rest.T * vectors + matmul(self.basis, (along * (shrink - rest)).T)
+        return solved.reshape(gradient.shape)
+
+    def diagonal(self, shape: tuple[int, ...]) -> Diagonal:
+        """A diagonal bound for weights of this shape: the diagonal, scaled up as far as needed."""
+        basis, values, tail, factors = devices.fetch(jax.tree.leaves(self))
+        root = basis * np.sqrt(values)
+        lengths = np.linalg.norm(root, axis=1, keepdims=True)
+        scale = np.linalg.norm(root / np.where(lengths > 0, lengths, 1), 2) ** 2
+        bounds = (scale * lengths**2 + tail) * factors
+        return Diagonal(
+            np.broadcast_to(bounds, (len(root), np.prod(shape) // len(root))).reshape(shape)
+        )
+
+
+def solve(preconditioner: Any, scale: Array, gradient: Any) -> Any:
+    """(I + scale · bound)⁻¹ `gradient`, with a `Spectrum` or `Diagonal` for each of its arrays."""
+    return jax.tree.map(lambda part, bound: bound.solve(scale, part), gradient, preconditioner)
 
 
 def _spectrum(basis: np.ndarray, values: np.ndarray, tail: float) -> Spectrum:
-    arrays = basis, np.maximum(values, 0), np.asarray(tail)
+    arrays = basis, np.maximum(values, 0), np.asarray(tail), np.ones(1)
     return Spectrum(*(np.ascontiguousarray(a, default_float()).reshape(a.shape) for a in arrays))
 
 
@@ -84,24 +124,28 @@ def explicit_spectrum(matrix: Matrix, mesh: Mesh | None) -> Spectrum:
     matrix, width = matrix.astype(float), matrix.shape[1]
     if width > MAX_EXACT_WIDTH:
         return _leading(
-            lambda v: devices.over_hosts(mesh, matrix.T @ (matrix @ v)).sum(0), width, 64
+            lambda v: devices.over_hosts(mesh, matrix.T @ (matrix @ v)).sum(0), width, _RANK
         )
     square = matrix.T @ matrix
     square = square.toarray() if scipy.sparse.issparse(square) else square
     return _exact(devices.over_hosts(mesh, square).sum(0))
 
 
-def kernel_spectrum(features: Features, real: np.ndarray) -> Spectrum:
+def kernel_spectrum(features: Features, real: np.ndarray, mesh: Mesh | None) -> Spectrum:
     """The spectrum of the Gram matrix, which is what XᵀX does to a kernel's coefficients."""
 
     def times(vectors: np.ndarray) -> np.ndarray:
-        product = _dot(features, (vectors * real[:, None]).astype(default_float()))
+        product = _dot(mesh, features, (vectors * real[:, None]).astype(default_float()))
         return np.array(product, float) * real[:, None]
 
     width = features.shape[1]
-    return _leading(times, width, 256) if width > MAX_EXACT_WIDTH else _exact(times(np.eye(width)))
+    return (
+        _leading(times, width, _KERNEL_RANK)
+        if width > MAX_EXACT_WIDTH
+        else _exact(times(np.eye(width)))
+    )
 
 
-@devices.compiled()
+@devices.program(devices.SHARDED, devices.REPLICATED, out=devices.SHARDED)
 def _dot(features: Features, weights: Array) -> Array:
     return features.dot(weights)

@@ -7,8 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jssvm.runtime.options import check, instance, one_of
 from jssvm.runtime.pytree import pytree, static
-from jssvm.structures import MRF, BinaryMRF
+from jssvm.structures import MRF
 
 
 @pytree
@@ -18,26 +19,23 @@ class Costs:
     table: Array  # binary: [2, L], the cost of an error by the true value; else [true K, given K]
     mean: bool = static()  # whether to divide by the number of nodes
 
+    def node_losses(self, mrf: MRF, truth: Array) -> Array:
+        """ℓ(truth), shaped like the node scores. Nodes whose `truth` is −1 are padding."""
+        losses = mrf.node_losses(self.table, truth)
+        return losses / jnp.maximum((truth >= 0).sum(), 1) if self.mean else losses
+
     def augment(self, mrf: MRF, truth: Array) -> MRF:
         """θ + ℓ(truth), whose best labelling is the most violated constraint.
 
         The loss's constant is left out: subtract the score of `truth` in the result to get
-        Δ(truth, y) + score(y) − score(truth). Nodes whose `truth` is −1 are padding.
+        Δ(truth, y) + score(y) − score(truth).
         """
-        if isinstance(mrf, BinaryMRF):
-            gain = jnp.where(truth == 1, -self.table[1], self.table[0]) * (truth >= 0)
-        else:
-            gain = jnp.asarray(self.table)[truth] * (truth >= 0)[:, None]
-        if self.mean:
-            gain = gain / jnp.maximum((truth >= 0).sum(), 1)
-        return dataclasses.replace(mrf, node=mrf.node + gain)
+        return dataclasses.replace(mrf, node=mrf.node + self.node_losses(mrf, truth))  # type: ignore[type-var]
 
     def between(self, mrf: MRF, truth: Array, labels: Array) -> Array:
         """Δ(truth, labels), for two labellings of `mrf`."""
-        loss = self.augment(
-            mrf.with_scores(jnp.zeros_like(mrf.node), jnp.zeros_like(mrf.edge)), truth
-        )
-        return loss.allowed_score(labels) - loss.allowed_score(jnp.maximum(truth, 0))
+        change = mrf.indicators(labels).node - mrf.indicators(jnp.maximum(truth, 0)).node
+        return jnp.sum(self.node_losses(mrf, truth) * change)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -71,10 +69,7 @@ class Hamming:
             if np.shape(getattr(self, name)) not in ((), (size,)):
                 raise ValueError(f"{name} must have {size} entries, one a label or class")
         cost, positive, negative = (np.broadcast_to(getattr(self, name), size) for name in _PRICES)
-        if isinstance(mrf, BinaryMRF):
-            table = cost * np.stack([positive, negative])
-        else:
-            table = cost[:, None] * (negative[:, None] + positive) / 2 * (1 - np.eye(size))
+        table = mrf.error_costs(cost, positive, negative)
         return Costs(table.astype(mrf.node.dtype), mean=not self.count)
 
 
@@ -84,8 +79,5 @@ _NAMED = {"hamming": Hamming(), "hamming_count": Hamming(count=True)}
 
 def as_loss(loss: str | Hamming) -> Hamming:
     """The loss that a name stands for."""
-    if isinstance(loss, Hamming):
-        return loss
-    if not isinstance(loss, str) or loss not in _NAMED:
-        raise ValueError(f"loss must be one of {', '.join(_NAMED)} or a Hamming, not {loss!r}")
-    return _NAMED[loss]
+    check(one_of(*_NAMED) | instance(Hamming, "a Hamming"), loss=loss)
+    return _NAMED.get(loss, loss)  # type: ignore[arg-type]

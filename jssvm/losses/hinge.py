@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 from jssvm.choice import fitting_oracle
 from jssvm.losses.hamming import Hamming, as_loss
 from jssvm.runtime.options import require
-from jssvm.structures import MRF, BinaryMRF
+from jssvm.structures import MRF
 
 
 def hinge_loss(
@@ -30,7 +30,7 @@ def hinge_loss(
     """
     labels = jnp.asarray(labels).astype(jnp.int32)
     chex.assert_shape(labels, mrf.node.shape[:1])
-    states = 2 if isinstance(mrf, BinaryMRF) else mrf.node.shape[1]
+    states = mrf.states
     require(jnp.all((labels >= -1) & (labels < states)), f"labels must be 0 to {states - 1}, or -1")
     augmented = as_loss(loss).costs(mrf).augment(mrf, labels)
     answer = fitting_oracle(oracle, mrf, forest=False)(jax.lax.stop_gradient(augmented))

@@ -35,6 +35,8 @@ class Unpacked:
     # Stacks the structure of the given examples, padded to the given rows and edges.
     stack: Callable[[np.ndarray, int, int], Any] = lambda examples, rows, edges: None
     forest: bool = False  # whether no example has a cycle
+    # A matrix with the FᵀF of all edges' features; without any, the root of the edges' number.
+    edge_features: Callable[[], np.ndarray] = lambda: np.zeros((1, 1))
 
 
 class Model(abc.ABC):
@@ -76,6 +78,25 @@ class Model(abc.ABC):
     def transitions(self, edge: Any) -> np.ndarray | None:
         """[K + 1, K] on the host, if all MRFs are chains with this table. Row K is the start."""
         return None
+
+    @property
+    def nonnegative(self) -> Weights | None:
+        """Which weights must not be negative: a bool for all of an array, or a mask like it."""
+        return None
+
+    @property
+    def joins_end_to_end(self) -> bool:
+        """Whether examples can be decoded as one long chain, as `Chain.end_to_end` builds it."""
+        return False
+
+    @property
+    def edge_uses(self) -> int:
+        """The most entries of an edge's table that one weight sets."""
+        return 1
+
+    def forbidden_among(self, labels: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+        """The examples whose labelling is forbidden. `labels` has their `nodes` [n] in turn."""
+        return np.zeros(0, int)
 
     @abc.abstractmethod
     def zeros(self, features: int) -> Weights:
@@ -234,6 +255,16 @@ class Tabular(Model):
     @property
     def rows_vary(self) -> bool:
         return True
+
+    @property
+    def edge_uses(self) -> int:
+        return 1 + self.symmetric
+
+    def all_edge_features(self, inputs: Any, edges: int) -> np.ndarray:
+        """`Unpacked.edge_features`, for inputs that have so many edges between them."""
+        if not self.edge_features:
+            return np.full((1, 1), edges**0.5)
+        return np.concatenate([np.reshape(x[-1], (-1, self.edge_features)) for x in inputs])
 
     def zeros(self, features: int) -> Weights:
         tables = (self.edge_features,) if self.edge_features else ()

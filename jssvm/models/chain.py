@@ -1,6 +1,7 @@
 """Sequences: each node is joined to the next."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import jax.numpy as jnp
@@ -44,6 +45,33 @@ class Chain(Tabular):
     def is_chain(self) -> bool:
         return True
 
+    @property
+    def joins_end_to_end(self) -> bool:
+        return not self.edge_features
+
+    @property
+    def _barrier(self) -> np.ndarray:
+        """[K + 1, K]: −∞ for a forbidden transition, else 0. Row K is the start."""
+        barrier = np.zeros((self.states + 1, self.states), default_float())
+        barrier[*np.array(self.forbidden, int).reshape(-1, 2).T] = -np.inf
+        return barrier
+
+    def forbidden_among(self, labels: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+        before = np.roll(labels, 1)
+        before[np.cumsum(nodes) - nodes] = -1
+        return np.repeat(np.arange(len(nodes)), nodes)[self._barrier[before, labels] < 0]
+
+    def edge_weight_of(self) -> np.ndarray:
+        """[K, K]: which entry of the flattened edge weights scores each transition."""
+        entries = np.arange(self.states**2).reshape(self.states, -1)
+        return np.minimum(entries, entries.T) if self.symmetric else entries
+
+    def end_to_end(self, edge: Array, scores: Array, starts: Array) -> ChainMRF:
+        """One MRF for sequences that follow each other, with no edge into the `starts` [T]."""
+        scores += jnp.where(starts[:, None], self._barrier[-1], 0)
+        mrf = chain_mrf(scores, self.tables(edge) + self._barrier[:-1])
+        return dataclasses.replace(mrf, edges=jnp.where(starts[1:, None], -1, mrf.edges))
+
     def graph(self, x: Any) -> tuple[np.ndarray, Any]:
         nodes, edge_features = x if self.edge_features else (x, None)
         return np.arange(nodes.shape[0] - 1)[:, None] + [0, 1], edge_features
@@ -51,17 +79,15 @@ class Chain(Tabular):
     def transitions(self, edge: Any) -> np.ndarray | None:
         if self.edge_features:
             return None
-        table = np.zeros((self.states + 1, self.states))
-        table[:-1] = np.triu(edge) + np.triu(edge, 1).T if self.symmetric else edge
-        table[*np.array(self.forbidden, int).reshape(-1, 2).T] = -np.inf
+        table = self._barrier.astype(float)
+        table[:-1] += np.ravel(edge)[self.edge_weight_of()]
         return table
 
     def mrf(self, scores: Array, edge: Array, structure: tuple[Any, Array | None]) -> ChainMRF:
         length, edge_features = structure
         tables = self.edge_scores(edge, edge_features)
         if self.forbidden:
-            barrier = np.zeros((self.states + 1, self.states), scores.dtype)
-            barrier[*np.transpose(self.forbidden)] = -np.inf
+            barrier = self._barrier.astype(scores.dtype)
             scores, tables = jnp.asarray(scores).at[0].add(barrier[-1]), tables + barrier[:-1]
         return chain_mrf(scores, tables, length=length)
 
@@ -75,7 +101,9 @@ class Chain(Tabular):
             features = [inputs[i][1] for i in examples]
             return lengths[examples], stack_padded(features, rows - 1, 0, default_float())
 
-        return Unpacked(stack_rows(nodes), np.stack([lengths, 0 * lengths], 1), stack, forest=True)
+        edge_features = functools.partial(self.all_edge_features, inputs, np.sum(lengths - 1))
+        sizes = np.stack([lengths, 0 * lengths], 1)
+        return Unpacked(stack_rows(nodes), sizes, stack, True, edge_features)
 
     def __call__(self, weights: Weights, x: Any) -> ChainMRF:
         nodes, edge_features = x if self.edge_features else (x, None)

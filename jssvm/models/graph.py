@@ -1,6 +1,7 @@
 """Pairwise networks whose graph comes with each example."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,8 @@ class Graph(Tabular):
         starts = np.cumsum(sizes[:, 0]) - sizes[:, 0]
         union = np.concatenate(graphs) + np.repeat(starts, sizes[:, 1])[:, None]
         matrix = stack_rows([x[0] for x in inputs])
-        return Unpacked(matrix, sizes, stack, forest=is_forest(matrix.shape[0], union))
+        edge_features = functools.partial(self.all_edge_features, inputs, len(union))
+        return Unpacked(matrix, sizes, stack, is_forest(matrix.shape[0], union), edge_features)
 
     def __call__(self, weights: Weights, x: Any) -> PairwiseMRF:
         structure = x[1], x[2] if self.edge_features else None

@@ -63,7 +63,8 @@ class MultiLabel(Model):
 
     def unpack(self, inputs: Any) -> Unpacked:
         sizes = np.tile([1, 0], (inputs.shape[0], 1))
-        return Unpacked(inputs, sizes, forest=is_forest(self.labels, self.pairs))
+        forest, each = is_forest(self.labels, self.pairs), np.full((1, 1), len(sizes) ** 0.5)
+        return Unpacked(inputs, sizes, forest=forest, edge_features=lambda: each)
 
     def __call__(self, weights: Weights, x: Array) -> BinaryMRF:
         return self.mrf(matmul(x[None], weights.node), weights.edge, None)

@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.sharding import Mesh, PartitionSpec
+from jax.sharding import Mesh
 
 from jssvm.inference.algorithms.reach import (
     AFFORDABLE_LABELLINGS,
@@ -161,13 +161,10 @@ def _program(one: _Ask, signature: tuple, local: tuple | None) -> _Program:
     def many(edge: Any, examples: tuple) -> dict[str, Array]:
         return jax.vmap(functools.partial(one, edge))(examples)
 
-    call: Callable = many
-    if local:
-        mesh, split = Mesh(np.array(local), ("examples",)), PartitionSpec("examples")
-        specs = PartitionSpec(), split
-        call = jax.shard_map(many, mesh=mesh, in_specs=specs, out_specs=split, check_vma=False)
-        block *= len(local)
-    return _Program(devices.compiled()(call), block, len(shape.node), shape.states)
+    mesh = Mesh(np.array(local), (devices.AXIS,)) if local else None
+    call = devices.program(devices.REPLICATED, devices.SHARDED, out=devices.SHARDED)(many)
+    block *= devices.local_shards(mesh)
+    return _Program(functools.partial(call, mesh), block, len(shape.node), shape.states)
 
 
 def _packed(request: Request, some: np.ndarray, rows: int, edges: int, program: _Program) -> tuple:

@@ -119,7 +119,7 @@ class _KernelProduct:
             )
         rows = (rows.toarray() if scipy.sparse.issparse(rows) else rows) - self.centre
         shape = {"function": self.kernel.function, "degree": int(self.kernel.degree)}
-        return _dense_product(rows.astype(default_float()), *self.on_device, **shape)
+        return _dense_product(None, rows.astype(default_float()), *self.on_device, **shape)
 
 
 def _squares(rows: Matrix) -> Any:
@@ -135,7 +135,7 @@ def _values(
     return (gamma * inner + coef0) ** degree if function == "poly" else inner
 
 
-@devices.compiled("function", "degree")
+@devices.program(out=devices.REPLICATED)
 def _dense_product(
     rows: Array, support: Array, weights: Array, *numbers: Array, function: str, degree: int
 ) -> Array:

@@ -1,28 +1,38 @@
-"""A training problem: model, data, loss and oracle."""
+"""The margin problem of a model whose outputs are labellings of an MRF."""
 
-import copy
-import dataclasses
-import numbers
+import functools
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
+import scipy.sparse
 from jax.sharding import Mesh
 
-from jssvm.choice import fitting_oracle
+from jssvm.choice import fitting_oracle, training_oracle
+from jssvm.choice.solvers import Facts
 from jssvm.features import Fourier, Kernel, Nystroem
-from jssvm.inference import Oracle, as_oracle
-from jssvm.losses.hamming import Costs, Hamming, as_loss
+from jssvm.inference.oracle import as_argument
+from jssvm.losses.hamming import Hamming, as_loss
 from jssvm.models.base import Function, Model
-from jssvm.problems.objective import Objective
-from jssvm.problems.training_set import TrainingSet
+from jssvm.problems import networks
+from jssvm.problems.feature_data import FeatureData
+from jssvm.problems.function_data import FunctionData
+from jssvm.problems.margin import Constraints, MarginProblem, Point, Update, inner
+from jssvm.problems.network_data import NetworkData
+from jssvm.problems.networks import Networks
 from jssvm.runtime import devices
 from jssvm.runtime.arrays import default_float
+from jssvm.runtime.options import NONE, check, instance, require
 from jssvm.runtime.pytree import hashable
 from jssvm.structures import MRF
 
+# Of an edge's parts against a node's, in the distance between constraints. A wrong node changes
+# several edges, which would otherwise set every step's length.
+_EDGE_WEIGHT = 0.5
 
-class Problem:
+
+class Problem(MarginProblem):
     """minimise ½‖w‖² + C · meanᵢ max over y of [Δ(yᵢ, y) + w·Ψ(xᵢ, y) − w·Ψ(xᵢ, yᵢ)].
 
     Args:
@@ -39,6 +49,7 @@ class Problem:
       feature_map: a `Nystroem` or `Fourier`, to train on explicit features that approximate it.
       intercept: whether to append a constant feature of 1, or add 1 to the kernel.
       sample_weight: [n], the weights of the mean.
+      nonnegative: a mask shaped like the weights: True where w ≥ 0 is required.
       mesh: devices to split the examples over. With several hosts, each passes its own examples.
     """
 
@@ -56,93 +67,138 @@ class Problem:
         feature_map: Nystroem | Fourier | None = None,
         intercept: bool = False,
         sample_weight: Any = None,
+        nonnegative: Any = None,
         mesh: Mesh | None = None,
     ) -> None:
         if isinstance(model, Model) != (like is None):
             raise ValueError("a function as the model needs like=weights, and no other model does")
-        if not isinstance(model, Model):
-            model = Function(hashable(model))
-            if kernel or intercept:
-                raise ValueError("kernel and intercept need one of jssvm.models")
-        mesh = devices.as_mesh(mesh)
-        _check_kernel(kernel, feature_map, mesh)
-        self.training_set = TrainingSet(
-            model, inputs, labels, like, kernel, feature_map, bool(intercept), mesh
-        )
+        if like is not None and (kernel or intercept):
+            raise ValueError("kernel and intercept need one of jssvm.models")
+        self.mesh = devices.as_mesh(mesh)
+        _check_kernel(kernel, feature_map, self.mesh)
+        common = {"nonnegative": nonnegative, "mesh": self.mesh}
+        self._data: NetworkData
+        if isinstance(model, Model):
+            features: Any = {"kernel": kernel, "feature_map": feature_map}
+            self._data = FeatureData(
+                model, inputs, labels, intercept=bool(intercept), **features, **common
+            )
+        else:
+            self._data = FunctionData(
+                Function(hashable(model)), inputs, labels, like=like, **common
+            )
+        self.zeros, self.floor = self._data.zeros, self._data.floor
+        self.score_map, self.shape = self._data.score_map, self._data.shape
         self._set(C=C, loss=loss, oracle=oracle, sample_weight=sample_weight)
 
-    def replace(self, **changes: Any) -> "Problem":
-        """The problem with another `C`, `loss`, `oracle` or `sample_weight`.
+    @property
+    def data(self) -> NetworkData:
+        return self._data
 
-        It shares this one's arrays and their factoring.
-        """
-        problem = copy.copy(self)
-        kept = {name: getattr(self, name) for name in ("C", "loss", "oracle", "sample_weight")}
-        problem._set(**kept | changes)
-        return problem
+    @property
+    def settings(self) -> dict[str, Any]:
+        return super().settings | {"loss": self.loss, "oracle": self._given_oracle}
 
-    def _set(self, *, C: float, loss: Any, oracle: Any, sample_weight: Any) -> None:
-        if not (isinstance(C, numbers.Real) and 0 < C < np.inf):
-            raise ValueError(f"C must be a positive number, not {C!r}")
-        examples = self.training_set
-        self.C: float = float(C)
+    def _set(self, *, loss: Any, oracle: Any, **settings: Any) -> None:  # type: ignore[override]
+        super()._set(**settings)
+        data, shape = self.data, self.data.shapes[-1]
         self.loss: Hamming = as_loss(loss)
-        self._costs: Costs = self.loss.costs(examples.shapes[0])
-        automatic = "exact" if examples.forest else "relaxed"
-        self.oracle: Any = as_oracle(automatic if oracle == "auto" else oracle)
-        self.sample_weight: np.ndarray = checked_sample_weight(sample_weight, examples.layout.count)
-        sums = [self.sample_weight.sum(), np.count_nonzero(self.sample_weight)]
-        totals = devices.over_hosts(examples.mesh, sums).sum(0)
-        self._weight: float = totals[0]
-        self._count: float = totals[1]
-        if not self._weight > 0:
-            raise ValueError("sample_weight is zero everywhere: some weight must be positive")
-
-    def objective(self, preconditioned: bool = False) -> Objective:
-        """The problem as the arrays that a solver's compiled step takes."""
-        examples, mesh = self.training_set, self.training_set.mesh
-        shares = examples.layout.spread((self.sample_weight / self._weight).astype(default_float()))
-        pairs = zip(examples.data.groups, devices.place(mesh, shares, devices.SPLIT), strict=True)
-        groups = tuple(dataclasses.replace(group, share=share) for group, share in pairs)
-        scalars = [np.asarray(value, default_float()) for value in (self.C, self._count)]
-        C, count, costs = devices.place(mesh, (*scalars, self._costs), devices.WHOLE)
-        # What the first-order LP leaves open counts C times in the gap, so training asks for more.
-        oracle = Oracle("relaxed", tol=1e-5) if self.oracle == Oracle("relaxed") else self.oracle
-        return Objective(
-            data=dataclasses.replace(examples.data, groups=groups),
-            C=C,
-            count=count,
-            costs=costs,
-            zeros=examples.zeros,
-            spectrum=examples.spectrum if preconditioned else None,
-            oracle=fitting_oracle(oracle, examples.shapes[-1], examples.forest),
-            axis=None if mesh is None else devices.AXIS,
+        self._costs = devices.copies(self.mesh, self.loss.costs(shape))
+        self._given_oracle, self.oracle = oracle, training_oracle(oracle, shape, data.forest)
+        fractional = getattr(self.oracle, "fractional", False)
+        exact_on_forest = data.forest and getattr(self.oracle, "proves", False)
+        self.facts = Facts(
+            examples=int(self.sum(data.count)),
+            weights=sum(leaf.size for leaf in jax.tree.leaves(self.zeros)),
+            parts=max(mrf.node.size for mrf in data.shapes),
+            C=self.C,
+            features=data.features,
+            kernel=data.kernel is not None,
+            recomputed=data.recomputed,
+            binary=shape.dense,
+            relaxed=fractional and not data.forest,
+            polytope=fractional or exact_on_forest,
+            forbids=data.forbids,
+            signs=self.floor is not None,
         )
+        vars(self).pop("networks", None)
+
+    @functools.cached_property
+    def networks(self) -> Networks:
+        """The examples' MRFs, for a solver that needs more than constraints."""
+        data, prices = self.data, self.data.layout.by_group(self.prices.astype(default_float()))
+        found = Networks(self.score_map, data.placed_groups, tuple(prices), self._costs, data.build)
+        return devices.place(self.mesh, found, devices.SHARDED)
+
+    def at(self, weights: Any) -> Point:
+        scores = devices.fetch(networks.scores(self.mesh, self.score_map, weights))
+        return Point(weights, scores, abs(inner(weights, self._image(weights, scores))))
+
+    def image(self, weights: Any) -> Any:
+        return self._image(weights, self.at(weights).scores) if self.facts.kernel else weights
+
+    def _image(self, weights: Any, scores: np.ndarray) -> Any:
+        """Under a kernel, the inner product with a row's coefficients is that row's scores."""
+        return weights._replace(node=self.row_scores(scores)) if self.facts.kernel else weights
+
+    def pruned(self, weights: Any, dual_weights: Any) -> Any:
+        if not self.facts.kernel:
+            return weights
+        return devices.fetch(networks.pruned(self.mesh, self.score_map, weights, dual_weights))
+
+    def separate(
+        self, point: Point, slack: np.ndarray, examples: np.ndarray | None = None
+    ) -> Constraints:
+        wanted = self.data.places >= 0  # an example with no price has a slack to report too
+        if examples is not None:
+            wanted &= np.isin(np.arange(len(wanted)), examples) & (self.prices > 0)
+        losses, vectors, excess = self.data.separate(point, wanted, self._costs, self.oracle)
+        violations = point.violations(losses, vectors)
+        return Constraints(losses, vectors, violations, violations + excess)
+
+    def transpose(self, change: np.ndarray) -> Any:
+        change = change.astype(default_float())
+        return devices.fetch(networks.transpose(self.mesh, self.score_map, change))
+
+    def epoch(
+        self, update: Update, weights: Any, carried: Any, seed: int, batch_size: int
+    ) -> tuple[Any, Any, Any, tuple[float, Any]]:
+        fixed = {"update": update, "size": batch_size}
+        given = as_argument(self.oracle), self.floor, weights, carried, np.uint32(seed)
+        return devices.fetch(networks.epoch(self.mesh, self.networks, *given, **fixed))
+
+    @functools.cached_property
+    def metric(self) -> np.ndarray:
+        edges = self.data.edge_metric
+        return np.where(edges > 0, _EDGE_WEIGHT * edges, 1)
+
+    def preconditioner(self, vectors: scipy.sparse.csr_array) -> Any:
+        return self.data.preconditioner(1.0, 1 / _EDGE_WEIGHT, tables=False)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.data.lengths
+
+    def unit_loss(self, losses: Any = None, lengths: Any = None) -> float:
+        table = self._costs.table
+        cost = table.sum() / np.count_nonzero(table) if table.any() else 1.0
+        if not self._costs.mean:
+            return float(cost)
+        nodes = self.data.layout.joined([(g.labels >= 0).sum(1) for g in self.data.groups])
+        return float(cost / max(self.total(nodes) / self.C, 1))
+
+    def mean_loss(self, weights: Any, decoder: Any) -> float:
+        data = self.data
+        decoder = fitting_oracle(decoder, data.shapes[-1], data.forest)
+        losses = data.prediction_losses(self.at(weights), self.prices > 0, self._costs, decoder)
+        return self.total(losses) / self.C
 
 
 def _check_kernel(kernel: Any, feature_map: Any, mesh: Mesh | None) -> None:
-    if not isinstance(kernel, Kernel | None):
-        raise ValueError(f"kernel must be a jssvm.features.Kernel, not {kernel!r}")
-    if not isinstance(feature_map, Nystroem | Fourier | None):
-        raise ValueError(f"feature_map must be nystroem or fourier, not {feature_map!r}")
+    check(instance(Kernel, "a jssvm.features.Kernel") | NONE, kernel=kernel)
+    check(instance(Nystroem | Fourier, "nystroem, fourier") | NONE, feature_map=feature_map)
     if feature_map and not kernel:
         raise ValueError('a feature map approximates a kernel: choose one, such as "rbf"')
-    if kernel and mesh and not feature_map:
-        raise ValueError("a kernel runs on one device: use a feature map to split it over more")
-    if (
-        kernel
-        and mesh
-        and mesh.is_multi_process
-        and (isinstance(feature_map, Nystroem) or isinstance(kernel.gamma, str))
-    ):
-        raise ValueError("hosts must share one feature map: use Fourier, with a number for gamma")
-
-
-def checked_sample_weight(sample_weight: Any, count: int) -> np.ndarray:
-    """[count] finite weights >= 0; ones for None."""
-    weight = np.ones(count) if sample_weight is None else np.asarray(sample_weight, float)
-    if weight.shape != (count,):
-        raise ValueError(f"sample_weight must have shape ({count},), not {weight.shape}")
-    for i in np.flatnonzero(~(np.isfinite(weight) & (weight >= 0))):
-        raise ValueError(f"sample_weight[{i}] is {weight[i]}: weights must be finite and >= 0")
-    return weight
+    if kernel and mesh and mesh.is_multi_process:
+        shared = isinstance(feature_map, Fourier) and not isinstance(kernel.gamma, str)
+        require(shared, "hosts must share one feature map: use Fourier, with a number for gamma")

@@ -1,6 +1,6 @@
 """The working precision, shapes that recur, and work cut into chunks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -53,3 +53,15 @@ def in_chunks(function: Callable[[Array], Any], count: int, size: int) -> Any:
         return function(rows[0])
     result = jax.lax.map(function, rows)
     return jax.tree.map(lambda leaf: leaf.reshape(rows.size, *leaf.shape[2:])[:count], result)
+
+
+def runs(sizes: np.ndarray, capacities: Sequence[int]) -> np.ndarray:
+    """[n]: the run of each item, where a run takes items in order while their `sizes` [n, d] fit
+    within the `capacities` [d]. Every item must fit by itself."""
+    ends = np.cumsum(sizes, axis=0)
+    limits = zip(ends.T, (ends - sizes + capacities).T, strict=True)
+    after = np.min([np.searchsorted(*pair, "right") for pair in limits], axis=0).tolist()
+    starts, item = np.zeros(len(sizes), int), 0
+    while item < len(after):
+        starts[item], item = 1, after[item]
+    return np.cumsum(starts) - 1

@@ -1,7 +1,8 @@
 """Examples split over devices and hosts, and the few sums that cross between them."""
 
+import contextvars
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -11,7 +12,16 @@ from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as Spec
 
 AXIS = "examples"
-SPLIT, WHOLE = Spec(AXIS), Spec()
+SHARDED, REPLICATED = Spec(AXIS), Spec()  # cut along the first axis, or copied to each device
+
+_MESH: contextvars.ContextVar[Mesh | None] = contextvars.ContextVar("mesh", default=None)
+_CPU_OPTIONS = {
+    # Projections are mostly min and max, and carrying NaN through them doubles their cost.
+    "xla_cpu_enable_fast_min_max": True,
+    "xla_cpu_prefer_vector_width": 512,
+}
+if jax.__version_info__ < (0, 11):  # the older emitter compiles in half the time, until it goes
+    _CPU_OPTIONS["xla_cpu_use_fusion_emitters"] = False
 
 
 def as_mesh(devices: int | str | Mesh | None) -> Mesh | None:
@@ -48,18 +58,42 @@ def over_hosts(mesh: Mesh | None, value: Any) -> np.ndarray:
 
 
 def place(mesh: Mesh | None, tree: Any, spec: Spec) -> Any:
-    """Puts this host's arrays on its devices, split along their first axis or whole."""
+    """Puts this host's arrays on its devices. Those already there stay."""
     if mesh is None:
         return jax.device_put(tree)
-    put = functools.partial(jax.make_array_from_process_local_data, NamedSharding(mesh, spec))
-    return jax.tree.map(lambda leaf: put(np.asarray(leaf)), tree)
+
+    def put(leaf: Any) -> jax.Array:
+        if getattr(getattr(leaf, "sharding", None), "mesh", None) == mesh:
+            return leaf
+        return jax.make_array_from_process_local_data(NamedSharding(mesh, spec), np.asarray(leaf))
+
+    return jax.tree.map(put, tree)
+
+
+def copies(mesh: Mesh | None, tree: Any) -> Any:
+    """Arrays of which each device gets a whole copy when they are `SHARDED`."""
+    if mesh is None:
+        return tree
+    return jax.tree.map(lambda leaf: np.concatenate([leaf] * local_shards(mesh)), tree)
+
+
+def chunks_of(mesh: Mesh | None, chosen: Sequence[np.ndarray], size: int) -> Iterator[np.ndarray]:
+    """[shards, size] at a time of each device's `chosen` numbers, padded with −1. All hosts get
+    equally many chunks, since they must run the same programs."""
+    count = -(-over_hosts(mesh, max(map(len, chosen))).max() // size)
+    padded = np.full((len(chosen), count * size), -1, np.int32)
+    for row, numbers in zip(padded, chosen, strict=True):
+        row[: len(numbers)] = numbers
+    return iter(padded.reshape(len(chosen), count, size).swapaxes(0, 1))
 
 
 def fetch(tree: Any) -> Any:
     """The inverse of `place`: this host's part of each array, in NumPy."""
 
-    def local(leaf: Any) -> np.ndarray:
-        if not isinstance(leaf, jax.Array) or leaf.is_fully_addressable or leaf.is_fully_replicated:
+    def local(leaf: Any) -> Any:
+        if not isinstance(leaf, jax.Array):
+            return leaf
+        if leaf.is_fully_addressable or leaf.is_fully_replicated:
             return np.asarray(leaf)
         shards = sorted(leaf.addressable_shards, key=lambda shard: shard.index[0].start)
         return np.concatenate([shard.data for shard in shards])
@@ -67,31 +101,87 @@ def fetch(tree: Any) -> Any:
     return jax.tree.map(local, tree)
 
 
-def on_each(mesh: Mesh | None, function: Callable, in_specs: Any, out_specs: Any) -> Callable:
-    """`function`, run by every device on its own examples."""
-    if mesh is None:
-        return function
-    return jax.shard_map(
-        function, mesh=mesh, in_specs=in_specs, out_specs=out_specs, check_vma=False
-    )
-
-
 def on_cpu() -> bool:
     """Whether work should be cut to fit a CPU's caches, rather than fill an accelerator."""
     return jax.default_backend() == "cpu"
 
 
-def compiled(*static_argnames: str) -> Callable[[Callable], Callable]:
-    """`jax.jit` for outermost programs. It asks for the backend when first called."""
+def program(*specs: Any, out: Any, donate: Sequence[int] = ()) -> Callable[[Callable], Callable]:
+    """Compiles a function for every device to run on its own examples: `f(mesh, *arrays, **fixed)`.
+
+    Keyword arguments are static. Products are traced in full precision, those in a user's model or
+    kernel too, because an accelerator's default rounds them too far for a bound.
+
+    Args:
+      specs: for each positional argument, `SHARDED` or `REPLICATED`.
+      out: the same for the results.
+      donate: the positional arguments whose memory the results may take over.
+    """
 
     def decorate(function: Callable) -> Callable:
+        @functools.wraps(function, updated=())
+        def traced(mesh: Mesh | None, fixed: tuple, *arrays: Any) -> Any:
+            local: Any = functools.partial(function, **dict(fixed))
+            if mesh is not None:
+                local = jax.shard_map(
+                    local, mesh=mesh, in_specs=specs, out_specs=out, check_vma=False
+                )
+            token = _MESH.set(mesh)
+            try:
+                with jax.default_matmul_precision("highest"):
+                    return local(*arrays)
+            finally:
+                _MESH.reset(token)
+
+        del traced.__wrapped__  # or `jit` would go by the signature of `function`
+
         @functools.cache
         def jitted() -> Callable:
-            # Projections are mostly min and max, and carrying NaN through them doubles their cost.
-            tuned = {"xla_cpu_enable_fast_min_max": True, "xla_cpu_prefer_vector_width": 512}
-            options = tuned if on_cpu() else None
-            return jax.jit(function, static_argnames=static_argnames, compiler_options=options)
+            return jax.jit(
+                traced,
+                static_argnums=(0, 1),
+                donate_argnums=[2 + index for index in donate],
+                compiler_options=_compiler_options(),
+            )
 
-        return functools.wraps(function)(lambda *args, **kwargs: jitted()(*args, **kwargs))
+        @functools.wraps(function)
+        def call(mesh: Mesh | None, *arrays: Any, **fixed: Any) -> Any:
+            if mesh is not None:
+                arrays = tuple(map(functools.partial(place, mesh), arrays, specs))
+            return run(jitted(), mesh, tuple(fixed.items()), *arrays)
+
+        return call
 
     return decorate
+
+
+def run(jitted: Callable, *arguments: Any) -> Any:
+    """Where every `program` is called."""
+    return jitted(*arguments)
+
+
+@functools.cache
+def _compiler_options() -> dict[str, Any] | None:
+    """The tuned options, unless this JAX refuses one of them."""
+    if not on_cpu():
+        return None
+    try:
+        jax.jit(lambda: ()).lower().compile(_CPU_OPTIONS)
+    except (jax.errors.JaxRuntimeError, ValueError):
+        return None
+    return _CPU_OPTIONS
+
+
+def total(tree: Any) -> Any:
+    """Inside a `program`: the sum over devices."""
+    return tree if _MESH.get() is None else jax.lax.psum(tree, AXIS)
+
+
+def joined(tree: Any) -> Any:
+    """Inside a `program`: all devices' rows, one after another."""
+    return tree if _MESH.get() is None else jax.lax.all_gather(tree, AXIS, tiled=True)
+
+
+def index() -> Any:
+    """Inside a `program`: this device's number."""
+    return 0 if _MESH.get() is None else jax.lax.axis_index(AXIS)

@@ -1,61 +1,53 @@
-"""What a solver is: `init` and `step` over a pytree state."""
+"""What a solver is: `init` and `step`, which see a `MarginProblem` and nothing else."""
 
 import abc
 import dataclasses
-import numbers
 from typing import Any, ClassVar
 
-from jax import Array
+import numpy as np
 
-from jssvm.models.base import Weights
-from jssvm.problems.objective import Objective, Report
-from jssvm.problems.problem import Problem
-from jssvm.runtime.pytree import pytree
-
-
-@pytree
-class State:
-    """All that a solver carries from step to step."""
-
-    weights: Weights
-    key: Array
-    whole: Any  # the same on every device
-    split: Any  # what is kept for each example, on that example's device
+from jssvm.problems.certificate import Certificate
+from jssvm.problems.margin import MarginProblem
+from jssvm.runtime.options import NONE, Rule, check
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Solver(abc.ABC):
-    """A method with its settings. Equal solvers share their compiled programs."""
+    """A method with its settings. The host steers a step, and compiled programs do its array work.
+
+    A state is a pytree of arrays and numbers with a field `weights`. A step does not change it.
+    """
 
     name: ClassVar[str]
     default_max_iter: ClassVar[int]
-    preconditioned: ClassVar[bool] = False  # whether it needs `Objective.spectrum`
-    # Whether the state stays valid when C, the loss or the sample weights change.
-    portable: ClassVar[bool] = True
+    portable: ClassVar[bool] = True  # whether a state stays valid at other C and sample weights
+    donates: ClassVar[bool] = False  # whether a step does use up the state's arrays on devices
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
-            value, least = getattr(self, field.name), field.metadata.get("least")
-            if least is None or (value is None and field.default is None):
-                continue
-            kind: Any = numbers.Integral if isinstance(least, int) else numbers.Real
-            if not (isinstance(value, kind) and value >= least):
-                raise ValueError(f"{field.name} must be a number >= {least}, not {value!r}")
-            object.__setattr__(self, field.name, type(least)(value))
+            if rule := field.metadata.get("rule"):
+                value = getattr(self, field.name)
+                check(rule | NONE if field.default is None else rule, **{field.name: value})
+                object.__setattr__(self, field.name, np.asarray(value).item())
 
-    def refusal(self, problem: Problem) -> str | None:
+    def refusal(self, problem: MarginProblem) -> str | None:
         """Why this solver cannot solve the problem, and what can."""
         return None
 
     @abc.abstractmethod
-    def init(self, objective: Objective, weights: Weights, key: Array) -> State:
+    def init(self, problem: MarginProblem, weights: Any, seed: int) -> Any:
         """A state that starts from `weights`."""
 
     @abc.abstractmethod
-    def step(self, objective: Objective, state: State, tol: Array) -> tuple[State, Report]:
+    def step(self, problem: MarginProblem, state: Any, tol: float) -> tuple[Any, Certificate]:
         """Many iterations, and both bounds computed afresh."""
 
 
-def setting(default: Any, least: float) -> Any:
-    """A numeric setting that must be at least `least`, and whole if `least` is an int."""
-    return dataclasses.field(default=default, metadata={"least": least})
+def setting(default: Any, rule: Rule) -> Any:
+    """A numeric setting. If its default is None, the solver chooses."""
+    return dataclasses.field(default=default, metadata={"rule": rule})
+
+
+def next_seed(random: np.random.Generator) -> int:
+    """The seed for the state after this step."""
+    return int(random.integers(2**31))

@@ -5,20 +5,33 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
-from jax.sharding import Mesh
 
 from jssvm.inference import log_partition
-from jssvm.models.base import Weights
+from jssvm.losses.hamming import Hamming
 from jssvm.prediction import Predictor
-from jssvm.problems.batching import Examples
-from jssvm.problems.objective import Objective, Point, Report, squared_norm
+from jssvm.problems.certificate import Certificate, certify
+from jssvm.problems.layout import Examples
+from jssvm.problems.margin import Point, inner
+from jssvm.problems.networks import Networks
 from jssvm.problems.problem import Problem
+from jssvm.problems.score_maps import Scores
 from jssvm.runtime import devices
-from jssvm.solvers.base import Solver, State, setting
-from jssvm.solvers.subgradient import epoch
+from jssvm.runtime.devices import REPLICATED, SHARDED
+from jssvm.runtime.options import COUNT
+from jssvm.runtime.pytree import pytree
+from jssvm.solvers.base import Solver, next_seed, setting
 from jssvm.structures import MRF
+
+
+@pytree
+class State:
+    """The weights, and the changes that L-BFGS remembers."""
+
+    weights: Any
+    memory: Any
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -32,64 +45,71 @@ class Likelihood(Solver):
       iterations: the iterations in a step, between two certificates.
     """
 
-    iterations: int = setting(10, 1)
+    iterations: int = setting(10, COUNT)
 
     name = "lbfgs"
     default_max_iter = 200
     portable = False
 
-    def refusal(self, problem: Problem) -> str | None:
-        if problem.training_set.kernel:
+    def refusal(self, problem: Any) -> str | None:
+        if problem.facts.kernel:
             return 'L-BFGS works on explicit weights: give the kernel feature_map="nystroem"'
         return None
 
-    def init(self, objective: Objective, weights: Weights, key: Array) -> State:
-        return State(weights, key, _strongly_typed(optax.lbfgs().init(weights)), None)
+    def init(self, problem: Any, weights: Any, seed: int) -> State:
+        shapes = jax.eval_shape(optax.lbfgs().init, weights)
+        return State(weights, jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes))
 
-    def step(self, objective: Objective, state: State, tol: Array) -> tuple[State, Report]:
-        objective = objective.without_loss()
-
-        # The line search differentiates this, and must get the gradient summed over devices.
-        @jax.custom_gradient
-        def value_of(weights: Weights) -> Any:
-            value, gradient = _value_and_gradient(objective, objective.at(weights))
-            return value, lambda scale: (optax.tree.scale(scale, gradient),)
-
-        def iterate(_: int, carry: tuple) -> tuple:
-            weights, memory, value, gradient = carry
-            change, memory = optax.lbfgs().update(
-                gradient, memory, weights, value=value, grad=gradient, value_fn=value_of
-            )
-            reached = (optax.tree.get(memory, name) for name in ("value", "grad"))
-            return optax.apply_updates(weights, change), memory, *reached
-
-        point = objective.at(state.weights)
-        value, gradient = _value_and_gradient(objective, point)
-        losses = objective.each(_negative_log_likelihood, point)
-        report = objective.report(point, losses, losses, value - squared_norm(gradient) / 2)
-        start = state.weights, state.whole, value, gradient
-        weights, memory, *_ = jax.lax.fori_loop(0, self.iterations, iterate, start)
-        return State(weights, state.key, memory, None), report
+    def step(self, problem: Any, state: State, tol: float) -> tuple[State, Certificate]:
+        moved, *found = _minimise(problem.mesh, problem.networks, state, iterations=self.iterations)
+        weights, (gradient, losses) = devices.fetch(state.weights), devices.fetch(found)
+        point, losses = (
+            Point(weights, np.zeros(0), inner(weights, weights)),
+            problem.data.layout.joined(losses),
+        )
+        certificate = certify(problem, point, losses, losses, 0)
+        return moved, dataclasses.replace(
+            certificate, dual=certificate.estimate - inner(gradient, gradient) / 2
+        )
 
 
-def _strongly_typed(tree: Any) -> Any:
-    """optax starts from weakly typed scalars, which would make the second step compile anew."""
-    return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), tree)
+@devices.program(SHARDED, REPLICATED, out=(REPLICATED, REPLICATED, SHARDED))
+def _minimise(networks: Networks, state: State, *, iterations: int) -> tuple[State, Any, list]:
+    """The state after the iterations; and before them, ∇f and each −log p(yᵢ | xᵢ)."""
+    networks = networks.without_loss()
+
+    def summed(scores: Scores) -> Array:
+        return optax.tree.vdot(
+            list(networks.prices), networks.each(_negative_log_likelihood, scores)
+        )
+
+    def value_and_gradient(weights: Any) -> tuple[Array, Any]:
+        value, slope = networks.tangent(summed, networks.score_map.scores(weights))
+        return optax.tree.vdot(weights, weights) / 2 + value, optax.tree.add(weights, slope)
+
+    # The line search differentiates this, and must get the gradient summed over devices.
+    @jax.custom_gradient
+    def value_of(weights: Any) -> Any:
+        value, gradient = value_and_gradient(weights)
+        return value, lambda scale: (optax.tree.scale(scale, gradient),)
+
+    def iterate(_: int, carry: tuple) -> tuple:
+        weights, memory, value, gradient = carry
+        change, memory = optax.lbfgs().update(
+            gradient, memory, weights, value=value, grad=gradient, value_fn=value_of
+        )
+        reached = (optax.tree.get(memory, name) for name in ("value", "grad"))
+        return optax.apply_updates(weights, change), memory, *reached
+
+    start = state.weights, state.memory, *value_and_gradient(state.weights)
+    weights, memory, *_ = jax.lax.fori_loop(0, iterations, iterate, start)
+    losses = networks.each(_negative_log_likelihood, networks.score_map.scores(state.weights))
+    return State(weights, memory), start[3], losses
 
 
 def _negative_log_likelihood(mrf: MRF, example: Examples) -> Array:
-    padding = jnp.sum(example.labels < 0) * jnp.log(mrf.node.shape[1])
-    return log_partition(mrf) - padding - mrf.allowed_score(example.truth)
-
-
-def _value_and_gradient(objective: Objective, point: Point) -> tuple[Array, Weights]:
-    def summed(move: Point) -> Array:
-        losses = objective.each(_negative_log_likelihood, optax.tree.add(point, move))
-        pairs = zip(objective.groups, losses, strict=True)
-        return objective.C * sum(jnp.sum(group.share * loss) for group, loss in pairs)
-
-    value, slope = objective.affine(summed)  # the tangent plane at `point`
-    return point.norm / 2 + value, optax.tree.add(point.weights, slope)
+    padding = jnp.sum(example.labels < 0) * jnp.log(mrf.states)
+    return log_partition(mrf) - padding - mrf.score(example.truth)
 
 
 def averaged_perceptron(problem: Problem, *, epochs: int, batch_size: int, seed: int) -> Predictor:
@@ -98,30 +118,15 @@ def averaged_perceptron(problem: Problem, *, epochs: int, batch_size: int, seed:
     A minibatch takes the mean of its examples' updates. The problem's loss plays no part, and its C
     only scales the weights.
     """
-    examples, objective = problem.training_set, problem.objective()
-    weights = total = examples.zeros
-    for index in range(epochs):
-        key = jax.random.fold_in(jax.random.PRNGKey(seed), index)
-        key = devices.place(examples.mesh, key, devices.WHOLE)
-        weights, mean = _perceptron_epoch(
-            objective, weights, key, batch_size=batch_size, mesh=examples.mesh
+    problem, random = problem.replace(loss=Hamming(cost=0)), np.random.default_rng(seed)
+    weights = total = problem.zeros
+    for _ in range(epochs):
+        weights, _, mean, _ = problem.epoch(
+            _perceptron, weights, None, next_seed(random), batch_size
         )
-        total = optax.tree.add(total, mean)
-    return examples.predictor(optax.tree.scale(1 / epochs, total))
+        total = jax.tree.map(lambda total, mean: total + mean / epochs, total, mean)
+    return problem.data.predictor(total)
 
 
-@devices.compiled("batch_size", "mesh")
-def _perceptron_epoch(
-    objective: Objective, weights: Weights, key: Array, *, batch_size: int, mesh: Mesh | None
-) -> tuple[Weights, Weights]:
-    """The last weights and the mean of the iterates."""
-
-    def update(weights: Weights, nothing: None, slope: Weights) -> tuple[Weights, None]:
-        return optax.tree.sub(weights, slope), None
-
-    def local(objective: Objective, weights: Weights, key: Array) -> tuple[Weights, Weights]:
-        last, _, mean, _ = epoch(objective.without_loss(), weights, None, update, key, batch_size)
-        return last, mean
-
-    specs = objective.specs(), devices.WHOLE, devices.WHOLE
-    return devices.on_each(mesh, local, specs, devices.WHOLE)(objective, weights, key)
+def _perceptron(weights: Any, nothing: None, slope: Any) -> tuple[Any, None]:
+    return optax.tree.sub(weights, slope), None

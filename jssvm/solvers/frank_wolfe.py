@@ -1,204 +1,198 @@
-"""Block-coordinate Frank-Wolfe with pairwise steps and gap sampling.
+"""Block-coordinate Frank-Wolfe with pairwise steps on cached answers of the oracle.
 
-Lacoste-Julien, Jaggi, Schmidt and Pletscher (2013); Osokin and others (2016).
+Lacoste-Julien, Jaggi, Schmidt and Pletscher (2013); Shah, Kolmogorov and Lampert (2015).
 """
 
 import dataclasses
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 
-from jssvm.features.base import Features
-from jssvm.features.kernels import Gram, Streamed
-from jssvm.models.base import Weights
-from jssvm.problems.batching import Examples, put
-from jssvm.problems.objective import Objective, Report, squared_norm
+from jssvm.problems.certificate import Certificate, certify
+from jssvm.problems.margin import Constraints, MarginProblem
+from jssvm.problems.score_maps import ScoreMap, Scores, project
 from jssvm.runtime import devices
-from jssvm.runtime.arrays import take, tiny
+from jssvm.runtime.arrays import default_float, take, tiny
+from jssvm.runtime.devices import REPLICATED, SHARDED
+from jssvm.runtime.options import COUNT, at_least
 from jssvm.runtime.pytree import pytree
-from jssvm.solvers.base import Solver, State, setting
-from jssvm.solvers.working_set import (
-    WorkingSet,
-    empty_sets,
-    grow,
-    mean_violation,
-    stretched,
-    violations,
-)
-from jssvm.structures import MRF
+from jssvm.solvers.base import Solver, next_seed, setting
+from jssvm.solvers.blocks import Blocks, pack
+from jssvm.solvers.working_sets import WorkingSets, beats, dual_of, pairwise_steps
 
-_VISITED = 4  # a round visits one example in this many
-_KERNEL_MOVES = {Gram: 4, Streamed: 16}  # in one visit
+_CPU_BATCH, _ACCELERATOR_BATCH = 16, 128
+_PAIRWISE_STEPS = 2  # in an example's proposal: the line search shortens it anyway
+_PASS_COST = {True: 2, False: 8}  # of the oracle, in sweeps, if it is compiled and if it is Python
+_FIRST_SAMPLE = 16  # examples in the first sample of a cold start
+_SAMPLE_GROWTH = 2
 
 
 @pytree
-class _Walk:
-    """The iterates w₁ to wₖ, kept so that a sparse move updates their mean sparsely too."""
+class State:
+    """The dual point, and where the oracle is asked next."""
 
-    weights: Weights
-    lag: Weights  # Σⱼ (j − 1)(wⱼ − wⱼ₋₁)
-    moves: Array  # k
-
-    def mean(self) -> Weights:
-        return optax.tree.add_scale(self.weights, -1 / self.moves, self.lag)
-
-    def with_nodes(self, weights: Array, lag: Array) -> "_Walk":
-        return _Walk(self.weights._replace(node=weights), self.lag._replace(node=lag), self.moves)
+    weights: Any  # the mean of the last sweep's iterates, which is far better than the last one
+    sets: WorkingSets
+    seed: int
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class FrankWolfe(Solver):
     """Ascends the dual a few examples at a time, with an exact line search.
 
-    A visit calls the oracle, and moves weight to its answer from the worst of the example's earlier
-    ones. Examples with large gaps are visited most. The cost of a visit does not depend on the
-    number of features, so this suits wide sparse data and large kernels.
+    A pass of the oracle adds constraints, and cheap sweeps then move weight among those. A sweep
+    touches only the nodes where a constraint differs from the truth, so this suits wide sparse
+    data, large kernels and costly oracles.
 
     Attributes:
-      batch_size: the examples that share one line search, on each device.
+      batch_size: the most examples that share one line search, on each device.
       set_size: the answers kept for each example; by default 12 to 96, more for few examples.
-      rounds: the rounds in a step. Each visits a quarter of the examples.
+      rounds: the most sweeps after a pass of the oracle.
     """
 
-    batch_size: int | None = setting(None, 1)
-    set_size: int | None = setting(None, 3)
-    rounds: int = setting(8, 1)
+    batch_size: int | None = setting(None, COUNT)
+    set_size: int | None = setting(None, at_least(3))
+    rounds: int = setting(8, COUNT)
 
     name = "frank_wolfe"
     default_max_iter = 3000
 
-    def init(self, objective: Objective, weights: Weights, key: Array) -> State:
-        """The weights follow from the dual, so the starting ones are not used."""
-        sets = empty_sets(objective, self.set_size)
-        gaps = [jnp.ones_like(group.share) for group in objective.groups]
-        return State(optax.tree.zeros_like(weights), key, None, (list(sets), gaps))
+    def init(self, problem: MarginProblem, weights: Any, seed: int) -> State:
+        """The weights follow from the dual, so the starting ones are not used.
 
-    def step(self, objective: Objective, state: State, tol: Array) -> tuple[State, Report]:
-        stiffness, visit = _stiffness(objective), functools.partial(_visit, objective)
+        At w = 0 all examples make the same mistakes, and most such constraints are useless. So the
+        first pass goes through samples of growing size, and trains after each.
+        """
+        state = State(problem.zeros, WorkingSets.empty(problem, self.set_size), seed)
+        order, done = np.random.default_rng(seed).permutation(len(problem.prices)), 0
+        while done < len(order):
+            sample = order[done : (done := max(_SAMPLE_GROWTH * done, _FIRST_SAMPLE))]
+            slack = np.zeros(len(order))
+            found = problem.separate(problem.at(state.weights), slack, sample)
+            state, _ = self._ascend(problem, state, found, slack)
+        return state
 
-        def one_round(carry: tuple, draws: list[tuple[Array, Array]]) -> tuple[tuple, None]:
-            walk, sets, gaps = carry
-            for index, group in enumerate(objective.groups):
-                rows = self._draw(group.share * gaps[index], *draws[index])
-                # Rows go in and out of the scan: updating them in its carry costs O(n) a move.
-                batches = take((group, sets[index], stiffness[index]), rows)
-                walk, moved = jax.lax.scan(visit, walk, batches)
-                sets[index], gaps[index] = put((sets[index], gaps[index]), rows, moved)
-            return (walk, sets, gaps), None
+    def step(self, problem: MarginProblem, state: State, tol: float) -> tuple[State, Certificate]:
+        point, slack = state.sets.best_multiple(problem, problem.at(state.weights))
+        found = problem.separate(point, slack)
+        state, dual = self._ascend(problem, state, found, slack)
+        return state, certify(
+            problem, point, found.bounds, np.maximum(found.violations, slack), dual
+        )
 
-        key, subkey = jax.random.split(state.key)
-        sizes = [len(group.share) for group in objective.groups]
-        uniform = jax.random.uniform(objective.own_key(subkey), (self.rounds, 2, max(sizes)))
-        draws = [(uniform[:, 0, :size], uniform[:, 1, :size]) for size in sizes]
-        sets, gaps = state.split
-        lag, moves = optax.tree.zeros_like((state.weights, objective.C))
-        walk = _Walk(self._weights(objective, sets)[1], lag, moves)
-        (walk, sets, _), _ = jax.lax.scan(one_round, (walk, sets, gaps), draws)
-
-        sets = [kept.with_alpha(kept.alpha) for kept in sets]
-        loss, weights = self._weights(objective, sets)
-        dual = objective.dual(loss, objective.at(weights).norm)
-
-        def measure(mrf: MRF, example: Examples, kept: WorkingSet) -> tuple[Array, Array, Array]:
-            (_, proven, found), known = objective.separate(mrf, example), kept.violations(mrf)
-            seen = jnp.maximum(found, known.max())
-            return proven, seen, seen - jnp.sum(kept.alpha * known)
-
-        # The mean of the iterates has a far better primal value than the last one.
-        mean = objective.at(walk.mean())
-        point, _ = stretched(objective, mean, tuple(sets))
-        proven, seen, gaps = zip(*objective.each(measure, point, sets, chunked=True), strict=True)
-        report = objective.report(point, proven, seen, dual)
-        return State(weights, key, None, (sets, list(gaps))), report
-
-    def _weights(self, objective: Objective, sets: list[WorkingSet]) -> tuple[Array, Weights]:
-        """Σᵢ cᵢ Δᵢ and w(α), afresh: C may have changed, and rounding errors must not pile up."""
-        loss, slope = objective.plane(mean_violation, sets, [kept.alpha for kept in sets])
-        return loss, optax.tree.scale(-1, slope)
-
-    def _draw(self, gaps: Array, luck: Array, order: Array) -> Array:
-        """[batches, size] different examples in random order, drawn in proportion to their gaps."""
-        size = min(self.batch_size or (16 if devices.on_cpu() else 128), len(gaps))
-        batches = max(len(gaps) // (_VISITED * size), 1)
-        odds = jnp.maximum(gaps, 0) + 0.05 * jnp.maximum(gaps, 0).mean() + tiny(gaps)
-        _, rows = jax.lax.top_k(jnp.log(luck) * odds.max() / odds, batches * size)
-        return rows[jnp.argsort(order[: len(rows)])].reshape(batches, size)
+    def _ascend(
+        self, problem: MarginProblem, state: State, found: Constraints, slack: np.ndarray
+    ) -> tuple[State, float]:
+        """Adds the constraints, and sweeps while that gains faster than another pass would."""
+        wanted = beats(found, slack, 0) & (problem.prices > 0)
+        sets, random = (
+            state.sets.add(found, wanted, problem.lengths),
+            np.random.default_rng(state.seed),
+        )
+        size = self.batch_size or (_CPU_BATCH if devices.on_cpu() else _ACCELERATOR_BATCH)
+        chunks = pack(problem, sets, size, random)
+        # Afresh, since C may have changed, and so that rounding errors do not pile up.
+        _, weights = sets.mixed(problem, sets.alpha)
+        alpha, gained = sets.alpha.astype(default_float()), 0.0
+        for sweep in range(1, self.rounds + 1):
+            weights, mean, gain = _sweep(problem, chunks, weights, alpha)
+            gained += gain
+            if gain <= gained / (sweep + _PASS_COST[problem.facts.compiled]):
+                break
+        sets = sets.with_alpha(alpha)
+        dual = dual_of(problem, *sets.mixed(problem, sets.alpha))
+        return State(problem.project(sets.mixed(problem, mean)[1]), sets, next_seed(random)), dual
 
 
-def _stiffness(objective: Objective) -> list[Array]:
-    """About how fast each example's violations fall as its own μ moves: cᵢ (mean ‖x‖² + 1)."""
-    lengths = objective.data.by_group(objective.data.features.lengths()[:, None])
-    return [
-        objective.C * g.share * (length.sum((1, 2)) / jnp.maximum((g.rows >= 0).sum(1), 1) + 1)
-        for g, length in zip(objective.groups, lengths, strict=True)
-    ]
+def _sweep(problem: MarginProblem, chunks: list, weights: Any, alpha: np.ndarray) -> tuple:
+    """Visits every block once, and updates `alpha` in place.
+
+    Returns w(α), the mean of α over the visits, and the dual's gain.
+    """
+    results, mean = [], alpha.copy()
+    for chunk in chunks:
+        given = problem.score_map, chunk.blocks, alpha[chunk.examples], problem.floor, weights
+        weights, *result = _visit(problem.mesh, *given, moves=chunk.moves)
+        results.append(result)
+    visits, done, gain = sum(chunk.count for chunk in chunks), 0, 0.0
+    for chunk, (moved, gained) in zip(chunks, devices.fetch(results), strict=True):
+        block, place = np.nonzero(chunk.examples >= 0)
+        examples, moved = chunk.examples[block, place], moved[block, place]
+        since = (
+            1
+            - (done + block % (len(chunk.examples) // devices.local_shards(problem.mesh))) / visits
+        )
+        mean[examples] += since[:, None] * (moved - alpha[examples])
+        alpha[examples], done, gain = moved, done + chunk.count, gain + float(gained)
+    return weights, mean, gain
 
 
+@devices.program(
+    *[SHARDED] * 3, REPLICATED, REPLICATED, out=(REPLICATED, SHARDED, REPLICATED), donate=[4]
+)
 def _visit(
-    objective: Objective, walk: _Walk, given: tuple[Examples, WorkingSet, Array]
-) -> tuple[_Walk, tuple[WorkingSet, Array]]:
-    """Improves a minibatch's dual variables. Returns them, and the gaps found on arrival."""
-    batch, kept, stiffness = given
-    features, scores = objective.data.batch(walk.weights.node, batch)
-    if not isinstance(features, Gram | Streamed):
-        walk, kept, gaps = _move(objective, walk, features, scores, batch, kept, stiffness)
-        return walk, (kept, gaps)
+    score_map: ScoreMap, blocks: Blocks, alphas: Array, floor: Any, weights: Any, *, moves: int
+) -> tuple[Any, Array, Array]:
+    """w(α) and α after a visit to each block, and the dual's gain."""
 
-    # A kernel's scores cost far more than a move, so the batch's own Gram matrix updates them.
-    gram = features.among_themselves()
-    own, real = Gram(gram, jnp.arange(len(gram))), (batch.rows >= 0)[..., None]
+    def visit(index: Array, carry: tuple) -> tuple:
+        weights, alphas, gain = carry
+        block = take(blocks._replace(used=None), index)
+        own = score_map.take(block.rows)
+        scores = own.scores(project(weights, floor)).flat()
+        move = functools.partial(_move, own, own.joined().gram(), block)
+        start = alphas[index], scores, jnp.zeros_like(scores), gain
+        alpha, _, change, gain = jax.lax.fori_loop(0, moves, lambda _, c: move(*c), start)
+        weights = own.joined().add(weights, _joined(own.unflatten(change)))
+        return weights, alphas.at[index].set(alpha), gain
 
-    def again(carry: tuple, _: None) -> tuple:
-        local, kept = carry
-        current = scores + own.dot(local.weights.node).reshape(scores.shape) * real
-        local, kept, gaps = _move(objective, local, own, current, batch, kept, stiffness)
-        return (local, kept), gaps
-
-    zeros = jnp.zeros_like(batch.by_row(scores))
-    start = walk.with_nodes(zeros, zeros), kept
-    (local, kept), gaps = jax.lax.scan(again, start, length=_KERNEL_MOVES[type(features)])
-    weights = walk.weights.node.at[features.ids].add(local.weights.node)
-    lag = walk.lag.node.at[features.ids].add(local.lag.node)
-    return local.with_nodes(weights, lag), (kept, gaps[0])
+    return jax.lax.fori_loop(
+        0, blocks.used[0], visit, (weights, alphas, jnp.zeros((), alphas.dtype))
+    )
 
 
 def _move(
-    objective: Objective,
-    walk: _Walk,
-    features: Features,
-    scores: Array,
-    batch: Examples,
-    kept: WorkingSet,
-    stiffness: Array,
-) -> tuple[_Walk, WorkingSet, Array]:
-    """Each example proposes a change of its α, and one exact line search scales them all."""
+    own: ScoreMap, gram: Any, block: Blocks, alpha: Array, scores: Array, change: Array, gain: Array
+) -> tuple[Array, Array, Array, Array]:
+    """Each example proposes a change of its α, and one exact line search scales them all.
 
-    def each(function: Callable, kept: WorkingSet, scores: Array, edge: Any) -> Any:
-        def one(scores: Array, example: Examples, kept: WorkingSet) -> Any:
-            return function(objective.mrf(scores, edge, example), example, kept)
+    The block's Gram matrix keeps `scores` current, so the weights are read and written only once.
+    """
 
-        return jax.vmap(one)(scores, batch, kept)
+    def times(vector: Array, read: Array, write: Array, like: Array) -> Array:
+        terms = block.values * vector.ravel().at[read].get(mode="promise_in_bounds")
+        sums = jnp.zeros(like.size, like.dtype).at[write].add(terms, mode="promise_in_bounds")
+        return sums.reshape(like.shape)
 
-    weights = walk.weights
-    found = each(functools.partial(grow, objective, epsilon=0), kept, scores, weights.edge)
-    kept = found.kept
-    known, transpose = jax.vjp(functools.partial(each, violations, kept), scores, weights.edge)
-    gains = known / jnp.maximum(stiffness, tiny(stiffness))[:, None]
-    change = jax.vmap(lambda k, g: k.improved(k.alpha, g, steps=2))(kept, gains) - kept.alpha
-    weighted = objective.C * batch.share[:, None] * change
-    node, edge = transpose(-weighted)
-    slope, edge = objective.total((jnp.sum(weighted * (known - known.max(1, keepdims=True))), edge))
-    features, node = objective.joined((features, batch.by_row(node)))
-    curvature, advance = features.push(node)
-    step = jnp.clip(slope / jnp.maximum(curvature + squared_norm(edge), tiny(slope)), 0, 1)
+    prices = block.prices[:, None]
+    violations = block.losses + times(scores, block.parts, block.constraints, alpha)
+    violations -= violations.max(axis=1, keepdims=True)  # or the slope below would cancel
+    propose = jax.vmap(functools.partial(pairwise_steps, steps=_PAIRWISE_STEPS))
+    proposed = (
+        propose(alpha, violations / jnp.where(prices > 0, prices, jnp.inf), block.gram) - alpha
+    )
+    push = times(-prices * proposed, block.constraints, block.parts, scores)
 
-    def moved(start: Weights, length: Array) -> Weights:
-        return Weights(advance(start.node, length), optax.tree.add_scale(start.edge, length, edge))
+    pushes = _joined(own.unflatten(push))
+    response = gram(pushes)
+    slope = devices.total(jnp.sum(prices * proposed * violations))
+    curvature = optax.tree.vdot(pushes, response)
+    step = jnp.clip(slope / jnp.maximum(curvature, tiny(slope)), 0, 1)
+    rows = response.rows.reshape(-1, *own.shape[:2])[devices.index()]
+    scores += step * Scores(rows, response.shared).flat()
+    return (
+        alpha + step * proposed,
+        scores,
+        change + step * push,
+        gain + step * (slope - step * curvature / 2),
+    )
 
-    walk = _Walk(moved(weights, step), moved(walk.lag, walk.moves * step), walk.moves + 1)
-    return walk, dataclasses.replace(kept, alpha=kept.alpha + step * change), found.gap
+
+def _joined(change: Scores) -> Scores:
+    """All devices' changes as one, for the joined block."""
+    return Scores(devices.joined(change.rows), devices.total(change.shared))

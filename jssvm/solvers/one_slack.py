@@ -1,69 +1,39 @@
 """The 1-slack cutting-plane method (Joachims, Finley and Yu, 2009).
 
-A constraint is a plane: one labelling for every example, summed. The QP has one variable a plane,
+A constraint is a plane: one output for every example, summed. The QP has one variable a plane,
 however many examples there are. Most planes come from a cache of the oracle's earlier answers, and
-they are cut near the best weights so far, which steadies the method (Franc and Sonnenburg, 2008).
+all are cut near the best weights so far, which steadies the method (Franc and Sonnenburg, 2008).
 """
 
 import dataclasses
-import functools
+import math
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-import optax
-from jax import Array
+import numpy as np
 
-from jssvm.models.base import Weights
-from jssvm.problems.batching import put
-from jssvm.problems.objective import Objective, Point, Report
-from jssvm.runtime.arrays import matmul, tiny
+from jssvm.problems.certificate import Certificate, certify, primal_value
+from jssvm.problems.margin import MarginProblem
+from jssvm.runtime.options import COUNT, at_least
 from jssvm.runtime.pytree import pytree
-from jssvm.solvers.base import Solver, State, setting
-from jssvm.solvers.optimisers import simplex_qp
-from jssvm.solvers.working_set import empty_sets, mean_violation, stretched, survey, violations
+from jssvm.solvers.base import Solver, setting
+from jssvm.solvers.planes import Planes
+from jssvm.solvers.working_sets import WorkingSets, beats, dual_of
 
-_CUT = 0.1  # how far from the best weights, towards the QP's, a plane is cut
+_DAMPING = 0.2  # how far from the best weights, towards the QP's, a plane is cut
+_PLANES_RANGE = 48, 256
+_MOST_SLOPE_ENTRIES = 2**22  # of all planes, unless that leaves fewer than the least above
 
 
 @pytree
-class Planes:
-    """The model ½‖w‖² + maxⱼ (lossⱼ + slopeⱼ·w). Plane 0 is zero; the last blends dropped ones."""
+class State:
+    """The planes, and the points that the next one is cut between."""
 
-    losses: Array  # [M]
-    slopes: Weights  # stacked M times
-    gram: Array  # [M, M]
-    beta: Array  # [M], the dual variables, on the simplex
-    idle: Array  # [M], the iterations since each last had weight
-
-    def mixed(self) -> tuple[Array, Weights]:
-        """The plane that β mixes."""
-        mix = functools.partial(jnp.tensordot, self.beta, axes=1, precision="highest")
-        return jax.tree.map(mix, (self.losses, self.slopes))
-
-    def add(self, objective: Objective, loss: Array, slope: Weights) -> "Planes":
-        """The planes with this one in place of the least useful."""
-        slot = 1 + jnp.argmin(jnp.where(self.beta > 0, self.beta, -self.idle)[1:-1])
-        beta = self.beta.at[-1].add(self.beta[slot]).at[slot].set(0)
-        part = self.beta[slot] / jnp.maximum(beta[-1], tiny(beta))
-
-        def blend(rows: Array) -> Array:
-            return rows.at[-1].add(part * (rows[slot] - rows[-1]))
-
-        losses, slopes = put(jax.tree.map(blend, (self.losses, self.slopes)), slot, (loss, slope))
-        features = objective.data.features
-        image = Weights(features.covector(slope.node, features.dot(slope.node)), slope.edge)
-        products = jax.tree.map(
-            lambda s, v: matmul(s.reshape(len(beta), v.size), v.ravel()), slopes, image
-        )
-        row = sum(jax.tree.leaves(products))
-        gram = blend(blend(self.gram).T).at[slot].set(row).at[:, slot].set(row)
-        return Planes(losses, slopes, gram, beta, self.idle.at[slot].set(0))
-
-    def solved(self) -> "Planes":
-        """The planes under the β that maximises losses·β − ½‖Σⱼ βⱼ slopeⱼ‖²."""
-        beta = simplex_qp(self.gram, self.losses, self.beta)
-        return dataclasses.replace(self, beta=beta, idle=jnp.where(beta > 0, 0, self.idle + 1))
+    weights: Any  # where the oracle is asked next
+    best: Any  # the weights with the least objective that the oracle has seen
+    least: float  # that objective
+    planes: Planes
+    cache: WorkingSets
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -76,62 +46,55 @@ class OneSlack(Solver):
       cached_planes: the planes cut from the cache for each pass of the oracle.
     """
 
-    planes: int | None = setting(None, 3)
-    set_size: int = setting(8, 3)
-    cached_planes: int = setting(3, 1)
+    planes: int | None = setting(None, at_least(3))
+    set_size: int = setting(8, at_least(3))
+    cached_planes: int = setting(3, COUNT)
 
     name = "one_slack"
     default_max_iter = 10_000
     portable = False
 
-    def init(self, objective: Objective, weights: Weights, key: Array) -> State:
-        size = self.planes or min(max(2**23 // optax.tree.size(weights), 48), 256)
-        dtype = objective.C.dtype
-        slopes = jax.tree.map(lambda leaf: jnp.zeros((size, *leaf.shape), dtype), weights)
-        zeros = jnp.zeros(size, dtype)
-        planes = Planes(
-            zeros, slopes, jnp.zeros((size, size), dtype), zeros.at[0].set(1), zeros + size
-        )
-        return State(weights, key, planes, empty_sets(objective, self.set_size))
+    def init(self, problem: MarginProblem, weights: Any, seed: int) -> State:
+        size = problem.facts.weights
+        count = self.planes or int(np.clip(_MOST_SLOPE_ENTRIES // size, *_PLANES_RANGE))
+        cache = WorkingSets.empty(problem, self.set_size)
+        return State(weights, weights, math.inf, Planes.empty(count, size), cache)
 
-    def step(self, objective: Objective, state: State, tol: Array) -> tuple[State, Report]:
-        start, _ = stretched(objective, objective.at(state.weights), state.split)
-        found = survey(objective, start, state.split)
-        sets = tuple(f.kept for f in found)
+    def step(self, problem: MarginProblem, state: State, tol: float) -> tuple[State, Certificate]:
+        point, slack = state.cache.best_multiple(problem, problem.at(state.weights))
+        found = problem.separate(point, slack)
+        cache = state.cache.add(found, beats(found, slack, 0), None)
+        certificate = certify(problem, point, found.bounds, np.maximum(found.violations, slack), 0)
+        best, least = state.best, state.least
+        if certificate.estimate < least:
+            best, least = point.weights, certificate.estimate
 
-        def iterate(_: int, carry: tuple) -> tuple:
-            planes, best, known, cut = carry
-            worst = [jax.nn.one_hot(h.argmax(1), self.set_size, dtype=h.dtype) for h in cut]
-            planes = planes.add(objective, *objective.plane(mean_violation, sets, worst)).solved()
-            target = objective.at(optax.tree.scale(-1, planes.mixed()[1]))
-            ahead = objective.each(violations, target, sets)
-            step = _line_search(objective, best, known, target, ahead)
-            best, known = _between((best, known), (target.weights, ahead), step)
-            return planes, best, known, _between(known, ahead, _CUT)
+        signed = np.flatnonzero(_flat(problem.floor) == 0)
+        planes, used, centre, lowest = state.planes.copy(), np.zeros_like(cache.alpha), best, least
+        for index in range(self.cached_planes):
+            violations = cache.violations(point)
+            if index and (value := primal_value(problem, point.norm, violations.max(1))) < lowest:
+                centre, lowest = point.weights, value
+            worst = np.eye(self.set_size)[violations.argmax(axis=1)]
+            used += worst
+            loss, weights = cache.mixed(problem, worst)
+            planes.add(loss, -_flat(weights), -_flat(problem.image(weights)))
+            planes = planes.solved(signed)
+            target = problem.project(_like(problem.zeros, -planes.beta @ planes.slopes))
+            weights = jax.tree.map(lambda a, b: a + _DAMPING * (b - a), centre, target)
+            point = problem.at(weights) if index + 1 < self.cached_planes else point
 
-        known = objective.each(violations, start, sets)
-        carry = state.whole, start.weights, known, known
-        planes, best, _, _ = jax.lax.fori_loop(0, self.cached_planes, iterate, carry)
-        loss, slope = planes.mixed()
-        dual = objective.dual(loss, objective.at(slope).norm)
-        report = objective.report(start, [f.proven for f in found], [f.seen for f in found], dual)
-        return State(objective.pruned(best, slope), state.key, planes, sets), report
-
-
-def _between(start: Any, end: Any, step: Array | float) -> Any:
-    return jax.tree.map(lambda a, b: a + step * (b - a), start, end)
+        dual = dual_of(problem, planes.beta @ planes.losses, target)
+        state = State(problem.pruned(weights, target), best, least, planes, cache.with_alpha(used))
+        return state, dataclasses.replace(certificate, dual=dual)
 
 
-def _line_search(
-    objective: Objective, start: Weights, known: tuple, end: Point, ahead: tuple
-) -> Array:
-    """The best of some steps from `start` to `end`, for the objective over the cached answers."""
-    steps = jnp.append(0, 0.5 ** jnp.arange(11, dtype=end.norm.dtype))
-    length = objective.at(optax.tree.sub(end.weights, start)).norm
-    rise = end.norm - objective.at(start).norm
+def _flat(weights: Any) -> np.ndarray:
+    return np.concatenate([np.zeros(0), *map(np.ravel, jax.tree.leaves(weights))])
 
-    def value(step: Array) -> Array:
-        slack = [h.max(axis=1) for h in _between(known, ahead, step)]
-        return step * (rise - (1 - step) * length) / 2 + objective.weighted(slack)
 
-    return steps[jnp.argmin(jax.vmap(value)(steps))]
+def _like(weights: Any, flat: np.ndarray) -> Any:
+    """The inverse of `_flat`."""
+    leaves, tree = jax.tree.flatten(weights)
+    parts = zip(np.split(flat, np.cumsum([leaf.size for leaf in leaves])[:-1]), leaves, strict=True)
+    return tree.unflatten([part.reshape(leaf.shape).astype(leaf.dtype) for part, leaf in parts])

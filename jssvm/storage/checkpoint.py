@@ -14,10 +14,10 @@ import numpy as np
 import scipy.sparse
 
 import jssvm
+from jssvm.problems.digests import digest
 from jssvm.problems.problem import Problem
-from jssvm.problems.training_set import digest
 from jssvm.runtime import devices
-from jssvm.solvers.base import Solver, State
+from jssvm.solvers.base import Solver
 from jssvm.storage import archive
 from jssvm.storage.values import decode, encode
 from jssvm.training import driver
@@ -36,7 +36,7 @@ class Checkpoint:
     """
 
     def __init__(self, path: archive.FilePath, problem: Problem, inputs: Any, states: Any) -> None:
-        self._mesh = problem.training_set.mesh
+        self._mesh = problem.mesh
         host = jax.process_index() if self._mesh and self._mesh.is_multi_process else 0
         self._path = f"{os.fspath(path)}.{host}" if host else os.fspath(path)
         archive.check_writable(self._path)
@@ -68,8 +68,8 @@ class Checkpoint:
 
     def start(self, problem: Problem, solver: Solver, seed: int) -> Solution | None:
         """Where to go on from: the stored state if it is valid here, else the stored weights."""
-        examples, stored = problem.training_set, self._stored
-        zeros = devices.fetch(examples.zeros)
+        examples, stored = problem.data, self._stored
+        zeros = problem.zeros
         if stored and _shapes(stored["weights"]) != _shapes(zeros):
             raise self._refusal("another model")
         if not devices.over_hosts(self._mesh, bool(stored))[0]:
@@ -79,11 +79,8 @@ class Checkpoint:
             stored.get("weights", zeros),
             zeros,
         )
-        start = Solution(
-            np.inf, 0, np.inf, "running", solver, np.zeros(0), {}, examples.predictor(weights), None
-        )
+        start = Solution.at(examples.predictor(weights), solver)
         fresh = driver.first_state(problem, solver, start, seed)
-        best = devices.place(self._mesh, weights, devices.WHOLE)
         digests = driver.state_digests(problem, solver)
         state = self._state(fresh, digests, solver.portable)
         if state is None:
@@ -93,26 +90,23 @@ class Checkpoint:
                 stacklevel=2,
             )
             # A kernel's coefficients do not travel in a predictor, so they are set here.
-            state = dataclasses.replace(fresh, weights=best)
+            state = solver.init(problem, weights, seed) if problem.facts.kernel else fresh
         self._stored = {}
-        return dataclasses.replace(start, resume=Resume(state, best, *digests))
+        return dataclasses.replace(start, resume=Resume(state, weights, *digests))
 
-    def _state(self, like: State, digests: tuple[str, str], portable: bool) -> State | None:
+    def _state(self, like: Any, digests: tuple[str, str], portable: bool) -> Any:
         """The stored state, if all hosts have their part of one and the same."""
         stored, needed = self._stored, 1 if portable else 2
         leaves, tree = jax.tree.flatten(like)
         valid = bool(stored) and (
             stored["release"] == jssvm.__version__
             and stored["digests"][:needed] == digests[:needed]
-            and [(leaf.shape, leaf.dtype) for leaf in stored["state"]]
-            == [(leaf.shape, leaf.dtype) for leaf in map(devices.fetch, leaves)]
+            and list(map(np.shape, stored["state"])) == list(map(np.shape, devices.fetch(leaves)))
         )
         stamps = devices.over_hosts(self._mesh, np.int64(stored["stamp"] if valid else -1))
         if not valid or np.any(stamps != stamps[0]):
             return None
-        state = jax.tree.unflatten(tree, stored["state"])
-        specs = vars(driver.STATE_SPECS).items()
-        return State(**{k: devices.place(self._mesh, getattr(state, k), s) for k, s in specs})
+        return jax.tree.unflatten(tree, stored["state"])
 
     def before(self, callback: Callable[[Solution], Any] | None) -> Callable[[Solution], Any]:
         """A callback that writes when it is time to, and then calls `callback`."""

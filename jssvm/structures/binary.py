@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jssvm.runtime.arrays import finite, matmul
+from jssvm.runtime.arrays import finite
 from jssvm.runtime.options import require
 from jssvm.runtime.pytree import pytree
 from jssvm.structures.base import MRF, Marginals, as_scores, check_scores, inner
@@ -77,16 +77,6 @@ class BinaryMRF(MRF):
         both_on = jnp.asarray(self.edge)[edges[:, 0], edges[:, 1]]
         tables = jnp.zeros((len(edges), 2, 2), both_on.dtype).at[:, 1, 1].set(both_on)
         return PairwiseMRF(jnp.stack([self.off, self.node], 1), edges.astype(jnp.int32), tables)
-
-    def allowed_score(self, labels: Array) -> Array:
-        on, off = labels.astype(self.node.dtype), finite(self.off)
-        return jnp.sum(on * (finite(self.node) - off + matmul(on, finite(self.edge)))) + off.sum()
-
-    def allowed_value(self, marginals: Marginals) -> Array:
-        slope = self.gradient()
-        return jnp.sum(slope.node * marginals.node) + matmul(
-            marginals.edge.ravel(), slope.edge.ravel()
-        )
 
 
 def binary_mrf(node: ArrayLike, edge: ArrayLike, *, off: ArrayLike | None = None) -> BinaryMRF:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _KAPPA = 3.0  # the weight of m against a and b in the distance between copies
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class BinaryPolytope:
     """Edge (u, v) copies (μᵤ, μᵥ, μᵤᵥ) as (a, b, m), and equations 5 and 6 make those valid.
 
@@ -31,6 +31,13 @@ class BinaryPolytope:
 
     axis = -1
     edge_step = 1 / _KAPPA
+    normalised = False
+
+    def __hash__(self) -> int:
+        return hash((self.labels, len(self.pairs)))
+
+    def __eq__(self, other: Any) -> bool:
+        return hash(self) == hash(other) and np.array_equal(self.pairs, other.pairs)
 
     @property
     def _ends(self) -> np.ndarray:

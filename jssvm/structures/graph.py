@@ -66,15 +66,6 @@ class PairwiseMRF(MRF):
         nodes = self.node[jnp.arange(len(labels)), labels]
         return nodes.sum() + jnp.where(self.present, self.edge[*which, first, second], 0).sum()
 
-    allowed_score = score
-
-    def allowed_value(self, marginals: Marginals) -> Array:
-        """`value` of allowed marginals, or of a difference of them."""
-        slope = self.gradient()
-        return jnp.sum(slope.node * marginals.node) + matmul(
-            marginals.edge.ravel(), slope.edge.ravel()
-        )
-
     def with_scores(self, node: Array, edge: Array) -> Self:
         return type(self)(node=node, edges=self.edges, edge=edge)
 

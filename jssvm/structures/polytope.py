@@ -19,6 +19,10 @@ class LocalPolytope(Protocol):
         """Where the examples lie, in every array of parts or copies."""
 
     @property
+    def normalised(self) -> bool:
+        """Whether marginals must sum to 1, which they do only up to rounding."""
+
+    @property
     def node_step(self) -> Any:
         """Node marginals move by at most this times σθ."""
 

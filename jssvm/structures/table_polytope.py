@@ -124,6 +124,7 @@ class TablePolytope:
     """
 
     axis = 0
+    normalised = True
     first_sigma = node_step = edge_step = 1.0
 
     def real_edges(self, mrfs: PairwiseMRF) -> Array:

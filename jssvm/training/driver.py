@@ -2,7 +2,8 @@
 
 import contextlib
 import math
-import numbers
+import signal
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -10,21 +11,16 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax import Array
-from jax.sharding import Mesh
 
-from jssvm.problems.objective import Objective, Report
-from jssvm.problems.problem import Problem
-from jssvm.problems.training_set import describe, digest
+from jssvm.problems.certificate import Certificate, relative_gap
+from jssvm.problems.digests import describe, digest
+from jssvm.problems.margin import MarginProblem
 from jssvm.runtime import devices
-from jssvm.runtime.arrays import default_float
-from jssvm.runtime.devices import SPLIT, WHOLE
-from jssvm.solvers.base import Solver, State
-from jssvm.solvers.choice import choose_solver
-from jssvm.training.solution import Resume, Solution, relative_gap
+from jssvm.runtime.options import BELOW_ONE, COUNT, NONE, check
+from jssvm.solvers.base import Solver
+from jssvm.solvers.names import choose_solver
+from jssvm.training.solution import Resume, Solution
 
-STATE_SPECS = State(WHOLE, WHOLE, WHOLE, SPLIT)  # type: ignore[arg-type]
-_REPORT_SPECS = Report(WHOLE, WHOLE, WHOLE, WHOLE, WHOLE, SPLIT)  # type: ignore[arg-type]
 _HISTORY = ("seconds", "primal", "dual", "estimate")
 _CROSSING = 1e-4  # rounding may put the dual above the primal by this fraction
 _CROSSED = (
@@ -38,7 +34,7 @@ class ConvergenceWarning(UserWarning):
 
 
 def solve(
-    problem: Problem,
+    problem: MarginProblem,
     *,
     solver: str | Solver = "auto",
     tol: float = 1e-3,
@@ -61,38 +57,32 @@ def solve(
       callback: gets the best solution so far after each step, and stops the fit by returning True.
       verbose: whether to show progress on standard error.
     """
-    began, examples = time.perf_counter(), problem.training_set
-    if not (isinstance(tol, numbers.Real) and 0 <= tol < 1):
-        raise ValueError(f"tol must be a number from 0 up to 1, not {tol!r}")
-    if not (max_iter is None or (isinstance(max_iter, numbers.Integral) and max_iter >= 1)):
-        raise ValueError(f"max_iter must be a whole number >= 1 or None, not {max_iter!r}")
+    began, data = time.perf_counter(), problem.data
+    check(BELOW_ONE, tol=tol)
+    check(COUNT | NONE, max_iter=max_iter)
     solver = choose_solver(solver, problem)
-    objective, digests = problem.objective(solver.preconditioned), state_digests(problem, solver)
+    digests = state_digests(problem, solver)
     state = _resumed(problem, solver, start) or first_state(problem, solver, start, seed)
-    tolerance = devices.place(examples.mesh, np.asarray(tol, default_float()), WHOLE)
     rows: list[tuple[float, float, float, float]] = []
     best: Any = None
     primal, dual, estimate, gap = math.inf, 0.0, math.inf, math.inf
 
     def so_far(status: str) -> Solution:
         history = dict(zip(_HISTORY, np.array(rows).T, strict=True))
-        slack = np.array(examples.layout.collect(best.slack))
-        predictor, resume = (
-            examples.predictor(best.weights),
-            Resume(state, best.weights, *digests, problem.oracle),
-        )
+        slack, predictor = data.in_order(best.slack), data.predictor(best.weights)
+        resume = Resume(state, best.weights, *digests, problem.oracle)
         return Solution(primal, dual, estimate, status, solver, slack, history, predictor, resume)
 
     status = "max_iter"
     try:
         with _progress(verbose, solver.name, tol) as show:
             for _ in range(max_iter or solver.default_max_iter):
-                moved, report = step(objective, state, tolerance, solver=solver, mesh=examples.mesh)
-                upper, seen, lower, finished = _read(report)
+                with _uninterrupted() if solver.donates else contextlib.nullcontext():
+                    state, found = step(problem, solver, state, tol)
                 # Without a proof, an earlier low estimate may mean that the oracle missed more.
-                if upper <= primal:
-                    best, primal, estimate = report, upper, seen
-                state, dual = moved, max(dual, lower)
+                if found.primal <= primal:
+                    best, primal, estimate = found, found.primal, found.estimate
+                dual = max(dual, found.dual)
                 crossed = dual > primal * (1 + _CROSSING)
                 primal = math.inf if crossed else max(primal, dual)
                 rows.append((time.perf_counter() - began, primal, dual, estimate))
@@ -105,7 +95,7 @@ def solve(
                 if gap <= tol:
                     status = "converged"
                     break
-                if finished or (callback and callback(so_far("running"))):
+                if found.finished or (callback and callback(so_far("running"))):
                     status = "stopped"
                     break
     except KeyboardInterrupt:
@@ -123,58 +113,57 @@ def solve(
     return so_far("uncertified" if primal == math.inf and status != "interrupted" else status)
 
 
-def _read(report: Report) -> list[float]:
-    """The one transfer from the devices in a step."""
-    scalars = [report.primal, report.estimate, report.dual, report.finished]
-    upper, seen, lower, finished = map(float, jax.device_get(scalars))
-    if math.isnan(upper) or not math.isfinite(seen + lower):
+def step(problem: MarginProblem, solver: Solver, state: Any, tol: float) -> tuple[Any, Certificate]:
+    """`solver.step`, checked."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        state, found = solver.step(problem, state, tol)
+    if math.isnan(found.primal) or not math.isfinite(found.estimate + found.dual):
         raise ValueError("the objective overflowed or is NaN: scale the features down, or lower C")
-    return [upper, seen, lower, finished]
+    return state, found
 
 
-def state_digests(problem: Problem, solver: Solver) -> tuple[str, str]:
+def state_digests(problem: MarginProblem, solver: Solver) -> tuple[str, str]:
     """The `data` and `problem` of a `Resume`."""
-    settings = [describe(value) for value in (problem.oracle, solver.name, *vars(solver).values())]
-    data = digest(f"{problem.training_set.digest}{settings}")
-    return data, digest(f"{data}{problem.C}{problem.loss}", problem.sample_weight)
+    settings = problem.oracle, problem.settings.get("loss"), solver.name, *vars(solver).values()
+    data = digest(f"{problem.data.digest}{list(map(describe, settings))}")
+    return data, digest(f"{data}{problem.C}", problem.sample_weight)
 
 
-def _resumed(problem: Problem, solver: Solver, start: Solution | None) -> State | None:
+def _resumed(problem: MarginProblem, solver: Solver, start: Solution | None) -> Any:
     """The state of `start`, if it is valid for this problem on every host."""
     if start is None or start.resume is None:
         return None
-    data, whole = state_digests(problem, solver)
-    valid = start.resume.data == data if solver.portable else start.resume.problem == whole
-    valid = valid and start.resume.oracle in (None, problem.oracle)
-    return (
-        start.resume.state if devices.over_hosts(problem.training_set.mesh, valid).all() else None
-    )
+    resume, digests = start.resume, state_digests(problem, solver)
+    valid = resume.data == digests[0] if solver.portable else resume.problem == digests[1]
+    valid = valid and resume.oracle in (None, problem.oracle) and resume.intact
+    if not devices.over_hosts(problem.mesh, valid).all():
+        return None
+    # `start` must stay as it is, so a step may use up only a copy.
+    return jax.tree.map(lambda x: x.copy() if isinstance(x, jax.Array) else x, resume.state)
 
 
-def first_state(problem: Problem, solver: Solver, start: Solution | None, seed: int) -> State:
+def first_state(problem: MarginProblem, solver: Solver, start: Solution | None, seed: int) -> Any:
     """A fresh state, at the weights of `start` if they fit."""
-    examples = problem.training_set
-    weights = (start and examples.weights_of(start.predictor)) or examples.zeros
-    key = devices.place(examples.mesh, np.array([0, int(seed) % 2**32], np.uint32), WHOLE)
-    objective = problem.objective(solver.preconditioned)
-    return _init(objective, weights, key, solver=solver, mesh=examples.mesh)
+    weights = problem.data.weights_of(start.predictor) if start else None
+    weights = problem.zeros if weights is None else problem.project(weights)
+    return solver.init(problem, weights, int(seed) % 2**32)
 
 
-@devices.compiled("solver", "mesh")
-def _init(
-    objective: Objective, weights: Any, key: Array, *, solver: Solver, mesh: Mesh | None
-) -> State:
-    run = devices.on_each(mesh, solver.init, (objective.specs(), WHOLE, WHOLE), STATE_SPECS)
-    return run(objective, weights, key)
-
-
-@devices.compiled("solver", "mesh")
-def step(
-    objective: Objective, state: State, tol: Array, *, solver: Solver, mesh: Mesh | None
-) -> tuple[State, Report]:
-    """`solver.step`, compiled, on every device."""
-    specs = (objective.specs(), STATE_SPECS, WHOLE), (STATE_SPECS, _REPORT_SPECS)
-    return devices.on_each(mesh, solver.step, *specs)(objective, state, tol)
+@contextlib.contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Holds Ctrl-C back to the end of a step, in the middle of which there is no state to keep."""
+    usual = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(usual):
+        yield
+        return
+    held: list[tuple] = []
+    signal.signal(signal.SIGINT, lambda *arguments: held.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    if held:
+        usual(*held[0])
 
 
 @contextlib.contextmanager

@@ -7,18 +7,12 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax import Array
-from jax.sharding import Mesh
 
-from jssvm.choice import fitting_oracle
-from jssvm.problems.batching import Examples
-from jssvm.problems.objective import Objective
-from jssvm.problems.problem import Problem
-from jssvm.runtime import devices
+from jssvm.problems.certificate import relative_gap
+from jssvm.problems.margin import MarginProblem
+from jssvm.runtime.options import check, number
 from jssvm.solvers.base import Solver
-from jssvm.structures import MRF
 from jssvm.training.driver import ConvergenceWarning, solve
-from jssvm.training.solution import relative_gap
 
 # The 14 values of Finley and Joachims, section 3.3.
 PAPER_CS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1e3, 3e3, 1e4, 3e4)
@@ -39,7 +33,7 @@ class CrossValidation:
 
 
 def cross_validate(
-    problem: Problem,
+    problem: MarginProblem,
     *,
     Cs: Sequence[float] = PAPER_CS,
     folds: int = 5,
@@ -67,22 +61,20 @@ def cross_validate(
     """
     from tqdm.auto import tqdm
 
-    examples, weight = problem.training_set, problem.sample_weight
+    weight = problem.sample_weight
     counted = np.flatnonzero(weight)
-    if not (isinstance(folds, int | np.integer) and 2 <= folds <= len(counted)):
-        raise ValueError(f"folds must be from 2 to the {len(counted)} examples, not {folds!r}")
+    wanted = f"from 2 to the {len(counted)} examples"
+    check(number(wanted, lambda folds: 2 <= folds <= len(counted), whole=True), folds=folds)
     values = np.unique([problem.replace(C=C).C for C in Cs])
     if not len(values):
         raise ValueError("Cs is empty: give at least one value of C")
     fold_of = np.zeros(len(weight), int)
     fold_of[np.random.default_rng(seed).permutation(counted)] = np.arange(len(counted)) % folds
-    decoder = fitting_oracle(decoder, examples.shapes[-1], examples.forest)
     losses, gaps = np.zeros((2, folds, len(values)))
     hidden = not verbose or jax.process_index() > 0
     with tqdm(total=losses.size, desc="cross-validation", disable=hidden, leave=False) as bar:
         for fold in range(folds):
             left_out = problem.replace(C=1.0, sample_weight=weight * (fold_of == fold))
-            held = dataclasses.replace(left_out.objective(), oracle=decoder)
             training, solution = problem.replace(sample_weight=weight * (fold_of != fold)), None
             for index, C in enumerate(values):
                 with warnings.catch_warnings():
@@ -98,7 +90,7 @@ def cross_validate(
                 if solution.status == "interrupted":
                     raise KeyboardInterrupt
                 assert solution.resume
-                losses[fold, index] = _mean_loss(held, solution.resume.best, mesh=examples.mesh)
+                losses[fold, index] = left_out.mean_loss(solution.resume.best, decoder)
                 gaps[fold, index] = relative_gap(
                     solution.primal if solution.primal < np.inf else solution.estimate,
                     solution.dual,
@@ -111,16 +103,3 @@ def cross_validate(
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     return found
-
-
-@devices.compiled("mesh")
-def _mean_loss(objective: Objective, weights: Any, *, mesh: Mesh | None) -> Array:
-    def local(objective: Objective, weights: Any) -> Array:
-        def loss(mrf: MRF, example: Examples) -> Array:
-            return objective.costs.between(mrf, example.labels, objective.oracle(mrf).labels)
-
-        plain = objective.without_loss()
-        return objective.weighted(plain.each(loss, plain.at(weights), chunked=True))
-
-    specs = objective.specs(), devices.WHOLE
-    return devices.on_each(mesh, local, specs, devices.WHOLE)(objective, weights)

@@ -1,28 +1,34 @@
 """What a fit returns, and prediction with it."""
 
 import dataclasses
-import math
 from typing import Any
 
+import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from jssvm.models.base import Weights
 from jssvm.prediction import Predictor
+from jssvm.problems.certificate import relative_gap
 from jssvm.runtime import devices
 from jssvm.runtime.arrays import Matrix
-from jssvm.solvers.base import Solver, State
+from jssvm.solvers.base import Solver
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Resume:
     """A solver's state, with digests of what it is valid for."""
 
-    state: State
-    best: Weights  # the solution's weights, on the devices
-    data: str  # the training set, the oracle and the solver
-    problem: str  # those, and C, the loss and the sample weights
+    state: Any
+    best: Any  # the solution's weights, in the solver's form
+    data: str  # the training data, the loss, the oracle and the solver
+    problem: str  # those, and C and the sample weights
     oracle: Any = None  # if at hand: a digest knows a user's function only by its name
+
+    @property
+    def intact(self) -> bool:
+        """False if a later step has taken over the state's memory."""
+        arrays = (leaf for leaf in jax.tree.leaves(self.state) if isinstance(leaf, jax.Array))
+        return not any(array.is_deleted() for array in arrays)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -51,6 +57,11 @@ class Solution:
     predictor: Predictor = dataclasses.field(repr=False)
     resume: Resume | None = dataclasses.field(repr=False)
 
+    @classmethod
+    def at(cls, predictor: Any, solver: Solver, resume: Resume | None = None) -> "Solution":
+        """Weights of which nothing is known, to start a fit from."""
+        return cls(np.inf, 0, np.inf, "running", solver, np.zeros(0), {}, predictor, resume)
+
     @property
     def weights(self) -> Any:
         """The weights as the model takes them. With a kernel, `node` weighs the `support`."""
@@ -65,11 +76,6 @@ class Solution:
     def gap(self) -> float:
         """(primal − dual) / primal; +∞ without a primal bound."""
         return relative_gap(self.primal, self.dual)
-
-
-def relative_gap(upper: float, lower: float) -> float:
-    """(upper − lower) / upper, which is +∞ for no upper bound and 0 for an optimum of 0."""
-    return math.inf if upper == math.inf else (upper - lower) / upper if upper > 0 else 0.0
 
 
 def predict(

@@ -24,18 +24,19 @@ def check_operations(features, gram, to_scores):
     rng, rows = np.random.default_rng(1), np.array([29, 3, 7, 3, 11])
     weights, change = rng.normal(size=(to_scores.shape[1], 2)), rng.normal(size=(30, 2))
 
+    weights[::3] = 0  # a recomputed kernel skips such rows
+
     @jax.jit
     def operations(features, weights, change):
         batch = features.take(rows)
-        norm, advance = batch.push(change[:5])
-        moved = features.dot(advance(weights, 0.5)) - features.dot(weights)
+        moved = features.dot(batch.add(weights, 0.5 * change[:5])) - features.dot(weights)
         round_trip = features.dot(features.transpose(change))
         return (
             features.dot(weights),
             round_trip,
             features.lengths(),
             batch.dot(weights),
-            norm,
+            batch.gram()(change[:5]),
             moved,
         )
 
@@ -44,7 +45,7 @@ def check_operations(features, gram, to_scores):
         gram @ change,
         np.diag(gram),
         to_scores[rows] @ weights,
-        np.sum(change[:5] * (gram[np.ix_(rows, rows)] @ change[:5])),
+        gram[np.ix_(rows, rows)] @ change[:5],
         0.5 * gram[:, rows] @ change[:5],
     )
     for found, wanted in zip(operations(features, weights, change), expected, strict=True):
@@ -80,7 +81,7 @@ def test_the_spectrum_is_an_upper_bound(width):
     X[:, 0] *= 1e4 if width == 40 else 30
     spectrum = explicit_spectrum(X, None)
     # I + s XᵀX is at most its stand-in exactly when s X (stand-in)⁻¹ Xᵀ is at most I.
-    reach = X @ np.asarray(spectrum.solve(np.float32([10.0]), X.T.astype(np.float32)), float) * 10
+    reach = X @ np.asarray(spectrum.solve(np.float32(10), X.T.astype(np.float32)), float) * 10
     assert 0.5 < np.linalg.eigvalsh((reach + reach.T) / 2).max() <= 1.01
 
 

@@ -61,6 +61,9 @@ class Case:
         """Δ and Ψ(y) − Ψ(truth) for every labelling y."""
         truth, states = np.asarray(self.labels[index]), self.tables(index)[0].shape[1]
         ys = np.array(list(itertools.product(range(states), repeat=len(truth))))
+        for first, second in getattr(self.model, "forbidden", ()):
+            before = np.c_[np.full(len(ys), -1), ys[:, :-1]]
+            ys = ys[~np.any((before == first) & (ys == second), axis=1)]
         psi = np.array([self.psi(index, y) for y in ys])
         return (ys != truth).mean(axis=1), psi - self.psi(index, truth)
 
@@ -71,35 +74,18 @@ class Case:
         ]
         return w @ w / 2 + C * np.mean(slack)
 
-    def optimum(self, relaxed=False, C=10.0, sample_weight=None):
+    def optimum(self, relaxed=False, C=10.0, sample_weight=None, nonnegative=None):
         """The dual's maximum, over a distribution on labellings or over the local polytope."""
         count = len(self.labels)
         price = C * (
             np.ones(count) / count if sample_weight is None else sample_weight / sample_weight.sum()
         )
         parts = [self._polytope(i) if relaxed else self._simplex(i) for i in range(count)]
-        loss = np.concatenate([c * part[0] for c, part in zip(price, parts, strict=True)])
-        psi = np.concatenate([c * part[1] for c, part in zip(price, parts, strict=True)])
-        equal = sparse.block_diag([sparse.coo_array(part[2]) for part in parts])
-        size, width = psi.shape
-        # Unknowns (μ, w): minimise ½‖w‖² − loss·μ with w = Ψᵀμ, μ's equalities, and μ ≥ 0.
-        square = sparse.diags(np.r_[np.zeros(size), np.ones(width)], format="csc")
-        rows = sparse.bmat(
-            [[psi.T, -sparse.eye(width)], [equal, None], [-sparse.eye(size), None]], "csc"
-        )
-        right = np.concatenate([np.zeros(width), *(part[3] for part in parts), np.zeros(size)])
-        cones = [clarabel.ZeroConeT(width + equal.shape[0]), clarabel.NonnegativeConeT(size)]
-        settings = clarabel.DefaultSettings()
-        settings.verbose = False
-        answer = clarabel.DefaultSolver(
-            square, np.r_[-loss, np.zeros(width)], rows, right, cones, settings
-        ).solve()
-        assert "Solved" in str(answer.status)
-        return -answer.obj_val
+        return dual_optimum(parts, price, nonnegative)
 
     def _simplex(self, index):
         loss, psi = self.constraints(index)
-        return loss, psi, np.ones((1, len(loss))), np.ones(1)
+        return simplex(loss, psi)
 
     def _polytope(self, index):
         (node, edge, edges), truth = self.tables(index), np.asarray(self.labels[index])
@@ -114,6 +100,37 @@ class Case:
         agree = [edge_of.sum(2) - node_of[edges[:, 0]], edge_of.sum(1) - node_of[edges[:, 1]]]
         equal = np.concatenate([node_of.sum(1), np.concatenate(agree).reshape(-1, len(psi))])
         return loss, psi, equal, (np.arange(len(equal)) < nodes) * 1.0
+
+
+def simplex(loss, psi):
+    """An example's dual variables: a distribution over its constraints."""
+    return loss, psi, np.ones((1, len(loss))), np.ones(1)
+
+
+def dual_optimum(parts, price, nonnegative=None):
+    """Each example has a loss and Ψ − Ψ(truth) for each dual variable, and their equalities."""
+    loss = np.concatenate([c * part[0] for c, part in zip(price, parts, strict=True)])
+    psi = np.concatenate([c * part[1] for c, part in zip(price, parts, strict=True)])
+    equal = sparse.block_diag([sparse.coo_array(part[2]) for part in parts])
+    if nonnegative is not None:  # each sign constraint has a multiplier, which acts like a μ
+        signs = -np.eye(psi.shape[1])[nonnegative]
+        loss, psi = np.r_[loss, np.zeros(len(signs))], np.r_[psi, signs]
+        equal = sparse.hstack([equal, sparse.coo_array((equal.shape[0], len(signs)))])
+    size, width = psi.shape
+    # Unknowns (μ, w): minimise ½‖w‖² − loss·μ with w = Ψᵀμ, μ's equalities, and μ ≥ 0.
+    square = sparse.diags(np.r_[np.zeros(size), np.ones(width)], format="csc")
+    rows = sparse.bmat(
+        [[psi.T, -sparse.eye(width)], [equal, None], [-sparse.eye(size), None]], "csc"
+    )
+    right = np.concatenate([np.zeros(width), *(part[3] for part in parts), np.zeros(size)])
+    cones = [clarabel.ZeroConeT(width + equal.shape[0]), clarabel.NonnegativeConeT(size)]
+    settings = clarabel.DefaultSettings()
+    settings.verbose = False
+    answer = clarabel.DefaultSolver(
+        square, np.r_[-loss, np.zeros(width)], rows, right, cones, settings
+    ).solve()
+    assert "Solved" in str(answer.status)
+    return -answer.obj_val
 
 
 def flat(weights):

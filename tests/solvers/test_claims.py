@@ -61,11 +61,16 @@ def test_marginal_duals_are_consistent_and_give_the_weights():
     np.testing.assert_allclose(weights, reference.flat(solution.weights), atol=0.03)
 
 
-def test_binary_marginal_duals_obey_equations_5_and_6():
-    case = reference.multilabel(edges=[(0, 1), (3, 1)])
-    problem = case.problem()
-    for mu in marginal_duals(problem, jssvm.solve(problem, solver="m3n")):
+def test_binary_marginal_duals_obey_equations_5_and_6_and_solve_the_dual():
+    case = reference.multilabel()
+    problem, weights, loss = case.problem(), 0, 0
+    for i, mu in enumerate(marginal_duals(problem, jssvm.solve(problem, solver="m3n", tol=1e-4))):
         first, second = mu.node[case.model.pairs.T]
         assert mu.node.shape == (5,) and 0 <= mu.node.min() <= mu.node.max() <= 1
         assert np.all(mu.edge <= np.minimum(first, second))
         assert np.all(mu.edge >= np.maximum(first + second - 1, 0) - 1e-6)
+        # Any labelling obeys those. Only the right marginals have the optimum as their value.
+        mean = np.r_[np.outer(case.inputs[i], mu.node).ravel(), mu.edge]
+        weights += 10 / 24 * (case.psi(i, case.labels[i]) - mean)
+        loss += 10 / 24 * np.abs(mu.node - case.labels[i]).mean()
+    assert loss - weights @ weights / 2 == pytest.approx(case.optimum(relaxed=True), rel=2e-4)

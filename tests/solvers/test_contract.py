@@ -50,6 +50,34 @@ def test_bounds_enclose_the_optimum(name, oracle, solver):
     assert_certified(warm, case.optimum(relaxed, C=3.0, sample_weight=weight), tol)
 
 
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_sign_constraints_hold_and_are_certified(solver):
+    case, tol = reference.chains(), 2e-2 if solver == "subgradient" else 1e-3
+    mask = jssvm.models.Weights(~np.eye(3, dtype=bool), np.ones((3, 3), bool))
+    solution = jssvm.solve(case.problem(nonnegative=mask), solver=solver, tol=tol)
+    signed = reference.flat(mask) > 0
+    assert case.optimum(nonnegative=signed) > 1.05 * case.optimum()
+    assert_certified(solution, case.optimum(nonnegative=signed), tol)
+    assert reference.flat(solution.weights)[signed].min() >= 0
+    assert case.exact_objective(solution.weights) <= solution.primal
+
+
+@pytest.mark.parametrize("solver", ["cutting_plane", "frank_wolfe"])
+def test_a_wrong_first_support_is_put_right(solver):
+    """The start has constraints for half the examples, and those for quite another C."""
+    case = reference.chains()
+    half = case.problem(C=1e3, sample_weight=np.arange(12) < 6)
+    start = jssvm.solve(half, solver=solver, tol=1e-2)
+    assert not start.resume.state.sets.losses[6:].any()
+    solution = jssvm.solve(half.replace(C=10.0, sample_weight=None), solver=solver, start=start)
+    assert_certified(solution, case.optimum())
+
+
+def test_planes_that_cancel_give_no_nan():
+    case = reference.Case(jssvm.models.MultiLabel(2), np.ones((2, 2)), np.array([[0, 1], [1, 0]]))
+    assert_certified(jssvm.solve(case.problem(C=0.01), solver="one_slack"), case.optimum(C=0.01))
+
+
 @pytest.mark.parametrize("name", ["multilabel", "symmetric graph"])
 def test_the_relaxation_is_another_problem_on_a_loopy_graph(name):
     case = CASES[name]()

@@ -22,7 +22,7 @@ def check_on_four_devices(name, solver):
         case.inputs = [scipy.sparse.csr_array(np.pad(x, [(0, 0), (0, 99)])) for x in case.inputs]
     mesh = devices.as_mesh(4)
     problem = case.problem(mesh=mesh)
-    assert len(problem.objective().groups[0].rows.sharding.device_set) == 4
+    assert len(problem.networks.groups[0].rows.sharding.device_set) == 4
     solution = jssvm.solve(problem, solver=solver, tol=tol)
     assert_certified(solution, optimum, tol)
     split, whole = (jssvm.predict(solution, case.inputs, mesh=m) for m in (mesh, None))

@@ -1,16 +1,16 @@
+import dataclasses
 import re
 
 import jax
 import numpy as np
 import optax
 import pytest
-from jax import export
 
 import jssvm
 from jssvm import features, models
 from jssvm.inference import Oracle
+from jssvm.runtime import devices
 from jssvm.solvers import M3N, CuttingPlane, Subgradient
-from jssvm.training import driver
 from tests.solvers import reference
 from tests.solvers.reference import assert_certified
 
@@ -156,7 +156,9 @@ def test_forbidden_transitions_are_kept_out_of_training():
     case.labels = [np.sort(y) for y in case.labels]
     case.model = models.Chain(3, forbidden=((1, 0), (2, 0), (2, 1)))
     solution = jssvm.solve(case.problem())
-    assert solution.status == "converged" and solution.primal < case.optimum()
+    assert_certified(solution, case.optimum())
+    free = dataclasses.replace(case, model=models.Chain(3))
+    assert free.optimum() > 1.05 * case.optimum()  # so ignoring them could not pass
     assert all(np.all(np.diff(y) >= 0) for y in jssvm.predict(solution, case.inputs))
     with pytest.raises(ValueError, match="cutting_plane"):
         jssvm.solve(case.problem(), solver="m3n")
@@ -186,14 +188,20 @@ def test_bad_settings_are_refused(problem, bad):
     "solver", ["m3n", "cutting_plane", "one_slack", "frank_wolfe", "subgradient"]
 )
 @pytest.mark.parametrize("make", [reference.multilabel, reference.chains, reference.graphs])
-def test_steps_lower_for_accelerators_without_callbacks_or_float64(make, solver):
-    problem = make().problem()
-    solver = driver.choose_solver(solver, problem)
-    objective = problem.objective(solver.preconditioned)
-    state = jax.eval_shape(solver.init, objective, objective.zeros, np.zeros(2, np.uint32))
-    leaves, tree = jax.tree.flatten((objective, state, np.float32(0)))
-    step = jax.jit(lambda *leaves: jax.tree.leaves(solver.step(*tree.unflatten(leaves))))
-    text = export.export(step, platforms=["cuda", "tpu"])(*leaves).mlir_module()
+def test_steps_lower_for_accelerators_without_callbacks_or_float64(make, solver, monkeypatch):
+    """Each program of a fit is lowered with the very arguments that it is called with."""
+    texts, real = {}, devices.run
+
+    def run(jitted, *arguments):
+        if jitted not in texts:
+            lowered = jitted.trace(*arguments).lower(lowering_platforms=("cuda", "tpu"))
+            texts[jitted] = lowered.as_text()
+        return real(jitted, *arguments)
+
+    monkeypatch.setattr(devices, "run", run)
+    with pytest.warns(jssvm.ConvergenceWarning):
+        jssvm.solve(make().problem(), solver=solver, max_iter=1, tol=0)
+    text = "".join(texts.values())
     assert not re.search(r"custom_call @\S*callback|[<x]f64>", text)
     products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
     assert products and all("HIGHEST" in line for line in products)

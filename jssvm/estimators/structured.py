@@ -1,0 +1,93 @@
+"""The structural SVM of any model that can give Ψ, Δ and an argmax."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from jssvm.estimators.certified import Callback, Certified
+from jssvm.problems import python_calls
+from jssvm.problems.margin import checked_sample_weight
+from jssvm.problems.python_problem import Coefficients, PythonData, PythonProblem
+from jssvm.runtime.options import FLAG, NONE, check, number
+
+
+@dataclasses.dataclass(kw_only=True, repr=False, eq=False)
+class StructuredSVM(Certified):
+    """Minimises ½‖w‖² + C · meanᵢ max over y of [Δ(yᵢ, y) + w·Ψ(xᵢ, y) − w·Ψ(xᵢ, yᵢ)].
+
+    Inputs and outputs are any Python objects. The other options, and the fitted attributes beside
+    the weights `coef_`, are those of `MultiLabelSSVM`.
+
+    Attributes:
+      model: plain Python, in PyStruct's protocol:
+        `size_joint_feature`, the length of Ψ and of w;
+        `joint_feature(x, y)`, Ψ as a NumPy vector or a SciPy sparse row;
+        `loss(y, y_hat)`, Δ >= 0, with Δ(y, y) = 0;
+        `inference(x, w)`, the y with the largest w·Ψ(x, y);
+        `loss_augmented_inference(x, y, w)`, the ŷ with the largest Δ(y, ŷ) + w·Ψ(x, ŷ);
+        and if it has one, `initialize(X, Y)`, which `fit` calls first.
+      exact: your word that `loss_augmented_inference` finds the maximum. Only then is there a
+        `primal_`; otherwise the status is "uncertified".
+      nonnegative: [size_joint_feature] bools, True where a weight must not be negative.
+      n_jobs: how many calls of the model joblib runs at once; −1 for all cores.
+    """
+
+    model: Any = dataclasses.field(kw_only=False)
+    exact: bool = False
+    nonnegative: Any = None
+    n_jobs: int | None = None
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, callback: Callback | None = None
+    ) -> Self:
+        """Trains to `tol`. Ctrl-C ends the fit with the best weights so far, and a warning.
+
+        Args:
+          X, y: the inputs, and the true output of each.
+          sample_weight: [n], the weights of the objective's mean.
+          callback: as in `jssvm.solve`.
+        """
+        check(FLAG, exact=self.exact)
+        check(number("a whole number other than 0", bool, whole=True) | NONE, n_jobs=self.n_jobs)
+        with self._fitting() as seed:
+            problem = PythonProblem(
+                PythonData(self.model, _listed(X, "X"), _listed(y, "y"), self.n_jobs),
+                exact=bool(self.exact),
+                sample_weight=sample_weight,
+                nonnegative=self.nonnegative,
+            )
+            last = Coefficients(self.coef_) if hasattr(self, "coef_") else None
+            self.coef_: np.ndarray = self._solve(problem, seed, last, callback).weights
+        return self
+
+    def predict(self, X: Any) -> list[Any]:
+        """`model.inference(x, coef_)` for each input."""
+        check_is_fitted(self, "coef_")
+        inputs = list(_listed(X, "X"))
+        return python_calls.in_parallel(
+            python_calls.predict, self.model, inputs, self.coef_, self.n_jobs
+        )
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Minus the mean loss. If the model has `max_loss(y)`, 1 − Σ loss / Σ max_loss."""
+        truths, found = _listed(y, "y"), self.predict(X)
+        if len(truths) != len(found):
+            raise ValueError(f"there are {len(found)} inputs and {len(truths)} outputs")
+        weights = checked_sample_weight(sample_weight, len(found))
+        loss = np.average(list(map(self.model.loss, truths, found)), weights=weights)
+        if not hasattr(self.model, "max_loss"):
+            return -float(loss)
+        return float(1 - loss / np.average(list(map(self.model.max_loss, truths)), weights=weights))
+
+
+def _listed(values: Any, name: str) -> Any:
+    """The examples one by one. An array stays one, as PyStruct's `initialize` expects."""
+    if isinstance(values, np.ndarray) and values.ndim:
+        return values
+    if not isinstance(values, Iterable) or isinstance(values, str | dict):
+        raise ValueError(f"{name} must list the examples, but is a {type(values).__name__}")
+    # A table would give the names of its columns.
+    return np.asarray(values) if hasattr(values, "columns") else list(values)

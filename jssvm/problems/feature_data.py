@@ -1,0 +1,219 @@
+"""A built-in model's examples: a matrix of node features, and the MRFs of its scores."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import numpy as np
+import scipy.sparse
+from jax import Array
+from jax.sharding import Mesh
+
+from jssvm.features import Fourier, Kernel, Nystroem
+from jssvm.features.explicit import for_training, used_columns, with_ones
+from jssvm.features.kernels import gram_matrix, kernel_features
+from jssvm.features.spectrum import Diagonal, Spectrum, explicit_spectrum, kernel_spectrum
+from jssvm.losses.hamming import Costs
+from jssvm.models.base import Model, Weights, checked_features
+from jssvm.prediction import Predictor
+from jssvm.problems.digests import describe, digest
+from jssvm.problems.lanes import Lanes
+from jssvm.problems.layout import arrange
+from jssvm.problems.margin import Point, floor_of
+from jssvm.problems.network_data import NetworkData
+from jssvm.problems.score_maps import FeatureScores
+from jssvm.runtime import devices
+from jssvm.runtime.arrays import default_float, take
+from jssvm.structures import MRF
+
+
+@dataclasses.dataclass(frozen=True)
+class _Build:
+    model: Model
+    edge_shape: tuple[int, ...]
+    forest: bool
+
+    def __call__(self, own: Array, shared: Array, structure: Any) -> MRF:
+        mrf = self.model.mrf(own, shared.reshape(self.edge_shape), structure)
+        return mrf.as_forest() if self.forest else mrf
+
+
+class FeatureData(NetworkData):
+    """See `Problem` for the arguments."""
+
+    score_map: FeatureScores
+
+    def __init__(
+        self,
+        model: Model,
+        inputs: Any,
+        labels: Any,
+        *,
+        kernel: Kernel | None,
+        feature_map: Nystroem | Fourier | None,
+        intercept: bool,
+        nonnegative: Any,
+        mesh: Mesh | None,
+    ) -> None:
+        self.model, self.intercept, self.mesh = model, intercept, mesh
+        unpacked = model.unpack(inputs)
+        matrix = checked_features(unpacked)
+        self.layout, groups = arrange(unpacked, mesh)
+        self.forest, self.pairs = unpacked.forest, model.pairs
+        self._edge_features = unpacked.edge_features
+        self.feature_map = None
+        if kernel and feature_map:
+            self.feature_map, kernel = feature_map.fit(kernel, matrix), None
+            matrix = self.feature_map(matrix)
+        self.kernel = kernel and kernel.fitted_to(matrix)
+        features = self._features(matrix)
+        self.features, self.recomputed = features.shape[1], getattr(features, "recomputed", False)
+        self.zeros = model.zeros(self.features)
+        self.floor = self._floor(nonnegative)
+        states, edge = self.zeros.node.shape[1], self.zeros.edge
+        self.score_map = FeatureScores(features, states, edge.shape)
+        self.score_map = devices.place(mesh, self.score_map, devices.SHARDED)
+        self.shape = len(self.layout.source) // self.layout.shards, states, edge.size
+        self.build = _Build(model, edge.shape, self.forest)
+        self.shapes = [
+            jax.eval_shape(self.build, np.zeros((g.rows.shape[1], states), edge.dtype), edge, first)
+            for g, first in ((g, take(g.structure, 0)) for g in groups)
+        ]
+        fixed = np.full(self.count, len(self.shapes[0].node))
+        self.nodes = self.layout.sizes if model.nodes_vary else fixed
+        self._label(groups, labels, lowest=0)
+        self.forbids = model.may_forbid
+        for example in model.forbidden_among(self.labels, self.nodes):
+            raise ValueError(f"the model forbids the true labelling of example {example}")
+
+    def _features(self, matrix: Any) -> Any:
+        """Sets `matrix`, the rows in the layout's order, and returns their `Features`."""
+        if self.kernel:
+            # A row of zeros may be no valid input of the kernel, so padding copies a real one.
+            self.matrix = matrix[np.maximum(self.layout.source, 0)]
+            return kernel_features(self.kernel, self.matrix, self.intercept, self.mesh)
+        self.matrix = self.layout.rows_of(with_ones(matrix) if self.intercept else matrix)
+        self.width, self.columns = self.matrix.shape[1], used_columns(self.matrix, self.mesh)
+        if len(self.columns) < self.width:
+            self.matrix = self.matrix[:, self.columns]
+        return for_training(self.matrix, self.mesh)
+
+    def _floor(self, nonnegative: Any) -> Weights | None:
+        """The model's own sign constraints, and the user's."""
+        floors = [floor_of(self.model.nonnegative, self.zeros)]
+        if nonnegative is not None and self.kernel:
+            floors.append(floor_of(nonnegative, self.zeros))
+            if np.any(floors[-1].node == 0):
+                raise ValueError("under a kernel only the edge weights can be nonnegative")
+        elif nonnegative is not None:
+            given = floor_of(nonnegative, self.model.zeros(self.width))
+            floors.append(given._replace(node=given.node[self.columns]))
+        floors = [floor for floor in floors if floor is not None]
+        return jax.tree.map(lambda *all: np.max(all, axis=0), *floors) if floors else None
+
+    def separate(
+        self, point: Point, wanted: np.ndarray, costs: Costs, oracle: Any
+    ) -> tuple[np.ndarray, scipy.sparse.csr_array, np.ndarray]:
+        if not (self.model.joins_end_to_end and getattr(oracle, "proves", False)):
+            return super().separate(point, wanted, costs, oracle)
+        losses, entries = self._lanes.separate(point, wanted, costs)
+        return losses, self._vectors(entries), np.zeros(len(wanted))
+
+    @functools.cached_property
+    def _lanes(self) -> Lanes:
+        return Lanes(self.model, self)
+
+    @functools.cached_property
+    def _spectra(self) -> Weights:
+        """XᵀX of the node features and of the edge features, factored once for every C."""
+        node: Spectrum
+        if self.kernel:
+            node = kernel_spectrum(self.score_map.features, self.layout.source >= 0, self.mesh)
+        else:
+            node = explicit_spectrum(self.matrix, self.mesh)
+        node = devices.place(self.mesh, node, devices.REPLICATED)
+        return Weights(node, explicit_spectrum(self._edge_features(), self.mesh))
+
+    def preconditioner(self, node_step: Any, edge_step: float, *, tables: bool) -> Weights:
+        node, edge = self._spectra
+        if tables:
+            edge = edge.times(edge_step * self.model.edge_uses)
+        else:
+            examples = devices.over_hosts(self.mesh, self.count).sum()
+            edge = Diagonal(edge_step * examples / self._edge_units.reshape(self.zeros.edge.shape))
+        bounds = Weights(node.times(node_step), edge)
+        if self.floor is None:
+            return bounds
+        pairs = zip(bounds, self.floor, strict=True)
+        return Weights(*(b.diagonal(f.shape) if np.any(f == 0) else b for b, f in pairs))
+
+    @functools.cached_property
+    def _edge_units(self) -> np.ndarray:
+        """[shared]: one over the mean square of each edge weight's feature."""
+        squares = np.ones(1)
+        if getattr(self.model, "edge_features", 0):
+            features = self._edge_features()
+            sums = np.append(np.einsum("ef,ef->f", features, features, dtype=float), len(features))
+            sums = devices.over_hosts(self.mesh, sums).sum(0)
+            squares = np.where(sums[:-1] > 0, sums[:-1] / max(sums[-1], 1), 1)
+        return np.repeat(1 / squares, self.shape[2] // len(squares)).astype(default_float())
+
+    def _for_parts(self, rows: Any, shared: Any) -> np.ndarray:
+        """[parts] from a number for each row of the scores, and one for each shared score."""
+        count, width, size = self.shape
+        rows = np.broadcast_to(rows, self.layout.shards * count).repeat(width)
+        shared = np.broadcast_to(shared, (self.layout.shards, size))
+        parts = [rows.reshape(self.layout.shards, -1), shared]
+        return np.concatenate(parts, axis=1, dtype=default_float()).ravel()
+
+    @functools.cached_property
+    def edge_metric(self) -> np.ndarray:
+        return self._for_parts(0, self._edge_units)
+
+    @functools.cached_property
+    def lengths(self) -> np.ndarray:
+        return self._for_parts(devices.fetch(_lengths(self.mesh, self.score_map.features)), 1)
+
+    @functools.cached_property
+    def digest(self) -> str:
+        kernel = self.kernel and [describe(value) for value in vars(self.kernel).values()]
+        shapes = jax.tree.map(np.shape, self.zeros), self.zeros.node.dtype
+        settings = (
+            describe(self.model),
+            kernel,
+            self.intercept,
+            shapes,
+            self.mesh and self.mesh.size,
+        )
+        arrays = jax.tree.leaves((self.groups, self.floor))
+        if self.kernel and callable(self.kernel.function):  # its values tell it from a namesake
+            arrays.append(gram_matrix(self.kernel, self.matrix[:8], self.matrix[:8], False))
+        return digest(repr(settings), self.matrix, *arrays)
+
+    def predictor(self, weights: Weights) -> Predictor:
+        """A kernel keeps only its support vectors."""
+        support = None
+        if self.kernel:
+            used = np.flatnonzero(weights.node.any(axis=1))
+            weights, support = weights._replace(node=weights.node[used]), self.matrix[used]
+        else:
+            node = np.zeros((self.width, weights.node.shape[1]), weights.node.dtype)
+            node[self.columns] = weights.node
+            weights = weights._replace(node=node)
+        return Predictor(
+            self.model, weights, self.intercept, self.kernel, support, self.feature_map
+        )
+
+    def weights_of(self, predictor: Predictor) -> Weights | None:
+        if self.kernel or predictor.kernel or len(predictor.weights.node) != self.width:
+            return None
+        weights = predictor.weights._replace(node=predictor.weights.node[self.columns])
+        if jax.tree.map(np.shape, weights) != jax.tree.map(np.shape, self.zeros):
+            return None
+        return jax.tree.map(lambda leaf: np.asarray(leaf, default_float()), weights)
+
+
+@devices.program(devices.SHARDED, out=devices.SHARDED)
+def _lengths(features: Any) -> Array:
+    return features.lengths()

@@ -1,0 +1,147 @@
+"""A data set as arrays: examples of like size stacked in groups, and dealt out to devices."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse
+from jax import Array
+from jax.sharding import Mesh
+
+from jssvm.models.base import Unpacked
+from jssvm.runtime import devices
+from jssvm.runtime.arrays import Matrix, round_up
+from jssvm.runtime.pytree import Leaf, pytree
+
+# Each group is compiled for by itself. That is worth this share of the data's unpadded size, and
+# this many nodes more, in padding saved.
+_GROUP_SHARE, _GROUP_NODES = 0.3, 4000
+_COUNT_BITS = 5  # of a rounded count of examples or rows: at most 6% is padding
+
+
+@pytree
+class Examples:
+    """Examples padded to one shape. Under `vmap`, one of them."""
+
+    rows: Leaf  # [n, rows]: each node's row of the scores; −1 is padding
+    structure: Any  # [n, ...]: what else the model needs
+    labels: Any = None  # [n, nodes]; −1 is padding
+
+    @property
+    def truth(self) -> Array:
+        """The labels as a labelling, with state 0 on padding."""
+        return jnp.maximum(self.labels, 0)
+
+    def own(self, scores: Array) -> Array:
+        """The examples' rows of `scores` [N, K], 0 on padding."""
+        return jnp.where(self.rows[..., None] >= 0, scores[self.rows], 0)
+
+
+def _group_of_each(sizes: np.ndarray, mesh: Mesh | None) -> np.ndarray:
+    """Cuts the examples, by size, into the groups that waste least. Each group costs a compile."""
+    ladder = np.unique(np.ceil(2 ** np.arange(0, 31, 0.25)))
+    rung = np.searchsorted(ladder, sizes)
+    counts = devices.over_hosts(mesh, np.bincount(rung, minlength=len(ladder))).sum(0)
+    price = _GROUP_SHARE * counts @ ladder + _GROUP_NODES
+    below = np.concatenate([[0], np.cumsum(counts)])
+    best: dict[int, tuple[float, list[int]]] = {0: (0.0, [])}
+    for top in np.flatnonzero(counts).tolist():
+        best[top + 1] = min(
+            (cost + (below[top + 1] - below[start]) * ladder[top] + price, [*tops, top])
+            for start, (cost, tops) in best.items()
+        )
+    return np.searchsorted(best[max(best)][1], rung)
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """Where this host's examples went."""
+
+    count: int
+    shards: int  # this host's devices, which get equal runs of every array
+    members: tuple[np.ndarray, ...]  # for each group, the example in each place; −1 is padding
+    sizes: np.ndarray  # [n]: each example's rows
+    source: np.ndarray  # [N]: the input row behind each row of the features; −1 is padding
+
+    def rows_of(self, matrix: Matrix) -> Matrix:
+        """The input's rows in the order of `source`, with zeros for padding."""
+        if scipy.sparse.issparse(matrix):
+            rows = matrix[self.source[self.source >= 0]]
+            rows.sum_duplicates()
+            ends = rows.indptr[np.append(0, np.cumsum(self.source >= 0))]
+            shape = len(self.source), matrix.shape[1]
+            return scipy.sparse.csr_array((rows.data, rows.indices, ends), shape)
+        rows = matrix[self.source]
+        rows[self.source < 0] = 0
+        return rows
+
+    def joined(self, grouped: Sequence[np.ndarray]) -> np.ndarray:
+        """[n]: a value for each place of each group, in the order of a solver's arrays."""
+        parts = [part.reshape(self.shards, -1, *part.shape[1:]) for part in grouped]
+        return np.concatenate(parts, 1).reshape(-1, *grouped[0].shape[1:])
+
+    def by_group(self, values: np.ndarray) -> list[np.ndarray]:
+        """The inverse of `joined`."""
+        ends = np.cumsum([len(members) // self.shards for members in self.members])[:-1]
+        return [part.ravel() for part in np.split(values.reshape(self.shards, -1), ends, 1)]
+
+    def pad(self, labels: np.ndarray, nodes: np.ndarray, widths: list[int]) -> list[np.ndarray]:
+        """All nodes' `labels`, stacked for each group at its width and padded with −1."""
+        first, padded = np.cumsum(nodes) - nodes, []
+        for members, width in zip(map(_filled, self.members), widths, strict=True):
+            steps = np.arange(width, dtype=np.int32)
+            found = labels.take(first[members, None] + steps, mode="clip")
+            padded.append(np.where(steps < nodes[members, None], found, -1))
+        return padded
+
+    def collect(self, grouped: Sequence[Any]) -> list[Any]:
+        """Each example's row of its group's array."""
+        collected: list[Any] = [None] * self.count
+        for members, rows in zip(self.members, devices.fetch(list(grouped)), strict=True):
+            for example, row in zip(members[members >= 0], rows[members >= 0], strict=True):
+                collected[example] = row
+        return collected
+
+
+def _filled(members: np.ndarray) -> np.ndarray:
+    """Padding copies a real example, so that every MRF is well formed."""
+    return np.where(members >= 0, members, max(members.max(), 0))
+
+
+def arrange(unpacked: Unpacked, mesh: Mesh | None) -> tuple[Layout, tuple[Examples, ...]]:
+    """Groups and pads the examples, and orders the feature rows so that each device has its own."""
+    sizes, shards = unpacked.sizes, devices.local_shards(mesh)
+
+    def agreed(value: Any) -> Any:
+        return devices.over_hosts(mesh, value).max(0)
+
+    group = _group_of_each(sizes.sum(1), mesh)
+    dealt = []
+    for index in range(agreed(group.max()) + 1):
+        inside = np.flatnonzero(group == index)
+        count = round_up(agreed(-(-len(inside) // shards)), _COUNT_BITS) * shards
+        dealt.append(np.pad(inside, (0, count - len(inside)), constant_values=-1))
+    members = tuple(places.reshape(-1, shards).T.ravel() for places in dealt)
+
+    shard = np.zeros(len(sizes), int)
+    for places in members:
+        shard[places[places >= 0]] = np.flatnonzero(places >= 0) * shards // len(places)
+    row_shard = np.repeat(shard, sizes[:, 0])
+    room = round_up(agreed(np.bincount(row_shard).max()), _COUNT_BITS)
+    source = np.full((shards, room), -1)
+    first = np.zeros(len(sizes), int)
+    for index in range(shards):
+        own, lengths = np.flatnonzero(row_shard == index), sizes[shard == index, 0]
+        source[index, : len(own)] = own
+        first[shard == index] = np.cumsum(lengths) - lengths
+
+    groups = []
+    for places in members:
+        largest = agreed(sizes[places[places >= 0]].max(0, initial=0))
+        rows, edges = (round_up(size) for size in largest)
+        real = (np.arange(rows) < sizes[places, :1]) & (places >= 0)[:, None]
+        indices = np.where(real, first[places, None] + np.arange(rows), -1).astype(np.int32)
+        groups.append(Examples(indices, unpacked.stack(_filled(places), rows, edges)))
+    return Layout(len(sizes), shards, members, sizes[:, 0], source.ravel()), tuple(groups)

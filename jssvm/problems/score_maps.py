@@ -1,0 +1,198 @@
+"""θ = Aw, the linear map from weights to scores, in the form that compiled loops use.
+
+Each device holds the map for its own examples.
+"""
+
+import abc
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from jssvm.features.base import Features
+from jssvm.models.base import Weights
+from jssvm.runtime import devices
+from jssvm.runtime.arrays import take
+from jssvm.runtime.pytree import Leaf, pytree, static
+
+ENTRIES_A_ROW = 16  # in a block: several constraints differ at a node, each in about six parts
+
+
+class Scores(NamedTuple):
+    """θ, or a change of marginals. Flattened, its entries are numbered as the parts."""
+
+    rows: Array  # [rows, width]: what a block can take some of, such as nodes
+    shared: Array  # [shared]: what every block needs, such as the transitions
+
+    def flat(self) -> Array:
+        return jnp.concatenate([self.rows.ravel(), self.shared])
+
+
+class ScoreMap(abc.ABC):
+    """A, its transpose, and the same for a block of its rows."""
+
+    @property
+    @abc.abstractmethod
+    def shape(self) -> tuple[int, int, int]:
+        """The rows, their width, and the shared scores."""
+
+    @abc.abstractmethod
+    def scores(self, weights: Any) -> Scores:
+        """Aw."""
+
+    @abc.abstractmethod
+    def add(self, weights: Any, change: Scores) -> Any:
+        """w + Aᵀδ, at a cost set by the rows of this map."""
+
+    @abc.abstractmethod
+    def take(self, rows: Array) -> Self:
+        """The map for a block of rows."""
+
+    @abc.abstractmethod
+    def block_size(self, entries: int) -> tuple[int, int]:
+        """The rows of a block whose constraints have so many entries, and the moves to make in it:
+        more, the more its scores cost beside a product with its Gram matrix."""
+
+    @abc.abstractmethod
+    def transpose(self, change: Scores) -> Any:
+        """Aᵀδ, for this device's δ alone."""
+
+    def gram(self) -> Callable[[Scores], Scores]:
+        """The function δ ↦ AAᵀδ."""
+        return lambda change: self.scores(self.transpose(change))
+
+    def joined(self) -> Self:
+        """All devices' blocks as one."""
+        return devices.joined(self)
+
+    def image(self, weights: Any, scores: Scores) -> Any:
+        """`MarginProblem.image`, given `scores` = Aw."""
+        return weights
+
+    def pruned(self, weights: Any, dual_weights: Any) -> Any:
+        """`MarginProblem.pruned`."""
+        return weights
+
+    def unflatten(self, parts: Array) -> Scores:
+        """The inverse of `Scores.flat`."""
+        rows, width, _ = self.shape
+        return Scores(parts[: rows * width].reshape(rows, width), parts[rows * width :])
+
+
+@pytree
+class FeatureScores(ScoreMap):
+    """A built-in model: a row of scores for each node's features, and shared edge weights."""
+
+    features: Features
+    states: int = static()
+    edge_shape: tuple[int, ...] = static()
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.features.shape[0], self.states, math.prod(self.edge_shape)
+
+    def scores(self, weights: Weights) -> Scores:
+        return Scores(self.features.dot(weights.node), weights.edge.ravel())
+
+    def transpose(self, change: Scores) -> Weights:
+        return Weights(self.features.transpose(change.rows), change.shared.reshape(self.edge_shape))
+
+    def add(self, weights: Weights, change: Scores) -> Weights:
+        edge = weights.edge + change.shared.reshape(self.edge_shape)
+        return Weights(self.features.add(weights.node, change.rows), edge)
+
+    def take(self, rows: Array) -> Self:
+        return dataclasses.replace(self, features=self.features.take(rows))
+
+    def block_size(self, entries: int) -> tuple[int, int]:
+        rows, moves = self.features.block_size
+        return max(rows, entries // ENTRIES_A_ROW), moves
+
+    def gram(self) -> Callable[[Scores], Scores]:
+        times_gram = self.features.gram()
+        return lambda change: Scores(times_gram(change.rows), change.shared)
+
+    def joined(self) -> Self:
+        return dataclasses.replace(self, features=self.features.joined())
+
+    def image(self, weights: Weights, scores: Scores) -> Weights:
+        return weights._replace(node=self.features.image(weights.node, scores.rows))
+
+    def pruned(self, weights: Weights, dual_weights: Weights) -> Weights:
+        return weights._replace(node=self.features.pruned(weights.node, dual_weights.node))
+
+
+@pytree
+class FunctionScores(ScoreMap):
+    """A user's JAX function: a row for each example, with all the scores of its MRF."""
+
+    inputs: Any  # [rows, ...]
+    function: Callable[[Any, Any], Array] = static()  # (w, x) to [width], affine in w
+    width: int = static()
+    like: Any = static()  # the weights' tree, and the shape and type of each leaf
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(jax.tree.leaves(self.inputs)[0]), self.width, 0
+
+    def _linear(self) -> tuple[Callable[[Any], Array], Any]:
+        tree, leaves = self.like
+        zeros = tree.unflatten([jnp.zeros(*leaf) for leaf in leaves])
+        every = jax.vmap(self.function, (None, 0))
+        return jax.linearize(lambda weights: every(weights, self.inputs), zeros)[1], zeros
+
+    def scores(self, weights: Any) -> Scores:
+        rows = self._linear()[0](weights)
+        return Scores(rows, jnp.zeros(0, rows.dtype))
+
+    def transpose(self, change: Scores) -> Any:
+        return jax.linear_transpose(*self._linear())(change.rows)[0]
+
+    def add(self, weights: Any, change: Scores) -> Any:
+        return optax.tree.add(weights, self.transpose(change))
+
+    def take(self, rows: Array) -> Self:
+        return dataclasses.replace(self, inputs=take(self.inputs, rows))
+
+    def block_size(self, entries: int) -> tuple[int, int]:
+        return 16, 2  # a product with the Gram matrix runs the function twice
+
+
+@pytree
+class WeightScores(ScoreMap):
+    """A user's Ψ: every entry is a part, whose score is its weight. So A = I."""
+
+    entries: Leaf  # [rows]: which weights; a change names each at most once
+    size: int = static()
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self.entries), 1, 0
+
+    def scores(self, weights: Array) -> Scores:
+        return Scores(weights[self.entries, None], jnp.zeros(0, weights.dtype))
+
+    def transpose(self, change: Scores) -> Array:
+        return self.add(jnp.zeros(self.size, change.rows.dtype), change)
+
+    def add(self, weights: Array, change: Scores) -> Array:
+        return weights.at[self.entries].add(change.rows[:, 0])
+
+    def take(self, rows: Array) -> Self:
+        return dataclasses.replace(self, entries=rows)
+
+    def block_size(self, entries: int) -> tuple[int, int]:
+        return max(entries, 128), 4
+
+    def gram(self) -> Callable[[Scores], Scores]:
+        return lambda change: change
+
+
+def project(weights: Any, floor: Any, maximum: Callable = jnp.maximum) -> Any:
+    """The nearest weights that are nowhere below `floor`."""
+    return weights if floor is None else jax.tree.map(maximum, weights, floor)

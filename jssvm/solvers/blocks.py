@@ -1,0 +1,129 @@
+"""The support of the dual, packed into blocks of one shape for `frank_wolfe`.
+
+A block holds a few examples' constraints, and names the rows of the scores that those touch. Rows
+where every constraint agrees with the truth are in no block, and cost nothing.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jssvm.problems.margin import MarginProblem
+from jssvm.problems.score_maps import ENTRIES_A_ROW
+from jssvm.runtime import devices
+from jssvm.runtime.arrays import default_float, runs
+from jssvm.solvers.working_sets import WorkingSets
+
+_GROWTH = 4  # from one size of block to the next, for examples too large; each size is compiled
+_CHUNK_ENTRIES = 2**18  # in the blocks that one call visits
+
+
+class Blocks(NamedTuple):
+    """A chunk of B blocks for each device. E examples with S slots share R rows and N entries."""
+
+    rows: Any  # [B, R]: of the score map
+    constraints: Any  # [B, N]: each entry's, from 0 to E·S − 1
+    parts: Any  # [B, N]: each entry's, among the scores of these rows and the shared ones
+    values: Any  # [B, N]
+    prices: Any  # [B, E]; 0 is padding
+    losses: Any  # [B, E, S]
+    gram: Any  # [B, E, S, S]
+    used: Any  # [1]: the blocks to visit, which are as many on every device
+
+
+class Chunk(NamedTuple):
+    """Blocks, and whose they are."""
+
+    blocks: Blocks  # on the devices
+    examples: np.ndarray  # [B, E]; −1 is padding
+    count: int  # `Blocks.used`
+    moves: int  # to make in a block
+
+
+def pack(
+    problem: MarginProblem, sets: WorkingSets, batch_size: int, random: np.random.Generator
+) -> list[Chunk]:
+    """The examples that have a price and any constraint, in random order."""
+    (count, slots), shards = sets.alpha.shape, devices.local_shards(problem.mesh)
+    rows, width, shared = problem.shape
+    example = np.repeat(np.arange(count), np.diff(sets.vectors.indptr[::slots]))
+    part = sets.vectors.indices % (rows * width + shared)
+    own = np.flatnonzero(part < rows * width)
+    # Each example's distinct rows. Asking for the index picks the sort that suits near order.
+    keys = example[own] * rows + part[own] // width
+    pairs, _, pair_of = np.unique(keys, return_index=True, return_inverse=True)
+    pair_example, pair_row = np.divmod(pairs, rows)
+    sizes = [
+        np.ones(count, int),
+        *(np.bincount(i, minlength=count) for i in (pair_example, example)),
+    ]
+    sizes = np.stack(sizes, axis=1)
+    slot = np.repeat(np.tile(np.arange(slots), count), np.diff(sets.vectors.indptr))
+
+    waiting = (problem.prices > 0) & ((sizes[:, 2] > 0) | sets.losses.any(axis=1))
+    chunks, entries = [], ENTRIES_A_ROW * problem.score_map.block_size(0)[0]
+    while problem.sum(waiting.sum()):
+        room, moves = problem.score_map.block_size(entries)
+        capacities = batch_size, min(room, rows), entries
+        fits = waiting & np.all(sizes <= capacities, axis=1)
+        waiting &= ~fits
+        block, place, used = _deal(problem, sizes, fits, capacities, random)
+        per_chunk = max(_CHUNK_ENTRIES // entries, 1)
+        calls, entries = -(-used // per_chunk), entries * _GROWTH
+        if not calls:
+            continue
+        # Blocks are numbered by call, then by device, then in the order of their visits.
+        shard = np.arange(count) // (count // shards)
+        block = (block // per_chunk * shards + shard) * per_chunk + block % per_chunk
+        total = calls * shards * per_chunk
+        members = np.full((total, batch_size), -1)
+        members[block[fits], place[fits, 0]] = np.flatnonzero(fits)
+
+        # Examples of one block can share a row, if rows are weights.
+        inside = np.flatnonzero(fits[pair_example])
+        keys, place_of = np.unique(
+            block[pair_example[inside]] * rows + pair_row[inside], return_inverse=True
+        )
+        local = np.arange(len(keys)) - np.searchsorted(keys, keys // rows * rows)
+        block_rows = np.zeros((total, capacities[1]), np.int32)
+        block_rows[keys // rows, local] = keys % rows
+        local_row = np.zeros(len(pairs), int)
+        local_row[inside] = local[place_of]
+        local_part = part + (capacities[1] - rows) * width
+        local_part[own] = local_row[pair_of] * width + part[own] % width
+
+        chosen = fits[example]
+        first = block * capacities[2] + place[:, 2] - sets.vectors.indptr[:-1:slots]
+        where = (first[example] + np.arange(len(example)))[chosen]
+        lists = [np.zeros((total, capacities[2]), t) for t in (np.int32, np.int32, default_float())]
+        columns = place[example, 0] * slots + slot, local_part, sets.vectors.data
+        for array, values in zip(lists, columns, strict=True):
+            array.reshape(-1)[where] = values[chosen]
+        prices = np.where(members >= 0, problem.prices[members], 0)
+        floats = (
+            a.astype(default_float(), copy=False)
+            for a in (prices, sets.losses[members], sets.gram[members])
+        )
+        arrays = (np.split(array, calls) for array in (members, block_rows, *lists, *floats))
+        for call, (examples, *some) in enumerate(zip(*arrays, strict=True)):
+            visits = min(used - call * per_chunk, per_chunk)
+            blocks = Blocks(*some, used=np.full(shards, visits, np.int32))  # type: ignore[misc]
+            chunks.append(
+                Chunk(devices.place(problem.mesh, blocks, devices.SHARDED), examples, visits, moves)
+            )
+    return chunks
+
+
+def _deal(
+    problem: MarginProblem, sizes: np.ndarray, chosen: np.ndarray, capacities: tuple, random: Any
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """Each `chosen` example's block on its device, the `sizes` [n, 3] of those before it there, and
+    the most blocks that any device has."""
+    block, place = np.zeros(len(sizes), int), np.zeros_like(sizes)
+    for own in np.split(np.arange(len(sizes)), devices.local_shards(problem.mesh)):
+        order = random.permutation(own[chosen[own]])
+        block[order] = runs(sizes[order], capacities)
+        before = np.cumsum(sizes[order], axis=0) - sizes[order]
+        place[order] = before - before[np.searchsorted(block[order], block[order])]
+    used = devices.over_hosts(problem.mesh, block[chosen].max(initial=-1) + 1).max()
+    return block, place, int(used)

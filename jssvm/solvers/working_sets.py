@@ -1,0 +1,158 @@
+"""Algorithm 1's working sets Sᵢ: each example's constraints so far, with their dual variables α.
+
+A set has a fixed number of slots. Slot 0 is the true output, with Δ = 0 and δ = 0, and an empty
+slot is a copy of it. When a set is full, its two constraints of least weight become their weighted
+mean. That is a valid constraint too, so no progress is lost.
+"""
+
+import dataclasses
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse
+from jax import Array
+
+from jssvm.problems.certificate import best_scale, dual_bound, trial_scales
+from jssvm.problems.margin import Constraints, MarginProblem, Point
+from jssvm.runtime.arrays import default_float, tiny
+from jssvm.runtime.pytree import pytree
+
+_SIZES = (12, 24, 48, 96)  # few, so that like problems share compiled programs
+_MOST_GRAM_ENTRIES = 2**20  # of all sets: past this, larger sets cost more than they save
+_IDLE_SOLVES = 3  # a constraint that had no weight after so many solves of the QP is dropped
+_SAME = 1e-9  # of the loss: one constraint, summed in two orders, differs by less
+
+
+@pytree
+class WorkingSets:
+    """The sets of all n examples, with S slots each, on the host."""
+
+    losses: np.ndarray  # [n, S]: Δ
+    vectors: scipy.sparse.csr_array  # [n·S, parts]: δ
+    alpha: np.ndarray  # [n, S], each row on the simplex
+    gram: np.ndarray  # [n, S, S]: the products of an example's δ, in the metric given to `add`
+    idle: np.ndarray  # [n, S]: the solves since each had weight
+
+    @classmethod
+    def empty(cls, problem: MarginProblem, size: int | None) -> Self:
+        """Sets of `size` slots; by default as many as the support needs, if that is cheap."""
+        count, most = len(problem.prices), problem.facts.support
+        most = min(most, (_MOST_GRAM_ENTRIES / count) ** 0.5)
+        size = size or max(s for s in _SIZES if s <= max(most, _SIZES[0]))
+        return cls(
+            losses=np.zeros((count, size)),
+            vectors=scipy.sparse.csr_array((count * size, problem.parts)),
+            alpha=np.repeat(np.eye(1, size), count, axis=0),
+            gram=np.zeros((count, size, size), default_float()),
+            idle=np.full((count, size), _IDLE_SOLVES),
+        )
+
+    def violations(self, point: Point) -> np.ndarray:
+        """[n, S]: H of each constraint. The largest of a row is that example's slack ξᵢ."""
+        return point.violations(self.losses, self.vectors)
+
+    def best_multiple(self, problem: MarginProblem, point: Point) -> tuple[Point, np.ndarray]:
+        """The best of the `trial_scales` of `point` for these sets, and the slack [n] there."""
+        gains, scales = (self.violations(point) - self.losses).T.copy(), trial_scales()
+        # Judged a little short, a scale that leaves a constraint within rounding of tight loses.
+        shortened, losses = scales - (scales[0] - 1) / 2, self.losses.T.copy()
+        best = scales[
+            best_scale(problem, point.norm, [(losses + s * gains).max(0) for s in shortened])
+        ]
+        return point.times(best), (losses + best * gains).max(0)
+
+    def mixed(self, problem: MarginProblem, alpha: np.ndarray) -> tuple[float, Any]:
+        """Σᵢ cᵢ Σᵧ αᵢᵧ Δ, and w(α) before any sign constraints."""
+        change = self.vectors.T @ (-problem.prices[:, None] * alpha).ravel()
+        return problem.total(np.einsum("is,is->i", alpha, self.losses)), problem.transpose(change)
+
+    def with_alpha(self, alpha: np.ndarray) -> Self:
+        """The sets after a solve, with α put back on the simplex that rounding drifts from."""
+        alpha = np.maximum(alpha, 0, dtype=float)
+        alpha /= alpha.sum(axis=1, keepdims=True)
+        return dataclasses.replace(self, alpha=alpha, idle=np.where(alpha > 0, 0, self.idle + 1))
+
+    def add(self, found: Constraints, wanted: np.ndarray, metric: np.ndarray | None) -> Self:
+        """The sets with the constraints `found` for the `wanted` [n], and without the long idle.
+
+        `metric` [parts] weighs the products in `gram`, which is left alone if there is none.
+        """
+        (count, size), i = self.alpha.shape, np.flatnonzero(wanted)
+        usefulness = np.where(self.alpha[i] > 0, self.alpha[i], -self.idle[i])
+        slot, other = 1 + np.argsort(usefulness[:, 1:], axis=1)[:, :2].T
+
+        # `slot` is emptied into `other`, which is the same linear map for δ, Δ and the products.
+        alpha, idle = self.alpha.copy(), self.idle.copy()
+        alpha[i, other] += alpha[i, slot]
+        share = alpha[i, slot] / np.maximum(alpha[i, other], tiny(alpha))
+        alpha[i, slot] = idle[i, slot] = 0
+        stays = (self.idle < _IDLE_SOLVES).astype(float)
+        stays[i, other] *= 1 - share
+        stays[i, slot] = 0
+        rows = np.flatnonzero(stays)
+        merge = _matrix(
+            np.r_[stays.ravel()[rows], share],
+            np.r_[rows, i * size + other],
+            np.r_[rows, i * size + slot],
+            (count * size, count * size),
+        )
+        insert = _matrix(np.ones(len(i)), i * size + slot, i, (count * size, count))
+        losses = (merge @ self.losses.ravel() + insert @ found.losses).reshape(count, size)
+        both = scipy.sparse.hstack([merge, insert], "csr")
+        vectors = both @ scipy.sparse.vstack([self.vectors, found.vectors], "csr")
+        gram = self.gram
+        if metric is not None:
+            for _ in range(2):  # the rows, and then the columns
+                gram = (merge.astype(gram.dtype) @ gram.reshape(-1, size)).reshape(gram.shape).mT
+            products = _products(vectors, size, found.vectors, wanted, metric)[i]
+            gram[i, slot] = gram[i, :, slot] = products
+        return type(self)(losses, vectors, alpha, np.ascontiguousarray(gram), idle)
+
+
+def _matrix(values: Any, rows: Any, columns: Any, shape: tuple) -> scipy.sparse.csr_array:
+    some = values != 0
+    indices = rows[some].astype(np.int32), columns[some].astype(np.int32)
+    return scipy.sparse.csr_array((values[some], indices), shape)
+
+
+def _products(vectors: Any, size: int, new: Any, wanted: np.ndarray, metric: np.ndarray) -> Any:
+    """[n, S]: Σ metric · δ · `new` δ for each constraint of the `wanted` examples."""
+    rows = np.flatnonzero((np.diff(vectors.indptr) > 0) & np.repeat(wanted, size))
+    weighted = scipy.sparse.csr_array(
+        (new.data * metric[new.indices], new.indices, new.indptr), new.shape
+    )
+    products = np.zeros(vectors.shape[0])
+    products[rows] = vectors[rows].multiply(weighted[rows // size]).sum(axis=1)
+    return products.reshape(-1, size)
+
+
+def beats(found: Constraints, slack: np.ndarray, epsilon: float) -> np.ndarray:
+    """[n]: whether H(ŷ) > ξᵢ + ε."""
+    return found.violations > slack + epsilon + _SAME * found.losses
+
+
+def dual_of(problem: MarginProblem, loss: float, weights: Any) -> float:
+    """The lower bound from what `WorkingSets.mixed` returns."""
+    return dual_bound(loss, problem.norm(problem.project(weights)))
+
+
+def pairwise_steps(alpha: Array, slope: Array, gram: Array, steps: int) -> Array:
+    """One example's α [S], moved up a quadratic with this `slope` at α and the curvature `gram`.
+
+    Each step moves weight from the worst constraint that has any to the best, as far as it pays.
+    """
+    slots = jnp.arange(len(alpha))
+
+    def move(_: int, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        alpha, slope = carry
+        best, worst = jnp.argmax(slope), jnp.argmin(jnp.where(alpha > 0, slope, jnp.inf))
+        bend = gram[best] - gram[worst]
+        # Two like constraints differ by less than the rounding of their lengths.
+        least = jnp.finfo(gram.dtype).eps * gram[best, best] + tiny(gram)
+        curvature = jnp.maximum(bend[best] - bend[worst], least)
+        moved = jnp.minimum((slope[best] - slope[worst]) / curvature, alpha[worst])
+        return alpha + moved * (slots == best) - moved * (slots == worst), slope - moved * bend
+
+    return jax.lax.fori_loop(0, steps, move, (alpha, slope))[0]
