@@ -72,6 +72,7 @@ def _of_flat_dicts(nodes: list[Any]) -> _Block | None:
     """The entries of dicts of text and numbers, without a Python call for each; else None."""
     if not set(map(type, nodes)) <= {dict}:
         return None
+    # A key is compared as its text, so that 1 is not taken for True, nor None for no key.
     keys, values = map(format, _flatten(nodes)), list(_flatten(map(dict.values, nodes)))
     kinds, counts = set(map(type, values)), list(map(len, nodes))
     if kinds <= _TEXTS:
@@ -150,9 +151,30 @@ def fit_transform(
     return vocabulary, _canonical(values, moved[columns], ends, len(vocabulary))
 
 
+class _Memo(dict):
+    """A function's values, so that `map` calls Python once for each distinct argument."""
+
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        self.function = function
+
+    def __missing__(self, argument: Any) -> Any:
+        value = self[argument] = self.function(argument)
+        return value
+
+
 def transform(examples: Sequence[Any], vocabulary: dict[str, int]) -> scipy.sparse.csr_array:
     """A row for each node of each example. Unknown names are dropped, and repeats add up."""
-    values, columns, ends = _numbered(
-        examples, lambda *parts: map(vocabulary.get, _names(*parts), itertools.repeat(-1))
-    )
+
+    def texts_of(key: str | None) -> _Memo:
+        prefix = "" if key is None else f"{key}="
+        return _Memo(lambda text: vocabulary.get(prefix + text, -1))
+
+    known = _Memo(texts_of)
+
+    def number(keys: Iterable[str | None], texts: list[str]) -> Iterable[int]:
+        if len(examples) <= _EXAMPLES_A_BLOCK:  # too few for most names to recur
+            return map(vocabulary.get, _names(keys, texts), itertools.repeat(-1))
+        return map(operator.getitem, map(known.__getitem__, keys), texts)
+
+    values, columns, ends = _numbered(examples, number)
     return _canonical(values * (columns >= 0), np.maximum(columns, 0), ends, len(vocabulary))

@@ -209,7 +209,9 @@ def checked_features(unpacked: Unpacked, *, allow_empty: bool = False) -> Matrix
     if not len(sizes):
         raise ValueError("there are no examples")
     sparse = scipy.sparse.issparse(matrix)
-    given = scipy.sparse.csr_array(matrix) if sparse else np.asarray(matrix)
+    given = matrix if sparse else np.asarray(matrix)
+    if sparse and not isinstance(matrix, scipy.sparse.csr_array):
+        given = scipy.sparse.csr_array(matrix)
     if given.ndim != 2:
         raise ValueError(f"features must be [rows, d], not {given.shape}")
     with np.errstate(over="ignore"):

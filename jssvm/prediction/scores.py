@@ -33,7 +33,7 @@ class NodeScores:
     ) -> None:
         self.states = node.shape[1]
         self.bias = node[-1] if intercept and not kernel else 0
-        weights = node if kernel else node[: len(node) - intercept]
+        weights = np.ascontiguousarray(node if kernel else node[: len(node) - intercept])
         self.product: Callable[[Matrix], np.ndarray]
         if kernel and support is not None:
             self.width, self.cells = support.shape[1], support.shape[0]
@@ -69,13 +69,8 @@ class NodeScores:
 
 
 def _product(rows: Matrix, weights: np.ndarray) -> np.ndarray:
-    """In float64, because in float32 BLAS would round a row differently by its place."""
-    if scipy.sparse.issparse(rows):
-        rows = rows.tocsr()
-        if rows.nnz < len(weights):  # so convert only the weights that are used
-            weights, own = weights[rows.indices], np.arange(rows.nnz, dtype=rows.indptr.dtype)
-            rows = scipy.sparse.csr_array((rows.data, own, rows.indptr), (rows.shape[0], rows.nnz))
-    return rows @ weights.astype(float)
+    """Dense rows in float64, because in float32 BLAS would round a row differently by its place."""
+    return rows @ (weights if scipy.sparse.issparse(rows) else weights.astype(float))
 
 
 class _KernelProduct:

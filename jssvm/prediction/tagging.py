@@ -27,6 +27,9 @@ def decode(question: Decode, request: Request) -> Iterator[Part]:
     if table is None:
         yield from blocks.ask(question, request, np.arange(request.count))
         return
+    if request.count == 1 and 0 < lengths[0] <= min(_LONGEST, _CELLS_A_STEP // states**2):
+        yield _decoded_alone(request, table)
+        return
     order = np.argsort(-lengths, kind="stable")
     start = np.count_nonzero(lengths > _LONGEST)
     if start:
@@ -41,22 +44,19 @@ def decode(question: Decode, request: Request) -> Iterator[Part]:
 def _decoded(request: Request, some: np.ndarray, table: np.ndarray) -> Part:
     """The answers of those examples, which come longest first."""
     lengths = request.lengths[some]
-    real = np.arange(lengths[0])[:, None] < lengths  # [step, sequence]
-    step, sequence = np.nonzero(real)
+    real = np.arange(lengths[0])[:, None] < lengths
+    step, sequence = real.nonzero()
     node = request.scores[request.starts[some][sequence] + step]
     if request.allowed is not None:
         allowed = np.concatenate([request.allowed[i] for i in some])
         node[~allowed[(np.cumsum(lengths) - lengths)[sequence] + step]] = -np.inf
     best = np.array(node.T, float, order="C")
-    found = _viterbi(best, table, real.sum(axis=1).tolist())
+    best[:, : np.count_nonzero(lengths)] += table[-1, :, None]
     labels = np.zeros(real.shape[::-1], np.int32)
-    labels[sequence, step] = found
-    impossible = np.zeros(len(some), bool)
-    impossible[sequence[best.max(axis=0) == -np.inf]] = True
-    fractions = np.zeros((*labels.shape, len(best)), node.dtype)
-    fractions[sequence, step, found] = 1
-    flags = {"allowed": ~impossible, "impossible": impossible, "proved": ~impossible}
-    return Part(some, flags, {"labels": labels, "fractions": fractions})
+    labels[sequence, step] = _viterbi(best, table[:-1], real.sum(axis=1).tolist())
+    possible = np.ones(len(some), bool)
+    possible[sequence[best.max(axis=0) == -np.inf]] = False
+    return _part(request, some, labels, possible)
 
 
 def _viterbi(best: np.ndarray, table: np.ndarray, counts: list[int]) -> np.ndarray:
@@ -65,18 +65,40 @@ def _viterbi(best: np.ndarray, table: np.ndarray, counts: list[int]) -> np.ndarr
     Args:
       best: [K, nodes], the node scores, which become the best scores of prefixes. The nodes are
         those of step 0, then those of step 1, and so on, each time in the order of the sequences.
-      table: [K + 1, K], from `Model.transitions`.
+      table: [from, to].
       counts: for each step, how many sequences reach it. They are the first ones.
     """
     steps, start = [], 0
     for before, count in zip(counts, counts[1:], strict=False):
         steps.append((slice(start, start + count), slice(start + before, start + before + count)))
         start += before
-    best[:, : sum(counts[:1])] += table[-1, :, None]
-    table, across = table[:-1], table[:-1, :, None]
+    across = table[:, :, None]
     for previous, current in steps:
         best[:, current] += np.maximum.reduce(best[:, None, previous] + across)
     labels = best.argmax(axis=0)
     for previous, current in reversed(steps):
         labels[previous] = (best[:, previous] + table.take(labels[current], axis=1)).argmax(axis=0)
     return labels
+
+
+def _decoded_alone(request: Request, table: np.ndarray) -> Part:
+    """The same sums for a single sequence, in a third of the calls."""
+    best = request.scores.astype(float)
+    if request.allowed is not None:
+        best[~request.allowed[0]] = -np.inf
+    best[0] += table[-1]
+    table, maximum = table[:-1], np.maximum.reduce
+    for previous, current in zip(best[:-1, :, None], best[1:], strict=True):
+        current += maximum(previous + table)
+    path = [best[-1].argmax()]
+    for pointers in reversed((best[:-1, None] + table.T).argmax(axis=2).tolist()):
+        path.append(pointers[path[-1]])
+    labels = np.array([path[::-1]], np.int32)
+    return _part(request, np.zeros(1, int), labels, best[-1:, path[0]] > -np.inf)
+
+
+def _part(request: Request, some: np.ndarray, labels: np.ndarray, possible: np.ndarray) -> Part:
+    scores = request.scores
+    fractions = (labels[..., None] == np.arange(scores.shape[1])).astype(scores.dtype)
+    flags = {"allowed": possible, "impossible": ~possible, "proved": possible}
+    return Part(some, flags, {"labels": labels, "fractions": fractions})
