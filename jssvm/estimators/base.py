@@ -1,7 +1,6 @@
 """What every estimator can answer once it is fitted."""
 
 import dataclasses
-import numbers
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from jssvm.prediction import Predictor
 from jssvm.prediction.questions import MaxMarginals, Probabilities, TopK
 from jssvm.problems.margin import checked_sample_weight
 from jssvm.runtime import devices, limits
+from jssvm.runtime.options import COUNT, check
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
@@ -70,7 +70,7 @@ class Structured(BaseEstimator):
         return answers["answer"]
 
     def predict(self, X: Any, *, known: Any = None, return_proved: bool = False) -> Any:
-        """The best whole labelling that the decoder finds for each example.
+        """The best labelling that the decoder finds for each example.
 
         With `return_proved`, also returns [n]: whether each is proved to be the best there is.
         """
@@ -86,8 +86,7 @@ class Structured(BaseEstimator):
 
     def predict_top_k(self, X: Any, k: int, *, known: Any = None) -> list[list[tuple[Any, float]]]:
         """For each example, its k best (labelling, score), best first; fewer if it has fewer."""
-        if not (isinstance(k, numbers.Integral) and k >= 1):
-            raise ValueError(f"k must be a whole number >= 1, not {k!r}")
+        check(COUNT, k=k)
         limits.TOP_K.check(int(k))
         inputs, settings = self._prepared(X, known)
         found = self.predictor_.run(TopK.at_least(int(k)), inputs, **settings)

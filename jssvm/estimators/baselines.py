@@ -12,6 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
 from jssvm.estimators.chain import ChainClassifier
+from jssvm.estimators.forms import listed
 from jssvm.estimators.max_margin import MaxMargin
 from jssvm.estimators.nodes import NodeClassifier
 from jssvm.models.multiclass import Multiclass
@@ -100,9 +101,11 @@ class MulticlassSVM(ClassifierMixin, NodeClassifier, MaxMargin):
     symmetric: bool = _fixed(False)
 
     def _inputs(self, X: Any, *, reset: bool) -> Any:
+        X = listed(X)
         return validate_data(self, X, reset=reset, accept_sparse="csr", dtype=[float, np.float32])
 
     def _per_node(self, name: str, Y: Any, inputs: Any) -> list[list[Any]]:
+        Y = listed(Y)
         if name == "y":
             if Y is None:
                 raise ValueError("MulticlassSVM requires y to be passed, but the target y is None")
@@ -121,6 +124,10 @@ class MulticlassSVM(ClassifierMixin, NodeClassifier, MaxMargin):
 
     def _ask(self, question: Callable, X: Any, known: Any) -> np.ndarray:
         return np.concatenate(super()._ask(question, X, known))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy."""
+        return super().score(X, listed(y), sample_weight)
 
     def predict_fractional(self, X: Any, *, known: Any = None) -> np.ndarray:
         """[n, classes]: the indicators of `predict`, since one node leaves nothing to relax."""

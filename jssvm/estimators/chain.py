@@ -8,7 +8,7 @@ import numpy as np
 
 from jssvm.estimators.forms import listed
 from jssvm.estimators.max_margin import MaxMargin
-from jssvm.estimators.nodes import NodeClassifier
+from jssvm.estimators.nodes import NodeClassifier, for_lists_of_examples
 from jssvm.models import Chain
 from jssvm.runtime.ragged import row_counts
 
@@ -51,6 +51,9 @@ class ChainClassifier(NodeClassifier):
     def transition_(self) -> np.ndarray:
         """[from, to], or [edge features, from, to]."""
         return self._tables()
+
+    def __sklearn_tags__(self) -> Any:
+        return for_lists_of_examples(super().__sklearn_tags__())
 
 
 def _pairs(forbidden: Any, classes: list[Any]) -> list[Any]:

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from jssvm.estimators.forms import listed
 from jssvm.estimators.max_margin import MaxMargin
-from jssvm.estimators.nodes import NodeClassifier, numbers
+from jssvm.estimators.nodes import NodeClassifier, for_lists_of_examples, numbers
 from jssvm.models import Graph
 
 
@@ -24,6 +25,7 @@ class GraphSSVM(NodeClassifier, MaxMargin):
     """
 
     def _inputs(self, X: Any, *, reset: bool) -> list[Any]:
+        X = listed(X)
         if not hasattr(X, "__len__"):
             raise ValueError("X must be a list of (node features, edges)")
         for i, x in enumerate(X):
@@ -44,6 +46,9 @@ class GraphSSVM(NodeClassifier, MaxMargin):
     def edge_coef_(self) -> np.ndarray:
         """[first end's class, second end's class], after [edge features] if there are any."""
         return self._tables()
+
+    def __sklearn_tags__(self) -> Any:
+        return for_lists_of_examples(super().__sklearn_tags__())
 
 
 def _edges(index: int, given: Any) -> np.ndarray:

@@ -120,9 +120,7 @@ class MultiLabelSSVM(ClassifierMixin, MaxMargin):
     @property
     def edges_(self) -> np.ndarray:
         """[E, 2]: the pairs of labels that have a weight."""
-        model = self._fitted().model
-        assert isinstance(model, MultiLabel)
-        return model.pairs
+        return np.asarray(self._fitted().model.pairs)
 
     @property
     def edge_coef_(self) -> np.ndarray:

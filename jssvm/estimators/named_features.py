@@ -140,14 +140,14 @@ def fit_transform(
     """The vocabulary `in_order(names)`, and a row over it for each node of each example."""
     # Numbering the texts of each key builds a name once, and not each time that it occurs.
     following = itertools.count().__next__
-    seen: dict = collections.defaultdict(lambda: collections.defaultdict(following))
+    by_key: dict = collections.defaultdict(lambda: collections.defaultdict(following))
     values, columns, ends = _numbered(
-        examples, lambda keys, texts: map(operator.getitem, map(seen.__getitem__, keys), texts)
+        examples, lambda keys, texts: map(operator.getitem, map(by_key.__getitem__, keys), texts)
     )
-    names = list(_flatten(_names(itertools.repeat(key), texts) for key, texts in seen.items()))
+    names = list(_flatten(_names(itertools.repeat(key), texts) for key, texts in by_key.items()))
     vocabulary = dict(zip(in_order(names), itertools.count()))
     moved = np.empty(len(names), np.int32)
-    moved[list(_flatten(map(dict.values, seen.values())))] = list(map(vocabulary.get, names))
+    moved[list(_flatten(map(dict.values, by_key.values())))] = list(map(vocabulary.get, names))
     return vocabulary, _canonical(values, moved[columns], ends, len(vocabulary))
 
 
@@ -169,12 +169,12 @@ def transform(examples: Sequence[Any], vocabulary: dict[str, int]) -> scipy.spar
         prefix = "" if key is None else f"{key}="
         return _Memo(lambda text: vocabulary.get(prefix + text, -1))
 
-    known = _Memo(texts_of)
+    by_key = _Memo(texts_of)
 
     def number(keys: Iterable[str | None], texts: list[str]) -> Iterable[int]:
         if len(examples) <= _EXAMPLES_A_BLOCK:  # too few for most names to recur
             return map(vocabulary.get, _names(keys, texts), itertools.repeat(-1))
-        return map(operator.getitem, map(known.__getitem__, keys), texts)
+        return map(operator.getitem, map(by_key.__getitem__, keys), texts)
 
     values, columns, ends = _numbered(examples, number)
     return _canonical(values * (columns >= 0), np.maximum(columns, 0), ends, len(vocabulary))

@@ -3,14 +3,22 @@
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import scipy.sparse
 
 from jssvm.estimators import hosts, named_features
 from jssvm.estimators.base import Structured
-from jssvm.estimators.forms import column_names, is_missing, listed, plain, selected, text_names
+from jssvm.estimators.forms import (
+    PerExample,
+    column_names,
+    is_missing,
+    listed,
+    plain,
+    selected,
+    text_names,
+)
 from jssvm.models.base import Tabular
 from jssvm.runtime import limits
 from jssvm.runtime.ragged import Ragged, row_counts
@@ -159,11 +167,11 @@ class NodeClassifier(Structured):
             refuse_first(lambda label: label not in index, ", which is not in classes")
         return np.split(states, np.cumsum(list(map(len, rows)))[:-1])
 
-    def _sorted_classes(self, seen: set[Any]) -> np.ndarray:
+    def _sorted_classes(self, present: set[Any]) -> np.ndarray:
         if isinstance(self.classes, str) or not isinstance(self.classes, Iterable | None):
             raise ValueError(f"classes must be a list of all classes, not {self.classes!r}")
         try:
-            found = seen if self.classes is None else set(map(plain, self.classes))
+            found = present if self.classes is None else set(map(plain, self.classes))
             classes = hosts.union(self.devices, found)
         except TypeError:
             raise ValueError("the classes must be all text or all numbers") from None
@@ -187,12 +195,23 @@ class NodeClassifier(Structured):
         return masks
 
     def _labels(self, states: Any) -> list[np.ndarray]:
-        return [self.classes_[row] for row in states]
+        return PerExample(self.classes_[row] for row in states)
+
+    def _ask(self, question: Any, X: Any, known: Any) -> Any:
+        return PerExample(super()._ask(question, X, known))
 
     def _tables(self) -> np.ndarray:
-        model = self._fitted().model
-        assert isinstance(model, Tabular)
+        model = cast(Tabular, self._fitted().model)
         return np.asarray(model.tables(self.predictor_.weights.edge))
+
+
+def for_lists_of_examples(tags: Any) -> Any:
+    """scikit-learn's tags, where X has an item for each example and y a class for each node."""
+    inputs, target = tags.input_tags, tags.target_tags
+    inputs.two_d_array, inputs.three_d_array, inputs.dict = False, True, True
+    target.required, target.two_d_labels = True, True
+    target.multi_output, target.single_output = True, False
+    return tags
 
 
 def _length(value: Any) -> int:

@@ -40,7 +40,9 @@ def test_the_matrix_is_that_of_a_dict_vectorizer(forms):
     reference = DictVectorizer(sparse=True).fit(as_dicts(train))
     vocabulary, matrix = named_features.fit_transform(train, lambda names: sorted(set(names)))
     assert vocabulary == reference.vocabulary_
-    for found, examples in ((matrix, train), (named_features.transform(test, vocabulary), test)):
+    few = test[:3]
+    matrices = [matrix, *(named_features.transform(part, vocabulary) for part in (test, few))]
+    for found, examples in zip(matrices, (train, test, few), strict=True):
         np.testing.assert_array_equal(
             found.toarray(), reference.transform(as_dicts(examples)).toarray()
         )

@@ -141,6 +141,11 @@ def test_the_host_and_the_device_tag_alike():
     assert host.keys() == device.keys()
     for name in host:
         assert all(map(np.array_equal, host[name], device[name])), name
+    for i in range(30):
+        alone = predictor.decode(X[i : i + 1], "auto", allowed=allowed[i : i + 1])
+        assert all(np.array_equal(alone[name][0], device[name][i]) for name in device)
+    with pytest.raises(ValueError, match="example 0 has no allowed labelling"):
+        predictor.decode([rows(rng, 2)], "auto", allowed=[np.eye(STATES, dtype=bool)[[2, 1]]])
 
 
 def test_a_chain_too_long_for_the_host_is_decoded_among_short_ones():
