@@ -64,10 +64,10 @@ def _arrays(name: str, quick: bool) -> dict[str, np.ndarray]:
     assert test
     if kind == "ocr":
         return _chains(*((train, test) if size == "one" else (test, train)), None, quick)
-    count = int(size) if size else None
+    first = int(size) if size else None
     if train.task == "chain":
-        return _chains(train, test, count, quick)
-    return _graphs("", train, count, quick) | _graphs("test_", test, None, quick)
+        return _chains(train, test, first, quick)
+    return _graphs("", train, first, quick) | _graphs("test_", test, None, quick)
 
 
 def encoded(value: Any) -> np.ndarray:

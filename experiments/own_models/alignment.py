@@ -86,7 +86,7 @@ def main(run: Run) -> None:
         model.loss(y, model.inference(x, edit_distance))
         for x, y in zip(X_test, Y_test, strict=True)
     ]
-    scores = {"Edit distance": 1 - np.mean(losses), "StructuredSVM": svm.score(X_test, Y_test)}
+    scores = {"Edit distance": 1 - np.mean(losses), "StructuredSVM": 1 + svm.score(X_test, Y_test)}
     run.write_scores("Letters aligned rightly", scores, svm)
 
 

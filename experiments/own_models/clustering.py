@@ -93,7 +93,7 @@ def main(run: Run) -> None:
     k_means = map(KMeans(3, random_state=run.seed).fit_predict, X_test)
     scores = {
         "k-means, k = 3": 1 - np.mean(list(map(model.loss, Y_test, k_means))),
-        "StructuredSVM": svm.score(X_test, Y_test),
+        "StructuredSVM": 1 + svm.score(X_test, Y_test),
     }
     run.write_scores("Rand index", scores, svm)
 

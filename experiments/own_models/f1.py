@@ -1,9 +1,10 @@
 """A linear classifier trained for F1, a loss of the whole set and not a sum over its rows.
 
-python -m experiments.f1 [--C=1000] [--quick]
+python -m experiments.f1 [--C=10000]
 
 As in Joachims's SVM for multivariate performance measures, the set is one example and its labels
-are one output. The rows are generated, and one in twenty is positive.
+are one output. The rows are generated, and one in twenty is positive. If the classes overlap much
+more than these do, no weights bring the hinge below its value at w = 0, and nothing is learnt.
 """
 
 import numpy as np
@@ -51,23 +52,23 @@ class F1Classifier:
 def unbalanced(rng: np.random.Generator, rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Two overlapping classes. The last feature is 1, for an intercept."""
     y = np.arange(rows) % 20 == 0
-    return np.column_stack([rng.normal(size=(rows, FEATURES)) + 0.5 * y[:, None], np.ones(rows)]), y
+    return np.column_stack([rng.normal(size=(rows, FEATURES)) + 0.7 * y[:, None], np.ones(rows)]), y
 
 
 def main(run: Run) -> None:
     from sklearn.svm import LinearSVC
 
     rng = np.random.default_rng(run.seed)
-    (x, y), (x_test, y_test) = unbalanced(rng, 1000 if run.quick else 4000), unbalanced(rng, 20000)
+    (x, y), (x_test, y_test) = unbalanced(rng, 4000), unbalanced(rng, 20000)
     model = F1Classifier()
     svm = jssvm.estimators.StructuredSVM(model, exact=True, C=C.value, verbose=True).fit([x], [y])
     scores = {
         "LinearSVC": 1 - model.loss(y_test, LinearSVC().fit(x, y).predict(x_test)),
-        "StructuredSVM": svm.score([x_test], [y_test]),
+        "StructuredSVM": 1 + svm.score([x_test], [y_test]),
     }
     run.write_scores("F1", scores, svm)
 
 
 if __name__ == "__main__":
-    C = flags.DEFINE_float("C", 1000, "The weight of the hinge loss.")
+    C = flags.DEFINE_float("C", 10000, "The weight of the hinge loss.")
     launch("f1", main)

@@ -53,7 +53,7 @@ def main(run: Run) -> None:
     nearest = [model.inference(x, -np.ones(len(NOISE))) for x in X_test]
     scores = {
         "Euclidean distance": np.mean(np.equal(nearest, Y_test)),
-        "StructuredSVM": svm.score(X_test, Y_test),
+        "StructuredSVM": 1 + svm.score(X_test, Y_test),
     }
     run.write_scores("Points matched rightly", scores, svm)
 

@@ -21,6 +21,7 @@ def prepared(
     task: str, work: Work, clock: Clock, price: float | None = None, **options: Any
 ) -> tuple[Any, Any, Any]:
     """An estimator, with C = price × examples if there is a price, and its X and Y."""
+    Y: Any
     with clock.paused():
         if task == "multilabel":
             X, Y = matrix(work, "X"), work["Y"]

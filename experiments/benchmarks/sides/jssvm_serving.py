@@ -56,7 +56,9 @@ def requests(work: Work, clock: Clock, *, model: str) -> Answer:
     """Requests of random sentences, whose number is log-uniform. It needs Linux's /proc."""
     with clock.paused():
         X, rng, events = tokens(work, "test_X"), np.random.default_rng(0), []
-    jax.monitoring.register_event_duration_secs_listener(lambda name, *_, **__: events.append(name))
+    jax.monitoring.register_event_duration_secs_listener(
+        lambda event, duration_secs, **_: events.append(event)
+    )
     held = []
     for half in (min(_LARGEST_REQUEST, len(X)) ** rng.random((2, _REQUESTS // 2))).astype(int):
         for size in half:

@@ -48,8 +48,10 @@ def _program(labels: int, iterations: int, damping: float) -> Callable:
 
 def lbp(work: Work, clock: Clock, *, iterations: int, damping: float) -> Answer:
     clock.units, labels = work["node"].shape
-    found = jax.device_get(_program(labels, iterations, damping)(work["node"], work["edge"]))
-    return lambda: {"labels": _decoded(*found, work["edge"])}
+    beliefs, messages = jax.device_get(
+        _program(labels, iterations, damping)(work["node"], work["edge"])
+    )
+    return lambda: {"labels": _decoded(beliefs, messages, work["edge"])}
 
 
 def _decoded(beliefs: np.ndarray, messages: np.ndarray, edge: np.ndarray) -> np.ndarray:
