@@ -1,5 +1,5 @@
 """What "auto" means: the one place that chooses an oracle, a decoder and a solver."""
 
-from jssvm.choice.oracles import automatic_decoder, fitting_oracle, size_class, training_oracle
+from jssvm.choice.oracles import automatic_decoder, fitting_oracle, training_oracle
 
-__all__ = ["automatic_decoder", "fitting_oracle", "size_class", "training_oracle"]
+__all__ = ["automatic_decoder", "fitting_oracle", "training_oracle"]

@@ -3,11 +3,6 @@
 from typing import Any
 
 from jssvm.inference import Oracle, as_oracle, enumerable
-from jssvm.inference.algorithms.reach import (
-    AFFORDABLE_LABELLINGS,
-    MOST_LABELLINGS,
-    count_labellings,
-)
 from jssvm.structures import MRF
 
 # Nodes of a two-state graph that a decoder searches unasked: the worst case is exponential.
@@ -48,16 +43,6 @@ def fitting_oracle(oracle: Any, shape: MRF, forest: bool) -> Any:
     oracle = automatic_decoder(shape) if oracle == "auto" else as_oracle(oracle)
     exact = isinstance(oracle, Oracle) and oracle.name == "exact"
     return Oracle("tree") if exact and forest and not enumerable(shape) else oracle
-
-
-def size_class(nodes: int, states: int) -> int:
-    """From 1 to 4. Loopy graphs of one class have the same exact methods within reach.
-
-    Padded to the size of a higher class, a graph would lose some of them.
-    """
-    labellings = count_labellings(nodes, states)
-    within = labellings <= AFFORDABLE_LABELLINGS, labellings <= MOST_LABELLINGS
-    return 4 - sum(within) - _searched(nodes, states)
 
 
 def _searched(nodes: int, states: int) -> bool:

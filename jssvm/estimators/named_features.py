@@ -147,7 +147,7 @@ def fit_transform(
     names = list(_flatten(_names(itertools.repeat(key), texts) for key, texts in by_key.items()))
     vocabulary = dict(zip(in_order(names), itertools.count()))
     moved = np.empty(len(names), np.int32)
-    moved[list(_flatten(map(dict.values, by_key.values())))] = list(map(vocabulary.get, names))
+    moved[list(_flatten(map(dict.values, by_key.values())))] = [vocabulary[n] for n in names]
     return vocabulary, _canonical(values, moved[columns], ends, len(vocabulary))
 
 

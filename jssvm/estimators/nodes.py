@@ -66,7 +66,7 @@ class NodeClassifier(Structured):
                 for i, part in enumerate(parts)
             ]
         if reset:
-            self.n_features_in_ = matrices[0].shape[1]
+            self.n_features_in_: int = matrices[0].shape[1]
             limits.FEATURES.check(self.n_features_in_)
             if not self.n_features_in_:
                 raise ValueError("X holds no features")

@@ -57,7 +57,7 @@ def decode(question: Decode, request: Request, edges: Couplings) -> Iterator[Par
         if request.allowed is not None:
             allowed = np.asarray(request.allowed[rows])
         on, active = _persistent(gain, ~allowed[..., 0], allowed[..., 0] & allowed[..., 1], edges)
-        possible = (allowed[..., 0] | allowed[..., 1]).all(axis=1)
+        possible = np.asarray((allowed[..., 0] | allowed[..., 1]).all(axis=1))
         flags = {"allowed": possible, "impossible": ~possible, "proved": possible.copy()}
         found = {"labels": on.astype(np.int32), "fractions": on.astype(request.scores.dtype)}
         for row, label, part in _decode_active(question, request, gain, active, edges):

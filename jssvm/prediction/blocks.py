@@ -59,7 +59,7 @@ def ask(question: Question, request: Request, examples: np.ndarray) -> Iterator[
             some = members[start : start + _BLOCKS_AT_ONCE * program.block]
             leaves, tree = jax.tree.flatten(_packed(request, some, rows, edges, program))
             blocks = zip(*(np.split(a, len(a) // program.block) for a in leaves), strict=True)
-            found = [program.call(edge, tree.unflatten(block)) for block in blocks]
+            found = [program.call(edge, jax.tree.unflatten(tree, block)) for block in blocks]
             answers = {
                 name: np.concatenate([block[name] for block in found])[: len(some)]
                 for name in found[0]

@@ -89,7 +89,7 @@ class _KernelProduct:
         self.centre = support.mean(axis=0) * (kernel.function == "rbf")
         # Padding with weight 0 lets similar models share a compiled program.
         padding = [(0, round_up(len(weights), 3) - len(weights)), (0, 0)]
-        parts = np.pad(support - self.centre, padding), np.pad(weights, padding)
+        parts: tuple = np.pad(support - self.centre, padding), np.pad(weights, padding)
         parts += (_squares(parts[0]), kernel.gamma, kernel.coef0, ones)
         self.on_device = jax.device_put([np.asarray(part, default_float()) for part in parts])
 
@@ -100,7 +100,7 @@ class _KernelProduct:
         if not (self.dense or callable(kernel.function)):
             rows = scipy.sparse.csr_array(rows, dtype=float)
             inner, squares = (rows @ self.transposed).toarray(), (_squares(rows), self.squares)
-            shape = kernel.function, kernel.degree, kernel.gamma, kernel.coef0
+            shape: tuple = kernel.function, kernel.degree, kernel.gamma, kernel.coef0
             return (_values(np, inner, *squares, *shape) + self.ones) @ self.weights
         size = _CPU_ROWS if devices.on_cpu() else _ACCELERATOR_ROWS
         starts = range(0, count, size)
