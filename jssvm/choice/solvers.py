@@ -8,6 +8,8 @@ from jssvm.features.spectrum import MAX_EXACT_WIDTH
 _FEW_EXAMPLES, _MANY_CONSTRAINTS = 32, 100
 # The 1-slack QP needs about a plane for each weight, so up to here it is solved in no time.
 _FEW_WEIGHTS = 200
+# Its passes hardly grow with an example's parts or with the price of an error, as the others' do.
+_MANY_PARTS, _HIGH_PRICE = 1000, 1000
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -19,6 +21,7 @@ class Facts:
     parts: int  # the most that an example's nodes have
     C: float
     features: int  # the width of the matrix that a preconditioner would factor
+    price: float = 1.0  # C / n, if the loss of one wrong node is scaled to 1
     kernel: bool = False
     recomputed: bool = False  # whether the kernel's Gram matrix is too large to store
     binary: bool = False  # whether the outputs are binary labels with a score for each pair
@@ -43,6 +46,11 @@ def fastest_solver(facts: Facts) -> str:
         return "one_slack" if facts.weights <= _FEW_WEIGHTS else "frank_wolfe"
     if facts.recomputed:
         return "frank_wolfe"
+    # ADMM is the one oracle too slow, and too inexact at a large C, to be asked in every pass.
+    admm = facts.relaxed and not facts.binary
+    large = facts.parts >= _MANY_PARTS or facts.price >= _HIGH_PRICE
+    if facts.weights <= _FEW_WEIGHTS and large and not admm:
+        return "one_slack"
     crowded = facts.examples <= _FEW_EXAMPLES and facts.support > _MANY_CONSTRAINTS
     if facts.polytope and not facts.forbids and (facts.binary or facts.relaxed or crowded):
         return "m3n"

@@ -10,6 +10,7 @@ from jssvm.estimators.forms import listed
 from jssvm.estimators.max_margin import MaxMargin
 from jssvm.estimators.nodes import NodeClassifier, for_lists_of_examples, numbers
 from jssvm.models import Graph
+from jssvm.runtime.options import FLAG, check
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
@@ -22,7 +23,11 @@ class GraphSSVM(NodeClassifier, MaxMargin):
     Attributes:
       classes: all classes, if training lacks some.
       symmetric: whether an edge's direction makes no difference.
+      attractive: whether an edge scores w·f if its ends agree and else 0, for edge features f ≥ 0
+        and weights w ≥ 0. Prediction then uses graph cuts, and two classes train exactly.
     """
+
+    attractive: bool = False
 
     def _inputs(self, X: Any, *, reset: bool) -> list[Any]:
         X = listed(X)
@@ -38,8 +43,12 @@ class GraphSSVM(NodeClassifier, MaxMargin):
         return list(zip(nodes, graphs, *([features] if features else []), strict=True))
 
     def _model(self, inputs: Any, states: Any, sample_weight: Any) -> Graph:
+        check(FLAG, attractive=self.attractive)
         return Graph(
-            len(self.classes_), edge_features=self.n_edge_features_, symmetric=bool(self.symmetric)
+            len(self.classes_),
+            edge_features=self.n_edge_features_,
+            symmetric=bool(self.symmetric),
+            attractive=bool(self.attractive),
         )
 
     @property

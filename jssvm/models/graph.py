@@ -4,10 +4,11 @@ import dataclasses
 import functools
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jssvm.models.base import Tabular, Unpacked, Weights, is_forest, stack_padded, stack_rows
+from jssvm.models.base import Tabular, Unpacked, Weights, is_forest, stack_padded, stack_rows, zeros
 from jssvm.runtime.arrays import default_float, matmul
 from jssvm.structures import PairwiseMRF, pairwise_mrf
 
@@ -23,14 +24,38 @@ class Graph(Tabular):
       states: K.
       edge_features: F, or 0 for none.
       symmetric: whether an edge's direction makes no difference.
+      attractive: whether an edge scores fᵤᵥ·edge if its ends agree, and else 0. Then `edge` is [F],
+        neither it nor fᵤᵥ is negative, and graph cuts apply. Without features fᵤᵥ is a single 1.
     """
+
+    attractive: bool = dataclasses.field(default=False, kw_only=True)
+
+    @property
+    def nonnegative(self) -> Weights | None:
+        return Weights(False, True) if self.attractive else None
+
+    @property
+    def edge_uses(self) -> int:
+        return self.states if self.attractive else super().edge_uses
+
+    def zeros(self, features: int) -> Weights:
+        if not self.attractive:
+            return super().zeros(features)
+        return Weights(zeros(features, self.states), zeros(self.edge_features or 1))
+
+    def tables(self, edge: Array) -> Array:
+        if not self.attractive:
+            return super().tables(edge)
+        diagonals = edge[:, None, None] * jnp.eye(self.states, dtype=edge.dtype)
+        return diagonals if self.edge_features else diagonals[0]
 
     def graph(self, x: Any) -> tuple[np.ndarray, Any]:
         return np.asarray(x[1], np.int64).reshape(-1, 2), x[2] if self.edge_features else None
 
     def mrf(self, scores: Array, edge: Array, structure: tuple[Array, Array | None]) -> PairwiseMRF:
         edges, edge_features = structure
-        return pairwise_mrf(scores, edges, self.edge_scores(edge, edge_features))
+        tables = self.edge_scores(edge, edge_features)
+        return pairwise_mrf(scores, edges, tables, attractive=self.attractive)
 
     def unpack(self, inputs: Any) -> Unpacked:
         graphs = [np.asarray(x[1], np.int64).reshape(-1, 2) for x in inputs]
@@ -42,6 +67,12 @@ class Graph(Tabular):
                     f"example {i}: edge {graph[wrong][0].tolist()} must join two different nodes "
                     f"from 0 to {nodes - 1}"
                 )
+            if self.attractive and self.edge_features:
+                for edge, feature in np.argwhere(np.asarray(inputs[i][2]) < 0):
+                    raise ValueError(
+                        f"example {i}, edge {edge}, feature {feature} is negative: attractive "
+                        "edges need features >= 0, such as exp(-distance)"
+                    )
 
         def stack(examples: np.ndarray, rows: int, edges: int) -> tuple:
             ends = stack_padded([graphs[i] for i in examples], edges, -1, np.int32)

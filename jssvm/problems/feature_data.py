@@ -120,6 +120,23 @@ class FeatureData(NetworkData):
         losses, entries = self._lanes.separate(point, wanted, costs)
         return losses, self._vectors(entries), np.zeros(len(wanted))
 
+    def slopes(self, vectors: scipy.sparse.csr_array) -> np.ndarray:
+        """[n, weights]: Aᵀδ for each of the `vectors` [n, parts], flattened. Not under a kernel."""
+        (rows, width, _), count = self.shape, vectors.shape[0]
+        example = np.repeat(np.arange(count), np.diff(vectors.indptr))
+        shard, part = np.divmod(vectors.indices, self.parts)
+        own, values = part < rows * width, vectors.data.astype(self.matrix.dtype)
+        row, state = np.divmod(part[own], width)
+        places = example[own] * width + state, shard[own] * rows + row
+        change = scipy.sparse.coo_array(
+            (values[own], places), (count * width, self.matrix.shape[0])
+        )
+        node = change @ self.matrix
+        node = node.toarray() if scipy.sparse.issparse(node) else node
+        edge = np.zeros((count, self.shape[2]))
+        edge[example[~own], part[~own] - rows * width] = values[~own]
+        return np.hstack([node.reshape(count, width, -1).mT.reshape(count, -1), edge])
+
     @functools.cached_property
     def _lanes(self) -> Lanes:
         return Lanes(self.model, self)

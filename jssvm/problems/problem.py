@@ -113,6 +113,7 @@ class Problem(MarginProblem):
             parts=max(mrf.node.size for mrf in data.shapes),
             C=self.C,
             features=data.features,
+            price=self.C / self.sum(data.count) / self.unit_loss(),
             kernel=data.kernel is not None,
             recomputed=data.recomputed,
             binary=shape.dense,

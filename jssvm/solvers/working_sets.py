@@ -14,7 +14,7 @@ import numpy as np
 import scipy.sparse
 from jax import Array
 
-from jssvm.problems.certificate import best_scale, dual_bound, trial_scales
+from jssvm.problems.certificate import best_scale, dual_bound, rounding, trial_scales
 from jssvm.problems.margin import Constraints, MarginProblem, Point
 from jssvm.runtime.arrays import default_float, tiny
 from jssvm.runtime.pytree import pytree
@@ -22,6 +22,7 @@ from jssvm.runtime.pytree import pytree
 _SIZES = (12, 24, 48, 96)  # few, so that like problems share compiled programs
 _MOST_GRAM_ENTRIES = 2**20  # of all sets: past this, larger sets cost more than they save
 _IDLE_SOLVES = 3  # a constraint that had no weight after so many solves of the QP is dropped
+_TABLE_ROUNDINGS = 8  # allowed for: the tables of fractions from ADMM sum to 1 only up to rounding
 _SAME = 1e-9  # of the loss: one constraint, summed in two orders, differs by less
 
 
@@ -135,6 +136,8 @@ def beats(found: Constraints, slack: np.ndarray, epsilon: float) -> np.ndarray:
 
 def dual_of(problem: MarginProblem, loss: float, weights: Any) -> float:
     """The lower bound from what `WorkingSets.mixed` returns."""
+    if problem.facts.relaxed and not problem.facts.binary:
+        loss *= 1 - _TABLE_ROUNDINGS * rounding()
     return dual_bound(loss, problem.norm(problem.project(weights)))
 
 

@@ -45,6 +45,8 @@ class Case:
             if model.symmetric:
                 pair = np.triu(np.maximum(pair, pair.swapaxes(0, 1)))
             edge = np.einsum("ef,abcd->eabfcd", features, pair)
+            if getattr(model, "attractive", False):
+                edge = np.einsum("ef,ab->eabf", features, eye)
         node = node.reshape(*node.shape[:2], -1)
         edge = edge.reshape(*edge.shape[:3], np.prod(edge.shape[3:], dtype=int))
         sizes = node.shape[-1], edge.shape[-1]

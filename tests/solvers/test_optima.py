@@ -86,6 +86,16 @@ def test_rbf_scene():
     assert np.mean(jssvm.predict(solution, test.X) != test.Y) == pytest.approx(0.0773, abs=0.002)
 
 
+def test_horses():
+    train, test = load("horses")
+    model = models.Graph(2, edge_features=2, attractive=True)
+    problem = jssvm.Problem(model, train.X[:30], train.Y[:30], intercept=True)
+    solution = jssvm.solve(problem, tol=1e-2)
+    assert_encloses(solution, (28.3839, 28.3843), 1e-2)
+    assert solution.solver.name == "one_slack" and len(solution.history["dual"]) <= 25
+    assert np.mean(np.equal(jssvm.predict(solution, test.X), test.Y)) > 0.85
+
+
 def letters(words):
     return [np.array([ord(letter) - ord("a") for letter in word]) for word in words]
 
