@@ -53,7 +53,8 @@ class Structured(BaseEstimator):
     predictor_: Predictor = dataclasses.field(init=False)
 
     def _fitted(self) -> Predictor:
-        check_is_fitted(self, "predictor_")
+        if not hasattr(self, "predictor_"):  # scikit-learn's check is slow beside one sentence
+            check_is_fitted(self, "predictor_")
         return self.predictor_
 
     def _prepared(self, X: Any, known: Any) -> tuple[Any, dict[str, Any]]:

@@ -72,8 +72,10 @@ def _of_flat_dicts(nodes: list[Any]) -> _Block | None:
     """The entries of dicts of text and numbers, without a Python call for each; else None."""
     if not set(map(type, nodes)) <= {dict}:
         return None
-    # A key is compared as its text, so that 1 is not taken for True, nor None for no key.
-    keys, values = map(format, _flatten(nodes)), list(_flatten(map(dict.values, nodes)))
+    keys, values = _flatten(nodes), list(_flatten(map(dict.values, nodes)))
+    if not set(map(type, set().union(*nodes))) <= {str}:
+        # Compared as text, 1 is not taken for True, nor None for no key.
+        keys = _flatten(map(format, node) for node in nodes)
     kinds, counts = set(map(type, values)), list(map(len, nodes))
     if kinds <= _TEXTS:
         return _Block(keys, values, None, counts)
@@ -123,7 +125,7 @@ def _numbered(
         values.append(np.ones(len(texts), np.float32) if given is None else given)
         columns.append(np.fromiter(number(keys, texts), np.int32, len(texts)))
         counts += sizes
-    ends = np.cumsum(counts, dtype=np.int32 if sum(counts) < 2**31 else np.int64)
+    ends = np.array(list(itertools.accumulate(counts)), np.int32 if sum(counts) < 2**31 else int)
     return np.concatenate(values), np.concatenate(columns), ends
 
 

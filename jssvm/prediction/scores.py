@@ -60,7 +60,7 @@ class NodeScores:
         for start in range(0, count, at_once):
             rows = matrix if count <= at_once else matrix[start : start + at_once]
             some = self.product(rows) + self.bias
-            if not (np.abs(some) <= np.finfo(scores.dtype).max).all():
+            if not np.abs(some).max(initial=0) <= np.finfo(scores.dtype).max:
                 raise ValueError(
                     "the scores overflow: these features are far larger than in training"
                 )

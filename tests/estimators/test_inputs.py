@@ -135,7 +135,7 @@ WRONG = [
 PAST_A_LIMIT = [
     (MultiLabelSSVM(), WIDE, Y, "1,000,000,000,000 features .* hash"),
     (MultiLabelSSVM(), X, WIDE, "1,000,000,000,000 labels .* most frequent"),
-    (MultiLabelSSVM(), WIDE[:, : 10**7], np.ones((32, 100)), "1,000,000,000 weights"),
+    (MultiLabelSSVM(), WIDE[:, : 10**7], np.ones((32, 100)), "1,000,004,950 weights"),
     (MultiLabelSSVM(kernel="rbf"), np.ones((600_000, 1)), np.ones((600_000, 1)), "nystroem"),
     (MultiLabelSSVM(kernel="rbf", feature_map=Fourier()), WIDE[:, : 10**7], Y, "fewer components"),
     (MultiLabelSSVM(), np.ones((12_000, 1)), np.ones((12_000, 300)), "edge marginals .* tree"),
