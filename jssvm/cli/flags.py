@@ -60,6 +60,7 @@ ESTIMATOR = {
     "edges": Flag("full", "multi-label: full, tree or none"),
     "forbidden": Flag("bio", "sequences: I-X follows only B-X or I-X"),
     "symmetric": Flag("", "sequences and graphs: an edge has no direction"),
+    "attractive": Flag("", "graphs: an edge rewards ends that agree, so graph cuts apply"),
     "loss": Flag("hamming", "or hamming_count"),
     "solver": Flag("auto", "or cutting_plane, one_slack, m3n, frank_wolfe, subgradient"),
     "oracle": Flag("auto", "for training: or exact, relaxed, greedy, lbp, combine"),
