@@ -6,7 +6,7 @@ import pytest
 
 FOLDER = Path(__file__).parents[1] / "colab"
 NAMES = sorted(path.stem for path in FOLDER.glob("*.ipynb"))
-WITH_REAL_DATA = ("handwriting", "multilabel")
+WITH_REAL_DATA = ("handwriting", "multilabel", "segmentation")
 FALLBACK = "Using generated data"
 
 
@@ -24,12 +24,13 @@ def test_notebook_is_stored_without_outputs_and_installs_alike(name):
 
 
 @pytest.fixture
-def execute(tmp_path, monkeypatch):
+def execute(tmp_path, monkeypatch, tmp_path_factory):
     """Runs a notebook at its small size, checks that it draws, and returns what it printed."""
 
     def run(name, data):
         monkeypatch.setenv("JSSVM_DATA", str(data))
         monkeypatch.setenv("JSSVM_NOTEBOOK_SMALL", "1")
+        monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "xla"))
         monkeypatch.delenv("MPLBACKEND", raising=False)
         notebook = nbclient.execute(read(name), cwd=tmp_path, timeout=600)
         outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]

@@ -65,3 +65,13 @@ def test_chunking_is_near_crfsuite(tmp_path, data_folder):
 def test_edges_help_on_grids(tmp_path):
     without, with_edges = quick_results("graphs", tmp_path)
     assert with_edges["error"] < without["error"]
+
+
+@pytest.mark.slow
+def test_a_segmenter_is_certified_and_drawn(tmp_path, data_folder):
+    command = [sys.executable, "-m", "experiments.segmentation", "--quick", f"--output={tmp_path}"]
+    subprocess.run(command, cwd=ROOT, check=True)
+    results = json.loads((tmp_path / "segmentation.json").read_text())["results"]
+    background = np.mean(np.equal(protocol.load("horses")[1][1][:8], 0))
+    assert results["status"] == "converged" and results["scores"]["GraphSSVM"] > background
+    assert (tmp_path / "segmentation.png").read_bytes().startswith(b"\x89PNG")
