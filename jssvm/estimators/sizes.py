@@ -11,6 +11,7 @@ from jssvm.problems.problem import Problem
 from jssvm.runtime import limits
 from jssvm.solvers import M3N
 from jssvm.solvers.base import Solver
+from jssvm.solvers.m3n import has_many_labels
 
 
 def check_weights(
@@ -39,6 +40,9 @@ def check_solver_state(problem: Problem, solver: Solver) -> None:
             return jax.tree.leaves(examples.zeros.edge)[0].size
         return len(mrf.edges) * mrf.node.shape[1] ** 2
 
-    counts = [len(group.rows) for group in examples.groups]
-    total = int(np.dot(counts, list(map(of_one, examples.shapes))))
-    limits.EDGE_MARGINALS.check(total // (examples.mesh.size if examples.mesh else 1))
+    sizes = list(map(of_one, examples.shapes))
+    total = np.dot([len(group.rows) for group in examples.groups], sizes)
+    if has_many_labels(problem):  # every label has a marginal, and of the pairs at least the true
+        on = examples.groups[0].labels.sum(1)
+        total = examples.labels.size + np.minimum(on * (on - 1) // 2, sizes[0]).sum()
+    limits.EDGE_MARGINALS.check(int(total) // examples.layout.shards)

@@ -34,9 +34,9 @@ MAPPED_CELLS = Limit(
     "cells of mapped features", 1_000_000_000, "use fewer components, or the linear kernel"
 )
 EDGE_MARGINALS = Limit(
-    "edge marginals on a device",
+    "marginals on a device",
     500_000_000,
-    "use fewer rows or more devices; for many labels, edges tree with solver m3n; "
+    "use fewer rows or more devices; for many labels, train on groups of them; "
     "for many classes, solver frank_wolfe and no edge features",
 )
 TOP_K = Limit("labellings of an example", 1_000, "ask for a smaller k")

@@ -101,7 +101,7 @@ class Checkpoint:
         valid = bool(stored) and (
             stored["release"] == jssvm.__version__
             and stored["digests"][:needed] == digests[:needed]
-            and list(map(np.shape, stored["state"])) == list(map(np.shape, devices.fetch(leaves)))
+            and list(map(np.ndim, stored["state"])) == list(map(np.ndim, leaves))
         )
         stamps = devices.over_hosts(self._mesh, np.int64(stored["stamp"] if valid else -1))
         if not valid or np.any(stamps != stamps[0]):

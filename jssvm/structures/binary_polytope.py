@@ -10,12 +10,69 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jssvm.runtime.arrays import tiny
 from jssvm.structures.polytope import Parts
 
 if TYPE_CHECKING:
     from jssvm.structures.binary import BinaryMRF
 
-_KAPPA = 3.0  # the weight of m against a and b in the distance between copies
+KAPPA = 3.0  # the weight of m against a and b in the distance between copies
+_ROUNDS = 6  # of `shared_by_room`: more free only labels that are about to turn on
+
+
+def project(a: Array, b: Array, m: Array) -> tuple[Array, Array, Array]:
+    """The nearest (μᵤ, μᵥ, μᵤᵥ) that obey equations 5 and 6."""
+    # Minimising over a and b leaves a convex function of m, whose slope is a maximum of lines.
+    k = KAPPA
+    both = jnp.maximum(m, (2 * k * m + a + b - 1) * (1 / (2 * k + 1)))
+    both = jnp.minimum(both, (k * m + jnp.minimum(a, b)) * (1 / (k + 1)))
+    both = jnp.clip(jnp.minimum(both, (k * m + a + b) * (1 / (k + 2))), 0, 1)
+    excess = jnp.maximum(jnp.maximum((a + b - 1 - both) / 2, jnp.maximum(a, b) - 1), 0)
+    return jnp.clip(a - excess, both, 1), jnp.clip(b - excess, both, 1), both
+
+
+def feasible(a: Array, b: Array, m: Array) -> Array:
+    """The μᵤᵥ nearest to m that μᵤ = a and μᵥ = b allow."""
+    low, high = jnp.minimum(a, b), jnp.maximum(a, b)
+    return jnp.clip(m, jnp.maximum(high - 1 + low, 0), low)  # in this order, exact
+
+
+def shares(score: Array, first: Array, second: Array) -> tuple[Array, Array, Array]:
+    """(p, q, r) with score · μᵤᵥ ≤ p μᵤ + q μᵥ + r on the polytope.
+
+    A positive score is split between the labels, since μᵤᵥ is below both. Of a negative one, r goes
+    to μᵤᵥ ≥ μᵤ + μᵥ − 1. With the optimal multipliers of the two copies the bound is tight.
+    """
+    positive = jnp.maximum(score, 0)
+    own = jnp.clip((score - first + second) / 2, 0, positive)
+    constant = jnp.clip((first + second) / 2, 0, positive - score)
+    return own - constant, positive - own - constant, constant
+
+
+def edge_slack(score: Array, shares: tuple[Array, ...], first: Array, second: Array) -> Array:
+    """By how much the `shares` exceed the score at the labels `first` and `second`."""
+    p, q, r = shares
+    both = jnp.maximum(-score, 0) - r
+    return jnp.where(first > 0, jnp.where(second > 0, both, p + r), jnp.where(second > 0, q + r, r))
+
+
+def shared_by_room(room: Array, scores: Array, u: Array, v: Array) -> Array:
+    """[L, n]: each label's sum when the `scores` [edges, n] ≥ 0 are split between their ends.
+
+    Any split gives a bound, and it is tight if no sum exceeds the label's `room` [L, n]. Each edge
+    is split in the ratio of the room s that its ends have left, which is the fixed point of
+    sᵤ = roomᵤ / (1 + Σᵥ scoreᵤᵥ / (sᵤ + sᵥ)). That is the split of greatest entropy, so it fits
+    wherever one does, and it needs no multiplier for each edge.
+    """
+    room = jnp.maximum(room, tiny(room))
+
+    def refine(_: int, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        left = carry[0]
+        ratios = scores / (left[u] + left[v])
+        sums = jnp.zeros_like(left).at[u].add(ratios).at[v].add(ratios)
+        return jnp.maximum(room / (1 + sums), tiny(room)), left * sums
+
+    return jax.lax.fori_loop(0, _ROUNDS, refine, (room, room))[1]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -30,7 +87,7 @@ class BinaryPolytope:
     pairs: np.ndarray  # [E, 2]
 
     axis = -1
-    edge_step = 1 / _KAPPA
+    edge_step = 1 / KAPPA
     normalised = False
 
     def __hash__(self) -> int:
@@ -77,14 +134,7 @@ class BinaryPolytope:
         return marginals[0][self._ends[0]], marginals[0][self._ends[1]], marginals[1]
 
     def project(self, copies: Any) -> tuple[Array, Array, Array]:
-        # Minimising over a and b leaves a convex function of m, whose slope is a maximum of lines.
-        a, b, m = copies
-        k = _KAPPA
-        both = jnp.maximum(m, (2 * k * m + a + b - 1) * (1 / (2 * k + 1)))
-        both = jnp.minimum(both, (k * m + jnp.minimum(a, b)) * (1 / (k + 1)))
-        both = jnp.clip(jnp.minimum(both, (k * m + a + b) * (1 / (k + 2))), 0, 1)
-        excess = jnp.maximum(jnp.maximum((a + b - 1 - both) / 2, jnp.maximum(a, b) - 1), 0)
-        return jnp.clip(a - excess, both, 1), jnp.clip(b - excess, both, 1), both
+        return project(*copies)
 
     def agree(self, mrfs: Any, copies: Any, scores: Parts) -> Parts:
         a, b, m = copies
@@ -93,9 +143,7 @@ class BinaryPolytope:
 
     def feasible(self, mrfs: Any, valid: Any) -> Parts:
         node = jnp.clip(self._mean(*valid[:2]), 0, 1)
-        a, b, m = self.copies((node, valid[2]))
-        low, high = jnp.minimum(a, b), jnp.maximum(a, b)
-        return node, jnp.clip(m, jnp.maximum(high - 1 + low, 0), low)  # in this order, exact
+        return node, feasible(*self.copies((node, valid[2])))
 
     def bound(self, mrfs: Any, scores: Parts, multipliers: Any, labels: Array) -> Array:
         # A label's score is shared out among its copies; each edge then takes its own best state.
