@@ -1,12 +1,11 @@
 """The multi-label MRF of Finley and Joachims, section 3.1."""
 
 import dataclasses
-import itertools
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-import scipy.sparse.csgraph
+import scipy.sparse
 import scipy.special
 from jax import Array
 
@@ -72,14 +71,22 @@ class MultiLabel(Model):
 
 def chow_liu(labels: np.ndarray, *, sample_weight: np.ndarray | None = None) -> np.ndarray:
     """[L − 1, 2]: the spanning tree of greatest mutual information between 0/1 `labels` [n, L]."""
-    on = np.asarray(labels, float)
-    weight = np.ones(len(on)) if sample_weight is None else np.asarray(sample_weight, float)
-    share = weight / weight.sum()
-    states = (1 - on, on)
-    information = sum(
-        scipy.special.rel_entr(a.T @ (share[:, None] * b), np.outer(share @ a, share @ b))
-        for a, b in itertools.product(states, states)
-    )
-    # Information is at most ln 2, so no distance is 0, which SciPy would read as no edge.
-    tree = scipy.sparse.csgraph.minimum_spanning_tree(np.triu(1 - information, 1))
-    return np.sort(np.transpose(tree.nonzero()), axis=1)
+    on = scipy.sparse.csr_array(np.asarray(labels)).astype(float)
+    weight = np.ones(on.shape[0]) if sample_weight is None else np.asarray(sample_weight, float)
+    together = (on.T @ on.multiply(weight[:, None] / weight.sum())).tocsr()
+    alone, count = together.diagonal(), on.shape[1]
+
+    def entropy(*shares: np.ndarray) -> np.ndarray:
+        return scipy.special.entr(np.maximum(shares, 0)).sum(0)
+
+    # Prim's algorithm needs one label's information at a time, and so no table of all pairs.
+    own, outside = entropy(alone, 1 - alone), np.ones(count, bool)
+    best, parent, label = np.full(count, -np.inf), np.zeros(count, int), 0
+    for _ in range(count - 1):
+        outside[label], both, share = False, together[[label]].toarray()[0], alone[label]
+        joint = entropy(both, share - both, alone - both, 1 - share - alone + both)
+        information = own[label] + own - joint
+        closer = outside & (information > best)
+        best[closer], parent[closer] = information[closer], label
+        label = int(np.argmax(np.where(outside, best, -np.inf)))
+    return np.unique(np.sort(np.c_[parent, np.arange(count)][1:]), axis=0).astype(np.int32)

@@ -1,16 +1,17 @@
 """`m3n` with edge marginals only among active labels, against a generic QP and LP solver."""
 
 import os
+import re
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 import scipy.optimize
-import scipy.sparse
 
 import jssvm
 from jssvm import models
+from jssvm.estimators import MultiLabelSSVM
 from jssvm.features import Kernel
 from jssvm.runtime import devices
 from jssvm.solvers import M3N, m3n, marginal_duals
@@ -123,6 +124,19 @@ def test_a_kernel_reaches_the_optimum_of_its_features():
     assert_certified(jssvm.solve(problem, solver="m3n"), case.optimum(relaxed=True))
 
 
+def test_a_step_lowers_for_accelerators_without_callbacks_or_float64(monkeypatch):
+    texts, real = [], devices.run
+
+    def run(jitted, *arguments):
+        texts.append(jitted.trace(*arguments).lower(lowering_platforms=("cuda", "tpu")).as_text())
+        return real(jitted, *arguments)
+
+    monkeypatch.setattr(devices, "run", run)
+    with pytest.warns(jssvm.ConvergenceWarning):
+        jssvm.solve(topics().problem(), solver="m3n", max_iter=1)
+    assert len(texts) == 1 and not re.search(r"custom_call @\S*callback|[<x]f64>", texts[0])
+
+
 def check_on_four_devices():
     m3n._FEW_LABELS = m3n._SMALL_TABLE = 0
     case = topics()
@@ -149,6 +163,6 @@ def test_four_devices_reach_the_optimum(pytestconfig):
 def test_a_checkpoint_resumes_with_a_list_that_has_grown(monkeypatch, tmp_path):
     monkeypatch.setattr(active_edges, "_ROOM_FOR_EACH_TRUE", 2)
     case, path = topics(), tmp_path / "fit.checkpoint"
-    model = jssvm.MultiLabelSSVM(C=10.0, fit_intercept=False)
+    model = MultiLabelSSVM(C=10.0, fit_intercept=False)
     steps = len(model.fit(case.inputs, case.labels, checkpoint=path).history_["dual"])
     assert len(model.fit(case.inputs, case.labels, checkpoint=path).history_["dual"]) == 1 < steps

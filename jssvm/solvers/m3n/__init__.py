@@ -34,7 +34,6 @@ from jssvm.solvers.m3n.admm import DualVariables
 from jssvm.solvers.m3n.all_edges import AllEdges
 from jssvm.solvers.step_size import StepSize
 from jssvm.structures import Marginals
-from jssvm.training.solution import Solution
 
 __all__ = ["M3N", "marginal_duals"]
 
@@ -113,7 +112,7 @@ def has_many_labels(problem: Problem) -> bool:
     return labels > _FEW_LABELS and problem.facts.examples * labels**2 > _SMALL_TABLE
 
 
-def marginal_duals(problem: Problem, solution: Solution) -> list[Marginals]:
+def marginal_duals(problem: Problem, solution: Any) -> list[Marginals]:
     """Each example's dual variables after `m3n`, scaled to sum to 1 where equation 10 has C.
 
     `node` is [V, K] and `edge` is [E, K, K], a table for each edge. For binary labels they are [L]
