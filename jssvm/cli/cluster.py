@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import signal
 import sys
 from typing import Any
 
@@ -28,6 +29,8 @@ def join(options: dict[str, Any]) -> None:
         coordinator_bind_address=address if address.startswith(_LOOPBACK) else None,
         heartbeat_timeout_seconds=_HEARTBEAT_SECONDS,
     )
+    # JAX's preemption service has taken SIGTERM, and would let the process run on.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def own_rows(data: Dataset, options: dict[str, Any]) -> Dataset:
