@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 import jssvm
+from jssvm.estimators.structured import StructuredSVM
 from jssvm.storage import archive
 from jssvm.storage.archive import FilePath
 from jssvm.storage.schema import ESTIMATORS
@@ -14,6 +15,8 @@ from jssvm.storage.values import decode, encode
 
 def save(estimator: Any, path: FilePath) -> None:
     """Writes a fitted estimator to one file at exactly `path`, replacing it only when complete.
+
+    Of a `StructuredSVM` it writes all but the `model`, which is code.
 
     Raises:
       ValueError: the estimator is not fitted, or holds a function of your own.
@@ -25,7 +28,7 @@ def save(estimator: Any, path: FilePath) -> None:
             f"save takes one of {', '.join(ESTIMATORS)} and then a path, not a {name}; pickle a "
             "Pipeline or a subclass, and save a search's best_estimator_"
         )
-    check_is_fitted(estimator, "predictor_")
+    check_is_fitted(estimator)
     options = ESTIMATORS[name].parts(estimator)
     fitted = {key: value for key, value in vars(estimator).items() if _is_fitted_name(key)}
     arrays: list[np.ndarray] = []
@@ -37,11 +40,16 @@ def save(estimator: Any, path: FilePath) -> None:
     archive.write(path, "model", content, arrays, compress=True)
 
 
-def load(path: FilePath) -> Any:
+def load(path: FilePath, *, model: Any = None) -> Any:
     """The estimator that `save` or `jssvm train` wrote. No code in the file is run.
 
+    Args:
+      path: the file.
+      model: for a `StructuredSVM`, the model that it was trained with.
+
     Raises:
-      ValueError: the file is damaged, is no model, or is from a newer jssvm.
+      ValueError: the file is damaged, is no model, or is from a newer jssvm; or `model` is missing
+        or does not fit it.
       OSError: the file cannot be opened.
     """
     document, arrays = archive.read(path, "model")
@@ -51,13 +59,19 @@ def load(path: FilePath) -> Any:
                 {key: decode(value, arrays) for key, value in document[part].items()}
                 for part in ("options", "fitted")
             )
-            estimator = ESTIMATORS[document["estimator"]].build(options)
+            record = ESTIMATORS[document["estimator"]]
+            needs_model = record.kind is StructuredSVM
+            estimator = record.build(options, **({"model": model} if needs_model else {}))
             vars(estimator).update({key: fitted[key] for key in filter(_is_fitted_name, fitted)})
-            _check_consistent(estimator)
+            (_check_coefficients if needs_model else _check_predictor)(estimator)
     except ValueError as error:
         if (release := document.get("written_by")) == jssvm.__version__:
             raise
         raise ValueError(f"{error}; jssvm {release} wrote it, so try that release") from None
+    if needs_model:
+        _check_model(path, model, len(estimator.coef_))
+    elif model is not None:
+        raise ValueError(f"{path} holds a whole {document['estimator']}: load it without model=")
     return estimator
 
 
@@ -65,7 +79,23 @@ def _is_fitted_name(name: str) -> bool:
     return name.endswith("_") and not name.startswith("_")
 
 
-def _check_consistent(estimator: Any) -> None:
+def _check_model(path: FilePath, model: Any, size: int) -> None:
+    if model is None:
+        raise ValueError(
+            f"{path} holds the weights of a StructuredSVM, and no code: give the model that it "
+            "was trained with, as in load(path, model=MyModel())"
+        )
+    # Many models learn their size only in `initialize`.
+    if (own := getattr(model, "size_joint_feature", None)) not in (None, size):
+        raise ValueError(f"{path} holds {size} weights, but size_joint_feature is {own}")
+
+
+def _check_coefficients(estimator: Any) -> None:
+    if estimator.coef_.ndim != 1 or not np.isfinite(estimator.coef_).all():
+        raise ValueError("its weights are not a finite vector")
+
+
+def _check_predictor(estimator: Any) -> None:
     """JAX clamps an index that is out of range, so wrong shapes could predict without an error."""
     predictor = estimator.predictor_
     if predictor.kernel:

@@ -38,14 +38,11 @@ class Record:
         """What to write for `value`. An argument that has no key must not be lost in silence."""
         parts = {key: getattr(value, key) for key in self.keys.split()}
         for name, parameter in inspect.signature(self.kind).parameters.items():
-            if name in parts or name in self.unsaved.split():
-                continue
-            given = getattr(value, name)
-            if np.array_equal(given, parameter.default):
+            if name in parts or name in self.unsaved.split() or _is_default(value, parameter):
                 continue
             if name not in self.optional.split():
                 raise ValueError(f"the file format has no key for {name} of {self.home}")
-            parts[name] = given
+            parts[name] = getattr(value, name)
         return parts
 
     def build(self, parts: dict[str, Any], **unsaved: Any) -> Any:
@@ -98,4 +95,16 @@ ESTIMATORS = {
     "ChainPerceptron": _estimator(
         "ChainPerceptron", f"{_CHAIN} decoder epochs batch_size fit_intercept random_state"
     ),
+    "StructuredSVM": _estimator("StructuredSVM", f"{_FIT} solver exact nonnegative n_jobs"),
 }
+
+
+def unset_options(estimator: Any) -> list[str]:
+    """The estimator's optional keys that have their defaults."""
+    later = {key for record in ESTIMATORS.values() for key in record.optional.split()}
+    parameters = inspect.signature(type(estimator)).parameters
+    return [key for key in later & parameters.keys() if _is_default(estimator, parameters[key])]
+
+
+def _is_default(value: Any, parameter: inspect.Parameter) -> bool:
+    return np.array_equal(getattr(value, parameter.name), parameter.default)

@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 
 import jssvm
 from jssvm import estimators, inference, solvers
-from jssvm.estimators import ChainSSVM, GraphSSVM, MultiLabelSSVM
+from jssvm.estimators import ChainSSVM, GraphSSVM, MultiLabelSSVM, StructuredSVM
 from jssvm.features import Fourier, Kernel, Nystroem
 from tests.estimators.samples import DATA, chains, fitted, same, table
 
@@ -64,6 +64,46 @@ def test_kernels_on_sparse_features(feature_map, path):
     loaded = round_trip(model, path)
     assert np.array_equal(loaded.decision_function(X), model.decision_function(X))
     assert feature_map or scipy.sparse.issparse(loaded.support_vectors_)
+
+
+class Sign:
+    """A binary classifier, whose size comes with the data."""
+
+    def initialize(self, X, Y):
+        self.size_joint_feature = X.shape[1]
+
+    def joint_feature(self, x, y):
+        return x * (y - 0.5)
+
+    def loss(self, y, y_hat):
+        return float(y != y_hat)
+
+    def inference(self, x, w):
+        return int(x @ w > 0)
+
+    def loss_augmented_inference(self, x, y, w):
+        return int(x @ w + 1 - 2 * y > 0)
+
+
+def test_a_python_model_is_given_back_at_loading(path):
+    with pytest.raises(ValueError, match="whole MultiLabelSSVM: load it without model="):
+        jssvm.load(path, model=Sign())
+    X, Y = table()
+    signs = np.arange(4) == 1
+    saved = StructuredSVM(Sign(), exact=True, C=10.0, nonnegative=signs).fit(X, Y[:, 0])
+    jssvm.save(saved, path)
+    for model in (saved.model, Sign()):
+        loaded = jssvm.load(path, model=model)
+        assert loaded.model is model and np.array_equal(loaded.coef_, saved.coef_)
+        assert loaded.predict(X) == saved.predict(X) and same(loaded.nonnegative, signs)
+        assert (loaded.exact, loaded.C, loaded.primal_) == (True, 10.0, saved.primal_)
+    loaded.set_params(warm_start=True).fit(X, Y[:, 0])
+    assert loaded.primal_ == pytest.approx(saved.primal_, rel=2e-3)
+    with pytest.raises(ValueError, match="give the model that it was trained with"):
+        jssvm.load(path)
+    model.initialize(X[:, :3], Y)
+    with pytest.raises(ValueError, match="holds 4 weights, but size_joint_feature is 3"):
+        jssvm.load(path, model=model)
 
 
 def test_names_and_the_choice_of_C(path):
