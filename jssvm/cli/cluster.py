@@ -2,13 +2,13 @@
 
 import dataclasses
 import os
-import signal
 import sys
 from typing import Any
 
 import jax
 
 from jssvm.datasets import Dataset
+from jssvm.runtime.termination import reclaim_sigterm
 
 _HEARTBEAT_SECONDS = 20  # of silence, after which a process counts as dead and the others end
 _LOOPBACK = ("127.", "localhost:", "[::1]:")
@@ -29,8 +29,7 @@ def join(options: dict[str, Any]) -> None:
         coordinator_bind_address=address if address.startswith(_LOOPBACK) else None,
         heartbeat_timeout_seconds=_HEARTBEAT_SECONDS,
     )
-    # JAX's preemption service has taken SIGTERM, and would let the process run on.
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    reclaim_sigterm()
 
 
 def own_rows(data: Dataset, options: dict[str, Any]) -> Dataset:

@@ -15,6 +15,7 @@ from jssvm.problems.digests import describe
 from jssvm.problems.margin import MarginProblem
 from jssvm.runtime.options import BELOW_ONE, COUNT, NONE, POSITIVE, Rule, check, one_of
 from jssvm.solvers.names import choose_solver
+from jssvm.storage import schema
 from jssvm.storage.checkpoint import Checkpoint
 from jssvm.training.driver import solve
 from jssvm.training.selection import PAPER_CS, CrossValidation, cross_validate
@@ -79,12 +80,9 @@ class Certified(BaseEstimator):
         problem = problem.replace(C=self.cv_results_.best_C if self.cv_results_ else self.C)
         if checkpoint:
             start = checkpoint.start(problem, choose_solver(self.solver, problem), seed) or start
-            callback = checkpoint.before(callback)
-        solution = solve(
+        solution = (checkpoint.solve if checkpoint else solve)(
             problem, tol=self.tol, max_iter=self.max_iter, start=start, callback=callback, **shared
         )
-        if checkpoint:
-            checkpoint.write(solution)
         self.primal_, self.dual_, self.estimate_ = solution.primal, solution.dual, solution.estimate
         self.status_, self.history_, self.slack_ = solution.status, solution.history, solution.slack
         self.C_, self.solver_ = problem.C, solution.solver.name
@@ -105,7 +103,9 @@ class Certified(BaseEstimator):
 
         if not checkpoint:
             return search()
-        options = {key: value for key, value in self.get_params().items() if key not in _LATE}
+        # An option that a later release adds must not outdate the search in a checkpoint.
+        skipped = {*_LATE, *schema.unset_options(self)}
+        options = {key: value for key, value in self.get_params().items() if key not in skipped}
         return checkpoint.remembered(describe(options), search)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from jssvm.problems.certificate import Certificate
+from jssvm.problems.certificate import Certificate, certify
 from jssvm.problems.margin import MarginProblem
 from jssvm.runtime.options import NONE, Rule, check
 
@@ -41,6 +41,12 @@ class Solver(abc.ABC):
     @abc.abstractmethod
     def step(self, problem: MarginProblem, state: Any, tol: float) -> tuple[Any, Certificate]:
         """Many iterations, and both bounds computed afresh."""
+
+    def certificate_at(self, problem: MarginProblem, weights: Any) -> Certificate:
+        """The upper bound of this solver's objective at any weights, from a pass of the oracle."""
+        point = problem.at(weights)
+        found = problem.separate(point, np.zeros(len(problem.prices)))
+        return certify(problem, point, found.bounds, found.violations, 0.0)
 
 
 def setting(default: Any, rule: Rule) -> Any:

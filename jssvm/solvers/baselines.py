@@ -72,6 +72,9 @@ class Likelihood(Solver):
             certificate, dual=certificate.estimate - inner(gradient, gradient) / 2
         )
 
+    def certificate_at(self, problem: Any, weights: Any) -> Certificate:
+        return self.step(problem, self.init(problem, weights, 0), 0)[1]
+
 
 @devices.program(SHARDED, REPLICATED, out=(REPLICATED, REPLICATED, SHARDED))
 def _minimise(networks: Networks, state: State, *, iterations: int) -> tuple[State, Any, list]:

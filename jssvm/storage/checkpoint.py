@@ -17,6 +17,7 @@ import jssvm
 from jssvm.problems.digests import digest
 from jssvm.problems.problem import Problem
 from jssvm.runtime import devices
+from jssvm.runtime.termination import TERMINATED, deferring_sigterm, reclaim_sigterm
 from jssvm.solvers.base import Solver
 from jssvm.storage import archive
 from jssvm.storage.values import decode, encode
@@ -36,6 +37,7 @@ class Checkpoint:
     """
 
     def __init__(self, path: archive.FilePath, problem: Problem, inputs: Any, states: Any) -> None:
+        reclaim_sigterm()
         self._mesh = problem.mesh
         host = jax.process_index() if self._mesh and self._mesh.is_multi_process else 0
         self._path = f"{os.fspath(path)}.{host}" if host else os.fspath(path)
@@ -82,7 +84,7 @@ class Checkpoint:
         start = Solution.at(examples.predictor(weights), solver)
         fresh = driver.first_state(problem, solver, start, seed)
         digests = driver.state_digests(problem, solver)
-        state = self._state(fresh, digests, solver.portable)
+        state, incumbent = self._state(fresh, digests, solver.portable), None
         if state is None:
             warnings.warn(
                 f"{self._path}: the solver's state is from other devices, options or another "
@@ -91,8 +93,11 @@ class Checkpoint:
             )
             # A kernel's coefficients do not travel in a predictor, so they are set here.
             state = solver.init(problem, weights, seed) if problem.facts.kernel else fresh
+            # A dual method cannot start at given weights, but must not return worse ones.
+            incumbent = solver.certificate_at(problem, problem.project(weights))
         self._stored = {}
-        return dataclasses.replace(start, resume=Resume(state, weights, *digests))
+        resume = Resume(state, weights, *digests, incumbent=incumbent)
+        return dataclasses.replace(start, resume=resume)
 
     def _state(self, like: Any, digests: tuple[str, str], portable: bool) -> Any:
         """The stored state, if all hosts have their part of one and the same."""
@@ -108,17 +113,35 @@ class Checkpoint:
             return None
         return jax.tree.unflatten(tree, stored["state"])
 
-    def before(self, callback: Callable[[Solution], Any] | None) -> Callable[[Solution], Any]:
-        """A callback that writes when it is time to, and then calls `callback`."""
+    def solve(
+        self, problem: Problem, *, callback: Callable[[Solution], Any] | None, **options: Any
+    ) -> Solution:
+        """`driver.solve`, writing as it goes and at the end.
 
-        def both(solution: Solution) -> Any:
-            if devices.over_hosts(self._mesh, time.monotonic() >= self._due)[0]:
-                self.write(solution)
+        After SIGTERM to any host, all finish the same step, write, and raise SystemExit.
+        """
+
+        def after_step(solution: Solution) -> Any:
+            own = time.monotonic() >= self._due, bool(signals)
+            due, terminated = devices.over_hosts(self._mesh, own).T
+            if terminated.any():
+                return True
+            if due[0]:
+                self._write(solution)
             return callback(solution) if callback else None
 
-        return both
+        with deferring_sigterm() as signals:
+            solution = driver.solve(problem, callback=after_step, **options)
+            self._write(solution)
+            # After Ctrl-C the other hosts may be inside a step, and would never answer.
+            mesh = None if solution.status == "interrupted" else self._mesh
+            terminated = devices.over_hosts(mesh, bool(signals)).any()
+        if terminated or signals:
+            warnings.warn(f"terminated: the same call resumes from {self._path}", stacklevel=2)
+            raise SystemExit(TERMINATED)
+        return solution
 
-    def write(self, solution: Solution) -> None:
+    def _write(self, solution: Solution) -> None:
         """Replaces this host's file. A failure is a warning, as the fit itself is still good."""
         began, resume = time.monotonic(), solution.resume
         assert resume is not None

@@ -64,8 +64,9 @@ def solve(
     digests = state_digests(problem, solver)
     state = _resumed(problem, solver, start) or first_state(problem, solver, start, seed)
     rows: list[tuple[float, float, float, float]] = []
-    best: Any = None
-    primal, dual, estimate, gap = math.inf, 0.0, math.inf, math.inf
+    best: Any = start.resume.incumbent if start and start.resume else None
+    primal, estimate = (best.primal, best.estimate) if best else (math.inf, math.inf)
+    dual, gap = 0.0, math.inf
 
     def so_far(status: str) -> Solution:
         history = dict(zip(_HISTORY, np.array(rows).T, strict=True))

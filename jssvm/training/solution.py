@@ -8,7 +8,7 @@ import numpy as np
 from jax.sharding import Mesh
 
 from jssvm.prediction import Predictor
-from jssvm.problems.certificate import relative_gap
+from jssvm.problems.certificate import Certificate, relative_gap
 from jssvm.runtime import devices
 from jssvm.runtime.arrays import Matrix
 from jssvm.solvers.base import Solver
@@ -23,6 +23,7 @@ class Resume:
     data: str  # the training data, the loss, the oracle and the solver
     problem: str  # those, and C and the sample weights
     oracle: Any = None  # if at hand: a digest knows a user's function only by its name
+    incumbent: Certificate | None = None  # of `best` in this very problem, for a fit to beat
 
     @property
     def intact(self) -> bool:

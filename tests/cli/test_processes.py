@@ -123,6 +123,21 @@ def test_when_one_host_dies_the_other_ends_and_both_resume(jssvm_command):
 
 
 @pytest.mark.slow
+def test_sigterm_to_one_host_makes_both_write_the_same_step_and_exit(folder):
+    with two_hosts(*TRAIN, *ENDLESS, "--model=m") as (first, second):
+        wait_for("progress", first)
+        wait_for("progress.1", second)
+        second.terminate()
+        errors = [process.communicate(timeout=120)[1] for process in (first, second)]
+    assert [first.returncode, second.returncode] == [143, 143] and not Path("m").exists()
+    assert all("terminated" in err and "Traceback" not in err for err in errors)
+    with two_hosts(*TRAIN, "--checkpoint=progress") as processes:
+        results, err = finished(processes)
+    assert_optimal(results, MultiLabelSSVM().fit(*table()))
+    assert "weights alone" not in err
+
+
+@pytest.mark.slow
 def test_hosts_agree_on_classes_and_features_that_only_one_has(folder):
     sentences = ["Dogs B-N\nbark B-V", "The B-N\ncat I-N\n. O", "Cats B-N\nsleep B-V"]
     Path("tags.conll").write_text("\n\n".join(sentences))

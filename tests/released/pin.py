@@ -40,7 +40,11 @@ def data(form):
     tags = [TAGS[row] for row in STATES]
     steps = [(x, random.normal(size=(len(x) - 1, 2)).round(3)) for x in nodes]
     named = [[{"top": f"é{row.argmax()}", "size": row.max()} for row in x] for x in nodes]
+    # The weights in a checkpoint leave out empty columns, and have rows for a kernel's padding.
+    wide = scipy.sparse.csr_matrix((X.ravel(), np.arange(128) % 99 * 3, np.arange(0, 129, 4)))
     return {
+        "wide": (wide.sorted_indices(), Y),
+        "uneven": ((nodes * 3)[:-1], (tags * 3)[:-1]),
         "table": (X, Y),
         "sparse": (scipy.sparse.csr_matrix(X * (abs(X) > 0.3)), Y),
         "frame": (pd.DataFrame(X, columns=list("pqrs")), pd.DataFrame(Y > 0, columns=list("abc"))),
@@ -105,6 +109,10 @@ def checkpoints():
         "fourier": ("table", table(kernel="rbf", feature_map=fourier, **hard)),
         "nystroem": ("table", table(kernel="rbf", feature_map=nystroem, **hard)),
         "chain": ("chains", estimators.ChainSSVM(**hard)),
+        "wide": ("wide", table(**hard)),
+        "padded_kernel": ("uneven", estimators.ChainSSVM(kernel="rbf", solver="m3n", tol=1e-4)),
+        "crf": ("chains", estimators.ChainCRF(C=1000.0, tol=1e-5)),
+        "graph_search": ("graphs", estimators.GraphSSVM(C=[1.0, 10.0], cv=2, tol=1e-4)),
         "cross_validated": ("table", table(C=[100.0, 1000.0], cv=2, tol=1e-4)),
     }
 

@@ -19,12 +19,10 @@ QUICK = ("dense", "cross_validated")
 def test_it_resumes_and_reaches_the_same_optimum(name, tmp_path):
     (form, model), expected = pin.checkpoints()[name], EXPECTED[name]
     path = shutil.copy(FOLDER / f"checkpoints/{name}.checkpoint", tmp_path)
-    model.fit(*pin.data(form), checkpoint=path)
+    model.set_params(tol=1e-3).fit(*pin.data(form), checkpoint=path)
     assert model.status_ == "converged"
     assert model.dual_ <= expected["primal"] * (1 + 1e-5)
     assert expected["dual"] <= model.primal_ * (1 + 1e-5)
     # Equal to the last digit, gaps included, only if it was read and not run again.
     assert pin.plain(model.cv_results_) == expected["cv_results"]
-    cold = pin.checkpoints()[name][1].set_params(C=model.C_)
-    cold.fit(*pin.data(form), callback=lambda solution: True)
-    assert model.history_["primal"][0] < cold.history_["primal"][0]
+    assert model.history_["primal"][0] <= expected["stopped_at"] * (1 + 1e-4)

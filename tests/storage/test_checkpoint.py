@@ -1,3 +1,5 @@
+import signal
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -65,7 +67,7 @@ def test_a_later_release_resumes_from_the_weights(kernel, tmp_path, monkeypatch)
     with pytest.warns(UserWarning, match="weights alone"):
         second = MultiLabelSSVM(kernel=kernel).fit(X, Y, checkpoint=path)
     assert second.primal_ == pytest.approx(first.primal_, rel=2e-3)
-    assert second.history_["primal"][0] != first.history_["primal"][0]
+    assert second.history_["primal"][0] <= first.primal_ * (1 + 1e-4)
 
 
 def test_shuffled_rows_are_the_same_data_but_not_the_same_state(path):
@@ -92,3 +94,47 @@ def test_writes_are_few_and_a_full_disk_loses_no_fit(tmp_path, monkeypatch):
     with pytest.warns(UserWarning, match="no space left; training goes on") as warned:
         model = MultiLabelSSVM(**HARD).fit(*table(), checkpoint=tmp_path / "progress")
     assert model.status_ == "converged" and len(warned) == 2 < model.n_iter_
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error:.*weights alone")
+@pytest.mark.parametrize(
+    "solver", ["cutting_plane", "frank_wolfe", "m3n", "one_slack", "subgradient"]
+)
+def test_every_solver_goes_on_from_its_whole_state(solver, tmp_path):
+    def duals(steps, **more):
+        model = MultiLabelSSVM(C=1000.0, solver=solver, tol=0, max_iter=steps)
+        with pytest.warns(jssvm.ConvergenceWarning):
+            return model.fit(*table(), **more).history_["dual"]
+
+    first = duals(2, checkpoint=tmp_path / "progress")
+    then = duals(2, checkpoint=tmp_path / "progress")
+    assert max(first[-1], then[-1]) == pytest.approx(duals(4)[-1], rel=1e-5)
+
+
+def test_sigterm_writes_the_step_that_it_interrupts_and_exits(tmp_path):
+    def terminate(solution):
+        if len(solution.history["dual"]) == 2:
+            assert callable(signal.getsignal(signal.SIGTERM))  # or it would end the tests
+            signal.raise_signal(signal.SIGTERM)
+
+    path = tmp_path / "progress"
+    with pytest.warns(UserWarning, match="terminated"), pytest.raises(SystemExit, match="143"):
+        MultiLabelSSVM(**HARD).fit(*table(), checkpoint=path, callback=terminate)
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    resumed = MultiLabelSSVM(**HARD).fit(*table(), checkpoint=path)
+    assert resumed.n_iter_ == MultiLabelSSVM(**HARD).fit(*table()).n_iter_ - 3
+
+
+def test_a_handler_of_the_program_keeps_sigterm(tmp_path):
+    received = []
+    before = signal.signal(signal.SIGTERM, lambda *_: received.append(1))
+    try:
+        model = MultiLabelSSVM(**HARD).fit(
+            *table(),
+            checkpoint=tmp_path / "progress",
+            callback=lambda _: signal.raise_signal(signal.SIGTERM),
+        )
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    assert model.status_ == "converged" and len(received) == model.n_iter_ - 1
