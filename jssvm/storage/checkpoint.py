@@ -15,6 +15,7 @@ import scipy.sparse
 
 import jssvm
 from jssvm.problems.digests import digest
+from jssvm.problems.margin import MarginProblem
 from jssvm.problems.problem import Problem
 from jssvm.runtime import devices
 from jssvm.runtime.termination import TERMINATED, deferring_sigterm, reclaim_sigterm
@@ -68,7 +69,7 @@ class Checkpoint:
         assert self._search is not None
         return self._search[1]
 
-    def start(self, problem: Problem, solver: Solver, seed: int) -> Solution | None:
+    def start(self, problem: MarginProblem, solver: Solver, seed: int) -> Solution | None:
         """Where to go on from: the stored state if it is valid here, else the stored weights."""
         examples, stored = problem.data, self._stored
         zeros = problem.zeros
@@ -114,7 +115,7 @@ class Checkpoint:
         return jax.tree.unflatten(tree, stored["state"])
 
     def solve(
-        self, problem: Problem, *, callback: Callable[[Solution], Any] | None, **options: Any
+        self, problem: MarginProblem, *, callback: Callable[[Solution], Any] | None, **options: Any
     ) -> Solution:
         """`driver.solve`, writing as it goes and at the end.
 
