@@ -23,12 +23,12 @@ def enable_compilation_cache(path: str | os.PathLike[str] | None = None) -> None
         it is `jssvm/compiled` in your cache folder. If JAX already has one, as from
         `JAX_COMPILATION_CACHE_DIR`, that is the default, and is not trimmed.
     """
-    if not jax.config.jax_enable_compilation_cache:
+    if not jax.config.values["jax_enable_compilation_cache"]:
         return
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
         # JAX would keep only programs that took a second, and a fit has many smaller ones.
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    if path is None and jax.config.jax_compilation_cache_dir is not None:
+    if path is None and jax.config.values["jax_compilation_cache_dir"] is not None:
         return
     default = platformdirs.user_cache_path("jssvm") / "compiled"
     folder = os.path.abspath(os.path.expanduser(default if path is None else path))
