@@ -61,6 +61,24 @@ def test_marginal_duals_are_consistent_and_give_the_weights():
     np.testing.assert_allclose(weights, reference.flat(solution.weights), atol=0.03)
 
 
+@pytest.mark.parametrize("separable", [True, False])
+def test_m3n_is_certified_at_a_very_large_c(separable):
+    case, C = reference.graphs(edge_features=2), 1e4
+    if separable:
+        case.inputs = [
+            (x[0] + 9 * np.eye(3)[y], *x[1:]) for x, y in zip(case.inputs, case.labels, strict=True)
+        ]
+    else:
+        case.inputs = [(*x[:2], 0 * x[2]) for x in case.inputs]
+    problem = case.problem(C=C)
+    solution = jssvm.solve(problem, solver="m3n", tol=1e-2)
+    assert_certified(solution, case.optimum(relaxed=True, C=C), 1e-2)
+    assert (solution.slack.max() < 1e-6) == separable
+    pairs = zip(marginal_duals(problem, solution), case.labels, strict=True)
+    loss = C * np.mean([np.mean(1 - mu.node[np.arange(len(y)), y]) for mu, y in pairs])
+    assert 0.9 * solution.dual <= loss <= 2.2 * solution.primal  # the optimum plus ½‖w‖²
+
+
 def test_binary_marginal_duals_obey_equations_5_and_6_and_solve_the_dual():
     case = reference.multilabel()
     problem, weights, loss = case.problem(), 0, 0

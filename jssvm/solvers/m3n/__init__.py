@@ -13,6 +13,7 @@ labels `active_edges` keeps those that matter, and `support` finds them.
 import dataclasses
 from typing import Any
 
+import jax
 import numpy as np
 
 from jssvm.problems.certificate import (
@@ -41,6 +42,10 @@ _LEAST_SIGMA = 1e5  # units of rounding, where a wrong node costs 1: below, t lo
 # An edge costs several times more in a list than in a table of all rows and edges. So the list
 # pays only past so many labels, and past so many rows × labels².
 _FEW_LABELS, _SMALL_TABLE = 24, 2**24
+# Of one wrong node: where float32 begins to stall, and one well within its reach. See `_first_c`.
+_HIGH_PRICE, _FIRST_PRICE = 1000, 10
+_REAL_SLACK = 2  # times the gap: slack that costs more than this is no mere trace of inaccuracy
+_C_GROWTH = 4  # little enough that the marginals are a good start at the next C
 
 
 @pytree
@@ -49,7 +54,8 @@ class State:
 
     weights: Any
     variables: DualVariables
-    step_size: StepSize
+    step_size: StepSize  # for the next step, and with its C
+    C: float  # that the variables were last improved at
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -80,28 +86,49 @@ class M3N(Solver):
 
     def init(self, problem: Any, weights: Any, seed: int) -> State:
         variables, sigma = (ActiveEdges if has_many_labels(problem) else AllEdges).at_truth(problem)
-        return State(weights, variables, StepSize(sigma, problem.C))
+        return State(weights, variables, StepSize(sigma, _first_c(problem)), problem.C)
 
     def step(self, problem: Any, state: State, tol: float) -> tuple[State, Certificate]:
+        C = min(max(state.step_size.C, _first_c(problem)), problem.C)
+        working = problem if C == problem.C else problem.replace(C=C)
         variables, found = state.variables.improved(
-            problem, state.weights, state.step_size, self.iterations
+            working, state.weights, state.step_size, self.iterations
         )
         norm, dual_norm, mismatch = (abs(float(norm)) for norm in found.norms)
         loss, each = float(found.loss), found.examples
-        best = best_scale(problem, norm, each.bounds.T)
-        point = Point(found.bounded, np.zeros(0), norm).times(trial_scales()[best])
-        bounds, eps = each.bounds[:, best], float(np.finfo(default_float()).eps)
-        dual = dual_bound(loss, dual_norm) - eps * problem.total(each.roundings)
+
+        def best_for(priced: MarginProblem) -> tuple[Point, np.ndarray]:
+            best = best_scale(priced, norm, each.bounds.T)
+            point = Point(found.bounded, np.zeros(0), norm).times(trial_scales()[best])
+            return point, each.bounds[:, best]
+
+        (point, bounds), eps = best_for(working), float(np.finfo(default_float()).eps)
+        dual = dual_bound(loss, dual_norm) - eps * working.total(each.roundings)
+        gap = primal_value(working, point.norm, bounds) - (loss - dual_norm / 2)
         step_size = state.step_size.adapted(
-            problem.C,
-            gap=primal_value(problem, point.norm, bounds) - (loss - dual_norm / 2),
+            C,
+            gap=gap,
             mismatch=mismatch / 2,
-            moved=problem.total(each.moved),
-            pulled=problem.total(each.pulled),
+            moved=working.total(each.moved),
+            pulled=working.total(each.pulled),
             least=_LEAST_SIGMA * eps / problem.unit_loss(),
         )
+        if working is not problem:
+            if working.total(bounds) > _REAL_SLACK * gap:
+                step_size = StepSize(step_size.sigma, min(_C_GROWTH * C, problem.C))
+            point, bounds = best_for(problem)
         certificate = certify(problem, point, bounds, bounds, dual)
-        return State(found.weights, variables, step_size), certificate
+        return State(found.weights, variables, step_size, C), certificate
+
+
+def _first_c(problem: MarginProblem) -> float:
+    """The C that the iterations start at. A lower bound at a smaller C holds at any larger one.
+
+    If the data are separable, all large C have one solution, whose marginals leave the truth by
+    some 1 / C: too little for float32. So a very large C is raised only while slack remains.
+    """
+    price = problem.facts.price
+    return problem.C if price < _HIGH_PRICE else problem.C * _FIRST_PRICE / price
 
 
 def has_many_labels(problem: Problem) -> bool:
@@ -120,4 +147,9 @@ def marginal_duals(problem: Problem, solution: Any) -> list[Marginals]:
     """
     if not (solution.solver.name == M3N.name and solution.resume and solution.resume.intact):
         raise ValueError('marginal duals come from a finished fit with solver="m3n"')
-    return solution.resume.state.variables.marginals(problem)
+    state = solution.resume.state
+    found, share = state.variables.marginals(problem), state.C / problem.C
+    if share >= 1:
+        return found
+    truths = state.variables.at_truth(problem)[0].marginals(problem)
+    return jax.tree.map(lambda mu, truth: truth + share * (mu.astype(float) - truth), found, truths)
