@@ -49,3 +49,16 @@ def test_the_reference_names_everything_public():
     public = {name: getattr(jssvm, name) for name in jssvm.__all__}
     names = [*public, *(name for part in public.values() for name in getattr(part, "__all__", ()))]
     assert [name for name in names if not re.search(rf"[`.]{name}\b", reference)] == []
+
+
+@pytest.mark.parametrize("page", ["method.md", "architecture.md"])
+def test_linked_names_are_defined_in_their_files(page):
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    links = re.findall(r"\[`([\w.]+)(?<!\.py)`\]\(\.\./(jssvm/\S+?)\.py\)", text)
+    assert links
+    for name, path in links:
+        module = importlib.import_module(path.removesuffix("/__init__").replace("/", "."))
+        owner, _, member = name.partition(".")
+        found = getattr(module, owner)
+        assert found.__module__ == module.__name__, name
+        assert not member or member in {*vars(found), *found.__annotations__}, name
