@@ -5,6 +5,7 @@ of the features. One factoring serves every C, step size and set of sample weigh
 """
 
 import dataclasses
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -73,9 +74,8 @@ class Spectrum:
         lengths = np.linalg.norm(root, axis=1, keepdims=True)
         scale = np.linalg.norm(root / np.where(lengths > 0, lengths, 1), 2) ** 2
         bounds = (scale * lengths**2 + tail) * factors
-        return Diagonal(
-            np.broadcast_to(bounds, (len(root), np.prod(shape) // len(root))).reshape(shape)
-        )
+        columns = math.prod(shape) // len(root)
+        return Diagonal(np.broadcast_to(bounds, (len(root), columns)).reshape(shape))
 
 
 def solve(preconditioner: Any, scale: Array, gradient: Any) -> Any:
@@ -138,7 +138,7 @@ def kernel_spectrum(features: Features, real: np.ndarray, mesh: Mesh | None) -> 
         product = _dot(mesh, features, (vectors * real[:, None]).astype(default_float()))
         return np.array(product, float) * real[:, None]
 
-    width = features.shape[1]
+    width = len(real)
     return (
         _leading(times, width, _KERNEL_RANK)
         if width > MAX_EXACT_WIDTH

@@ -68,7 +68,9 @@ class FeatureData(NetworkData):
             matrix = self.feature_map(matrix)
         self.kernel = kernel and kernel.fitted_to(matrix)
         features = self._features(matrix)
-        self.features, self.recomputed = features.shape[1], getattr(features, "recomputed", False)
+        # A kernel has a coefficient for each row, however many copies of them the devices hold.
+        self.features = self.matrix.shape[0 if self.kernel else 1]
+        self.recomputed = getattr(features, "recomputed", False)
         self.zeros = model.zeros(self.features)
         self.floor = self._floor(nonnegative)
         states, edge = self.zeros.node.shape[1], self.zeros.edge

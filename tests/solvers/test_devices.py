@@ -1,5 +1,6 @@
 """Four simulated devices reach the optimum of one. JAX fixes their number at start-up."""
 
+import dataclasses
 import os
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import pytest
 import scipy.sparse
 
 import jssvm
+from jssvm.features import kernels
 from jssvm.runtime import devices
 from tests.solvers import reference
 from tests.solvers.reference import assert_certified
@@ -29,6 +31,26 @@ def check_on_four_devices(name, solver):
     assert all(map(np.array_equal, split, whole))
 
 
+def check_kernel_on_four_devices():
+    """(x·z)² is the inner product of the features x ⊗ x, which the reference is given."""
+    case = reference.multilabel(count=23)
+    squares = np.einsum("ni,nj->nij", case.inputs, case.inputs).reshape(23, -1)
+    optimum = dataclasses.replace(case, inputs=squares).optimum(relaxed=True)
+    kernel = kernels.Kernel("poly", degree=2, gamma=1.0)
+    for limit, kind in [(10**6, kernels.Gram), (0, kernels.Streamed)]:
+        kernels.MAX_STORED_GRAM = limit  # this process ends with the check
+        problem = case.problem(kernel=kernel, mesh=devices.as_mesh(4))
+        features = problem.score_map.features
+        assert isinstance(features, kind) and len(features.ids.sharding.device_set) == 4
+        assert_certified(jssvm.solve(problem), optimum)
+
+
+def run_on_four_devices(code, folder):
+    code = f"from tests.solvers.test_devices import *\n{code}"
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}
+    subprocess.run([sys.executable, "-c", code], env=environment, cwd=folder, check=True)
+
+
 @pytest.mark.parametrize(
     "pairs",
     [
@@ -42,12 +64,11 @@ def check_on_four_devices(name, solver):
     ],
 )
 def test_four_devices_reach_the_optimum(pairs, pytestconfig):
-    code = "from tests.solvers.test_devices import *\n"
-    code += f"for pair in {pairs}: check_on_four_devices(*pair)"
-    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}
-    subprocess.run(
-        [sys.executable, "-c", code], env=environment, cwd=pytestconfig.rootpath, check=True
-    )
+    run_on_four_devices(f"for pair in {pairs}: check_on_four_devices(*pair)", pytestconfig.rootpath)
+
+
+def test_a_stored_or_recomputed_kernel_reaches_the_optimum_on_four_devices(pytestconfig):
+    run_on_four_devices("check_kernel_on_four_devices()", pytestconfig.rootpath)
 
 
 def test_more_devices_than_there_are_is_refused():
