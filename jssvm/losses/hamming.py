@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jssvm.runtime.options import check, instance, one_of
-from jssvm.runtime.pytree import pytree, static
+from jssvm.runtime.pytree import Leaf, pytree, static
 from jssvm.structures import MRF
 
 
@@ -16,7 +16,7 @@ from jssvm.structures import MRF
 class Costs:
     """A loss in the form that compiled code uses."""
 
-    table: Array  # binary: [2, L], the cost of an error by the true value; else [true K, given K]
+    table: Leaf  # binary: [2, L], the cost of an error by the true value; else [true K, given K]
     mean: bool = static()  # whether to divide by the number of nodes
 
     def node_losses(self, mrf: MRF, truth: Array) -> Array:

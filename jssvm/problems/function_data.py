@@ -101,7 +101,7 @@ class FunctionData(NetworkData):
         # Each leaf by itself too, so that large scores from one cannot hide a bend in another.
         for scales in np.unique(np.vstack([np.eye(len(leaves)), np.ones(len(leaves))]), axis=0):
             weights = jax.tree.map(
-                lambda w, s: w * float(s), self._random(random), tree.unflatten(scales)
+                lambda w, s: w * float(s), self._random(random), jax.tree.unflatten(tree, scales)
             )
             mrfs = [self._at(jax.tree.map(lambda w, t=t: w * t, weights))[0] for t in (-1, 0.5, 2)]
             for arrays in zip(*((mrf.node, mrf.edge) for mrf in mrfs), strict=True):

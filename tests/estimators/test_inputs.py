@@ -138,7 +138,12 @@ PAST_A_LIMIT = [
     (MultiLabelSSVM(), WIDE[:, : 10**7], np.ones((32, 100)), "1,000,004,950 weights"),
     (MultiLabelSSVM(kernel="rbf"), np.ones((600_000, 1)), np.ones((600_000, 1)), "nystroem"),
     (MultiLabelSSVM(kernel="rbf", feature_map=Fourier()), WIDE[:, : 10**7], Y, "fewer components"),
-    (MultiLabelSSVM(), np.ones((12_000, 1)), np.ones((12_000, 300)), "marginals on a device .* groups"),
+    (
+        MultiLabelSSVM(),
+        np.ones((12_000, 1)),
+        np.ones((12_000, 300)),
+        "marginals on a device .* groups",
+    ),
     (ChainSSVM(), [WIDE[:2]], [[0, 1]], "features .* hash"),
     (ChainSSVM(), [np.ones((1_000_001, 1))], [[0]], "example 0: 1,000,001 nodes .* cut"),
     (ChainSSVM(), [np.ones((3000, 1))], [np.linspace(0, 1, 3000)], "3,000 classes"),
