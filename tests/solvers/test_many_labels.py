@@ -54,7 +54,7 @@ def entries(state):
 
 @pytest.mark.parametrize("C", [0.05, 10.0, 300.0])
 def test_the_bounds_hold_at_every_step_while_the_support_is_wrong(C):
-    case, solver = topics(), M3N(iterations=5)
+    case, solver = topics(), M3N(iterations=12)
     problem, optimum = case.problem(C=C), case.optimum(relaxed=True, C=C)
     state = solver.init(problem, problem.zeros, 0)
     first = entries(state)

@@ -5,6 +5,7 @@ which holds the true pairs and is renewed after each step. Both bounds cover the
 """
 
 import dataclasses
+import math
 from typing import Any, Self
 
 import numpy as np
@@ -22,11 +23,13 @@ from jssvm.structures import Marginals
 
 # A label moves by this times σθ, as one with so many edges does in `BinaryPolytope`.
 _NODE_STEP = 1 / 16
+_SHARE_OF_ITERATIONS = 0.4  # of a step: more would go into solving for a support that is stale
 _FIRST_SIGMA = 0.8  # where a wrong node costs 1
 # A longer list is another program. So the first has room for so many entries for each true pair,
 # which is about what optima have, unless the edges would then cost more than the labels.
 _ROOM_FOR_EACH_TRUE = 32
-_MOST_ENTRIES = 2**25  # on a device, about 4 GB. Past it the bounds still hold, but may not meet.
+_LENGTHENING = 1.5  # at the least, of a list that is full
+_MOST_ENTRIES = 2**25  # on a device, about 6 GB. Past it the bounds still hold, but may not meet.
 
 
 @pytree
@@ -54,13 +57,14 @@ class ActiveEdges:
         room = min(_ROOM_FOR_EACH_TRUE * max(most, 1), rows * min(labels, len(pairs)))
         none = np.zeros(0, dtype)
         z, multipliers = (Copies(own, none, none, none) for own in (nodes, 0 * nodes))
-        listed = _relisted(problem, lists, round_up(room, 2), nodes, z, multipliers)
+        listed = _relisted(problem, lists, round_up(room), nodes, z, multipliers)
         variables = cls(listed, nodes, true, together.astype(np.int32), False)
         return variables, _FIRST_SIGMA / problem.unit_loss()
 
     def improved(
         self, problem: Problem, weights: Any, step_size: StepSize, iterations: int
     ) -> tuple[Self, Found]:
+        iterations = math.ceil(_SHARE_OF_ITERATIONS * iterations)
         sigmas, scale = (_NODE_STEP * value for value in step_size.of_examples(problem))
         ridge = Ridge(problem.data.preconditioner(1.0, 1.0, tables=False), scale, problem.floor)
         unit, started = np.asarray(problem.unit_loss(), scale.dtype), np.bool_(self.started)
@@ -125,7 +129,7 @@ def _relisted(
     """The variables for each device's entries. A new one starts as it was when it was absent."""
     needed = devices.over_hosts(problem.mesh, max(entries.shape[1] for entries in lists)).max()
     if needed > room:
-        room = max(min(2 * room, _MOST_ENTRIES), round_up(needed, 2))
+        room = round_up(max(min(_LENGTHENING * room, _MOST_ENTRIES), needed))
     shards, before = len(lists), len(z.both) // len(lists)
     rows, edges, source = np.full((3, shards, room), -1, np.int32)
     for shard, entries in enumerate(lists):

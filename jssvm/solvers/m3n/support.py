@@ -19,12 +19,13 @@ Entries = scipy.sparse.csr_array
 _CHUNK = 2**22  # the (row, edge) entries that are tested at once, eight to a byte
 # An edge may have its best rows up to so many times those it has, so many for each row in which
 # it is true, and at least so many. Early on all labels violate in all rows, yet a few suffice.
-_GROWTH, _FOR_EACH_TRUE, _LEAST_ROWS = 2, 8, 32
+_GROWTH, _FOR_EACH_TRUE, _LEAST_ROWS = 1.5, 8, 32
 
 
 def quotas(present: np.ndarray, true: np.ndarray) -> np.ndarray:
     """[E]: how many rows each edge may name, given in how many it is `present` and `true`."""
-    return np.maximum(np.maximum(_GROWTH * present, _FOR_EACH_TRUE * true), _LEAST_ROWS)
+    grown = np.ceil(_GROWTH * present).astype(int)
+    return np.maximum(np.maximum(grown, _FOR_EACH_TRUE * true), _LEAST_ROWS)
 
 
 def forced(marginals: np.ndarray, pairs: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
