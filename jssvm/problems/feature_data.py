@@ -10,7 +10,7 @@ import scipy.sparse
 from jax import Array
 from jax.sharding import Mesh
 
-from jssvm.features import Fourier, Kernel, Nystroem
+from jssvm.features import Fourier, Kernel, Nystroem, on_host
 from jssvm.features.explicit import for_training, used_columns, with_ones
 from jssvm.features.kernels import gram_matrix, kernel_features
 from jssvm.features.spectrum import Diagonal, Spectrum, explicit_spectrum, kernel_spectrum
@@ -113,6 +113,30 @@ class FeatureData(NetworkData):
             floors.append(given._replace(node=given.node[self.columns]))
         floors = [floor for floor in floors if floor is not None]
         return jax.tree.map(lambda *all: np.max(all, axis=0), *floors) if floors else None
+
+    @property
+    def _on_host(self) -> bool:
+        return (
+            devices.on_cpu()
+            and not self.mesh
+            and not self.kernel
+            and scipy.sparse.issparse(self.matrix)
+        )
+
+    def scores(self, weights: Weights) -> np.ndarray:
+        if not self._on_host:
+            return super().scores(weights)
+        return np.append(self.matrix @ np.asarray(weights.node), weights.edge)
+
+    def transpose(self, change: np.ndarray) -> Weights:
+        if not self._on_host:
+            return super().transpose(change)
+        rows, shared = self.score_map.unflatten(change)
+        return Weights(on_host.transpose(self.matrix, rows), shared.reshape(self.zeros.edge.shape))
+
+    def block_grams(self, rows: np.ndarray, used: int) -> np.ndarray | None:
+        small = rows.shape[1] <= self.score_map.features.block_size[0]
+        return on_host.block_grams(self.matrix, rows, used) if self._on_host and small else None
 
     def separate(
         self, point: Point, wanted: np.ndarray, costs: Costs, oracle: Any

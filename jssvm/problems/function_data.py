@@ -14,7 +14,6 @@ from jax.sharding import Mesh
 from jssvm.features.spectrum import Diagonal
 from jssvm.models.base import Function
 from jssvm.prediction import Predictor
-from jssvm.problems import networks
 from jssvm.problems.digests import describe, digest
 from jssvm.problems.layout import arrange
 from jssvm.problems.margin import floor_of, inner
@@ -122,12 +121,6 @@ class FunctionData(NetworkData):
                 )
         return np.concatenate(seen)
 
-    def _scores(self, weights: Any) -> np.ndarray:
-        return devices.fetch(networks.scores(self.mesh, self.score_map, weights))
-
-    def _transpose(self, change: np.ndarray) -> Any:
-        return devices.fetch(networks.transpose(self.mesh, self.score_map, change))
-
     @functools.cached_property
     def edge_metric(self) -> np.ndarray:
         on_edge = np.arange(self.shape[1]) >= self.shapes[0].node.size
@@ -136,7 +129,7 @@ class FunctionData(NetworkData):
     @functools.cached_property
     def lengths(self) -> np.ndarray:
         random = np.random.default_rng(0)
-        return sum(self._scores(self._random(random)) ** 2 for _ in range(_PROBES)) / _PROBES  # type: ignore[return-value]
+        return sum(self.scores(self._random(random)) ** 2 for _ in range(_PROBES)) / _PROBES  # type: ignore[return-value]
 
     def preconditioner(self, node_step: Any, edge_step: float, *, tables: bool) -> Any:
         shape = self.shapes[0]
@@ -156,13 +149,13 @@ class FunctionData(NetworkData):
             diagonal = self.zeros
             for _ in range(_PROBES):
                 signs = 2 * random.integers(2, size=len(steps), dtype=np.int8) - 1
-                probe = self._transpose(signs * np.sqrt(steps))
+                probe = self.transpose(signs * np.sqrt(steps))
                 diagonal = each(lambda total, w: total + w**2, diagonal, probe)
             root = each(lambda d: (d > 0) / np.sqrt(np.where(d > 0, d, 1)), diagonal)
             vector, length = self._random(np.random.default_rng(0)), 1.0
             for _ in range(_POWER_ITERATIONS):
                 unit = each(lambda r, v, n=length: r * v / (n or 1), root, vector)
-                vector = each(np.multiply, root, self._transpose(steps * self._scores(unit)))
+                vector = each(np.multiply, root, self.transpose(steps * self.scores(unit)))
                 length = inner(vector, vector) ** 0.5
             return each(lambda d: Diagonal(_POWER_MARGIN * length * d), diagonal)
 

@@ -213,6 +213,11 @@ class TrainingData(abc.ABC):
     def weights_of(self, predictor: Any) -> Any:
         """The weights of another fit, or None if they have no meaning here."""
 
+    def block_grams(self, rows: np.ndarray, used: int) -> np.ndarray | None:
+        """[B, R, R]: AAᵀ for the first `used` blocks of `rows` [B, R] of the score map, if the
+        host finds that faster than `ScoreMap.gram` would."""
+        return None
+
     def in_order(self, values: np.ndarray) -> np.ndarray:
         """A solver's values [n] in the user's order of examples, without padding."""
         return values[np.argsort(self.places)[len(self.places) - self.count :]]

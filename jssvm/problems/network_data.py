@@ -100,6 +100,14 @@ class NetworkData(TrainingData):
         pairs = zip(groups, padded, strict=True)
         self.groups = tuple(dataclasses.replace(group, labels=y) for group, y in pairs)
 
+    def scores(self, weights: Any) -> np.ndarray:
+        """θ = Aw, [parts]."""
+        return devices.fetch(networks.scores(self.mesh, self.score_map, weights))
+
+    def transpose(self, change: np.ndarray) -> Any:
+        """Aᵀ `change`."""
+        return devices.fetch(networks.transpose(self.mesh, self.score_map, change))
+
     def separate(
         self, point: Point, wanted: np.ndarray, costs: Costs, oracle: Any
     ) -> tuple[np.ndarray, scipy.sparse.csr_array, np.ndarray]:
@@ -125,7 +133,10 @@ class NetworkData(TrainingData):
         if not entries:
             return scipy.sparse.csr_array(shape)
         values, *indices = map(np.concatenate, zip(*entries, strict=True))
-        return scipy.sparse.csr_array((values, tuple(indices)), shape, float)
+        kind = np.promote_types(np.min_scalar_type(-shape[1]), np.int32)
+        vectors = scipy.sparse.csr_array((values, [i.astype(kind) for i in indices]), shape, float)
+        vectors.eliminate_zeros()
+        return vectors
 
     def prediction_losses(
         self, point: Point, wanted: np.ndarray, costs: Costs, decoder: Any

@@ -132,7 +132,7 @@ class Problem(MarginProblem):
         return devices.place(self.mesh, found, devices.SHARDED)
 
     def at(self, weights: Any) -> Point:
-        scores = devices.fetch(networks.scores(self.mesh, self.score_map, weights))
+        scores = self.data.scores(weights)
         return Point(weights, scores, abs(inner(weights, self._image(weights, scores))))
 
     def image(self, weights: Any) -> Any:
@@ -158,8 +158,7 @@ class Problem(MarginProblem):
         return Constraints(losses, vectors, violations, violations + excess)
 
     def transpose(self, change: np.ndarray) -> Any:
-        change = change.astype(default_float())
-        return devices.fetch(networks.transpose(self.mesh, self.score_map, change))
+        return self.data.transpose(change.astype(default_float()))
 
     def epoch(
         self, update: Update, weights: Any, carried: Any, seed: int, batch_size: int

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jssvm.problems.margin import MarginProblem
-from jssvm.problems.score_maps import ENTRIES_A_ROW
+from jssvm.problems.score_maps import ENTRIES_A_ROW, Scores
 from jssvm.runtime import devices
-from jssvm.runtime.arrays import default_float, runs
+from jssvm.runtime.arrays import default_float, matmul, runs
 from jssvm.solvers.working_sets import WorkingSets
 
 _GROWTH = 4  # from one size of block to the next, for examples too large; each size is compiled
-_CHUNK_ENTRIES = 2**18  # in the blocks that one call visits
+_CHUNK_ENTRIES = 2**17  # in the blocks that one call visits
 
 
 class Blocks(NamedTuple):
@@ -29,12 +29,18 @@ class Blocks(NamedTuple):
     losses: Any  # [B, E, S]
     gram: Any  # [B, E, S, S]
     used: Any  # [1]: the blocks to visit, which are as many on every device
+    row_gram: Any = None  # [B, R, R], if the host has worked it out
+
+    def times_row_gram(self, change: Scores) -> Scores:
+        """`ScoreMap.gram` for one block."""
+        return Scores(matmul(self.row_gram, change.rows), change.shared)
 
 
 class Chunk(NamedTuple):
     """Blocks, and whose they are."""
 
     blocks: Blocks  # on the devices
+    rows: np.ndarray  # `Blocks.rows`, on the host
     examples: np.ndarray  # [B, E]; −1 is padding
     count: int  # `Blocks.used`
     moves: int  # to make in a block
@@ -109,7 +115,13 @@ def pack(
             visits = min(used - call * per_chunk, per_chunk)
             blocks = Blocks(*some, used=np.full(shards, visits, np.int32))  # type: ignore[misc]
             chunks.append(
-                Chunk(devices.place(problem.mesh, blocks, devices.SHARDED), examples, visits, moves)
+                Chunk(
+                    devices.place(problem.mesh, blocks, devices.SHARDED),
+                    some[0],
+                    examples,
+                    visits,
+                    moves,
+                )
             )
     return chunks
 

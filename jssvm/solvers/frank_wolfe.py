@@ -27,9 +27,10 @@ from jssvm.solvers.working_sets import WorkingSets, beats, dual_of, pairwise_ste
 
 _CPU_BATCH, _ACCELERATOR_BATCH = 16, 128
 _PAIRWISE_STEPS = 2  # in an example's proposal: the line search shortens it anyway
-_PASS_COST = {True: 2, False: 8}  # of the oracle, in sweeps, if it is compiled and if it is Python
-_FIRST_SAMPLE = 16  # examples in the first sample of a cold start
-_SAMPLE_GROWTH = 2
+_PASS_COST = {True: 1, False: 8}  # of the oracle, in sweeps, if it is compiled and if it is Python
+# A cold start makes so many passes over each of some samples, which grow by this factor from at
+# least this size. Together they cost less than two full passes.
+_SAMPLE_PASSES, _SAMPLE_GROWTH, _LEAST_SAMPLE = 5, 4, 32
 
 
 @pytree
@@ -39,6 +40,8 @@ class State:
     weights: Any  # the mean of the last sweep's iterates, which is far better than the last one
     sets: WorkingSets
     seed: int
+    dual_weights: Any  # w(α), before any sign constraints
+    prices: np.ndarray  # that `dual_weights` is for
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -65,29 +68,33 @@ class FrankWolfe(Solver):
     def init(self, problem: MarginProblem, weights: Any, seed: int) -> State:
         """The weights follow from the dual, so the starting ones are not used.
 
-        At w = 0 all examples make the same mistakes, and most such constraints are useless. So the
-        first pass goes through samples of growing size, and trains after each.
+        At small weights every node is a mistake, and such constraints are large and soon useless.
+        So training starts on samples, whose weights spare the other examples most of those.
         """
-        state = State(problem.zeros, WorkingSets.empty(problem, self.set_size), seed)
-        order, done = np.random.default_rng(seed).permutation(len(problem.prices)), 0
-        while done < len(order):
-            sample = order[done : (done := max(_SAMPLE_GROWTH * done, _FIRST_SAMPLE))]
-            slack = np.zeros(len(order))
-            found = problem.separate(problem.at(state.weights), slack, sample)
-            state, _ = self._ascend(problem, state, found, slack)
+        sets = WorkingSets.empty(problem, self.set_size)
+        state = State(problem.zeros, sets, seed, problem.zeros, problem.prices)
+        samples = [np.random.default_rng(seed).permutation(len(problem.prices))]
+        while (size := len(samples[0]) // _SAMPLE_GROWTH) >= _LEAST_SAMPLE:
+            samples.insert(0, samples[0][:size])
+        for sample in samples[:-1]:
+            for _ in range(_SAMPLE_PASSES):
+                point = problem.at(state.weights)
+                slack = state.sets.violations(point).max(axis=1)
+                state = self._ascend(problem, state, problem.separate(point, slack, sample), slack)
         return state
 
     def step(self, problem: MarginProblem, state: State, tol: float) -> tuple[State, Certificate]:
         point, slack = state.sets.best_multiple(problem, problem.at(state.weights))
         found = problem.separate(point, slack)
-        state, dual = self._ascend(problem, state, found, slack)
+        state = self._ascend(problem, state, found, slack)
+        dual = dual_of(problem, state.sets.loss(problem, state.sets.alpha), state.dual_weights)
         return state, certify(
             problem, point, found.bounds, np.maximum(found.violations, slack), dual
         )
 
     def _ascend(
         self, problem: MarginProblem, state: State, found: Constraints, slack: np.ndarray
-    ) -> tuple[State, float]:
+    ) -> State:
         """Adds the constraints, and sweeps while that gains faster than another pass would."""
         wanted = beats(found, slack, 0) & (problem.prices > 0)
         sets, random = (
@@ -96,8 +103,9 @@ class FrankWolfe(Solver):
         )
         size = self.batch_size or (_CPU_BATCH if devices.on_cpu() else _ACCELERATOR_BATCH)
         chunks = pack(problem, sets, size, random)
-        # Afresh, since C may have changed, and so that rounding errors do not pile up.
-        _, weights = sets.mixed(problem, sets.alpha)
+        weights = state.dual_weights
+        if problem.sum(np.any(state.prices != problem.prices)):
+            weights = sets.weights(problem, sets.alpha)
         alpha, gained = sets.alpha.astype(default_float()), 0.0
         for sweep in range(1, self.rounds + 1):
             weights, mean, gain = _sweep(problem, chunks, weights, alpha)
@@ -105,8 +113,9 @@ class FrankWolfe(Solver):
             if gain <= gained / (sweep + _PASS_COST[problem.facts.compiled]):
                 break
         sets = sets.with_alpha(alpha)
-        dual = dual_of(problem, *sets.mixed(problem, sets.alpha))
-        return State(problem.project(sets.mixed(problem, mean)[1]), sets, next_seed(random)), dual
+        # Afresh, so that rounding errors do not pile up in the bound.
+        mean, weights = sets.weights(problem, mean), sets.weights(problem, sets.alpha)
+        return State(problem.project(mean), sets, next_seed(random), weights, problem.prices)
 
 
 def _sweep(problem: MarginProblem, chunks: list, weights: Any, alpha: np.ndarray) -> tuple:
@@ -116,7 +125,14 @@ def _sweep(problem: MarginProblem, chunks: list, weights: Any, alpha: np.ndarray
     """
     results, mean = [], alpha.copy()
     for chunk in chunks:
-        given = problem.score_map, chunk.blocks, alpha[chunk.examples], problem.floor, weights
+        grams = problem.data.block_grams(chunk.rows, chunk.count)  # while the last chunk runs
+        given = (
+            problem.score_map,
+            chunk.blocks._replace(row_gram=grams),
+            alpha[chunk.examples],
+            problem.floor,
+            weights,
+        )
         weights, *result = _visit(problem.mesh, *given, moves=chunk.moves)
         results.append(result)
     visits, done, gain = sum(chunk.count for chunk in chunks), 0, 0.0
@@ -145,7 +161,8 @@ def _visit(
         block = take(blocks._replace(used=None), index)
         own = score_map.take(block.rows)
         scores = own.scores(project(weights, floor)).flat()
-        move = functools.partial(_move, own, own.joined().gram(), block)
+        gram = own.joined().gram() if block.row_gram is None else block.times_row_gram
+        move = functools.partial(_move, own, gram, block)
         start = alphas[index], scores, jnp.zeros_like(scores), gain
         alpha, _, change, gain = jax.lax.fori_loop(0, moves, lambda _, c: move(*c), start)
         weights = own.joined().add(weights, _joined(own.unflatten(change)))

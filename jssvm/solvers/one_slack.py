@@ -96,7 +96,7 @@ class OneSlack(Solver):
                 centre, lowest = point.weights, value
             worst = np.eye(self.set_size)[violations.argmax(axis=1)]
             used += worst
-            loss, weights = cache.mixed(problem, worst)
+            loss, weights = cache.loss(problem, worst), cache.weights(problem, worst)
             planes.add(loss, -_flat(weights), -_flat(problem.image(weights)))
             planes = planes.solved(signed)
             target = problem.project(_like(problem.zeros, -planes.beta @ planes.slopes))

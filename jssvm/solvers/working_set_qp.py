@@ -65,11 +65,11 @@ class WorkingSetQP:
         weights, (alpha, moved) = devices.fetch(_iterate(problem.mesh, *given))
 
         sets = sets.with_alpha(alpha)
-        loss, dual_weights = sets.mixed(problem, sets.alpha)
-        dual_point = problem.at(dual_weights := problem.project(dual_weights))
+        loss, dual_weights = sets.loss(problem, sets.alpha), sets.weights(problem, sets.alpha)
+        dual_norm = problem.norm(dual_weights := problem.project(dual_weights))
         last = problem.at(problem.pruned(problem.project(weights), dual_weights))
         point, slack = sets.best_multiple(problem, last)
-        gap = primal_value(problem, point.norm, slack) - (loss - dual_point.norm / 2)
+        gap = primal_value(problem, point.norm, slack) - (loss - dual_norm / 2)
         shift = problem.row_scores(last.scores - self.point.scores)
         step_size = step_size.adapted(
             problem.C,
@@ -78,9 +78,7 @@ class WorkingSetQP:
             moved=problem.total(moved),
             pulled=float(scale) * step_size.sigma * problem.sum(np.vdot(shift, shift)),
         )
-        return type(self)(
-            weights, sets, step_size, point, slack, dual_bound(loss, dual_point.norm), gap
-        )
+        return type(self)(weights, sets, step_size, point, slack, dual_bound(loss, dual_norm), gap)
 
 
 class _Examples(NamedTuple):

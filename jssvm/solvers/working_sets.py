@@ -64,10 +64,13 @@ class WorkingSets:
         ]
         return point.times(best), (losses + best * gains).max(0)
 
-    def mixed(self, problem: MarginProblem, alpha: np.ndarray) -> tuple[float, Any]:
-        """Σᵢ cᵢ Σᵧ αᵢᵧ Δ, and w(α) before any sign constraints."""
-        change = self.vectors.T @ (-problem.prices[:, None] * alpha).ravel()
-        return problem.total(np.einsum("is,is->i", alpha, self.losses)), problem.transpose(change)
+    def loss(self, problem: MarginProblem, alpha: np.ndarray) -> float:
+        """Σᵢ cᵢ Σᵧ αᵢᵧ Δ."""
+        return problem.total(np.einsum("is,is->i", alpha, self.losses))
+
+    def weights(self, problem: MarginProblem, alpha: np.ndarray) -> Any:
+        """w(α), before any sign constraints."""
+        return problem.transpose(self.vectors.T @ (-problem.prices[:, None] * alpha).ravel())
 
     def with_alpha(self, alpha: np.ndarray) -> Self:
         """The sets after a solve, with α put back on the simplex that rounding drifts from."""
@@ -78,52 +81,53 @@ class WorkingSets:
     def add(self, found: Constraints, wanted: np.ndarray, metric: np.ndarray | None) -> Self:
         """The sets with the constraints `found` for the `wanted` [n], and without the long idle.
 
-        `metric` [parts] weighs the products in `gram`, which is left alone if there is none.
+        `metric` [parts] weighs the products in `gram`, which is not kept up without one.
         """
         (count, size), i = self.alpha.shape, np.flatnonzero(wanted)
         usefulness = np.where(self.alpha[i] > 0, self.alpha[i], -self.idle[i])
         slot, other = 1 + np.argsort(usefulness[:, 1:], axis=1)[:, :2].T
 
-        # `slot` is emptied into `other`, which is the same linear map for δ, Δ and the products.
-        alpha, idle = self.alpha.copy(), self.idle.copy()
-        alpha[i, other] += alpha[i, slot]
-        share = alpha[i, slot] / np.maximum(alpha[i, other], tiny(alpha))
-        alpha[i, slot] = idle[i, slot] = 0
-        stays = (self.idle < _IDLE_SOLVES).astype(float)
-        stays[i, other] *= 1 - share
-        stays[i, slot] = 0
-        rows = np.flatnonzero(stays)
-        merge = _matrix(
-            np.r_[stays.ravel()[rows], share],
-            np.r_[rows, i * size + other],
-            np.r_[rows, i * size + slot],
-            (count * size, count * size),
+        alpha, idle, losses, gram = (
+            a.copy() for a in (self.alpha, self.idle, self.losses, self.gram)
         )
-        insert = _matrix(np.ones(len(i)), i * size + slot, i, (count * size, count))
-        losses = (merge @ self.losses.ravel() + insert @ found.losses).reshape(count, size)
-        both = scipy.sparse.hstack([merge, insert], "csr")
-        vectors = both @ scipy.sparse.vstack([self.vectors, found.vectors], "csr")
-        gram = self.gram
+        alpha[i, other] += alpha[i, slot]
+        full = alpha[i, slot] > 0
+        j, first, second = i[full], slot[full], other[full]
+        share = (alpha[j, first] / alpha[j, second])[:, None]
+        alpha[i, slot] = idle[i, slot] = 0
+
+        # Where `slot` had weight, `other` becomes their mean: in Δ, the products and δ alike.
+        for rows in (losses[:, :, None], gram, gram.mT):
+            rows[j, second] += share * (rows[j, first] - rows[j, second])
+        source = np.arange(count * size).reshape(count, size)  # each slot's row of `stacked`
+        one, two = (self.vectors[source[j, slots]] for slots in (first, second))
+        means = _scaled(one, share.repeat(np.diff(one.indptr))) + _scaled(
+            two, 1 - share.repeat(np.diff(two.indptr))
+        )
+        nothing = scipy.sparse.csr_array((1, self.vectors.shape[1]))
+        stacked = scipy.sparse.vstack([self.vectors, found.vectors, means, nothing], "csr")
+        dropped = idle >= _IDLE_SOLVES
+        source[dropped] = -1
+        losses[dropped] = gram[dropped] = gram.mT[dropped] = 0
+        source[i, slot], losses[i, slot] = count * size + i, found.losses[i]
+        source[j, second] = count * (size + 1) + np.arange(len(j))
+        vectors = stacked[source.ravel()]
         if metric is not None:
-            for _ in range(2):  # the rows, and then the columns
-                gram = (merge.astype(gram.dtype) @ gram.reshape(-1, size)).reshape(gram.shape).mT
-            products = _products(vectors, size, found.vectors, wanted, metric)[i]
-            gram[i, slot] = gram[i, :, slot] = products
-        return type(self)(losses, vectors, alpha, np.ascontiguousarray(gram), idle)
+            products = _products(vectors, size, found.vectors, wanted, metric)
+            gram[i, slot] = gram[i, :, slot] = products[i]
+        return type(self)(losses, vectors, alpha, gram, idle)
 
 
-def _matrix(values: Any, rows: Any, columns: Any, shape: tuple) -> scipy.sparse.csr_array:
-    some = values != 0
-    indices = rows[some].astype(np.int32), columns[some].astype(np.int32)
-    return scipy.sparse.csr_array((values[some], indices), shape)
+def _scaled(vectors: Any, factors: np.ndarray) -> scipy.sparse.csr_array:
+    """Each entry times its factor."""
+    arrays = vectors.data * factors, vectors.indices, vectors.indptr
+    return scipy.sparse.csr_array(arrays, vectors.shape)
 
 
 def _products(vectors: Any, size: int, new: Any, wanted: np.ndarray, metric: np.ndarray) -> Any:
     """[n, S]: Σ metric · δ · `new` δ for each constraint of the `wanted` examples."""
     rows = np.flatnonzero((np.diff(vectors.indptr) > 0) & np.repeat(wanted, size))
-    weighted = scipy.sparse.csr_array(
-        (new.data * metric[new.indices], new.indices, new.indptr), new.shape
-    )
+    weighted = _scaled(new, metric[new.indices])
     products = np.zeros(vectors.shape[0])
     products[rows] = vectors[rows].multiply(weighted[rows // size]).sum(axis=1)
     return products.reshape(-1, size)
@@ -135,7 +139,7 @@ def beats(found: Constraints, slack: np.ndarray, epsilon: float) -> np.ndarray:
 
 
 def dual_of(problem: MarginProblem, loss: float, weights: Any) -> float:
-    """The lower bound from what `WorkingSets.mixed` returns."""
+    """The lower bound from `WorkingSets.loss` and `WorkingSets.weights`."""
     if problem.facts.relaxed and not problem.facts.binary:
         loss *= 1 - _TABLE_ROUNDINGS * rounding()
     return dual_bound(loss, problem.norm(problem.project(weights)))
