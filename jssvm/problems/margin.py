@@ -23,7 +23,7 @@ import scipy.sparse
 from jax.sharding import Mesh
 
 from jssvm.choice.solvers import Facts
-from jssvm.problems.score_maps import ScoreMap, project
+from jssvm.problems.score_maps import project
 from jssvm.runtime import devices
 from jssvm.runtime.options import POSITIVE, check
 from jssvm.runtime.pytree import pytree
@@ -76,7 +76,7 @@ class MarginProblem(abc.ABC):
     mesh: Mesh | None
     zeros: Any  # w = 0
     floor: Any  # like the weights: 0 where w ≥ 0 is required, else −∞; None if nowhere
-    score_map: ScoreMap  # A
+    score_map: Any  # A: a `ScoreMap`, and `RowScores` if the oracle is compiled
     shape: tuple[int, int, int]  # of one device's `score_map`
     facts: Facts  # for choosing a solver and its sizes
     oracle: Any
@@ -215,7 +215,7 @@ class TrainingData(abc.ABC):
 
     def block_grams(self, rows: np.ndarray, used: int) -> np.ndarray | None:
         """[B, R, R]: AAᵀ for the first `used` blocks of `rows` [B, R] of the score map, if the
-        host finds that faster than `ScoreMap.gram` would."""
+        host finds that faster than `RowScores.gram` would."""
         return None
 
     def in_order(self, values: np.ndarray) -> np.ndarray:

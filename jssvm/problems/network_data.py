@@ -16,7 +16,7 @@ from jssvm.losses.hamming import Costs
 from jssvm.problems import networks
 from jssvm.problems.layout import Examples, Layout
 from jssvm.problems.margin import Point, TrainingData
-from jssvm.problems.score_maps import ScoreMap
+from jssvm.problems.score_maps import RowScores
 from jssvm.runtime import devices
 from jssvm.structures import MRF
 
@@ -31,7 +31,7 @@ class NetworkData(TrainingData):
     layout: Layout
     zeros: Any
     floor: Any
-    score_map: ScoreMap  # on the devices
+    score_map: RowScores  # on the devices
     shape: tuple[int, int, int]  # of one device's `score_map`
     build: networks.Build
     groups: tuple[Examples, ...]  # on the host

@@ -13,7 +13,7 @@ from jssvm.inference.result import ask
 from jssvm.losses.hamming import Costs
 from jssvm.problems.layout import Examples
 from jssvm.problems.margin import Update
-from jssvm.problems.score_maps import ScoreMap, Scores, project
+from jssvm.problems.score_maps import RowScores, ScoreMap, Scores, project
 from jssvm.runtime import devices
 from jssvm.runtime.arrays import take
 from jssvm.runtime.devices import REPLICATED, SHARDED
@@ -28,7 +28,7 @@ Build = Callable[[Array, Array, Any], MRF]
 class Networks:
     """The second protocol of a margin problem, for solvers that need the MRFs themselves."""
 
-    score_map: ScoreMap
+    score_map: RowScores
     groups: tuple[Examples, ...]
     prices: tuple[Leaf, ...]  # cᵢ, [n] for each group
     costs: Costs

@@ -115,9 +115,7 @@ class PythonProblem(MarginProblem):
         self._data, self.exact, self.oracle = data, exact, f"exact={exact}"
         self.zeros, self.shape = np.zeros(data.size), (data.size, 1, 0)
         self.floor = floor_of(nonnegative, self.zeros)
-        self.score_map = WeightScores(
-            jax.device_put(np.arange(data.size, dtype=np.int32)), data.size
-        )
+        self.score_map = WeightScores(data.size)
         self._set(C=C, sample_weight=sample_weight)
 
     @property
@@ -152,8 +150,11 @@ class PythonProblem(MarginProblem):
             np.flatnonzero(self.prices) if examples is None else examples[self.prices[examples] > 0]
         )
         found, features = data.answers(calls.most_violated, chosen, weights)
-        spread = scipy.sparse.eye_array(data.count, format="csc")[:, chosen].tocsr()
-        losses, vectors = spread @ found, spread @ (features - data.truths[chosen])
+        place = np.full(data.count, len(chosen))  # the others get an extra row of zeros
+        place[chosen] = np.arange(len(chosen))
+        vectors = features - data.truths[chosen]
+        vectors.resize((len(chosen) + 1, data.size))
+        losses, vectors = np.append(found, 0)[place], vectors[place]
         violations = point.violations(losses, vectors)
         if not self.exact:
             return Constraints(losses, vectors, violations, np.full(data.count, np.inf))

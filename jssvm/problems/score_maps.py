@@ -18,7 +18,7 @@ from jssvm.features.base import Features
 from jssvm.models.base import Weights
 from jssvm.runtime import devices
 from jssvm.runtime.arrays import take
-from jssvm.runtime.pytree import Leaf, pytree, static
+from jssvm.runtime.pytree import pytree, static
 
 ENTRIES_A_ROW = 16  # in a block: several constraints differ at a node, each in about six parts
 
@@ -34,7 +34,7 @@ class Scores(NamedTuple):
 
 
 class ScoreMap(abc.ABC):
-    """A, its transpose, and the same for a block of its rows."""
+    """A and its transpose."""
 
     @property
     @abc.abstractmethod
@@ -46,29 +46,8 @@ class ScoreMap(abc.ABC):
         """Aw."""
 
     @abc.abstractmethod
-    def add(self, weights: Any, change: Scores) -> Any:
-        """w + Aᵀδ, at a cost set by the rows of this map."""
-
-    @abc.abstractmethod
-    def take(self, rows: Array) -> Self:
-        """The map for a block of rows."""
-
-    @abc.abstractmethod
-    def block_size(self, entries: int) -> tuple[int, int]:
-        """The rows of a block whose constraints have so many entries, and the moves to make in it:
-        more, the more its scores cost beside a product with its Gram matrix."""
-
-    @abc.abstractmethod
     def transpose(self, change: Scores) -> Any:
         """Aᵀδ, for this device's δ alone."""
-
-    def gram(self) -> Callable[[Scores], Scores]:
-        """The function δ ↦ AAᵀδ."""
-        return lambda change: self.scores(self.transpose(change))
-
-    def joined(self) -> Self:
-        """All devices' blocks as one."""
-        return devices.joined(self)
 
     def image(self, weights: Any, scores: Scores) -> Any:
         """`MarginProblem.image`, given `scores` = Aw."""
@@ -84,8 +63,33 @@ class ScoreMap(abc.ABC):
         return Scores(parts[: rows * width].reshape(rows, width), parts[rows * width :])
 
 
+class RowScores(ScoreMap):
+    """A map whose rows each belong to one example, so that a solver can work on a few."""
+
+    @abc.abstractmethod
+    def take(self, rows: Array) -> Self:
+        """The map for a block of rows."""
+
+    @abc.abstractmethod
+    def block_size(self, entries: int) -> tuple[int, int]:
+        """The rows of a block whose constraints have so many entries, and the moves to make in it:
+        more, the more its scores cost beside a product with its Gram matrix."""
+
+    def add(self, weights: Any, change: Scores) -> Any:
+        """w + Aᵀδ."""
+        return optax.tree.add(weights, self.transpose(change))
+
+    def gram(self) -> Callable[[Scores], Scores]:
+        """The function δ ↦ AAᵀδ."""
+        return lambda change: self.scores(self.transpose(change))
+
+    def joined(self) -> Self:
+        """All devices' blocks as one."""
+        return devices.joined(self)
+
+
 @pytree
-class FeatureScores(ScoreMap):
+class FeatureScores(RowScores):
     """A built-in model: a row of scores for each node's features, and shared edge weights."""
 
     features: Features
@@ -128,7 +132,7 @@ class FeatureScores(ScoreMap):
 
 
 @pytree
-class FunctionScores(ScoreMap):
+class FunctionScores(RowScores):
     """A user's JAX function: a row for each example, with all the scores of its MRF."""
 
     inputs: Any  # [rows, ...]
@@ -153,9 +157,6 @@ class FunctionScores(ScoreMap):
     def transpose(self, change: Scores) -> Any:
         return jax.linear_transpose(*self._linear())(change.rows)[0]
 
-    def add(self, weights: Any, change: Scores) -> Any:
-        return optax.tree.add(weights, self.transpose(change))
-
     def take(self, rows: Array) -> Self:
         return dataclasses.replace(self, inputs=take(self.inputs, rows))
 
@@ -167,30 +168,17 @@ class FunctionScores(ScoreMap):
 class WeightScores(ScoreMap):
     """A user's Ψ: every entry is a part, whose score is its weight. So A = I."""
 
-    entries: Leaf  # [rows]: which weights; a change names each at most once
     size: int = static()
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        return len(self.entries), 1, 0
+        return self.size, 1, 0
 
     def scores(self, weights: Array) -> Scores:
-        return Scores(weights[self.entries, None], jnp.zeros(0, weights.dtype))
+        return Scores(weights[:, None], jnp.zeros(0, weights.dtype))
 
     def transpose(self, change: Scores) -> Array:
-        return self.add(jnp.zeros(self.size, change.rows.dtype), change)
-
-    def add(self, weights: Array, change: Scores) -> Array:
-        return weights.at[self.entries].add(change.rows[:, 0])
-
-    def take(self, rows: Array) -> Self:
-        return dataclasses.replace(self, entries=rows)
-
-    def block_size(self, entries: int) -> tuple[int, int]:
-        return max(entries, 128), 4
-
-    def gram(self) -> Callable[[Scores], Scores]:
-        return lambda change: change
+        return change.rows[:, 0]
 
 
 def project(weights: Any, floor: Any, maximum: Callable = jnp.maximum) -> Any:

@@ -32,7 +32,7 @@ class Blocks(NamedTuple):
     row_gram: Any = None  # [B, R, R], if the host has worked it out
 
     def times_row_gram(self, change: Scores) -> Scores:
-        """`ScoreMap.gram` for one block."""
+        """`RowScores.gram` for one block."""
         return Scores(matmul(self.row_gram, change.rows), change.shared)
 
 
@@ -64,9 +64,10 @@ def pack(
         *(np.bincount(i, minlength=count) for i in (pair_example, example)),
     ]
     sizes = np.stack(sizes, axis=1)
+    first_pair = np.cumsum(sizes[:, 1]) - sizes[:, 1]
     slot = np.repeat(np.tile(np.arange(slots), count), np.diff(sets.vectors.indptr))
 
-    waiting = (problem.prices > 0) & ((sizes[:, 2] > 0) | sets.losses.any(axis=1))
+    waiting = (problem.prices > 0) & sets.occupied
     chunks, entries = [], ENTRIES_A_ROW * problem.score_map.block_size(0)[0]
     while problem.sum(waiting.sum()):
         room, moves = problem.score_map.block_size(entries)
@@ -85,16 +86,9 @@ def pack(
         members = np.full((total, batch_size), -1)
         members[block[fits], place[fits, 0]] = np.flatnonzero(fits)
 
-        # Examples of one block can share a row, if rows are weights.
-        inside = np.flatnonzero(fits[pair_example])
-        keys, place_of = np.unique(
-            block[pair_example[inside]] * rows + pair_row[inside], return_inverse=True
-        )
-        local = np.arange(len(keys)) - np.searchsorted(keys, keys // rows * rows)
-        block_rows = np.zeros((total, capacities[1]), np.int32)
-        block_rows[keys // rows, local] = keys % rows
-        local_row = np.zeros(len(pairs), int)
-        local_row[inside] = local[place_of]
+        local_row = place[pair_example, 1] + np.arange(len(pairs)) - first_pair[pair_example]
+        inside, block_rows = fits[pair_example], np.zeros((total, capacities[1]), np.int32)
+        block_rows[block[pair_example[inside]], local_row[inside]] = pair_row[inside]
         local_part = part + (capacities[1] - rows) * width
         local_part[own] = local_row[pair_of] * width + part[own] % width
 

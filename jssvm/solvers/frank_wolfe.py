@@ -5,6 +5,7 @@ Lacoste-Julien, Jaggi, Schmidt and Pletscher (2013); Shah, Kolmogorov and Lamper
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -15,19 +16,20 @@ from jax import Array
 
 from jssvm.problems.certificate import Certificate, certify
 from jssvm.problems.margin import Constraints, MarginProblem
-from jssvm.problems.score_maps import ScoreMap, Scores, project
+from jssvm.problems.score_maps import RowScores, Scores, project
 from jssvm.runtime import devices
 from jssvm.runtime.arrays import default_float, take, tiny
 from jssvm.runtime.devices import REPLICATED, SHARDED
 from jssvm.runtime.options import COUNT, at_least
 from jssvm.runtime.pytree import pytree
+from jssvm.solvers import host_sweep
 from jssvm.solvers.base import Solver, next_seed, setting
 from jssvm.solvers.blocks import Blocks, pack
 from jssvm.solvers.working_sets import WorkingSets, beats, dual_of, pairwise_steps
 
 _CPU_BATCH, _ACCELERATOR_BATCH = 16, 128
 _PAIRWISE_STEPS = 2  # in an example's proposal: the line search shortens it anyway
-_PASS_COST = {True: 1, False: 8}  # of the oracle, in sweeps, if it is compiled and if it is Python
+_PASS_COST = {True: 1, False: 10}  # of the oracle, in sweeps, if it is compiled and if it is Python
 # A cold start makes so many passes over each of some samples, which grow by this factor from at
 # least this size. Together they cost less than two full passes.
 _SAMPLE_PASSES, _SAMPLE_GROWTH, _LEAST_SAMPLE = 5, 4, 32
@@ -78,19 +80,27 @@ class FrankWolfe(Solver):
             samples.insert(0, samples[0][:size])
         for sample in samples[:-1]:
             for _ in range(_SAMPLE_PASSES):
-                point = problem.at(state.weights)
-                slack = state.sets.violations(point).max(axis=1)
-                state = self._ascend(problem, state, problem.separate(point, slack, sample), slack)
+                state = self._pass(problem, state, sample)
         return state
 
     def step(self, problem: MarginProblem, state: State, tol: float) -> tuple[State, Certificate]:
         point, slack = state.sets.best_multiple(problem, problem.at(state.weights))
         found = problem.separate(point, slack)
         state = self._ascend(problem, state, found, slack)
+        if not problem.facts.compiled:
+            # Calls are the cost, so the next ones go only where the last ones helped most.
+            excess = problem.prices * np.maximum(found.violations - slack, 0)
+            state = self._pass(problem, state, np.flatnonzero(excess > excess.mean()))
         dual = dual_of(problem, state.sets.loss(problem, state.sets.alpha), state.dual_weights)
         return state, certify(
             problem, point, found.bounds, np.maximum(found.violations, slack), dual
         )
+
+    def _pass(self, problem: MarginProblem, state: State, examples: np.ndarray) -> State:
+        """Asks the oracle about some examples alone, which gives no upper bound."""
+        point = problem.at(state.weights)
+        slack = state.sets.violations(point).max(axis=1)
+        return self._ascend(problem, state, problem.separate(point, slack, examples), slack)
 
     def _ascend(
         self, problem: MarginProblem, state: State, found: Constraints, slack: np.ndarray
@@ -101,21 +111,27 @@ class FrankWolfe(Solver):
             state.sets.add(found, wanted, problem.lengths),
             np.random.default_rng(state.seed),
         )
-        size = self.batch_size or (_CPU_BATCH if devices.on_cpu() else _ACCELERATOR_BATCH)
-        chunks = pack(problem, sets, size, random)
         weights = state.dual_weights
         if problem.sum(np.any(state.prices != problem.prices)):
             weights = sets.weights(problem, sets.alpha)
-        alpha, gained = sets.alpha.astype(default_float()), 0.0
-        for sweep in range(1, self.rounds + 1):
-            weights, mean, gain = _sweep(problem, chunks, weights, alpha)
+        sweep, alpha, gained = self._sweeper(problem, sets, random), sets.alpha.copy(), 0.0
+        for done in range(1, self.rounds + 1):
+            weights, mean, gain = sweep(weights, alpha)
             gained += gain
-            if gain <= gained / (sweep + _PASS_COST[problem.facts.compiled]):
+            if gain <= gained / (done + _PASS_COST[problem.facts.compiled]):
                 break
         sets = sets.with_alpha(alpha)
         # Afresh, so that rounding errors do not pile up in the bound.
         mean, weights = sets.weights(problem, mean), sets.weights(problem, sets.alpha)
         return State(problem.project(mean), sets, next_seed(random), weights, problem.prices)
+
+    def _sweeper(self, problem: MarginProblem, sets: WorkingSets, random: Any) -> Callable:
+        """`_sweep` over these sets, as a function of w(α) and α."""
+        if not problem.facts.compiled:
+            active = np.flatnonzero((problem.prices > 0) & sets.occupied)
+            return lambda *dual: host_sweep.sweep(problem, sets, random.permutation(active), *dual)
+        size = self.batch_size or (_CPU_BATCH if devices.on_cpu() else _ACCELERATOR_BATCH)
+        return functools.partial(_sweep, problem, pack(problem, sets, size, random))
 
 
 def _sweep(problem: MarginProblem, chunks: list, weights: Any, alpha: np.ndarray) -> tuple:
@@ -129,7 +145,7 @@ def _sweep(problem: MarginProblem, chunks: list, weights: Any, alpha: np.ndarray
         given = (
             problem.score_map,
             chunk.blocks._replace(row_gram=grams),
-            alpha[chunk.examples],
+            alpha[chunk.examples].astype(default_float()),
             problem.floor,
             weights,
         )
@@ -152,7 +168,7 @@ def _sweep(problem: MarginProblem, chunks: list, weights: Any, alpha: np.ndarray
     *[SHARDED] * 3, REPLICATED, REPLICATED, out=(REPLICATED, SHARDED, REPLICATED), donate=[4]
 )
 def _visit(
-    score_map: ScoreMap, blocks: Blocks, alphas: Array, floor: Any, weights: Any, *, moves: int
+    score_map: RowScores, blocks: Blocks, alphas: Array, floor: Any, weights: Any, *, moves: int
 ) -> tuple[Any, Array, Array]:
     """w(α) and α after a visit to each block, and the dual's gain."""
 
@@ -174,7 +190,13 @@ def _visit(
 
 
 def _move(
-    own: ScoreMap, gram: Any, block: Blocks, alpha: Array, scores: Array, change: Array, gain: Array
+    own: RowScores,
+    gram: Any,
+    block: Blocks,
+    alpha: Array,
+    scores: Array,
+    change: Array,
+    gain: Array,
 ) -> tuple[Array, Array, Array, Array]:
     """Each example proposes a change of its α, and one exact line search scales them all.
 

@@ -50,6 +50,12 @@ class WorkingSets:
             idle=np.full((count, size), _IDLE_SOLVES),
         )
 
+    @property
+    def occupied(self) -> np.ndarray:
+        """[n]: whether a set has any constraint beside the truth."""
+        entries = np.diff(self.vectors.indptr[:: self.alpha.shape[1]])
+        return (entries > 0) | self.losses.any(axis=1)
+
     def violations(self, point: Point) -> np.ndarray:
         """[n, S]: H of each constraint. The largest of a row is that example's slack ξᵢ."""
         return point.violations(self.losses, self.vectors)

@@ -56,7 +56,7 @@ def test_sign_constraints_hold_and_are_certified(solver):
     mask = jssvm.models.Weights(~np.eye(3, dtype=bool), np.ones((3, 3), bool))
     solution = jssvm.solve(case.problem(nonnegative=mask), solver=solver, tol=tol)
     signed = reference.flat(mask) > 0
-    assert case.optimum(nonnegative=signed) > 1.05 * case.optimum()
+    assert case.optimum(nonnegative=signed) > (1 + 1.5 * tol) * case.optimum()
     assert_certified(solution, case.optimum(nonnegative=signed), tol)
     assert reference.flat(solution.weights)[signed].min() >= 0
     assert case.exact_objective(solution.weights) <= solution.primal
