@@ -140,7 +140,14 @@ def _resumed(problem: MarginProblem, solver: Solver, start: Solution | None) -> 
     if not devices.over_hosts(problem.mesh, valid).all():
         return None
     # `start` must stay as it is, so a step may use up only a copy.
-    return jax.tree.map(lambda x: x.copy() if isinstance(x, jax.Array) else x, resume.state)
+    return jax.tree.map(_copy_on_device, resume.state)
+
+
+def _copy_on_device(leaf: Any) -> Any:
+    """Unlike `leaf.copy()`, this compiles nothing."""
+    if not isinstance(leaf, jax.Array):
+        return leaf
+    return jax.device_put(leaf, leaf.sharding if leaf.committed else None, may_alias=False)
 
 
 def first_state(problem: MarginProblem, solver: Solver, start: Solution | None, seed: int) -> Any:
