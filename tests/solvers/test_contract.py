@@ -21,6 +21,7 @@ CASES = {
     "forest": functools.partial(reference.graphs, forest=True),
 }
 LOOPY = ["multilabel", "graph", "symmetric graph"]
+SLOW = [("graph", "relaxed", "subgradient")]  # ADMM for every minibatch of thousands of epochs
 
 
 def combinations():
@@ -29,7 +30,8 @@ def combinations():
         for oracle in ["exact", "relaxed"] if name in LOOPY else ["exact"]:
             for solver in SOLVERS if main else ["m3n", "cutting_plane"]:
                 if solver != "m3n" or oracle == "relaxed" or name not in LOOPY:
-                    yield name, oracle, solver
+                    case = name, oracle, solver
+                    yield pytest.param(*case, marks=pytest.mark.slow if case in SLOW else ())
 
 
 @pytest.mark.parametrize(("name", "oracle", "solver"), list(combinations()))
