@@ -18,7 +18,7 @@ from jssvm.features.base import Features
 from jssvm.models.base import Weights
 from jssvm.runtime import devices
 from jssvm.runtime.arrays import take
-from jssvm.runtime.pytree import pytree, static
+from jssvm.runtime.pytree import Leaf, pytree, static
 
 ENTRIES_A_ROW = 16  # in a block: several constraints differ at a node, each in about six parts
 
@@ -26,8 +26,8 @@ ENTRIES_A_ROW = 16  # in a block: several constraints differ at a node, each in 
 class Scores(NamedTuple):
     """θ, or a change of marginals. Flattened, its entries are numbered as the parts."""
 
-    rows: Array  # [rows, width]: what a block can take some of, such as nodes
-    shared: Array  # [shared]: what every block needs, such as the transitions
+    rows: Leaf  # [rows, width]: what a block can take some of, such as nodes
+    shared: Leaf  # [shared]: what every block needs, such as the transitions
 
     def flat(self) -> Array:
         return jnp.concatenate([self.rows.ravel(), self.shared])
@@ -57,7 +57,7 @@ class ScoreMap(abc.ABC):
         """`MarginProblem.pruned`."""
         return weights
 
-    def unflatten(self, parts: Array) -> Scores:
+    def unflatten(self, parts: Leaf) -> Scores:
         """The inverse of `Scores.flat`."""
         rows, width, _ = self.shape
         return Scores(parts[: rows * width].reshape(rows, width), parts[rows * width :])

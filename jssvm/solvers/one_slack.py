@@ -153,4 +153,5 @@ def _like(weights: Any, flat: np.ndarray) -> Any:
     """The inverse of `_flat`."""
     leaves, tree = jax.tree.flatten(weights)
     parts = zip(np.split(flat, np.cumsum([leaf.size for leaf in leaves])[:-1]), leaves, strict=True)
-    return tree.unflatten([part.reshape(leaf.shape).astype(leaf.dtype) for part, leaf in parts])
+    shaped = [part.reshape(leaf.shape).astype(leaf.dtype) for part, leaf in parts]
+    return jax.tree.unflatten(tree, shaped)

@@ -112,14 +112,16 @@ class _Dual:
         return self.summed(*optax.tree.mul(self.weights, copies)[:3])
 
     def project(self, copies: Copies) -> Copies:
-        return Copies(jnp.clip(copies.own, 0, 1), *polytope.project(*copies[1:]))
+        first, second, both = polytope.project(copies.first, copies.second, copies.both)
+        return Copies(jnp.clip(copies.own, 0, 1), first, second, both)
 
     def agree(self, copies: Copies, scores: Scores) -> tuple[Array, Array]:
         node = self.mean(copies) + self.sigmas[:, None] * (scores.rows + self.losses)
         return node, copies.both + self.entry_sigmas * self.edge_steps * scores.shared[self.edges]
 
     def copies(self, marginals: tuple[Array, Array]) -> Copies:
-        return Copies(marginals[0], *self.at_ends(marginals[0]), marginals[1])
+        first, second = self.at_ends(marginals[0])
+        return Copies(marginals[0], first, second, marginals[1])
 
     def plane(self, marginals: tuple[Array, Array]) -> tuple[Array, Any]:
         node = self.networks.prices[0][:, None] * (marginals[0] - self.truth)
@@ -133,8 +135,8 @@ class _Dual:
 
     def squares(self, copies: Copies) -> Array:
         """[n]: each row's squared length."""
-        own, *others = jax.tree.map(lambda weight, c: weight * c**2, self.weights, copies)
-        return self.by_row(own, sum(others))
+        each = jax.tree.map(lambda weight, c: weight * c**2, self.weights, copies)
+        return self.by_row(each.own, each.first + each.second + each.both)
 
     def absent_shares(self, room: Array, together: Array, edge_weights: Array) -> Array:
         """[n, L]: each label's shares of the positive edges that its row does not list."""

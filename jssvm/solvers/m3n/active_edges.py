@@ -129,7 +129,7 @@ def _relisted(
     """The variables for each device's entries. A new one starts as it was when it was absent."""
     needed = devices.over_hosts(problem.mesh, max(entries.shape[1] for entries in lists)).max()
     if needed > room:
-        room = round_up(max(min(_LENGTHENING * room, _MOST_ENTRIES), needed))
+        room = round_up(max(min(int(_LENGTHENING * room), _MOST_ENTRIES), needed))
     shards, before = len(lists), len(z.both) // len(lists)
     rows, edges, source = np.full((3, shards, room), -1, np.int32)
     for shard, entries in enumerate(lists):

@@ -48,7 +48,7 @@ class AllEdges:
         t, *results = _step(problem.mesh, *given, polytope=polytope)
         totals, groups = devices.fetch(results)
         each = EachExample(*map(data.layout.joined, zip(*groups, strict=True)))
-        return type(self)(t, step_size.sigma), Found(*totals, examples=each)
+        return type(self)(t, step_size.sigma), Found._make([*totals, each])
 
     def marginals(self, problem: Problem) -> list[Marginals]:
         data = problem.data

@@ -10,11 +10,12 @@ A set of entries is a sparse matrix [rows, edges].
 """
 
 from collections.abc import Iterator
+from typing import TypeAlias
 
 import numpy as np
 import scipy.sparse
 
-Entries = scipy.sparse.csr_array
+Entries: TypeAlias = scipy.sparse.csr_array
 
 _CHUNK = 2**22  # the (row, edge) entries that are tested at once, eight to a byte
 # An edge may have its best rows up to so many times those it has, so many for each row in which
