@@ -19,23 +19,28 @@ class Costs:
     table: Leaf  # binary: [2, L], the cost of an error by the true value; else [true K, given K]
     mean: bool = static()  # whether to divide by the number of nodes
 
-    def node_losses(self, mrf: MRF, truth: Array) -> Array:
-        """ℓ(truth), shaped like the node scores. Nodes whose `truth` is −1 are padding."""
+    def node_losses(self, mrf: MRF, truth: Array, own: Array | None = None) -> Array:
+        """ℓ(truth), shaped like the node scores. Nodes whose `truth` is −1 are padding.
+
+        An example's `own` costs [nodes, states] take the place of the table and the mean.
+        """
+        if own is not None:
+            return mrf.node_scores(own)
         losses = mrf.node_losses(self.table, truth)
         return losses / jnp.maximum((truth >= 0).sum(), 1) if self.mean else losses
 
-    def augment(self, mrf: MRF, truth: Array) -> MRF:
+    def augment(self, mrf: MRF, truth: Array, own: Array | None = None) -> MRF:
         """θ + ℓ(truth), whose best labelling is the most violated constraint.
 
         The loss's constant is left out: subtract the score of `truth` in the result to get
         Δ(truth, y) + score(y) − score(truth).
         """
-        return dataclasses.replace(mrf, node=mrf.node + self.node_losses(mrf, truth))  # type: ignore[type-var]
+        return dataclasses.replace(mrf, node=mrf.node + self.node_losses(mrf, truth, own))  # type: ignore[type-var]
 
-    def between(self, mrf: MRF, truth: Array, labels: Array) -> Array:
+    def between(self, mrf: MRF, truth: Array, labels: Array, own: Array | None = None) -> Array:
         """Δ(truth, labels), for two labellings of `mrf`."""
         change = mrf.indicators(labels).node - mrf.indicators(jnp.maximum(truth, 0)).node
-        return jnp.sum(self.node_losses(mrf, truth) * change)
+        return jnp.sum(self.node_losses(mrf, truth, own) * change)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

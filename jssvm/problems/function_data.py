@@ -164,7 +164,9 @@ class FunctionData(NetworkData):
     @functools.cached_property
     def digest(self) -> str:
         shapes = jax.tree.map(np.shape, self.zeros), default_float(), self.mesh and self.mesh.size
-        arrays = jax.tree.leaves((self._probe, self._inputs, self.labels, self.floor))
+        arrays = jax.tree.leaves(
+            (self._probe, self._inputs, self.labels, self.floor, self.node_costs)
+        )
         return digest(repr((describe(self.model.function), shapes)), *arrays)
 
     def predictor(self, weights: Any) -> Predictor:

@@ -47,11 +47,16 @@ class Lanes:
         position = np.arange(len(place)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
         shard, row = np.divmod(self.first[place] + position, rows)
         truth = self.truth[shard * rows + row]
-        share = 1 / self.lengths[place] if costs.mean else np.ones(len(place))
-        found = self._decode(point, costs, places, [row, truth, share, position == 0])
+        if data.node_costs is None:
+            share = 1 / self.lengths[place] if costs.mean else np.ones(len(place))
+            found = self._decode(point, costs, places, [row, truth, share, position == 0])
+            paid = np.asarray(costs.table[:states], float)[truth, found] * share
+        else:
+            own = data.node_costs[data.layout.source[shard * rows + row]]
+            found = self._decode(point, None, places, [row, truth, own, position == 0])
+            paid = own[np.arange(len(own)), found]
 
-        table = np.asarray(costs.table[:states], float)
-        losses = np.bincount(place, table[truth, found] * share, len(wanted))
+        losses = np.bincount(place, paid, len(wanted))
         wrong = found != truth
         nodes = np.flatnonzero(wrong)
         edges = np.flatnonzero((position > 0) & (wrong | np.roll(wrong, 1)))
@@ -64,7 +69,9 @@ class Lanes:
             entries.append((np.full(len(edges), sign), place[edges], edge_parts))
         return losses, entries
 
-    def _decode(self, point: Point, costs: Costs, places: np.ndarray, nodes: list) -> np.ndarray:
+    def _decode(
+        self, point: Point, costs: Costs | None, places: np.ndarray, nodes: list
+    ) -> np.ndarray:
         """Each node's label. `nodes` holds the arrays that `_viterbi` takes, with no padding."""
         data, shards = self.data, self.data.layout.shards
         shard, lengths = places // (len(self.lengths) // shards), self.lengths[places]
@@ -79,8 +86,9 @@ class Lanes:
         for values, fill in zip(
             nodes, (np.int32(0), np.int32(-1), default_float().type(0), True), strict=True
         ):
-            packed.append(np.full((calls, shards * self.count, self.length), fill))
-            packed[-1].reshape(-1)[slots] = values
+            each = values.shape[1:]
+            packed.append(np.full((calls, shards * self.count, self.length, *each), fill))
+            packed[-1].reshape(-1, *each)[slots] = values
         given = devices.place(data.mesh, (costs, point.scores), SHARDED)
         found = [
             _viterbi(data.mesh, lanes, *given, point.scale, model=self.model, shape=data.shape)
@@ -91,11 +99,14 @@ class Lanes:
 
 @devices.program(SHARDED, SHARDED, SHARDED, REPLICATED, out=SHARDED)
 def _viterbi(
-    lanes: tuple, costs: Costs, parts: Array, scale: Array, *, model: Any, shape: tuple
+    lanes: tuple, costs: Costs | None, parts: Array, scale: Array, *, model: Any, shape: tuple
 ) -> Array:
-    """[lanes, length]: the best loss-augmented labels."""
+    """[lanes, length]: the best loss-augmented labels.
+
+    A node pays its `share` of the `costs`. Without those, `share` is its own row of costs.
+    """
     (row, truth, share, starts), (rows, states, _) = lanes, shape
     node = scale * parts[: rows * states].reshape(rows, states)[row]
-    node += jnp.asarray(costs.table)[truth] * share[..., None]
+    node += share if costs is None else jnp.asarray(costs.table)[truth] * share[..., None]
     edge = scale * parts[rows * states :].reshape(states, states)
     return jax.vmap(lambda *lane: tree(model.end_to_end(edge, *lane)).labels)(node, starts)

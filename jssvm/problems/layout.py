@@ -28,6 +28,7 @@ class Examples:
     rows: Leaf  # [n, rows]: each node's row of the scores; −1 is padding
     structure: Any  # [n, ...]: what else the model needs
     labels: Any = None  # [n, nodes]; −1 is padding
+    costs: Any = None  # [n, nodes, states], if each node has its own; 0 on padding
 
     @property
     def truth(self) -> Array:
@@ -87,13 +88,15 @@ class Layout:
         ends = np.cumsum([len(members) // self.shards for members in self.members])[:-1]
         return [part.ravel() for part in np.split(values.reshape(self.shards, -1), ends, 1)]
 
-    def pad(self, labels: np.ndarray, nodes: np.ndarray, widths: list[int]) -> list[np.ndarray]:
-        """All nodes' `labels`, stacked for each group at its width and padded with −1."""
+    def pad(
+        self, values: np.ndarray, nodes: np.ndarray, widths: list[int], fill: int = -1
+    ) -> list[np.ndarray]:
+        """All nodes' `values`, stacked for each group at its width and padded with `fill`."""
         first, padded = np.cumsum(nodes) - nodes, []
         for members, width in zip(map(_filled, self.members), widths, strict=True):
             steps = np.arange(width, dtype=np.int32)
-            found = labels.take(first[members, None] + steps, mode="clip")
-            padded.append(np.where(steps < nodes[members, None], found, -1))
+            padded.append(values.take(first[members, None] + steps, axis=0, mode="clip"))
+            padded[-1][steps >= nodes[members, None]] = fill
         return padded
 
     def collect(self, grouped: Sequence[Any]) -> list[Any]:

@@ -1,10 +1,11 @@
 """Examples whose outputs are labellings of MRFs, and the separation oracle over them."""
 
 import abc
+import copy
 import dataclasses
 import functools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -18,6 +19,7 @@ from jssvm.problems.layout import Examples, Layout
 from jssvm.problems.margin import Point, TrainingData
 from jssvm.problems.score_maps import RowScores
 from jssvm.runtime import devices
+from jssvm.runtime.arrays import default_float
 from jssvm.structures import MRF
 
 # The numbers that an oracle works on at once: what fits a CPU's cache, or fills an accelerator.
@@ -40,6 +42,7 @@ class NetworkData(TrainingData):
     forest: bool  # whether no example has a cycle
     forbids: bool  # whether any score is −∞
     pairs: np.ndarray | None = None  # the edges, if all examples have the same
+    node_costs: np.ndarray | None = None  # [nodes of all examples, states], in place of a loss
     kernel: Any = None
     features: int = 0  # the width of the feature matrix, if there is one
     recomputed: bool = False  # whether the Gram matrix of a kernel is too large to store
@@ -99,6 +102,28 @@ class NetworkData(TrainingData):
         padded = self.layout.pad(self.labels, self.nodes, [len(s.node) for s in self.shapes])
         pairs = zip(groups, padded, strict=True)
         self.groups = tuple(dataclasses.replace(group, labels=y) for group, y in pairs)
+
+    def with_node_costs(self, costs: np.ndarray | None) -> Self:
+        """The data with other `node_costs`. It shares this one's features and their factoring."""
+        data, widths = copy.copy(self), [len(shape.node) for shape in self.shapes]
+        padded: list[Any] = [None] * len(widths)
+        if costs is not None:
+            costs = np.asarray(costs, default_float())
+            if costs.shape != (shape := (len(self.labels), self.shapes[0].states)):
+                raise ValueError(f"the nodes' costs must have shape {shape}, not {costs.shape}")
+            padded = self.layout.pad(costs, self.nodes, widths, fill=0)
+        pairs = zip(self.groups, padded, strict=True)
+        data.groups = tuple(dataclasses.replace(group, costs=own) for group, own in pairs)
+        data.node_costs = costs
+        for outdated in ("placed_groups", "digest", "error_totals", "_lanes"):
+            vars(data).pop(outdated, None)
+        return data
+
+    @functools.cached_property
+    def error_totals(self) -> np.ndarray:
+        """[2, n]: the sum of each example's `node_costs`, and how many of them are not 0."""
+        each = [[g.costs.sum((1, 2)), np.count_nonzero(g.costs, axis=(1, 2))] for g in self.groups]
+        return self.layout.joined([np.stack(pair, axis=1) for pair in each]).T
 
     def scores(self, weights: Any) -> np.ndarray:
         """θ = Aw, [parts]."""

@@ -36,11 +36,13 @@ class Networks:
 
     def mrf(self, own: Array, shared: Array, example: Examples) -> MRF:
         """One example's loss-augmented MRF."""
-        return self.costs.augment(self.build(own, shared, example.structure), example.labels)
+        mrf = self.build(own, shared, example.structure)
+        return self.costs.augment(mrf, example.labels, example.costs)
 
     def without_loss(self) -> "Networks":
         """The networks whose MRFs are the model's own."""
-        return dataclasses.replace(self, costs=optax.tree.zeros_like(self.costs))
+        groups = tuple(dataclasses.replace(group, costs=None) for group in self.groups)
+        return dataclasses.replace(self, groups=groups, costs=optax.tree.zeros_like(self.costs))
 
     def each(self, function: Callable[[MRF, Examples], Any], scores: Scores, axis: int = 0) -> list:
         """`function(mrf, example)` for every example, stacked along `axis` for each group."""
@@ -73,7 +75,7 @@ def constraint(
     def gain(scores: Scores) -> tuple[Array, Array]:
         mrf = build(*scores, example.structure)
         change = optax.tree.sub(marginals, mrf.indicators(example.truth))
-        loss = jnp.sum(costs.node_losses(mrf, example.labels) * change.node)
+        loss = jnp.sum(costs.node_losses(mrf, example.labels, example.costs) * change.node)
         return optax.tree.sum(optax.tree.mul(mrf.gradient(), change)), loss
 
     zeros = optax.tree.zeros_like(Scores(own, shared))
@@ -108,7 +110,7 @@ def separate(
     examples, shared = take(group, chunk), scale * parts[rows * width :]
 
     def one(own: Array, example: Examples) -> tuple[Array, Array, Array]:
-        mrf = costs.augment(build(own, shared, example.structure), example.labels)
+        mrf = costs.augment(build(own, shared, example.structure), example.labels, example.costs)
         marginals, excess = most_violated(mrf, example, oracle)
         _, loss, change = constraint(build, costs, own, example, shared, marginals)
         return loss, change.flat(), excess
@@ -133,7 +135,7 @@ def prediction_losses(
 
     def one(own: Array, example: Examples) -> Array:
         mrf = build(own, shared, example.structure)
-        return costs.between(mrf, example.labels, ask(oracle, mrf).labels)
+        return costs.between(mrf, example.labels, ask(oracle, mrf).labels, example.costs)
 
     return jax.vmap(one)(examples.own(parts[: rows * width].reshape(rows, width)), examples)
 

@@ -1,8 +1,9 @@
 """The margin problem of a model whose outputs are labellings of an MRF."""
 
+import copy
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -124,6 +125,17 @@ class Problem(MarginProblem):
         )
         vars(self).pop("networks", None)
 
+    def with_node_costs(self, costs: np.ndarray | None) -> Self:
+        """The problem whose loss is Δ(yᵢ, y) = Σᵥ costs[v, yᵥ], with no mean over the nodes.
+
+        `costs` is [nodes, states] for this host's examples, one after another. It is finite, not
+        negative, and 0 at each true state. None goes back to `loss`.
+        """
+        problem = copy.copy(self)
+        problem._data = self.data.with_node_costs(costs)
+        problem._set(**self.settings)
+        return problem
+
     @functools.cached_property
     def networks(self) -> Networks:
         """The examples' MRFs, for a solver that needs more than constraints."""
@@ -180,6 +192,9 @@ class Problem(MarginProblem):
         return self.data.lengths
 
     def unit_loss(self, losses: Any = None, lengths: Any = None) -> float:
+        if self.data.node_costs is not None:
+            cost, errors = map(self.total, self.data.error_totals)
+            return cost / errors if errors else 1.0
         table = self._costs.table
         cost = table.sum() / np.count_nonzero(table) if table.any() else 1.0
         if not self._costs.mean:

@@ -91,6 +91,10 @@ class MRF(abc.ABC):
     def node_losses(self, costs: Any, truth: Any) -> Array:
         """ℓ, shaped like `node`, with Δ(truth, μ) = ⟨ℓ, μ − truth⟩; 0 where `truth` is −1."""
 
+    def node_scores(self, table: Any) -> Any:
+        """A number for each state, [nodes, states], in the shape of `node`, up to a constant."""
+        return table
+
     @abc.abstractmethod
     def polytope(self, pairs: np.ndarray | None) -> Any:
         """The `polytope.LocalPolytope` of such MRFs. `pairs` are edges that all examples share."""

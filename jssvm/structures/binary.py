@@ -64,6 +64,9 @@ class BinaryMRF(MRF):
     def node_losses(self, costs: Any, truth: Any) -> Array:
         return jnp.where(truth == 1, -costs[1], costs[0]) * (truth >= 0)
 
+    def node_scores(self, table: Any) -> Any:
+        return table[:, 1] - table[:, 0]
+
     def polytope(self, pairs: np.ndarray | None) -> BinaryPolytope:
         labels = len(self.node)
         every = np.transpose(np.triu_indices(labels, 1))
