@@ -29,10 +29,6 @@ _CROSSED = (
 )
 
 
-class ConvergenceWarning(UserWarning):
-    """A fit ended before its gap reached the tolerance."""
-
-
 def solve(
     problem: MarginProblem,
     *,
@@ -90,7 +86,7 @@ def solve(
                 gap = relative_gap(primal if primal < math.inf else estimate, dual)
                 show(gap)
                 if crossed:
-                    warnings.warn(_CROSSED, ConvergenceWarning, stacklevel=2)
+                    _warn(_CROSSED)
                     status, dual = "stopped", 0.0
                     break
                 if gap <= tol:
@@ -105,13 +101,17 @@ def solve(
         status = "interrupted"
     if status in ("max_iter", "interrupted"):
         cause = "was interrupted" if status == "interrupted" else "reached max_iter"
-        warnings.warn(
+        _warn(
             f"{solver.name} {cause} after {len(rows)} steps, so the fit is unfinished: the gap is "
-            f"{gap:.3g} and tol is {tol:g}",
-            ConvergenceWarning,
-            stacklevel=2,
+            f"{gap:.3g} and tol is {tol:g}"
         )
     return so_far("uncertified" if primal == math.inf and status != "interrupted" else status)
+
+
+def _warn(message: str) -> None:
+    from jssvm.training.convergence import ConvergenceWarning
+
+    warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
 
 def step(problem: MarginProblem, solver: Solver, state: Any, tol: float) -> tuple[Any, Certificate]:

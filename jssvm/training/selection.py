@@ -12,7 +12,8 @@ from jssvm.problems.certificate import relative_gap
 from jssvm.problems.margin import MarginProblem
 from jssvm.runtime.options import check, number
 from jssvm.solvers.base import Solver
-from jssvm.training.driver import ConvergenceWarning, solve
+from jssvm.training.convergence import ConvergenceWarning
+from jssvm.training.driver import solve
 
 # The 14 values of Finley and Joachims, section 3.3.
 PAPER_CS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1e3, 3e3, 1e4, 3e4)

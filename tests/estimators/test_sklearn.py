@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -88,6 +89,12 @@ def test_ctrl_c_keeps_the_best_model_so_far():
     with pytest.warns(jssvm.ConvergenceWarning, match="unfinished"):
         model = MultiLabelSSVM(tol=0).fit(X, Y, callback=interrupt)
     assert model.status_ == "interrupted" and model.score(X, Y) > 0.7
+
+
+def test_scikit_learns_filter_catches_an_unfinished_fit():
+    with pytest.warns(ConvergenceWarning, match="unfinished") as caught:
+        MultiLabelSSVM(tol=0, max_iter=1).fit(*table())
+    assert caught[0].category is jssvm.ConvergenceWarning
 
 
 NOT_APPLICABLE = {
