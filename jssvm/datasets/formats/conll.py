@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from sys import intern
@@ -23,7 +24,8 @@ _RANGE_OR_EMPTY_NODE = re.compile(r"\d+[-.]\d+")
 _Sentence = list[tuple[int, str]]  # the number and text of each line
 
 
-def read_conll(
+def _read(
+    parse: Callable[..., Dataset],
     path: Path,
     *,
     features: str = "window",
@@ -31,43 +33,43 @@ def read_conll(
     schema: Schema | None = None,
 ) -> Dataset:
     with open_text(path, encoding) as stream:
-        sentences = _read_columns(stream)
-        width = len(sentences[0])
-        if schema is None:
-            if width < 2:
-                raise ValueError("no labels: put each token's tag after it, on the same line")
-            schema = _schema("conll", width - 1, features)
-        inputs = schema["token_columns"]
-        if width not in (inputs, inputs + 1):
-            raise ValueError(
-                f"has {width} columns; as in the training file, it needs {inputs} "
-                "and may have the tag after them"
-            )
+        return parse(stream, features, schema)
+
+
+def _from_columns(stream: Iterable[str], features: str, schema: Schema | None) -> Dataset:
+    sentences = _read_columns(stream)
+    width = len(sentences[0])
+    if schema is None:
+        if width < 2:
+            raise ValueError("no labels: put each token's tag after it, on the same line")
+        schema = _schema("conll", width - 1, features)
+    inputs = schema["token_columns"]
+    if width not in (inputs, inputs + 1):
+        raise ValueError(
+            f"has {width} columns; as in the training file, it needs {inputs} "
+            "and may have the tag after them"
+        )
     template = TEMPLATES[schema.get("features", "window")]
     X = [template(columns[:inputs]) for columns in sentences]
     Y = [np.array(columns[-1]) for columns in sentences] if width > inputs else None
     return Dataset(X, Y, "chain", schema=schema)
 
 
-def read_conllu(
-    path: Path,
-    *,
-    features: str = "window",
-    encoding: str | None = None,
-    schema: Schema | None = None,
-) -> Dataset:
-    with open_text(path, encoding) as stream:
-        tokens = [words for sentence in _sentences(stream) if (words := _words(sentence))]
-        if not tokens:
-            raise ValueError("no rows")
-        tagged = {upos != "_" for words in tokens for _, upos, _ in words}
-        if tagged != {True} and (schema is None or True in tagged):
-            raise ValueError("no labels: a word's UPOS, the fourth column, is _; tag every word")
+def _from_conllu(stream: Iterable[str], features: str, schema: Schema | None) -> Dataset:
+    tokens = [words for sentence in _sentences(stream) if (words := _words(sentence))]
+    if not tokens:
+        raise ValueError("no rows")
+    tagged = {upos != "_" for words in tokens for _, upos, _ in words}
+    if tagged != {True} and (schema is None or True in tagged):
+        raise ValueError("no labels: a word's UPOS, the fourth column, is _; tag every word")
     schema = schema or _schema("conllu", 1, features)
     template = TEMPLATES[schema.get("features", "window")]
     X = [template([[word for word, _, _ in words]]) for words in tokens]
     Y = [np.array([upos for _, upos, _ in words]) for words in tokens] if True in tagged else None
     return Dataset(X, Y, "chain", schema=schema, tokens=tokens)
+
+
+read_conll, read_conllu = partial(_read, _from_columns), partial(_read, _from_conllu)
 
 
 def _schema(format: str, token_columns: int, features: str) -> Schema:

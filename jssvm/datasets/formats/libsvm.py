@@ -2,8 +2,9 @@
 
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby, pairwise
 from pathlib import Path
 
@@ -28,7 +29,8 @@ class _Row:
     pairs: str
 
 
-def read_libsvm(
+def _read(
+    parse: Callable[..., Dataset],
     path: Path,
     *,
     index_base: int | None = None,
@@ -36,64 +38,67 @@ def read_libsvm(
     schema: Schema | None = None,
 ) -> Dataset:
     with open_text(path, encoding) as stream:
-        rows = _split_rows(stream)
-        n_features = n_labels = None
-        if rows and not rows[0].pairs and (sizes := _SIZES_HEADER.fullmatch(rows[0].labels)):
-            n_rows, n_features, n_labels = map(int, sizes.groups())
-            rows = rows[1:]
-            _check_sizes(n_rows, n_features, n_labels, len(rows))
-            index_base = index_base or 0
-        X, index_base = _features(rows, index_base, n_features, schema)
-        on = [_label_numbers(row, n_labels) for row in rows]
-        if schema is None:
-            numbers = _label_range(on, n_labels)
-            schema = {
-                "task": "multilabel",
-                "format": "libsvm",
-                "n_features": X.shape[1],
-                "n_labels": len(numbers),
-                "label_names": [str(number) for number in numbers],
-                "label_numbers": numbers,
-                "index_base": index_base,
-            }
-        # A training file of another format numbers its labels by position.
-        numbers = schema.get("label_numbers", range(schema["n_labels"]))
-        Y = binarize(path, on, list(numbers)) if any(on) else None
-        return Dataset(X, Y, "multilabel", None, schema.get("label_names"), schema)
+        return parse(path, _split_rows(stream), index_base, schema)
 
 
-def read_svmhmm(
-    path: Path,
-    *,
-    index_base: int | None = None,
-    encoding: str | None = None,
-    schema: Schema | None = None,
+def _label_sets(
+    path: Path, rows: list[_Row], index_base: int | None, schema: Schema | None
 ) -> Dataset:
-    with open_text(path, encoding) as stream:
-        rows, qids = [], []
-        for row in _split_rows(stream):
-            if not (row.labels or row.pairs):
-                continue
-            match = _QID.fullmatch(row.pairs)
-            if not match or not re.fullmatch(r"[^\s,]*", row.labels):
-                raise ValueError(f"line {row.line}: expected TAG qid:SEQUENCE index:value ...")
-            qids.append(match[1])
-            rows.append(_Row(row.line, row.labels, match[2]))
-        X, index_base = _features(rows, index_base, None, schema)
-        spans = sequence_spans(qids, [row.line for row in rows], "qid")
-        Y = None
-        if schema is None or any(row.labels for row in rows):
-            tags = _tags(rows, schema)
-            Y = [tags[span] for span in spans]
-        if schema is None:
-            schema = {
-                "task": "chain",
-                "format": "svmhmm",
-                "n_features": X.shape[1],
-                "index_base": index_base,
-                "text_tags": tags.dtype.kind == "U",
-            }
-        return Dataset([X[span] for span in spans], Y, "chain", schema=schema)
+    n_features = n_labels = None
+    if rows and not rows[0].pairs and (sizes := _SIZES_HEADER.fullmatch(rows[0].labels)):
+        n_rows, n_features, n_labels = map(int, sizes.groups())
+        rows = rows[1:]
+        _check_sizes(n_rows, n_features, n_labels, len(rows))
+        index_base = index_base or 0
+    X, index_base = _features(rows, index_base, n_features, schema)
+    on = [_label_numbers(row, n_labels) for row in rows]
+    if schema is None:
+        numbers = _label_range(on, n_labels)
+        schema = {
+            "task": "multilabel",
+            "format": "libsvm",
+            "n_features": X.shape[1],
+            "n_labels": len(numbers),
+            "label_names": [str(number) for number in numbers],
+            "label_numbers": numbers,
+            "index_base": index_base,
+        }
+    # A training file of another format numbers its labels by position.
+    numbers = schema.get("label_numbers", range(schema["n_labels"]))
+    Y = binarize(path, on, list(numbers)) if any(on) else None
+    return Dataset(X, Y, "multilabel", None, schema.get("label_names"), schema)
+
+
+def _sequences(
+    path: Path, lines: list[_Row], index_base: int | None, schema: Schema | None
+) -> Dataset:
+    rows, qids = [], []
+    for row in lines:
+        if not (row.labels or row.pairs):
+            continue
+        match = _QID.fullmatch(row.pairs)
+        if not match or not re.fullmatch(r"[^\s,]*", row.labels):
+            raise ValueError(f"line {row.line}: expected TAG qid:SEQUENCE index:value ...")
+        qids.append(match[1])
+        rows.append(_Row(row.line, row.labels, match[2]))
+    X, index_base = _features(rows, index_base, None, schema)
+    spans = sequence_spans(qids, [row.line for row in rows], "qid")
+    Y = None
+    if schema is None or any(row.labels for row in rows):
+        tags = _tags(rows, schema)
+        Y = [tags[span] for span in spans]
+    if schema is None:
+        schema = {
+            "task": "chain",
+            "format": "svmhmm",
+            "n_features": X.shape[1],
+            "index_base": index_base,
+            "text_tags": tags.dtype.kind == "U",
+        }
+    return Dataset([X[span] for span in spans], Y, "chain", schema=schema)
+
+
+read_libsvm, read_svmhmm = partial(_read, _label_sets), partial(_read, _sequences)
 
 
 def sequence_spans(keys: list[str], lines: list[int], key_name: str) -> list[slice]:
