@@ -7,7 +7,7 @@ import pytest
 
 import jssvm
 from jssvm.inference import Oracle
-from jssvm.structures import BinaryMRF
+from jssvm.structures import BinaryMRF, PairwiseMRF
 from tests.inference import reference
 
 CASES = {
@@ -128,7 +128,7 @@ def test_padding_changes_nothing(loss, per_error):
     for length in (1, 2, 4):
         value, gradient = padded(node, np.where(np.arange(4) < length, truth, -1))
         steps = np.arange(length - 1)[:, None] + [0, 1]
-        short = jssvm.mrf.PairwiseMRF(node[:length], steps, edge)
+        short = PairwiseMRF(node[:length], steps, edge)
         assert value == pytest.approx(brute_force(short, truth[:length], per_error), abs=1e-5)
         assert not np.asarray(gradient)[length:].any()
     assert padded(node, np.full(4, -1))[0] == 0
@@ -150,3 +150,82 @@ def test_a_forbidden_truth_costs_infinity_and_nan_is_not_hidden():
     ]
     values, _ = values_and_gradients(pairs)
     assert values[0] == np.inf and np.isnan(values[1])
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_a_chain_may_be_padded_anywhere(shared):
+    rng = np.random.default_rng(1)
+    node, truth = rng.normal(size=(6, 3)), rng.integers(3, size=6)
+    edge = rng.normal(size=(3, 3) if shared else (5, 3, 3))
+
+    @jax.jit
+    @jax.value_and_grad
+    def padded(node, labels):
+        return jssvm.hinge_loss(jssvm.chain_mrf(node, edge), labels)
+
+    for kept in map(np.array, ([2, 3, 4, 5], [0, 1, 4, 5], [1, 3, 4], [0, 1, 2], [5])):
+        real = np.isin(np.arange(6), kept)
+        value, gradient = padded(node, np.where(real, truth, -1))
+        steps = np.arange(len(kept) - 1)[:, None] + [0, 1]
+        short = PairwiseMRF(node[kept], steps, edge if shared else edge[kept[1:] - 1])
+        assert value == pytest.approx(brute_force(short, truth[kept]), abs=1e-5)
+        assert not np.asarray(gradient)[~real].any()
+
+
+def test_a_length_that_erases_labelled_nodes_is_refused():
+    def loss(labels):
+        mrf = jssvm.chain_mrf(np.ones((4, 3)), np.eye(3), length=jnp.sum(labels >= 0))
+        return jssvm.hinge_loss(mrf, labels)
+
+    for labels in np.array([[-1, 0, 1, 2], [0, -1, 1, 2]]):
+        with pytest.raises(ValueError, match="leave length out"):
+            loss(labels)
+        assert np.isnan(jax.jit(loss)(labels))
+
+
+@pytest.mark.parametrize("kind", ["binary", "loopy"])
+def test_the_scores_of_padding_do_not_count(kind):
+    pairs = [(mrf, np.append(-1, truth[1:])) for mrf, truth in problems(kind, ("normal",))]
+    for value, (mrf, truth) in zip(values_and_gradients(pairs)[0], pairs, strict=True):
+        if kind == "binary":
+            short = BinaryMRF(mrf.node[1:], mrf.edge[1:, 1:], mrf.off[1:])
+        else:
+            kept = (mrf.edges > 0).all(axis=1)
+            short = PairwiseMRF(mrf.node[1:], mrf.edges[kept] - 1, mrf.edge[kept])
+        assert value == pytest.approx(brute_force(short, truth[1:]), abs=1e-5)
+
+
+def latent_brute_force(mrf, allowed):
+    labellings = reference.all_labellings(mrf)
+    scores = reference.score(mrf, labellings)
+    outside = ~allowed[np.arange(len(allowed)), labellings]
+    return np.max(outside.mean(axis=1) + scores) - scores[~outside.any(axis=1)].max()
+
+
+@pytest.mark.parametrize("kind", ["binary", "chain"])
+def test_allowed_states_give_the_latent_hinge(kind):
+    rng, pairs = np.random.default_rng(0), []
+    for mrf, truth in problems(kind):
+        extra = rng.random((len(truth), mrf.states)) < 0.4
+        pairs.append((mrf, np.eye(mrf.states, dtype=bool)[truth] | extra))
+    values, (gradients, _) = values_and_gradients(pairs)
+    assert values.max() > 0
+    for value, gradient, (mrf, allowed) in zip(values, gradients, pairs, strict=True):
+        assert value == pytest.approx(latent_brute_force(mrf, allowed), abs=1e-5)
+        expected = finite_differences(lambda m, a=allowed: latent_brute_force(m, a), mrf, "node")
+        np.testing.assert_allclose(gradient, expected, atol=1e-4)
+
+
+def test_each_way_to_write_an_unknown_label():
+    import pandas as pd
+
+    mrf, _ = problems("chain", ("normal",))[0]
+    allowed = np.array([[1, 0, 0], [1, 1, 1], [0, 0, 1], [1, 1, 1]], bool)
+    expected = latent_brute_force(mrf, allowed)
+    for labels in ([0, None, 2, pd.NA], [0, np.nan, {2}, {0, 1, 2}], [0, np.nan, 2, np.nan]):
+        assert jssvm.hinge_loss(mrf, labels) == pytest.approx(expected, abs=1e-5)
+    traced = jax.jit(jssvm.hinge_loss)(mrf, np.array([0, np.nan, 2, np.nan]))
+    assert traced == pytest.approx(expected, abs=1e-5)
+    for wrong in ({3}, set(), "a"):
+        with pytest.raises(ValueError, match="labels must be 0 to 2"):
+            jssvm.hinge_loss(mrf, [0, None, 2, wrong])

@@ -1,38 +1,100 @@
 """The structured hinge as a differentiable loss, for scores that come from any network."""
 
+import dataclasses
 from typing import Any
 
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
-from jax.typing import ArrayLike
 
 from jssvm.choice import fitting_oracle
-from jssvm.losses.hamming import Hamming, as_loss
+from jssvm.losses.hamming import Costs, Hamming, as_loss
 from jssvm.runtime.options import require
 from jssvm.structures import MRF
+from jssvm.structures.padding import without_padding
 
 
 def hinge_loss(
-    mrf: MRF, labels: ArrayLike, *, oracle: Any = "auto", loss: str | Hamming = "hamming"
+    mrf: MRF, labels: Any, *, oracle: Any = "auto", loss: str | Hamming = "hamming"
 ) -> Array:
     """max over y of [Δ(labels, y) + score(y) − score(labels)], for one example.
 
     The oracle's answer μ is held fixed, so the gradient in the scores is μ less the indicators of
     `labels` (Danskin's theorem). It works under `jit`, `vmap` and `grad` with any oracle.
 
+    If labels are unknown, their best completion stands in for them, and Δ counts only the nodes
+    outside their allowed states (Yu and Joachims, 2009).
+
     Args:
       mrf: the scores.
-      labels: [nodes], the true states; −1 marks padding.
+      labels: [nodes], the true states. NaN is unknown, and −1 marks padding, whose scores do not
+        count. A list may also hold None, and sets of allowed states. Or [nodes, states] bools,
+        True where a state is allowed; padding allows none.
       oracle: a name, an `Oracle` or a function. "auto" is exact where that is affordable.
       loss: "hamming", "hamming_count" or a `Hamming`.
     """
-    labels = jnp.asarray(labels).astype(jnp.int32)
-    chex.assert_shape(labels, mrf.node.shape[:1])
-    states = mrf.states
-    require(jnp.all((labels >= -1) & (labels < states)), f"labels must be 0 to {states - 1}, or -1")
-    augmented = as_loss(loss).costs(mrf).augment(mrf, labels)
-    answer = fitting_oracle(oracle, mrf, forest=False)(jax.lax.stop_gradient(augmented))
+    labels, allowed = _checked(labels, len(mrf.node), mrf.states)
+    solve, costs = fitting_oracle(oracle, mrf, forest=False), as_loss(loss).costs(mrf)
+    mrf, order = without_padding(mrf, labels >= 0)
+    labels = labels[order]
+    if allowed is None:
+        augmented = costs.augment(mrf, labels)
+    else:
+        allowed = allowed[order] | (labels < 0)[:, None]
+        completion = solve(jax.lax.stop_gradient(mrf.restricted(allowed))).labels
+        # If nothing is allowed the oracle may answer anything, and the loss must still be +∞.
+        inside = allowed[jnp.arange(len(labels)), completion] & (labels >= 0)
+        labels = jnp.where(inside, completion, labels)
+        node = mrf.node + _set_losses(costs, mrf, labels, allowed)
+        augmented = dataclasses.replace(mrf, node=node)  # type: ignore[type-var]
+    answer = solve(jax.lax.stop_gradient(augmented))
     violation = augmented.value(answer.marginals) - augmented.score(jnp.maximum(labels, 0))
     return jnp.where(violation <= 0, 0, violation)  # NaN scores must not pass for a loss of 0
+
+
+def _set_losses(costs: Costs, mrf: MRF, labels: Array, allowed: Array) -> Array:
+    """ℓ, where a state costs the least that it would under any allowed truth."""
+    if mrf.node.ndim == 1:
+        return jnp.where(allowed.all(axis=1), 0, costs.node_losses(mrf, labels))
+    truths = jnp.where(allowed.T & (labels >= 0), jnp.arange(mrf.states)[:, None], labels)
+    return jax.vmap(lambda truth: costs.node_losses(mrf, truth))(truths).min(axis=0)
+
+
+def _checked(labels: Any, nodes: int, states: int) -> tuple[Array, Array | None]:
+    """An allowed state [nodes], −1 on padding; and [nodes, states] if a label may be unknown."""
+    wrong = f"labels must be 0 to {states - 1}, or -1"
+    if isinstance(labels, list | tuple) or getattr(labels, "dtype", None) == np.dtype(object):
+        labels = _from_objects(list(labels), states, wrong)
+    labels = jnp.asarray(labels)
+    if labels.dtype == bool and labels.shape == (nodes, states):
+        return jnp.where(labels.any(axis=1), labels.argmax(axis=1), -1), labels
+    chex.assert_shape(labels, (nodes,))
+    unknown = jnp.isnan(labels) if jnp.issubdtype(labels.dtype, jnp.floating) else None
+    labels = (labels if unknown is None else jnp.where(unknown, 0, labels)).astype(jnp.int32)
+    require(jnp.all((labels >= -1) & (labels < states)), wrong)
+    if unknown is None:
+        return labels, None
+    return labels, unknown[:, None] | (labels[:, None] == jnp.arange(states))
+
+
+def _from_objects(labels: list, states: int, wrong: str) -> Any:
+    """Bools [nodes, states] if the list holds a set, None or pandas' NA; else the list."""
+
+    def is_number(label: Any) -> bool:
+        return hasattr(label, "__float__")
+
+    if all(is_number(label) or isinstance(label, list | tuple) for label in labels):
+        return labels
+    allowed = np.zeros((len(labels), states), bool)
+    for row, label in zip(allowed, labels, strict=True):
+        if isinstance(label, set | frozenset):
+            require(label and label <= set(range(states)), f"{wrong}, and not {label}")
+            row[list(map(int, label))] = True
+        elif label is None or (label != label) is label or label != label:  # None, NA or NaN
+            row[:] = True
+        else:
+            require(label in range(-1, states), wrong)
+            row[int(label)] = label >= 0
+    return allowed
