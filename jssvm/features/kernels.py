@@ -147,7 +147,7 @@ class Streamed(_Coefficients):
     degree: int = static()
     intercept: bool = static()
 
-    block_size = _BLOCK_ROWS, 48
+    block_size = _BLOCK_ROWS, 32
     recomputed = True
 
     @property

@@ -1,7 +1,11 @@
 """Products with sparse features in SciPy, which on a CPU are several times as fast as XLA's."""
 
+import functools
+import itertools
+
 import numpy as np
 import scipy.sparse
+import threadpoolctl
 
 from jssvm.runtime.arrays import Matrix
 
@@ -21,15 +25,24 @@ def transpose(matrix: Matrix, change: np.ndarray) -> np.ndarray:
 def block_grams(matrix: Matrix, rows: np.ndarray, used: int) -> np.ndarray:
     """[B, R, R]: X Xᵀ for the first `used` blocks of `rows` [B, R], and zeros for the others."""
     blocks, size = matrix[rows[:used].ravel()], rows.shape[1]
-    # In each block, a column takes the number of one of its entries. So no two blocks share one.
-    columns, numbers = blocks.indices, np.empty(matrix.shape[1], blocks.indices.dtype)
-    for start, end in zip(blocks.indptr[:-1:size], blocks.indptr[size::size], strict=True):
-        numbers[columns[start:end]] = np.arange(start, end)
-        columns[start:end] = numbers[columns[start:end]]
-    apart = scipy.sparse.csr_array(
-        (blocks.data, columns, blocks.indptr), (used * size, blocks.nnz + 1)
+    row = np.repeat(np.arange(used * size) % size, np.diff(blocks.indptr))
+    numbers, grams = (
+        np.empty(matrix.shape[1], np.int32),
+        np.zeros((*rows.shape, size), matrix.dtype),
     )
-    square, grams = apart @ apart.T, np.zeros((*rows.shape, size), matrix.dtype)
-    stacked = square.data, square.indices % size, square.indptr
-    scipy.sparse.csr_array(stacked, (used * size, size)).toarray(out=grams[:used].reshape(-1, size))
+    with _blas().limit(limits=1):  # its threads would fight XLA's over such small products
+        for gram, ends in zip(grams, itertools.pairwise(blocks.indptr[::size]), strict=False):
+            # Only the few columns that occur twice in a block count off the diagonal.
+            own = slice(*ends)
+            columns, values = blocks.indices[own].astype(np.intp), blocks.data[own]
+            numbers[columns] = np.arange(len(columns))
+            entry = numbers[columns]  # the same for all of a column
+            repeated = np.bincount(entry, minlength=1) > 1
+            dense = np.zeros((size, np.count_nonzero(repeated) + 1), matrix.dtype)
+            dense[row[own], (np.cumsum(repeated) * repeated)[entry]] = values
+            np.matmul(dense[:, 1:], dense[:, 1:].T, out=gram)
+            np.fill_diagonal(gram, np.bincount(row[own], values**2, size))
     return grams
+
+
+_blas = functools.cache(threadpoolctl.ThreadpoolController)

@@ -11,7 +11,7 @@ from jax import Array
 from jax.sharding import Mesh
 
 from jssvm.features import Fourier, Kernel, Nystroem, on_host
-from jssvm.features.explicit import for_training, used_columns, with_ones
+from jssvm.features.explicit import explicit, for_training, used_columns, with_ones
 from jssvm.features.kernels import gram_matrix, kernel_features
 from jssvm.features.spectrum import Diagonal, Spectrum, explicit_spectrum, kernel_spectrum
 from jssvm.losses.hamming import Costs
@@ -42,8 +42,6 @@ class _Build:
 class FeatureData(NetworkData):
     """See `Problem` for the arguments."""
 
-    score_map: FeatureScores
-
     def __init__(
         self,
         model: Model,
@@ -67,15 +65,15 @@ class FeatureData(NetworkData):
             self.feature_map, kernel = feature_map.fit(kernel, matrix), None
             matrix = self.feature_map(matrix)
         self.kernel = kernel and kernel.fitted_to(matrix)
-        features = self._features(matrix)
+        self._arrange_rows(matrix)
         # A kernel has a coefficient for each row, however many copies of them the devices hold.
         self.features = self.matrix.shape[0 if self.kernel else 1]
-        self.recomputed = getattr(features, "recomputed", False)
         self.zeros = model.zeros(self.features)
         self.floor = self._floor(nonnegative)
         states, edge = self.zeros.node.shape[1], self.zeros.edge
-        self.score_map = FeatureScores(features, states, edge.shape)
-        self.score_map = devices.place(mesh, self.score_map, devices.SHARDED)
+        self.recomputed = bool(self.kernel) and getattr(
+            self.score_map.features, "recomputed", False
+        )
         self.shape = len(self.layout.source) // self.layout.shards, states, edge.size
         self.build = _Build(model, edge.shape, self.forest)
         self.shapes = [
@@ -89,17 +87,32 @@ class FeatureData(NetworkData):
         for example in model.forbidden_among(self.labels, self.nodes):
             raise ValueError(f"the model forbids the true labelling of example {example}")
 
-    def _features(self, matrix: Any) -> Any:
-        """Sets `matrix`, the rows in the layout's order, and returns their `Features`."""
+    def _arrange_rows(self, matrix: Any) -> None:
+        """Sets `matrix`, the rows in the layout's order."""
         if self.kernel:
             # A row of zeros may be no valid input of the kernel, so padding copies a real one.
             self.matrix = matrix[np.maximum(self.layout.source, 0)]
-            return kernel_features(self.kernel, self.matrix, self.intercept, self.mesh)
+            return
         self.matrix = self.layout.rows_of(with_ones(matrix) if self.intercept else matrix)
         self.width, self.columns = self.matrix.shape[1], used_columns(self.matrix, self.mesh)
         if len(self.columns) < self.width:
             self.matrix = self.matrix[:, self.columns]
-        return for_training(self.matrix, self.mesh)
+
+    def _placed(self, features: Any) -> FeatureScores:
+        found = FeatureScores(features, self.zeros.node.shape[1], self.zeros.edge.shape)
+        return devices.place(self.mesh, found, devices.SHARDED)
+
+    @functools.cached_property
+    def score_map(self) -> FeatureScores:  # type: ignore[override]
+        if self.kernel:
+            return self._placed(
+                kernel_features(self.kernel, self.matrix, self.intercept, self.mesh)
+            )
+        return self._placed(explicit(self.matrix, self.mesh))
+
+    @functools.cached_property
+    def transposable(self) -> FeatureScores:
+        return self.score_map if self.kernel else self._placed(for_training(self.matrix, self.mesh))
 
     def _floor(self, nonnegative: Any) -> Weights | None:
         """The model's own sign constraints, and the user's."""
@@ -131,7 +144,8 @@ class FeatureData(NetworkData):
     def transpose(self, change: np.ndarray) -> Weights:
         if not self._on_host:
             return super().transpose(change)
-        rows, shared = self.score_map.unflatten(change)
+        rows, shared = np.split(change, [len(change) - self.shape[2]])
+        rows = rows.reshape(self.shape[:2])
         return Weights(on_host.transpose(self.matrix, rows), shared.reshape(self.zeros.edge.shape))
 
     def block_grams(self, rows: np.ndarray, used: int) -> np.ndarray | None:

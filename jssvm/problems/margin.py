@@ -23,7 +23,7 @@ import scipy.sparse
 from jax.sharding import Mesh
 
 from jssvm.choice.solvers import Facts
-from jssvm.problems.score_maps import project
+from jssvm.problems.score_maps import ScoreMap, project
 from jssvm.runtime import devices
 from jssvm.runtime.options import POSITIVE, check
 from jssvm.runtime.pytree import pytree
@@ -76,10 +76,14 @@ class MarginProblem(abc.ABC):
     mesh: Mesh | None
     zeros: Any  # w = 0
     floor: Any  # like the weights: 0 where w ≥ 0 is required, else −∞; None if nowhere
-    score_map: Any  # A: a `ScoreMap`, and `RowScores` if the oracle is compiled
     shape: tuple[int, int, int]  # of one device's `score_map`
     facts: Facts  # for choosing a solver and its sizes
     oracle: Any
+
+    @property
+    @abc.abstractmethod
+    def score_map(self) -> ScoreMap:
+        """A, for compiled loops."""
 
     @abc.abstractmethod
     def at(self, weights: Any) -> Point:
@@ -212,11 +216,6 @@ class TrainingData(abc.ABC):
     @abc.abstractmethod
     def weights_of(self, predictor: Any) -> Any:
         """The weights of another fit, or None if they have no meaning here."""
-
-    def block_grams(self, rows: np.ndarray, used: int) -> np.ndarray | None:
-        """[B, R, R]: AAᵀ for the first `used` blocks of `rows` [B, R] of the score map, if the
-        host finds that faster than `RowScores.gram` would."""
-        return None
 
     def in_order(self, values: np.ndarray) -> np.ndarray:
         """A solver's values [n] in the user's order of examples, without padding."""

@@ -125,13 +125,23 @@ class NetworkData(TrainingData):
         each = [[g.costs.sum((1, 2)), np.count_nonzero(g.costs, axis=(1, 2))] for g in self.groups]
         return self.layout.joined([np.stack(pair, axis=1) for pair in each]).T
 
+    @property
+    def transposable(self) -> RowScores:
+        """`score_map`, with whatever copy makes its whole transpose fast."""
+        return self.score_map
+
+    def block_grams(self, rows: np.ndarray, used: int) -> np.ndarray | None:
+        """[B, R, R]: AAᵀ for the first `used` blocks of `rows` [B, R] of the score map, if the
+        host finds that faster than `RowScores.gram` would."""
+        return None
+
     def scores(self, weights: Any) -> np.ndarray:
         """θ = Aw, [parts]."""
-        return devices.fetch(networks.scores(self.mesh, self.score_map, weights))
+        return devices.fetch(networks.scores(self.mesh, self.transposable, weights))
 
     def transpose(self, change: np.ndarray) -> Any:
         """Aᵀ `change`."""
-        return devices.fetch(networks.transpose(self.mesh, self.score_map, change))
+        return devices.fetch(networks.transpose(self.mesh, self.transposable, change))
 
     def separate(
         self, point: Point, wanted: np.ndarray, costs: Costs, oracle: Any

@@ -22,6 +22,7 @@ from jssvm.problems.function_data import FunctionData
 from jssvm.problems.margin import Constraints, MarginProblem, Point, Update, inner
 from jssvm.problems.network_data import NetworkData
 from jssvm.problems.networks import Networks
+from jssvm.problems.score_maps import RowScores
 from jssvm.runtime import devices
 from jssvm.runtime.arrays import default_float
 from jssvm.runtime.options import NONE, check, instance, require
@@ -89,12 +90,16 @@ class Problem(MarginProblem):
                 Function(hashable(model)), inputs, labels, like=like, **common
             )
         self.zeros, self.floor = self._data.zeros, self._data.floor
-        self.score_map, self.shape = self._data.score_map, self._data.shape
+        self.shape = self._data.shape
         self._set(C=C, loss=loss, oracle=oracle, sample_weight=sample_weight)
 
     @property
     def data(self) -> NetworkData:
         return self._data
+
+    @property
+    def score_map(self) -> RowScores:
+        return self.data.transposable
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -115,7 +115,6 @@ class PythonProblem(MarginProblem):
         self._data, self.exact, self.oracle = data, exact, f"exact={exact}"
         self.zeros, self.shape = np.zeros(data.size), (data.size, 1, 0)
         self.floor = floor_of(nonnegative, self.zeros)
-        self.score_map = WeightScores(data.size)
         self._set(C=C, sample_weight=sample_weight)
 
     @property
@@ -134,6 +133,10 @@ class PythonProblem(MarginProblem):
             signs=signs,
             compiled=False,
         )
+
+    @property
+    def score_map(self) -> WeightScores:
+        return WeightScores(self.data.size)
 
     def at(self, weights: np.ndarray) -> Point:
         weights = np.asarray(weights, float)

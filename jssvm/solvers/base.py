@@ -38,6 +38,10 @@ class Solver(abc.ABC):
     def init(self, problem: MarginProblem, weights: Any, seed: int) -> Any:
         """A state that starts from `weights`."""
 
+    def compile_ahead(self, problem: MarginProblem, state: Any) -> None:  # noqa: B027
+        """Runs, for no result, the programs that a step needs last. The driver calls this in
+        another thread during the first step, so that two programs compile at once."""
+
     @abc.abstractmethod
     def step(self, problem: MarginProblem, state: Any, tol: float) -> tuple[Any, Certificate]:
         """Many iterations, and both bounds computed afresh."""

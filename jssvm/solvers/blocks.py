@@ -40,37 +40,41 @@ class Chunk(NamedTuple):
     """Blocks, and whose they are."""
 
     blocks: Blocks  # on the devices
-    rows: np.ndarray  # `Blocks.rows`, on the host
     examples: np.ndarray  # [B, E]; −1 is padding
     count: int  # `Blocks.used`
     moves: int  # to make in a block
 
 
 def pack(
-    problem: MarginProblem, sets: WorkingSets, batch_size: int, random: np.random.Generator
+    problem: Any, sets: WorkingSets, batch_size: int, random: np.random.Generator
 ) -> list[Chunk]:
     """The examples that have a price and any constraint, in random order."""
     (count, slots), shards = sets.alpha.shape, devices.local_shards(problem.mesh)
     rows, width, shared = problem.shape
-    example = np.repeat(np.arange(count), np.diff(sets.vectors.indptr[::slots]))
-    part = sets.vectors.indices % (rows * width + shared)
-    own = np.flatnonzero(part < rows * width)
-    # Each example's distinct rows. Asking for the index picks the sort that suits near order.
-    keys = example[own] * rows + part[own] // width
-    pairs, _, pair_of = np.unique(keys, return_index=True, return_inverse=True)
-    pair_example, pair_row = np.divmod(pairs, rows)
+    part, example = (
+        sets.vectors.indices % (rows * width + shared),
+        _of_entries(sets, np.arange(count)),
+    )
+    own = part < rows * width
+    # Each example's distinct rows, which no other example has.
+    row = part[own] // width + example[own] // (count // shards) * rows
+    owner = np.full(shards * rows, -1)
+    owner[row] = example[own]
+    touched = np.flatnonzero(owner >= 0)
+    touched = touched[np.argsort(owner[touched], kind="stable")]
+    row_example = owner[touched]
     sizes = [
         np.ones(count, int),
-        *(np.bincount(i, minlength=count) for i in (pair_example, example)),
+        *(np.bincount(i, minlength=count) for i in (row_example, example)),
     ]
     sizes = np.stack(sizes, axis=1)
-    first_pair = np.cumsum(sizes[:, 1]) - sizes[:, 1]
-    slot = np.repeat(np.tile(np.arange(slots), count), np.diff(sets.vectors.indptr))
+    rank = np.arange(len(touched)) - np.searchsorted(row_example, row_example)
+    slot = np.repeat(np.arange(count * slots, dtype=np.int32) % slots, np.diff(sets.vectors.indptr))
 
     waiting = (problem.prices > 0) & sets.occupied
-    chunks, entries = [], ENTRIES_A_ROW * problem.score_map.block_size(0)[0]
+    chunks, entries = [], ENTRIES_A_ROW * problem.data.score_map.block_size(0)[0]
     while problem.sum(waiting.sum()):
-        room, moves = problem.score_map.block_size(entries)
+        room, moves = problem.data.score_map.block_size(entries)
         capacities = batch_size, min(room, rows), entries
         fits = waiting & np.all(sizes <= capacities, axis=1)
         waiting &= ~fits
@@ -86,19 +90,25 @@ def pack(
         members = np.full((total, batch_size), -1)
         members[block[fits], place[fits, 0]] = np.flatnonzero(fits)
 
-        local_row = place[pair_example, 1] + np.arange(len(pairs)) - first_pair[pair_example]
-        inside, block_rows = fits[pair_example], np.zeros((total, capacities[1]), np.int32)
-        block_rows[block[pair_example[inside]], local_row[inside]] = pair_row[inside]
+        local_row = np.zeros(shards * rows, np.int32)
+        local_row[touched] = place[row_example, 1] + rank
+        inside, block_rows = touched[fits[row_example]], np.zeros((total, capacities[1]), np.int32)
+        block_rows[block[owner[inside]], local_row[inside]] = inside % rows
         local_part = part + (capacities[1] - rows) * width
-        local_part[own] = local_row[pair_of] * width + part[own] % width
+        local_part[own] = local_row[row] * width + part[own] % width
 
-        chosen = fits[example]
-        first = block * capacities[2] + place[:, 2] - sets.vectors.indptr[:-1:slots]
-        where = (first[example] + np.arange(len(example)))[chosen]
-        lists = [np.zeros((total, capacities[2]), t) for t in (np.int32, np.int32, default_float())]
-        columns = place[example, 0] * slots + slot, local_part, sets.vectors.data
+        # An example's entries lie together, both in its set and in its block.
+        filled = np.bincount(block[fits], sizes[fits, 2], total)[:, None] > np.arange(capacities[2])
+        order = np.flatnonzero(fits)[np.lexsort((place[fits, 0], block[fits]))]
+        lengths = sizes[order, 2]
+        source = np.repeat(
+            sets.vectors.indptr[order * slots] - (np.cumsum(lengths) - lengths), lengths
+        )
+        source += np.arange(len(source))
+        lists = [np.zeros(filled.shape, t) for t in (np.int32, np.int32, default_float())]
+        columns = _of_entries(sets, place[:, 0] * slots) + slot, local_part, sets.vectors.data
         for array, values in zip(lists, columns, strict=True):
-            array.reshape(-1)[where] = values[chosen]
+            array[filled] = values[source]
         prices = np.where(members >= 0, problem.prices[members], 0)
         floats = (
             a.astype(default_float(), copy=False)
@@ -107,17 +117,17 @@ def pack(
         arrays = (np.split(array, calls) for array in (members, block_rows, *lists, *floats))
         for call, (examples, *some) in enumerate(zip(*arrays, strict=True)):
             visits = min(used - call * per_chunk, per_chunk)
-            blocks = Blocks(*some, used=np.full(shards, visits, np.int32))  # type: ignore[misc]
+            grams = problem.data.block_grams(some[0], visits)
+            blocks = Blocks._make([*some, np.full(shards, visits, np.int32), grams])
             chunks.append(
-                Chunk(
-                    devices.place(problem.mesh, blocks, devices.SHARDED),
-                    some[0],
-                    examples,
-                    visits,
-                    moves,
-                )
+                Chunk(devices.place(problem.mesh, blocks, devices.SHARDED), examples, visits, moves)
             )
     return chunks
+
+
+def _of_entries(sets: WorkingSets, numbers: np.ndarray) -> np.ndarray:
+    """For each entry of the sets' vectors, its example's one of the `numbers` [n]."""
+    return np.repeat(numbers.astype(np.int32), np.diff(sets.vectors.indptr[:: sets.alpha.shape[1]]))
 
 
 def _deal(

@@ -67,6 +67,10 @@ class CuttingPlane(Solver):
         finished = self.epsilon is not None and not changed and qp.gap <= problem.C * epsilon
         return qp, dataclasses.replace(certificate, finished=finished)
 
+    def compile_ahead(self, problem: MarginProblem, state: WorkingSetQP) -> None:
+        if not state.step_size.sigma:
+            state.iterated(problem, 0)
+
     def _epsilon(self, problem: MarginProblem, qp: WorkingSetQP, tol: float) -> float:
         if self.epsilon is not None:
             return self.epsilon

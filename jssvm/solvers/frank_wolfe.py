@@ -14,7 +14,7 @@ import numpy as np
 import optax
 from jax import Array
 
-from jssvm.problems.certificate import Certificate, certify
+from jssvm.problems.certificate import Certificate, certify, dual_bound
 from jssvm.problems.margin import Constraints, MarginProblem
 from jssvm.problems.score_maps import RowScores, Scores, project
 from jssvm.runtime import devices
@@ -27,7 +27,9 @@ from jssvm.solvers.base import Solver, next_seed, setting
 from jssvm.solvers.blocks import Blocks, pack
 from jssvm.solvers.working_sets import WorkingSets, beats, dual_of, pairwise_steps
 
-_CPU_BATCH, _ACCELERATOR_BATCH = 16, 128
+# More examples in a line search shorten its step. That pays only where each visit has a large
+# fixed cost: with a row of the kernel to compute for every place in a block, or on an accelerator.
+_BATCH, _KERNEL_BATCH, _ACCELERATOR_BATCH = 16, 32, 128
 _PAIRWISE_STEPS = 2  # in an example's proposal: the line search shortens it anyway
 _PASS_COST = {True: 1, False: 10}  # of the oracle, in sweeps, if it is compiled and if it is Python
 # A cold start makes so many passes over each of some samples, which grow by this factor from at
@@ -43,7 +45,12 @@ class State:
     sets: WorkingSets
     seed: int
     dual_weights: Any  # w(α), before any sign constraints
-    prices: np.ndarray  # that `dual_weights` is for
+    loss: float  # the dual's first term at the mean α, whose weights are `weights`
+    prices: np.ndarray  # that those three are for
+
+    def is_for(self, problem: MarginProblem) -> bool:
+        """Whether C and the sample weights are still the same."""
+        return not problem.sum(np.any(self.prices != problem.prices))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -74,7 +81,7 @@ class FrankWolfe(Solver):
         So training starts on samples, whose weights spare the other examples most of those.
         """
         sets = WorkingSets.empty(problem, self.set_size)
-        state = State(problem.zeros, sets, seed, problem.zeros, problem.prices)
+        state = State(problem.zeros, sets, seed, problem.zeros, 0.0, problem.prices)
         samples = [np.random.default_rng(seed).permutation(len(problem.prices))]
         while (size := len(samples[0]) // _SAMPLE_GROWTH) >= _LEAST_SAMPLE:
             samples.insert(0, samples[0][:size])
@@ -84,14 +91,17 @@ class FrankWolfe(Solver):
         return state
 
     def step(self, problem: MarginProblem, state: State, tol: float) -> tuple[State, Certificate]:
-        point, slack = state.sets.best_multiple(problem, problem.at(state.weights))
+        mean = problem.at(state.weights)
+        dual = dual_bound(state.loss, mean.norm) if state.is_for(problem) else 0.0
+        point, slack = state.sets.best_multiple(problem, mean)
         found = problem.separate(point, slack)
         state = self._ascend(problem, state, found, slack)
         if not problem.facts.compiled:
             # Calls are the cost, so the next ones go only where the last ones helped most.
             excess = problem.prices * np.maximum(found.violations - slack, 0)
             state = self._pass(problem, state, np.flatnonzero(excess > excess.mean()))
-        dual = dual_of(problem, state.sets.loss(problem, state.sets.alpha), state.dual_weights)
+        if not problem.facts.recomputed:  # or this newer bound would cost a pass over the kernel
+            dual = dual_of(problem, state.sets.loss(problem, state.sets.alpha), state.dual_weights)
         return state, certify(
             problem, point, found.bounds, np.maximum(found.violations, slack), dual
         )
@@ -111,44 +121,44 @@ class FrankWolfe(Solver):
             state.sets.add(found, wanted, problem.lengths),
             np.random.default_rng(state.seed),
         )
-        weights = state.dual_weights
-        if problem.sum(np.any(state.prices != problem.prices)):
-            weights = sets.weights(problem, sets.alpha)
+        weights = state.dual_weights if state.is_for(problem) else sets.weights(problem, sets.alpha)
         sweep, alpha, gained = self._sweeper(problem, sets, random), sets.alpha.copy(), 0.0
         for done in range(1, self.rounds + 1):
             weights, mean, gain = sweep(weights, alpha)
             gained += gain
-            if gain <= gained / (done + _PASS_COST[problem.facts.compiled]):
+            if problem.facts.recomputed or gain <= gained / (
+                done + _PASS_COST[problem.facts.compiled]
+            ):
                 break
-        sets = sets.with_alpha(alpha)
-        # Afresh, so that rounding errors do not pile up in the bound.
-        mean, weights = sets.weights(problem, mean), sets.weights(problem, sets.alpha)
-        return State(problem.project(mean), sets, next_seed(random), weights, problem.prices)
+        sets, mean = sets.with_alpha(alpha), sets.with_alpha(mean).alpha
+        return State(  # both weights afresh, so that rounding errors do not pile up in a bound
+            weights=problem.project(sets.weights(problem, mean)),
+            sets=sets,
+            seed=next_seed(random),
+            dual_weights=sets.weights(problem, sets.alpha),
+            loss=sets.loss(problem, mean),
+            prices=problem.prices,
+        )
 
     def _sweeper(self, problem: MarginProblem, sets: WorkingSets, random: Any) -> Callable:
         """`_sweep` over these sets, as a function of w(α) and α."""
         if not problem.facts.compiled:
             active = np.flatnonzero((problem.prices > 0) & sets.occupied)
             return lambda *dual: host_sweep.sweep(problem, sets, random.permutation(active), *dual)
-        size = self.batch_size or (_CPU_BATCH if devices.on_cpu() else _ACCELERATOR_BATCH)
+        size = _KERNEL_BATCH if problem.facts.recomputed else _BATCH
+        size = self.batch_size or (size if devices.on_cpu() else _ACCELERATOR_BATCH)
         return functools.partial(_sweep, problem, pack(problem, sets, size, random))
 
 
-def _sweep(problem: MarginProblem, chunks: list, weights: Any, alpha: np.ndarray) -> tuple:
+def _sweep(problem: Any, chunks: list, weights: Any, alpha: np.ndarray) -> tuple:
     """Visits every block once, and updates `alpha` in place.
 
     Returns w(α), the mean of α over the visits, and the dual's gain.
     """
     results, mean = [], alpha.copy()
     for chunk in chunks:
-        grams = problem.data.block_grams(chunk.rows, chunk.count)  # while the last chunk runs
-        given = (
-            problem.score_map,
-            chunk.blocks._replace(row_gram=grams),
-            alpha[chunk.examples].astype(default_float()),
-            problem.floor,
-            weights,
-        )
+        own = alpha[chunk.examples].astype(default_float())
+        given = problem.data.score_map, chunk.blocks, own, problem.floor, weights
         weights, *result = _visit(problem.mesh, *given, moves=chunk.moves)
         results.append(result)
     visits, done, gain = sum(chunk.count for chunk in chunks), 0, 0.0

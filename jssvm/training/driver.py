@@ -1,5 +1,6 @@
 """The one loop that runs every solver: stopping, history, warm starts and progress."""
 
+import concurrent.futures
 import contextlib
 import math
 import signal
@@ -16,6 +17,7 @@ from jssvm.problems.certificate import Certificate, relative_gap
 from jssvm.problems.digests import describe, digest
 from jssvm.problems.margin import MarginProblem
 from jssvm.runtime import devices
+from jssvm.runtime.arrays import default_float
 from jssvm.runtime.options import BELOW_ONE, COUNT, NONE, check
 from jssvm.solvers.base import Solver
 from jssvm.solvers.names import choose_solver
@@ -72,7 +74,7 @@ def solve(
 
     status = "max_iter"
     try:
-        with _progress(verbose, solver.name, tol) as show:
+        with _progress(verbose, solver.name, tol) as show, _compiling_ahead(problem, solver, state):
             for _ in range(max_iter or solver.default_max_iter):
                 with _uninterrupted() if solver.donates else contextlib.nullcontext():
                     state, found = step(problem, solver, state, tol)
@@ -155,6 +157,21 @@ def first_state(problem: MarginProblem, solver: Solver, start: Solution | None, 
     weights = problem.data.weights_of(start.predictor) if start else None
     weights = problem.zeros if weights is None else problem.project(weights)
     return solver.init(problem, weights, int(seed) % 2**32)
+
+
+@contextlib.contextmanager
+def _compiling_ahead(problem: MarginProblem, solver: Solver, state: Any) -> Iterator[None]:
+    """Runs `solver.compile_ahead` in another thread. A step would meet any error there too."""
+    precision = default_float()
+
+    def run() -> None:
+        if default_float() == precision:  # a thread does not see JAX's context managers
+            solver.compile_ahead(problem, state)
+
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        if problem.mesh is None:  # devices must all run their programs in one order
+            pool.submit(run)
+        yield
 
 
 @contextlib.contextmanager

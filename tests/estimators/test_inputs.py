@@ -76,6 +76,7 @@ def test_feature_dicts_in_all_of_crfsuites_forms():
     dicts, matrices = ([[form[side] for form in row] for row in picks] for side in (0, 1))
     model = ChainSSVM().fit(dicts, y)
     assert list(model.vocabulary_) == ["n=x", "w=a", "w=b", "w=c"]
+    matrices = list(map(scipy.sparse.csr_array, matrices))
     np.testing.assert_allclose(model.coef_, ChainSSVM().fit(matrices, y).coef_, atol=1e-5)
     expected = model.predict(dicts)
     dicts[0][0] = {"never seen": 5.0}
