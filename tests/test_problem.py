@@ -173,7 +173,8 @@ class Boastful:
     """An oracle whose bound is false. It also has no hash."""
 
     def __call__(self, mrf):
-        labels = own_oracle(mrf).labels * mrf.edge.any()  # all off, at the start
+        started = jnp.ptp(jnp.abs(mrf.node - mrf.off)) > 0
+        labels = own_oracle(mrf).labels * started  # all off, while the weights are 0
         return jssvm.inference.result.from_labels(mrf, labels, optimal=True)
 
 
