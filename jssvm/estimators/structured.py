@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from jssvm.estimators.certified import Callback, Certified
 from jssvm.problems import python_calls
 from jssvm.problems.margin import checked_sample_weight
+from jssvm.problems.python_latent import LatentData, LatentPythonProblem, is_latent
 from jssvm.problems.python_problem import Coefficients, PythonData, PythonProblem
 from jssvm.runtime.options import FLAG, NONE, check, number
 
@@ -29,6 +30,9 @@ class StructuredSVM(Certified):
         `inference(x, w)`, the y with the largest w·Ψ(x, y);
         `loss_augmented_inference(x, y, w)`, the ŷ with the largest Δ(y, ŷ) + w·Ψ(x, ŷ);
         and if it has one, `initialize(X, Y)`, which `fit` calls first.
+        With hidden variables, those methods see complete outputs h, and it also has
+        `init_latent(X, Y)`, a first h for each y; `latent(x, y, w)`, the best h that agrees with y;
+        and if `predict` is to answer in y, `label_from_latent(h)`.
       exact: your word that `loss_augmented_inference` finds the maximum. Only then is there a
         `primal_`; otherwise the status is "uncertified".
       nonnegative: [size_joint_feature] bools, True where a weight must not be negative.
@@ -53,8 +57,13 @@ class StructuredSVM(Certified):
         check(FLAG, exact=self.exact)
         check(number("a whole number other than 0", bool, whole=True) | NONE, n_jobs=self.n_jobs)
         with self._fitting() as seed:
-            problem = PythonProblem(
-                PythonData(self.model, _listed(X, "X"), _listed(y, "y"), self.n_jobs),
+            kind, data = (
+                (LatentPythonProblem, LatentData)
+                if is_latent(self.model)
+                else (PythonProblem, PythonData)
+            )
+            problem = kind(
+                data(self.model, _listed(X, "X"), _listed(y, "y"), self.n_jobs),
                 exact=bool(self.exact),
                 sample_weight=sample_weight,
                 nonnegative=self.nonnegative,
@@ -64,7 +73,13 @@ class StructuredSVM(Certified):
         return self
 
     def predict(self, X: Any) -> list[Any]:
-        """`model.inference(x, coef_)` for each input."""
+        """`model.inference(x, coef_)` for each input, through any `model.label_from_latent`."""
+        found = self._inference(X)
+        if is_latent(self.model) and hasattr(self.model, "label_from_latent"):
+            return list(map(self.model.label_from_latent, found))
+        return found
+
+    def _inference(self, X: Any) -> list[Any]:
         check_is_fitted(self, "coef_")
         inputs = list(_listed(X, "X"))
         return python_calls.in_parallel(
@@ -73,11 +88,21 @@ class StructuredSVM(Certified):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Minus the mean loss. If the model has `max_loss(y)`, 1 − Σ loss / Σ max_loss."""
-        truths, found = _listed(y, "y"), self.predict(X)
+        X = _listed(X, "X")
+        truths, found = _listed(y, "y"), self._inference(X)
         if len(truths) != len(found):
             raise ValueError(f"there are {len(found)} inputs and {len(truths)} outputs")
         weights = checked_sample_weight(sample_weight, len(found))
-        loss = np.average(list(map(self.model.loss, truths, found)), weights=weights)
+        complete = truths
+        if is_latent(self.model):
+            complete = python_calls.in_parallel(
+                python_calls.complete,
+                self.model,
+                list(zip(X, truths, strict=True)),
+                self.coef_,
+                self.n_jobs,
+            )
+        loss = np.average(list(map(self.model.loss, complete, found)), weights=weights)
         if not hasattr(self.model, "max_loss"):
             return -float(loss)
         return float(1 - loss / np.average(list(map(self.model.max_loss, truths)), weights=weights))

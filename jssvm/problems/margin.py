@@ -79,6 +79,7 @@ class MarginProblem(abc.ABC):
     shape: tuple[int, int, int]  # of one device's `score_map`
     facts: Facts  # for choosing a solver and its sizes
     oracle: Any
+    latent = False  # whether the truth is known only in part, which makes it a `latent.Latent`
 
     @property
     @abc.abstractmethod

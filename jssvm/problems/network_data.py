@@ -119,10 +119,18 @@ class NetworkData(TrainingData):
             vars(data).pop(outdated, None)
         return data
 
+    def relabelled(self, labels: np.ndarray, costs: np.ndarray) -> Self:
+        """`with_node_costs`, with other `labels` too."""
+        data = self.with_node_costs(costs)
+        padded = self.layout.pad(labels, self.nodes, [len(shape.node) for shape in self.shapes])
+        pairs = zip(data.groups, padded, strict=True)
+        data.labels, data.groups = labels, tuple(dataclasses.replace(g, labels=y) for g, y in pairs)
+        return data
+
     @functools.cached_property
     def error_totals(self) -> np.ndarray:
-        """[2, n]: the sum of each example's `node_costs`, and how many of them are not 0."""
-        each = [[g.costs.sum((1, 2)), np.count_nonzero(g.costs, axis=(1, 2))] for g in self.groups]
+        """[2, n]: the sum of each example's positive `node_costs`, and how many they are."""
+        each = [[g.costs.clip(0).sum((1, 2)), (g.costs > 0).sum((1, 2))] for g in self.groups]
         return self.layout.joined([np.stack(pair, axis=1) for pair in each]).T
 
     @property
@@ -151,7 +159,7 @@ class NetworkData(TrainingData):
         losses, excess = np.zeros((2, len(wanted)))
         rows, width, _ = self.shape
         entries = []
-        asked = self._in_chunks(networks.separate, point, wanted, costs, oracle, point.scale)
+        asked = self.in_chunks(networks.separate, point, wanted, costs, oracle, point.scale)
         for places, first_rows, own_size, (loss, change, more) in asked:
             losses[places], excess[places] = loss, more
             example, entry = np.divmod(flat := np.flatnonzero(change != 0), change.shape[1])
@@ -178,13 +186,13 @@ class NetworkData(TrainingData):
     ) -> np.ndarray:
         """[n]: Δ(yᵢ, the decoder's labelling) for the `wanted` [n]."""
         losses = np.zeros(len(wanted))
-        asked = self._in_chunks(networks.prediction_losses, point, wanted, costs, decoder)
+        asked = self.in_chunks(networks.prediction_losses, point, wanted, costs, decoder)
         for places, _, _, (loss,) in asked:
             losses[places] = loss
         return losses
 
-    def _in_chunks(
-        self, program: Any, point: Point, wanted: np.ndarray, costs: Costs, oracle: Any, *rest: Any
+    def in_chunks(
+        self, program: Any, point: Point, wanted: np.ndarray, costs: Any, oracle: Any, *rest: Any
     ) -> Iterator[tuple[np.ndarray, np.ndarray, int, list[np.ndarray]]]:
         """Runs `program` on chunks of one shape for each group. Yields the examples' places, their
         first rows, the size of an example's own scores, and the results for them."""

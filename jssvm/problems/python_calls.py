@@ -33,6 +33,11 @@ def predict(model: Any, x: Any, weights: np.ndarray) -> Any:
     return model.inference(x, weights)
 
 
+def complete(model: Any, example: tuple, weights: np.ndarray) -> Any:
+    """The best completion of (x, y), for `in_parallel`."""
+    return model.latent(*example, weights)
+
+
 def answer(oracle: Callable, model: Any, example: tuple, weights: np.ndarray) -> tuple:
     """The checked Δ of the oracle's output, and the columns and values of its Ψ."""
     index, x, y = example

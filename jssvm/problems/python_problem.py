@@ -57,10 +57,15 @@ class PythonData(TrainingData):
         check(COUNT, **{"the model's size_joint_feature": self.size})
         limits.WEIGHTS.check(self.size)
         self.model, self.n_jobs, self.count = model, n_jobs, len(inputs)
+        outputs = self._true_outputs(inputs, outputs)
         self.examples, self.places = list(zip(inputs, outputs, strict=True)), np.arange(self.count)
         losses, self.truths = self.answers(calls.truth, self.places, np.zeros(0))
         for example in np.flatnonzero(losses):
             raise ValueError(f"example {example}: loss(y, y) is {losses[example]:g}, and must be 0")
+
+    def _true_outputs(self, inputs: Sequence, outputs: Sequence) -> Sequence:
+        """The outputs in the form that `joint_feature` takes."""
+        return outputs
 
     def answers(
         self, oracle: Callable, chosen: np.ndarray, weights: np.ndarray

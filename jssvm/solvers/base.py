@@ -22,6 +22,7 @@ class Solver(abc.ABC):
     default_max_iter: ClassVar[int]
     portable: ClassVar[bool] = True  # whether a state stays valid at other C and sample weights
     donates: ClassVar[bool] = False  # whether a step does use up the state's arrays on devices
+    local: ClassVar[bool] = False  # whether a step's dual bound is for that step's problem alone
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -45,6 +46,11 @@ class Solver(abc.ABC):
     @abc.abstractmethod
     def step(self, problem: MarginProblem, state: Any, tol: float) -> tuple[Any, Certificate]:
         """Many iterations, and both bounds computed afresh."""
+
+    def relabelled(self, problem: MarginProblem, state: Any, changed: np.ndarray, seed: int) -> Any:
+        """A state that goes on from `state`, which is of a problem with other true outputs for the
+        `changed` [n]. The other examples' losses may have risen, but none has fallen."""
+        return self.init(problem, state.weights, seed)
 
     def certificate_at(self, problem: MarginProblem, weights: Any) -> Certificate:
         """The upper bound of this solver's objective at any weights, from a pass of the oracle."""

@@ -9,6 +9,7 @@ from jssvm.problems.certificate import Certificate, certify
 from jssvm.problems.margin import MarginProblem
 from jssvm.runtime.options import COUNT, NON_NEGATIVE, at_least
 from jssvm.solvers.base import Solver, setting
+from jssvm.solvers.step_size import StepSize
 from jssvm.solvers.working_set_qp import WorkingSetQP
 from jssvm.solvers.working_sets import beats
 
@@ -40,6 +41,13 @@ class CuttingPlane(Solver):
 
     def init(self, problem: MarginProblem, weights: Any, seed: int) -> WorkingSetQP:
         return WorkingSetQP.empty(problem, weights, self.set_size)  # line 2: Sᵢ ← ∅
+
+    def relabelled(
+        self, problem: MarginProblem, state: WorkingSetQP, changed: np.ndarray, seed: int
+    ) -> WorkingSetQP:
+        sets = state.sets.emptied(changed)
+        start = sets.best_multiple(problem, problem.at(state.point.weights))
+        return WorkingSetQP(state.weights, sets, StepSize(state.step_size.sigma, problem.C), *start)
 
     def step(
         self, problem: MarginProblem, state: WorkingSetQP, tol: float

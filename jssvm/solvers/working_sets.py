@@ -84,6 +84,17 @@ class WorkingSets:
         alpha /= alpha.sum(axis=1, keepdims=True)
         return dataclasses.replace(self, alpha=alpha, idle=np.where(alpha > 0, 0, self.idle + 1))
 
+    def emptied(self, examples: np.ndarray) -> Self:
+        """The sets, with nothing but the truth in those of the `examples` [n]."""
+        kept, size = ~examples[:, None], self.alpha.shape[1]
+        vectors = _scaled(self.vectors, kept.repeat(np.diff(self.vectors.indptr[::size]))).copy()
+        vectors.eliminate_zeros()
+        alpha, idle = (
+            np.where(kept, self.alpha, np.eye(1, size)),
+            np.where(kept, self.idle, _IDLE_SOLVES),
+        )
+        return type(self)(self.losses * kept, vectors, alpha, self.gram * kept[:, :, None], idle)
+
     def add(self, found: Constraints, wanted: np.ndarray, metric: np.ndarray | None) -> Self:
         """The sets with the constraints `found` for the `wanted` [n], and without the long idle.
 

@@ -81,7 +81,7 @@ def solve(
                 # Without a proof, an earlier low estimate may mean that the oracle missed more.
                 if found.primal <= primal:
                     best, primal, estimate = found, found.primal, found.estimate
-                dual = max(dual, found.dual)
+                dual = found.dual if solver.local else max(dual, found.dual)
                 crossed = dual > primal * (1 + _CROSSING)
                 primal = math.inf if crossed else max(primal, dual)
                 rows.append((time.perf_counter() - began, primal, dual, estimate))
@@ -92,7 +92,7 @@ def solve(
                     status, dual = "stopped", 0.0
                     break
                 if gap <= tol:
-                    status = "converged"
+                    status = "stationary" if solver.local else "converged"
                     break
                 if found.finished or (callback and callback(so_far("running"))):
                     status = "stopped"

@@ -88,6 +88,13 @@ class M3N(Solver):
         variables, sigma = (ActiveEdges if has_many_labels(problem) else AllEdges).at_truth(problem)
         return State(weights, variables, StepSize(sigma, _first_c(problem)), problem.C)
 
+    def relabelled(self, problem: Any, state: State, changed: np.ndarray, seed: int) -> State:
+        """Marginals hold under any truth, but a list of edges is built on the true pairs."""
+        if has_many_labels(problem):
+            return self.init(problem, state.weights, seed)
+        size = state.step_size
+        return dataclasses.replace(state, step_size=StepSize(size.sigma, size.C))
+
     def step(self, problem: Any, state: State, tol: float) -> tuple[State, Certificate]:
         C = min(max(state.step_size.C, _first_c(problem)), problem.C)
         working = problem if C == problem.C else problem.replace(C=C)
