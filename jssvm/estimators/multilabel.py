@@ -13,8 +13,10 @@ from jssvm.estimators.base import Structured
 from jssvm.estimators.forms import column_names, listed, selected, text_names, with_nan
 from jssvm.estimators.max_margin import MaxMargin
 from jssvm.models import MultiLabel, chow_liu
+from jssvm.prediction.label_counts import Counts
 from jssvm.problems.margin import checked_sample_weight
 from jssvm.runtime import devices, limits
+from jssvm.runtime.options import NONE, at_least, check
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
@@ -34,6 +36,33 @@ class MultiLabelSSVM(ClassifierMixin, MaxMargin):
     edges: Any = "full"
 
     score = Structured.score
+
+    def predict(
+        self,
+        X: Any,
+        *,
+        known: Any = None,
+        return_proved: bool = False,
+        min_labels: int | None = None,
+        max_labels: int | None = None,
+    ) -> Any:
+        """[n, L]: each row's best labelling with from `min_labels` to `max_labels` labels on.
+
+        With `return_proved`, also returns [n]: whether each is proved to be the best there is.
+        """
+        if min_labels is None and max_labels is None:
+            return super().predict(X, known=known, return_proved=return_proved)
+        check(at_least(0) | NONE, min_labels=min_labels, max_labels=max_labels)
+        inputs, settings = self._prepared(X, known)
+        count, least = len(self.classes_), int(min_labels or 0)
+        most = count if max_labels is None else min(int(max_labels), count)
+        if least > most:
+            limit = f"the {count} labels" if least > count else f"max_labels={max_labels}"
+            raise ValueError(f"min_labels={min_labels} is more than {limit}")
+        settings |= {"fractions": False, "counts": Counts(least, most)}
+        answers = self.predictor_.decode(inputs, self.decoder, **settings)
+        labels = self._labels(answers["labels"])
+        return (labels, answers["proved"]) if return_proved else labels
 
     def _inputs(self, X: Any, *, reset: bool) -> Any:
         X = listed(X)

@@ -16,7 +16,8 @@ from jssvm.features import Kernel
 from jssvm.features.maps import FeatureMap
 from jssvm.inference import as_oracle
 from jssvm.models.base import Model, Weights, checked_features
-from jssvm.prediction import active_labels, blocks, tagging
+from jssvm.prediction import active_labels, blocks, label_counts, tagging
+from jssvm.prediction.couplings import Couplings
 from jssvm.prediction.questions import Decode, Question
 from jssvm.prediction.request import Request, merged
 from jssvm.prediction.scores import NodeScores
@@ -75,12 +76,17 @@ class Predictor:
         allowed: Sequence[np.ndarray] | None = None,
         mesh: Mesh | None = None,
         fractions: bool = True,
+        counts: label_counts.Counts | None = None,
     ) -> dict[str, Any]:
-        """Each example's best "labels", the node "fractions" behind them, and if it is "proved"."""
+        """Each example's best "labels", the node "fractions" behind them, and if it is "proved".
+
+        `counts` bounds how many binary labels are on. The fractions take no account of it.
+        """
         question = Decode(decoder if decoder == "auto" else as_oracle(decoder))
         request = self._request(inputs, allowed, None, mesh)
-        if question.name in ("auto", "exact", "relaxed") and self._many_labels:
-            parts = active_labels.decode(question, request, self._many_labels)
+        edges = self._couplings
+        if question.name in ("auto", "exact", "relaxed") and edges and active_labels.pays(edges):
+            parts = active_labels.decode(question, request, edges)
         elif question.passes_messages:
             parts = tagging.decode(question, request)
         else:
@@ -92,6 +98,8 @@ class Predictor:
             raise ValueError(
                 f"the decoder found no allowed labelling of example {example}: try an exact one"
             )
+        if counts and edges:
+            label_counts.enforce(answers, request.scores, allowed, edges, counts)
         return answers
 
     def _request(self, inputs: Any, allowed: Any, labels: Any, mesh: Mesh | None) -> Request:
@@ -106,8 +114,9 @@ class Predictor:
         return NodeScores(node, self.intercept, self.kernel, self.support, self.feature_map)
 
     @functools.cached_property
-    def _many_labels(self) -> active_labels.Couplings | None:
-        return active_labels.couplings(self.model, self.weights)
+    def _couplings(self) -> Couplings | None:
+        pairs, (node, edge) = self.model.pairs, self.weights
+        return None if pairs is None else Couplings(node.shape[1], pairs, edge)
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the fields, and nothing cached."""

@@ -6,44 +6,28 @@ polytope, so they keep the optimum of the LP relaxation too.
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-import scipy.sparse
 from jax import Array
 
-from jssvm.models.base import Function, Model, Weights, is_forest
+from jssvm.models.base import Function
 from jssvm.prediction import blocks
+from jssvm.prediction.couplings import Couplings
 from jssvm.prediction.questions import Decode
 from jssvm.prediction.request import Part, Request
-from jssvm.runtime.arrays import Matrix, default_float
+from jssvm.runtime.arrays import Matrix
 from jssvm.structures import MRF, binary_mrf
 
 _FEW_LABELS = 32  # up to here, decoding all labels costs no more than bounding them
 _FEWEST_ACTIVE = 16  # the smallest padded size: enumerating these is cheap
 _CELLS_AT_ONCE = 2**20  # rows × labels
-_SPARSE_BELOW = 0.05  # the share of pairs with an edge at which a sparse product beats BLAS
 
 
-class Couplings(NamedTuple):
-    """The score W[u, v] of each pair of labels being on."""
-
-    upper: np.ndarray  # [L, L], strictly upper
-    attraction: Matrix  # [L, L], symmetric: max(W, 0)
-    repulsion: Matrix  # [L, L], symmetric: min(W, 0)
-
-
-def couplings(model: Model, weights: Weights) -> Couplings | None:
-    """Those of a model with many binary labels and a cycle; None for any other."""
-    labels, pairs = weights.node.shape[1], model.pairs
-    if pairs is None or labels <= _FEW_LABELS or is_forest(labels, pairs):
-        return None
-    upper = scipy.sparse.csr_array((weights.edge, tuple(pairs.T)), (labels, labels), float)
-    parts = [(upper + upper.T).maximum(0), (upper + upper.T).minimum(0)]
-    if 2 * len(pairs) >= _SPARSE_BELOW * labels**2:
-        parts = [part.toarray() for part in parts]
-    return Couplings(upper.astype(default_float()).toarray(), *parts)
+def pays(edges: Couplings) -> bool:
+    """Whether the labels are many, and have a cycle."""
+    return edges.labels > _FEW_LABELS and not edges.forest
 
 
 def decode(question: Decode, request: Request, edges: Couplings) -> Iterator[Part]:

@@ -7,6 +7,7 @@ import scipy.sparse
 
 from jssvm.models import MultiLabel, Weights
 from jssvm.prediction import Predictor, active_labels
+from jssvm.prediction.couplings import Couplings
 
 
 def problem(labels, edges, rows, seed=0):
@@ -76,7 +77,7 @@ def test_labels_that_pay_only_together_stay_active_and_the_rest_are_fixed():
     weights = Weights(np.eye(50), edge[*model.pairs.T])
     x = np.r_[-1, -1, -1, 2, 3, 4, np.full(44, -0.1)][None]
     free = np.ones(x.shape, bool)
-    edges = active_labels.couplings(model, weights)
+    edges = Couplings(50, model.pairs, weights.edge)
     on, active = active_labels._persistent(x.copy(), ~free, free, edges)
     assert np.flatnonzero(on).tolist() == [5] and np.flatnonzero(active).tolist() == [0, 1, 2, 3, 4]
     labels = Predictor(model, weights).decode(x, "auto")["labels"]
