@@ -99,6 +99,7 @@ class MulticlassSVM(ClassifierMixin, NodeClassifier, MaxMargin):
     oracle: Any = _fixed("auto")
     decoder: Any = _fixed("auto")
     symmetric: bool = _fixed(False)
+    min_count: int = _fixed(1)
 
     def _inputs(self, X: Any, *, reset: bool) -> Any:
         X = listed(X)

@@ -9,7 +9,9 @@ import numpy as np
 from jssvm.estimators.forms import listed
 from jssvm.estimators.max_margin import MaxMargin
 from jssvm.estimators.nodes import NodeClassifier, for_lists_of_examples
+from jssvm.estimators.tag_schemes import SCHEMES, forbidden_pairs
 from jssvm.models import Chain
+from jssvm.runtime.options import one_of
 from jssvm.runtime.ragged import row_counts
 
 
@@ -33,11 +35,8 @@ class ChainClassifier(NodeClassifier):
 
     def _model(self, inputs: Any, states: Any, sample_weight: Any) -> Chain:
         index: dict[Any, int] = self._index() | {None: -1}
-        if isinstance(self.forbidden, str) and self.forbidden == "bio":
-            inside = [tag for tag in index if str(tag).startswith("I-")]
-            pairs = [(a, b) for a in index for b in inside if a not in (b, f"B-{b[2:]}")]
-            if not inside:
-                raise ValueError('forbidden is "bio", but no class starts with "I-"')
+        if isinstance(self.forbidden, str) and self.forbidden in SCHEMES:
+            pairs = forbidden_pairs(self.forbidden, self.classes_.tolist())
         else:
             pairs = _pairs(self.forbidden, self.classes_.tolist())
         return Chain(
@@ -63,8 +62,10 @@ def _pairs(forbidden: Any, classes: list[Any]) -> list[Any]:
     pairs = list(forbidden) if several else [forbidden]
     for pair in pairs:
         is_pair = isinstance(pair, list | tuple | np.ndarray) and len(pair) == 2
-        if not (is_pair and pair[0] in [*classes, None] and pair[1] in classes):
-            raise ValueError(f'forbidden must be "bio" or pairs of classes, not {pair!r}')
+        known = is_pair and all(end is None or end in classes for end in pair)
+        if not known or all(end is None for end in pair):
+            schemes = one_of(*SCHEMES).wanted
+            raise ValueError(f"forbidden must be {schemes} or pairs of classes, not {pair!r}")
     return pairs
 
 
@@ -92,6 +93,7 @@ class ChainSSVM(ChainClassifier, MaxMargin):
     Attributes:
       classes: all classes, if training lacks some.
       symmetric: whether a → b and b → a share their weight.
-      forbidden: pairs of classes (from, to) that never follow each other, with None for the start;
-        or "bio", under which I-X follows only B-X or I-X.
+      forbidden: pairs of classes (from, to) that never follow each other, with None for the start
+        or the end; or the scheme that the tags follow: "bio", "iob1", "bioes" or "bilou".
+      min_count: how often a named feature must occur in training to be kept.
     """

@@ -1,10 +1,11 @@
 """Features given by name, in the forms that CRFsuite's Python wrappers take."""
 
 import collections
+import functools
 import itertools
 import math
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +28,10 @@ class _Block(NamedTuple):
     counts: list[int]  # for each node
 
 
+# For each embedding's key, followed by "=", and each size that it has: where that first occurs.
+_Sizes = dict[tuple[str, int], str]
+
+
 def _names(keys: Iterable[str | None], texts: Iterable[str]) -> list[str]:
     pairs = zip(keys, texts, strict=False)
     return [text if key is None else f"{key}={text}" for key, text in pairs]
@@ -45,26 +50,62 @@ def are_named(examples: Sequence[Any]) -> bool:
     return False
 
 
-def _entries(node: Any, prefix: str = "") -> Iterator[tuple[str, float]]:
-    if isinstance(node, _LISTS) and all(isinstance(name, str) for name in node):
-        yield from ((prefix + name, 1.0) for name in node)
-        return
+def _entries(node: Any, sizes: set[tuple[str, int]], prefix: str = "") -> list[tuple[str, float]]:
+    """A node's (name, value) pairs. `sizes` gains the prefix and size of each embedding."""
+    if _are_texts(node):
+        return [(prefix + name, 1.0) for name in node]
     if not isinstance(node, Mapping):
         raise ValueError(
             f"{prefix[:-1] or 'a node'} must be a dict or a list of feature names, not {node!r:.60}"
             "; jssvm.datasets.window_features makes features from words"
         )
+    entries = []
     for key, value in node.items():
         if isinstance(value, str):
-            yield f"{prefix}{key}={value}", 1.0
+            entries.append((f"{prefix}{key}={value}", 1.0))
         elif isinstance(value, _NUMBERS) and math.isfinite(value):
-            yield f"{prefix}{key}", float(value)
-        elif isinstance(value, Mapping | _LISTS):
-            yield from _entries(value, f"{prefix}{key}=")
+            entries.append((f"{prefix}{key}", float(value)))
+        elif vector := _embedding(value):
+            sizes.add((f"{prefix}{key}=", len(vector)))
+            entries += zip(_components(f"{prefix}{key}=", len(vector)), vector, strict=True)
+        elif isinstance(value, Mapping) or _are_texts(value):
+            entries += _entries(value, sizes, f"{prefix}{key}=")
         else:
             raise ValueError(
-                f"feature {key!r} is {value!r:.60}: give a finite number, text, a list of texts "
+                f"feature {key!r} is {value!r:.60}: give a finite number, text, a list of either "
                 "or a dict"
+            )
+    return entries
+
+
+def _are_texts(value: Any) -> bool:
+    return isinstance(value, _LISTS) and all(isinstance(name, str) for name in value)
+
+
+def _embedding(value: Any) -> list[float]:
+    """The items of a list or array of finite numbers; none of anything else."""
+    if isinstance(value, list | tuple):
+        if not all(issubclass(kind, _NUMBERS) for kind in set(map(type, value))):
+            return []
+    elif getattr(value, "ndim", 0) != 1:
+        return []
+    vector = np.asarray(value)
+    return vector.tolist() if vector.dtype.kind in "biuf" and np.isfinite(vector).all() else []
+
+
+@functools.lru_cache
+def _components(prefix: str, size: int) -> list[str]:
+    return [f"{prefix}{index}" for index in range(size)]
+
+
+def _check_sizes(sizes: _Sizes, vocabulary: dict[str, int]) -> None:
+    """An embedding of another size than in training would be cut or padded in silence."""
+    for (prefix, size), place in sizes.items():
+        wanted = next(i for i in itertools.count() if f"{prefix}{i}" not in vocabulary)
+        if wanted not in (0, size):
+            raise ValueError(
+                f"{place}: the embedding {prefix[:-1]!r} has {size} numbers, and in training it "
+                f"has {wanted}"
             )
 
 
@@ -97,15 +138,18 @@ def _of_name_lists(nodes: list[Any]) -> _Block | None:
     return block if set(map(type, names)) <= {str} else None
 
 
-def _of_any_form(examples: Sequence[Any], first: int) -> _Block:
+def _of_any_form(examples: Sequence[Any], first: int, sizes: _Sizes) -> _Block:
     """The entries of examples `first`, `first` + 1, …, or an error that names the place."""
     rows = []
     for i, example in enumerate(examples, first):
         for position, node in enumerate(example):
+            place = f"example {i}, node {position}"
+            found: set[tuple[str, int]] = set()
             try:
-                rows.append(list(_entries(node)))
+                rows.append(_entries(node, found))
             except ValueError as error:
-                raise ValueError(f"example {i}, node {position}: {error}") from None
+                raise ValueError(f"{place}: {error}") from None
+            sizes.update(dict.fromkeys(found.difference(sizes), place))
     values = np.array([value for _, value in _flatten(rows)], float)
     names = [name for name, _ in _flatten(rows)]
     return _Block(itertools.repeat(None), names, values, list(map(len, rows)))
@@ -113,20 +157,21 @@ def _of_any_form(examples: Sequence[Any], first: int) -> _Block:
 
 def _numbered(
     examples: Sequence[Any], number: Callable[..., Iterable[int]]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, _Sizes]:
     """CSR's values, columns and row ends, where `number(keys, texts)` gives the columns."""
+    embeddings: _Sizes = {}
     values, columns, counts = [], [], [0]
     for first in range(0, len(examples), _EXAMPLES_A_BLOCK):
         block = examples[first : first + _EXAMPLES_A_BLOCK]
         nodes = list(_flatten(block))
         keys, texts, given, sizes = (
-            _of_flat_dicts(nodes) or _of_name_lists(nodes) or _of_any_form(block, first)
+            _of_flat_dicts(nodes) or _of_name_lists(nodes) or _of_any_form(block, first, embeddings)
         )
         values.append(np.ones(len(texts), np.float32) if given is None else given)
         columns.append(np.fromiter(number(keys, texts), np.int32, len(texts)))
         counts += sizes
     ends = np.array(list(itertools.accumulate(counts)), np.int32 if sum(counts) < 2**31 else int)
-    return np.concatenate(values), np.concatenate(columns), ends
+    return np.concatenate(values), np.concatenate(columns), ends, embeddings
 
 
 def _canonical(values: Any, columns: Any, ends: Any, width: int) -> scipy.sparse.csr_array:
@@ -137,19 +182,30 @@ def _canonical(values: Any, columns: Any, ends: Any, width: int) -> scipy.sparse
 
 
 def fit_transform(
-    examples: Sequence[Any], in_order: Callable[[list[str]], list[str]]
+    examples: Sequence[Any],
+    in_order: Callable[[list[str]], list[str]],
+    keep: Callable[[np.ndarray], np.ndarray] = lambda counts: counts >= 0,
 ) -> tuple[dict[str, int], scipy.sparse.csr_array]:
-    """The vocabulary `in_order(names)`, and a row over it for each node of each example."""
+    """The vocabulary `in_order(names)`, and a row over it for each node of each example.
+
+    `keep` says which names stay in it, from how often each occurs.
+    """
     # Numbering the texts of each key builds a name once, and not each time that it occurs.
     following = itertools.count().__next__
     by_key: dict = collections.defaultdict(lambda: collections.defaultdict(following))
-    values, columns, ends = _numbered(
+    values, columns, ends, sizes = _numbered(
         examples, lambda keys, texts: map(operator.getitem, map(by_key.__getitem__, keys), texts)
     )
     names = list(_flatten(_names(itertools.repeat(key), texts) for key, texts in by_key.items()))
     vocabulary = dict(zip(in_order(names), itertools.count()))
     moved = np.empty(len(names), np.int32)
     moved[list(_flatten(map(dict.values, by_key.values())))] = [vocabulary[n] for n in names]
+    _check_sizes(sizes, vocabulary)
+    counts = np.bincount(moved, np.bincount(columns, minlength=len(names)), len(vocabulary))
+    if not (kept := keep(counts)).all():
+        vocabulary = dict(zip(itertools.compress(vocabulary, kept), itertools.count()))
+        values = values * kept[moved][columns]
+        moved = np.maximum(np.cumsum(kept, dtype=np.int32) - 1, 0)[moved]
     return vocabulary, _canonical(values, moved[columns], ends, len(vocabulary))
 
 
@@ -178,5 +234,6 @@ def transform(examples: Sequence[Any], vocabulary: dict[str, int]) -> scipy.spar
             return map(vocabulary.get, _names(keys, texts), itertools.repeat(-1))
         return map(operator.getitem, map(by_key.__getitem__, keys), texts)
 
-    values, columns, ends = _numbered(examples, number)
+    values, columns, ends, sizes = _numbered(examples, number)
+    _check_sizes(sizes, vocabulary)
     return _canonical(values * (columns >= 0), np.maximum(columns, 0), ends, len(vocabulary))

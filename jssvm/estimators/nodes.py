@@ -21,6 +21,7 @@ from jssvm.estimators.forms import (
 )
 from jssvm.models.base import Tabular
 from jssvm.runtime import limits
+from jssvm.runtime.options import COUNT, check
 from jssvm.runtime.ragged import Ragged, row_counts
 
 _CLASS_TYPES = {str, int, float, bool}
@@ -32,6 +33,7 @@ class NodeClassifier(Structured):
 
     classes: Any = None
     symmetric: bool = False
+    min_count: int = 1
 
     def _node_features(self, parts: Sequence[Any], reset: bool) -> Sequence[Any]:
         """A matrix for each example, from matrices, data frames or lists of dicts."""
@@ -50,6 +52,9 @@ class NodeClassifier(Structured):
             limits.NODES.check(count, f"example {i}: ")
         named = named_features.are_named(parts)
         if reset:
+            check(COUNT, min_count=self.min_count)
+            if self.min_count > 1 and not named:
+                raise ValueError("min_count drops named features, and X holds matrices")
             self.vocabulary_: dict[str, int] | None = None
             self.__dict__.pop("feature_names_in_", None)
             if names := text_names(parts[0]):
@@ -93,9 +98,18 @@ class NodeClassifier(Structured):
         if self.vocabulary_ is not None:
             return named_features.transform(parts, self.vocabulary_)
         self.vocabulary_, matrix = named_features.fit_transform(
-            parts, lambda names: hosts.union(self.devices, names)
+            parts, lambda names: hosts.union(self.devices, names), self._frequent
         )
         return matrix
+
+    def _frequent(self, counts: np.ndarray) -> np.ndarray:
+        """Which names to keep, from how often each occurs on this host."""
+        if self.min_count == 1:
+            return np.ones(len(counts), bool)
+        kept = np.sum(hosts.from_all(self.devices, counts.tolist()), axis=0) >= self.min_count
+        if not kept.any():
+            raise ValueError(f"no feature occurs min_count={self.min_count} times: lower it")
+        return kept
 
     def _edge_features(
         self, parts: Sequence[Any], counts: Sequence[int], reset: bool

@@ -80,6 +80,11 @@ class Model(abc.ABC):
         return None
 
     @property
+    def never_last(self) -> np.ndarray | None:
+        """[K], if all MRFs are chains and some states may not end one: which."""
+        return None
+
+    @property
     def nonnegative(self) -> Weights | None:
         """Which weights must not be negative: a bool for all of an array, or a mask like it."""
         return None

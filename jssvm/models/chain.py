@@ -25,7 +25,8 @@ class Chain(Tabular):
       states: K.
       edge_features: F, or 0 for none.
       symmetric: whether (a, b) and (b, a) share their weight.
-      forbidden: pairs of states (from, to) that never follow each other. From −1 is the start.
+      forbidden: pairs of states (from, to) that never follow each other. From −1 is the start,
+        and to −1 the end.
     """
 
     _: dataclasses.KW_ONLY
@@ -33,7 +34,7 @@ class Chain(Tabular):
 
     def __post_init__(self) -> None:
         pairs = tuple(sorted({(int(a), int(b)) for a, b in self.forbidden}))
-        if not all(-1 <= a < self.states and 0 <= b < self.states for a, b in pairs):
+        if not all(min(pair) >= -1 and 0 <= max(pair) < self.states for pair in pairs):
             raise ValueError(f"forbidden must be pairs of states from 0 to {self.states - 1}")
         object.__setattr__(self, "forbidden", pairs)
 
@@ -52,14 +53,22 @@ class Chain(Tabular):
     @property
     def _barrier(self) -> np.ndarray:
         """[K + 1, K]: −∞ for a forbidden transition, else 0. Row K is the start."""
-        barrier = np.zeros((self.states + 1, self.states), default_float())
+        barrier = np.zeros((self.states + 1, self.states + 1), default_float())
         barrier[*np.array(self.forbidden, int).reshape(-1, 2).T] = -np.inf
-        return barrier
+        return barrier[:, :-1]
+
+    @property
+    def never_last(self) -> np.ndarray | None:
+        states = [a for a, b in self.forbidden if b < 0]
+        return np.isin(np.arange(self.states), states) if states else None
 
     def forbidden_among(self, labels: np.ndarray, nodes: np.ndarray) -> np.ndarray:
         before = np.roll(labels, 1)
         before[np.cumsum(nodes) - nodes] = -1
-        return np.repeat(np.arange(len(nodes)), nodes)[self._barrier[before, labels] < 0]
+        wrong, last = self._barrier[before, labels] < 0, np.cumsum(nodes) - 1
+        if self.never_last is not None:
+            wrong[last] |= self.never_last[labels[last]]
+        return np.repeat(np.arange(len(nodes)), nodes)[wrong]
 
     def edge_weight_of(self) -> np.ndarray:
         """[K, K]: which entry of the flattened edge weights scores each transition."""
@@ -69,6 +78,10 @@ class Chain(Tabular):
     def end_to_end(self, edge: Array, scores: Array, starts: Array) -> ChainMRF:
         """One MRF for sequences that follow each other, with no edge into the `starts` [T]."""
         scores += jnp.where(starts[:, None], self._barrier[-1], 0)
+        if self.never_last is not None:
+            ended = jnp.where(jnp.roll(starts, -1)[:, None] & self.never_last, -jnp.inf, scores)
+            # Padding is sequences of one node, which need a state even if none may stand alone.
+            scores = jnp.where(ended.max(axis=1, keepdims=True) > -jnp.inf, ended, scores)
         mrf = chain_mrf(scores, self.tables(edge) + self._barrier[:-1])
         return dataclasses.replace(mrf, edges=jnp.where(starts[1:, None], -1, mrf.edges))
 
@@ -89,6 +102,9 @@ class Chain(Tabular):
         if self.forbidden:
             barrier = self._barrier.astype(scores.dtype)
             scores, tables = jnp.asarray(scores).at[0].add(barrier[-1]), tables + barrier[:-1]
+        if self.never_last is not None:
+            last = jnp.arange(len(scores)) == (len(scores) if length is None else length) - 1
+            scores = jnp.where(last[:, None] & self.never_last, -jnp.inf, scores)
         return chain_mrf(scores, tables, length=length)
 
     def unpack(self, inputs: Any) -> Unpacked:

@@ -4,6 +4,7 @@ It takes less time than looking up a sentence's features, and a tagger's first a
 for no compilation. All sequences advance together, so a step costs a few NumPy calls in all.
 """
 
+import dataclasses
 from collections.abc import Iterator
 
 import numpy as np
@@ -27,6 +28,9 @@ def decode(question: Decode, request: Request) -> Iterator[Part]:
     if table is None:
         yield from blocks.ask(question, request, np.arange(request.count))
         return
+    if (never_last := model.never_last) is not None:
+        request = dataclasses.replace(request, scores=request.scores.copy())
+        request.scores[np.ix_((request.starts + lengths - 1)[lengths > 0], never_last)] = -np.inf
     if request.count == 1 and 0 < lengths[0] <= min(_LONGEST, _CELLS_A_STEP // states**2):
         yield _decoded_alone(request, table)
         return

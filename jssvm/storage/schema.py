@@ -88,12 +88,18 @@ def _estimator(name: str, options: str, optional: str = "") -> Record:
 
 ESTIMATORS = {
     "MultiLabelSSVM": _estimator("MultiLabelSSVM", f"{_SVM} edges"),
-    "ChainSSVM": _estimator("ChainSSVM", f"{_SVM} {_CHAIN}"),
-    "GraphSSVM": _estimator("GraphSSVM", f"{_SVM} classes symmetric", optional="attractive"),
+    "ChainSSVM": _estimator("ChainSSVM", f"{_SVM} {_CHAIN}", optional="min_count"),
+    "GraphSSVM": _estimator(
+        "GraphSSVM", f"{_SVM} classes symmetric", optional="attractive min_count"
+    ),
     "MulticlassSVM": _estimator("MulticlassSVM", f"{_FIT} {_FEATURES} solver loss classes"),
-    "ChainCRF": _estimator("ChainCRF", f"{_FIT} {_FEATURES} {_CHAIN} decoder"),
+    "ChainCRF": _estimator(
+        "ChainCRF", f"{_FIT} {_FEATURES} {_CHAIN} decoder", optional="min_count"
+    ),
     "ChainPerceptron": _estimator(
-        "ChainPerceptron", f"{_CHAIN} decoder epochs batch_size fit_intercept random_state"
+        "ChainPerceptron",
+        f"{_CHAIN} decoder epochs batch_size fit_intercept random_state",
+        optional="min_count",
     ),
     "StructuredSVM": _estimator("StructuredSVM", f"{_FIT} solver exact nonnegative n_jobs"),
 }

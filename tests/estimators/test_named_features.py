@@ -2,11 +2,12 @@
 
 import collections
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from sklearn.feature_extraction import DictVectorizer
 
-from jssvm.estimators import named_features
+from jssvm.estimators import ChainSSVM, named_features
 from jssvm.runtime.ragged import Ragged
 
 FORMS = {
@@ -66,3 +67,35 @@ def test_a_ragged_matrix_reads_as_a_list():
     rows = Ragged(np.arange(5), [2, 0, 3])
     assert [part.tolist() for part in rows] == [[0, 1], [], [2, 3, 4]]
     assert [part.tolist() for part in (rows[-1], *rows[:1])] == [[2, 3, 4], [0, 1]]
+
+
+@pytest.mark.parametrize("least", [2, 20, 45])
+def test_min_count_keeps_the_columns_of_the_names_that_occur_so_often(least):
+    train = sentences(["text and numbers", "nested"], 9, seed=0)
+    names = [name for node in as_dicts(train) for name in DictVectorizer().fit([node]).vocabulary_]
+    model = ChainSSVM(min_count=least)
+    found = model._inputs(train, reset=True)
+    reference = DictVectorizer(sparse=False).fit(as_dicts(train))
+    reference.restrict([names.count(name) >= least for name in reference.feature_names_])
+    assert model.vocabulary_ == reference.vocabulary_
+    rows = np.vstack([part.toarray() for part in found])
+    np.testing.assert_array_equal(rows, reference.transform(as_dicts(train)))
+
+
+@pytest.mark.parametrize("form", [list, tuple, np.array, jnp.array])
+def test_a_list_of_numbers_is_an_embedding(form):
+    X = [[{"w": "a", "v": form([0.5, 0.0, -2.0])}, {"w": "b"}], [{"v": form([1, 2, 3])}]]
+    vocabulary, matrix = named_features.fit_transform(X, sorted)
+    assert list(vocabulary) == ["v=0", "v=1", "v=2", "w=a", "w=b"]
+    expected = [[0.5, 0, -2, 1, 0], [0, 0, 0, 0, 1], [1, 2, 3, 0, 0]]
+    assert matrix.toarray().tolist() == expected
+    assert named_features.transform(X, vocabulary).toarray().tolist() == expected
+
+
+@pytest.mark.parametrize("value", [[1.0], [1, 2, 3], [1, np.nan], [1, "a"], {1.0, 2.0}, np.eye(2)])
+def test_a_wrong_embedding_is_named(value):
+    X = [[{"v": [1.0, 2.0]}], [{"v": [3.0, 4.0]}, {"v": value}]]
+    with pytest.raises(ValueError, match="example 1, node 1: .*'v'"):
+        named_features.transform(X, {"v=0": 0, "v=1": 1})
+    with pytest.raises(ValueError, match="'v'"):
+        named_features.fit_transform(X, sorted)
