@@ -15,7 +15,8 @@ class Dataset:
             or CSR matrices, or of lists of feature dicts. For "graph", a list of
             `(node_features, edges)`, or of `(node_features, edges, edge_features)`.
         Y: For "multilabel", an [n, L] array of 0 and 1; otherwise a list with an array of
-            classes for each example. None when a file to predict from has no labels.
+            classes for each example. None when a file to predict from has no labels. Under
+            `partial`, an unknown label is −1 and an unknown class None.
         task: "multilabel", "chain" or "graph".
         feature_names: A name for each feature, or None when the file has none.
         label_names: A name for each column of a multi-label Y, or None.

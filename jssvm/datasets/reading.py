@@ -27,21 +27,22 @@ class _Format(NamedTuple):
 
 
 _TABLE_NEEDS = {"columns", "categories", "label_names", "n_features"}
-_TABLE_OPTIONS = {"labels", "ignore", "text", "tags", "id", "impute"}
+_TABLE_OPTIONS = {"labels", "ignore", "text", "tags", "id", "impute", "partial"}
 _READERS = {
     "arff": _Format(read_arff, "multilabel", _TABLE_NEEDS, _TABLE_OPTIONS),
     "csv": _Format(read_csv, "multilabel", _TABLE_NEEDS, _TABLE_OPTIONS | {"decimal"}),
     "libsvm": _Format(read_libsvm, "multilabel", {"n_features", "n_labels"}, {"index_base"}),
     "svmhmm": _Format(read_svmhmm, "chain", {"n_features"}, {"index_base"}),
     "ocr": _Format(read_ocr, "chain", {"n_features"}),
-    "conll": _Format(read_conll, "chain", {"token_columns"}, {"features"}),
-    "conllu": _Format(read_conllu, "chain", {"token_columns"}, {"features"}),
+    "conll": _Format(read_conll, "chain", {"token_columns"}, {"features", "partial"}),
+    "conllu": _Format(read_conllu, "chain", {"token_columns"}, {"features", "partial"}),
     "crfsuite": _Format(read_crfsuite, "chain", {"named_features"}),
 }
 _CHOICES: dict[str, tuple[Any, ...]] = {
     "index_base": (0, 1),
     "decimal": (".", ","),
     "impute": tuple(IMPUTERS),
+    "partial": (True, False),
     "features": tuple(TEMPLATES),
 }
 
@@ -60,6 +61,7 @@ def read(
     index_base: int | None = None,
     decimal: str | None = None,
     features: str | None = None,
+    partial: bool | None = False,
     schema: Schema | None = None,
 ) -> Dataset:
     """Read a file of multi-label or sequence data: text, plain or as .gz, .bz2 or .xz.
@@ -86,6 +88,8 @@ def read(
         decimal: CSV: "." or ",". Needed only when the numbers do not show which it is.
         features: CoNLL and CoNLL-U: "window" (the default) for `window_features`, or "token"
             for `token_features`.
+        partial: CSV, ARFF, CoNLL and CoNLL-U: pass unknown labels on. In a table they are blank,
+            ?, NA, or −1 where off is 0, and become −1. A tag is _ or ?, and becomes None.
         schema: The training set's `schema`, to read a test or prediction file with the same
             features and labels. It overrides `labels`, `tags`, `text`, `ignore`, `impute` and
             `features`. If the file has no labels, Y is None.
@@ -101,7 +105,7 @@ def read(
         "text": _names(text),
     }
     given |= {"tags": tags, "id": id, "impute": impute, "features": features}
-    given |= {"index_base": index_base, "decimal": decimal}
+    given |= {"index_base": index_base, "decimal": decimal, "partial": partial or None}
     options = {name: value for name, value in given.items() if value is not None}
     _check_options(path, options)
     if schema is not None and not (isinstance(schema, dict) and "task" in schema):

@@ -1,10 +1,10 @@
 """A token a line and a blank line after each sentence: CoNLL columns and CoNLL-U."""
 
+import functools
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 from sys import intern
@@ -20,6 +20,7 @@ _FIELD = re.compile(r"[^ \t\n]+")
 CONLLU_FIELDS = 10
 _ID, _FORM, _UPOS, _HEAD = 0, 1, 3, 6
 _RANGE_OR_EMPTY_NODE = re.compile(r"\d+[-.]\d+")
+_UNKNOWN_TAGS = ("_", "?")
 
 _Sentence = list[tuple[int, str]]  # the number and text of each line
 
@@ -29,14 +30,17 @@ def _read(
     path: Path,
     *,
     features: str = "window",
+    partial: bool = False,
     encoding: str | None = None,
     schema: Schema | None = None,
 ) -> Dataset:
     with open_text(path, encoding) as stream:
-        return parse(stream, features, schema)
+        return parse(stream, features, partial, schema)
 
 
-def _from_columns(stream: Iterable[str], features: str, schema: Schema | None) -> Dataset:
+def _from_columns(
+    stream: Iterable[str], features: str, partial: bool, schema: Schema | None
+) -> Dataset:
     sentences = _read_columns(stream)
     width = len(sentences[0])
     if schema is None:
@@ -51,25 +55,36 @@ def _from_columns(stream: Iterable[str], features: str, schema: Schema | None) -
         )
     template = TEMPLATES[schema.get("features", "window")]
     X = [template(columns[:inputs]) for columns in sentences]
-    Y = [np.array(columns[-1]) for columns in sentences] if width > inputs else None
+    Y = [_tags(columns[-1], partial) for columns in sentences] if width > inputs else None
     return Dataset(X, Y, "chain", schema=schema)
 
 
-def _from_conllu(stream: Iterable[str], features: str, schema: Schema | None) -> Dataset:
+def _from_conllu(
+    stream: Iterable[str], features: str, partial: bool, schema: Schema | None
+) -> Dataset:
     tokens = [words for sentence in _sentences(stream) if (words := _words(sentence))]
     if not tokens:
         raise ValueError("no rows")
     tagged = {upos != "_" for words in tokens for _, upos, _ in words}
-    if tagged != {True} and (schema is None or True in tagged):
-        raise ValueError("no labels: a word's UPOS, the fourth column, is _; tag every word")
+    if False in tagged and (not partial if True in tagged else schema is None):
+        raise ValueError(
+            "no labels: a word's UPOS, the fourth column, is _; tag every word, or tag some and "
+            "give partial"
+        )
     schema = schema or _schema("conllu", 1, features)
     template = TEMPLATES[schema.get("features", "window")]
     X = [template([[word for word, _, _ in words]]) for words in tokens]
-    Y = [np.array([upos for _, upos, _ in words]) for words in tokens] if True in tagged else None
-    return Dataset(X, Y, "chain", schema=schema, tokens=tokens)
+    Y = [_tags([upos for _, upos, _ in words], partial) for words in tokens]
+    return Dataset(X, Y if True in tagged else None, "chain", schema=schema, tokens=tokens)
 
 
-read_conll, read_conllu = partial(_read, _from_columns), partial(_read, _from_conllu)
+def _tags(tags: Sequence[str], partial: bool) -> np.ndarray:
+    if not partial:
+        return np.array(tags)
+    return np.array([None if tag in _UNKNOWN_TAGS else tag for tag in tags], object)
+
+
+read_conll, read_conllu = (functools.partial(_read, f) for f in (_from_columns, _from_conllu))
 
 
 def _schema(format: str, token_columns: int, features: str) -> Schema:

@@ -32,6 +32,7 @@ from jssvm.datasets.tables.table import (
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 50
+_UNKNOWN_LABELS = {"?", "na", "n/a", "nan", "<na>", "null"}
 
 _Columns = dict[int, Sequence[str]]
 
@@ -64,7 +65,8 @@ def read_csv(
         for column in _found(table, roles.verbatim) & used:
             table.cells[:, column], table.words[column] = verbatim_cells(texts.pop(column))
         labels = _found(table, roles.labels) & texts.keys()
-        texts |= _blanks_as_off(table, {column: texts[column] for column in sorted(labels)})
+        given = {column: texts[column] for column in sorted(labels)}
+        texts |= _unknown_as_blank(given) if roles.partial else _blanks_as_off(table, given)
         categorical = _found(table, list(schema["categories"]) if schema else [])
         _parse(table, texts, decimal or decimal_mark(table, texts, separator), labels, categorical)
         return to_dataset(table, Roles(**options), schema)
@@ -97,6 +99,13 @@ def _is_prose(table: Table, column: int) -> bool:
     words = table.words[column]
     with_digits = sum(any(map(str.isdigit, word.split()[0])) for word in words)
     return 2 * with_digits < len(words) and is_free_text(table, column)
+
+
+def _unknown_as_blank(labels: _Columns) -> _Columns:
+    return {
+        column: ["" if fold_name(text) in _UNKNOWN_LABELS else text for text in texts]
+        for column, texts in labels.items()
+    }
 
 
 def _blanks_as_off(table: Table, labels: _Columns) -> _Columns:

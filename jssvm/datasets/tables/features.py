@@ -24,7 +24,7 @@ def to_dataset(table: Table, roles: Roles, schema: Schema | None) -> Dataset:
     """Split a table as `roles` say or, given a schema, as the training file was."""
     is_training = schema is None
     schema = schema or infer_schema(table, roles)
-    Y = read_labels(table, schema, required=is_training)
+    Y = read_labels(table, schema, required=is_training, partial=roles.partial)
     ids = None
     if name := roles.under(schema).id:
         # Only an id that was asked for must be there.

@@ -22,7 +22,9 @@ def label_value(word: str) -> float | None:
     return _INITIALS.get(word.strip().lower(), word_value(word))
 
 
-def read_labels(table: Table, schema: Schema, *, required: bool) -> np.ndarray | None:
+def read_labels(
+    table: Table, schema: Schema, *, required: bool, partial: bool
+) -> np.ndarray | None:
     """[n, L], or None for a file to predict from, whose label columns are absent or empty."""
     names = [schema["tags"]] if "tags" in schema else schema["label_names"]
     if not required and all(column is None for column in find_columns(table, names)):
@@ -31,6 +33,10 @@ def read_labels(table: Table, schema: Schema, *, required: bool) -> np.ndarray |
     if not required and all(np.isnan(table.column(column)).all() for column in columns):
         return None
     if "tags" in schema:
+        if partial:
+            raise ValueError(
+                "partial needs a column for each label: in tags, an absent label is off"
+            )
         spelling = {fold_name(name): name for name in schema["label_names"]}
         rows = [
             [spelling.get(fold_name(tag), tag) for tag in row] for row in _tags(table, *columns)
@@ -39,7 +45,12 @@ def read_labels(table: Table, schema: Schema, *, required: bool) -> np.ndarray |
             raise ValueError(f"line {table.lines[-1]}: remove the row of totals")
         return binarize(table.path, rows, schema["label_names"])
     _check_size(len(table.lines), len(columns))
-    return np.stack([_label(table, column) for column in columns], axis=1)
+    values = [_values(table, column) for column in columns]
+    if partial and any((each == 0).any() and (each == -1).any() for each in values):
+        values = [np.where(each == -1, np.nan, each) for each in values]
+    return np.stack(
+        [_label(table, *pair, partial) for pair in zip(columns, values, strict=True)], 1
+    )
 
 
 def binarize(path: Path, on: Sequence[Iterable[Any]], labels: Sequence[Any]) -> np.ndarray:
@@ -80,17 +91,29 @@ def _check_size(rows: int, labels: int) -> None:
     limits.DENSE_CELLS.check(rows * labels)
 
 
-def _label(table: Table, column: int) -> np.ndarray:
+def _values(table: Table, column: int) -> np.ndarray:
+    """NaN where a label is missing, and +∞ for a word that is no label."""
     values = table.column(column)
-    for row in np.flatnonzero(np.isnan(values))[:1]:
-        raise ValueError(f"{table.place(row, column)}: missing label; fill it in or remove the row")
-    if words := table.words.get(column):
-        values = np.array([label_value(word) for word in words], float)[values.astype(int)]
+    if not (words := table.words.get(column)):
+        return values
+    numbers = np.nan_to_num(np.array(list(map(label_value, words)), float), nan=np.inf)
+    return np.append(numbers, np.nan)[np.nan_to_num(values, nan=-1).astype(int)]
+
+
+def _label(table: Table, column: int, values: np.ndarray, partial: bool) -> np.ndarray:
+    unknown, words = np.isnan(values), table.words.get(column)
+    for row in () if partial else np.flatnonzero(unknown):
+        raise ValueError(
+            f"{table.place(row, column)}: missing label; fill it in, remove the row, or give "
+            "partial to learn from the known labels"
+        )
     off = 0 if (values == 0).any() else -1
-    wrong = np.flatnonzero((values != 1) & (values != off))
+    wrong = np.flatnonzero((values != 1) & (values != off) & ~unknown)
     for row in wrong[:1]:
         if values[row] == -1:
-            remedy = "the column has 0 too, so write off in one way, and remove unlabelled rows"
+            remedy = (
+                "the column has 0 too, so write off in one way, or give partial if -1 is unknown"
+            )
         elif wrong.tolist() == [len(values) - 1] and values[row] == (values[:-1] == 1).sum():
             remedy = "remove the row of totals"
         else:
@@ -100,4 +123,4 @@ def _label(table: Table, column: int) -> np.ndarray:
             f"{table.place(row, column)}: a label must be 0 or 1, not "
             f"{quote(cell) if words else cell}; {remedy}"
         )
-    return (values == 1).astype(np.int32)
+    return np.where(unknown, -1, values == 1).astype(np.int32)

@@ -35,12 +35,14 @@ class Roles:
     tags: str | None = None
     id: str | None = None
     impute: str | None = None
+    partial: bool = False
 
     def under(self, schema: Schema | None) -> "Roles":
-        """A schema settles all but the id, which a file to predict from may bring."""
+        """A schema settles all but the id and unknown labels, which any file may bring."""
         if schema is None:
             return self
         roles = Roles(text=list(schema.get("text", ())), id=self.id or schema.get("id"))
+        roles = replace(roles, partial=self.partial)
         if "tags" in schema:
             return replace(roles, tags=schema["tags"])
         return replace(roles, labels=schema["label_names"])
