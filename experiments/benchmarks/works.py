@@ -15,6 +15,7 @@ from jssvm import datasets, models
 _QUICK_ROWS = 60
 _PROBLEMS = 1024
 _QUICK_NODES = 8192
+_LEFT_OUT = ("shape", "digits")  # the known optimum of conll2002 is for the other token features
 
 
 def work_file(name: str, folder: Path, quick: bool) -> Path:
@@ -120,7 +121,8 @@ def _chains(
         rows = _rows(len(Y), quick)
         nodes = [node for x in X[rows] for node in x]
         if isinstance(nodes[0], dict):
-            keys = arrays.setdefault("keys", np.array(list(nodes[0]))).tolist()
+            kept = [key for key in nodes[0] if key not in _LEFT_OUT]
+            keys = arrays.setdefault("keys", np.array(kept)).tolist()
             places = [[values.setdefault(node[key], len(values)) for key in keys] for node in nodes]
             arrays |= {f"{prefix}X": np.array(places, np.int32), "values": encoded(list(values))}
         else:

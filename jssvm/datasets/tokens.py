@@ -1,13 +1,15 @@
 """Features of the tokens of a sentence, as a dict of strings for each token."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
+from itertools import groupby
 from sys import intern
 
 Columns = Sequence[Sequence[str]]  # of a sentence: its words, its parts of speech, and so on
 Features = list[dict[str, str]]
 
 _SHARED_KEYS = 30  # the most that CPython's dicts share
+_REMEMBERED_WORDS = 2**14  # so few make up most of a text
 _REACH = 2
 _SINGLES = [(offset,) for offset in range(-_REACH, _REACH + 1)]
 _WORD_WINDOWS = [*_SINGLES, (-1, 0), (0, 1)]
@@ -36,7 +38,9 @@ def token_features(tokens: Sequence[str | Sequence[str]]) -> Features:
 
     For the token and each neighbour, they are the lower-cased word, its case (`upper`, `title`,
     `digit` or `none`), its part of speech and any further column; and for the token, its last
-    three, last two and first three characters. Places outside the sentence read `<s>` and `</s>`.
+    three, last two and first three characters, its shape and its number of digits. In the shape,
+    a run of capitals is `X`, of other letters `x` and of digits `d`. Places outside the sentence
+    read `<s>` and `</s>`.
 
     Args:
         tokens: Words, or tuples of a word, its part of speech and any further columns.
@@ -44,6 +48,8 @@ def token_features(tokens: Sequence[str | Sequence[str]]) -> Features:
     >>> first, second = token_features([("En", "SP"), ("Madrid", "NP")])
     >>> second["lower[-1]"], second["case[0]"], second["pos[1]"], second["suffix3"]
     ('en', 'title', '</s>', 'rid')
+    >>> [(token["shape"], token["digits"]) for token in token_features(["McCoy", "F-16"])]
+    [('XxXx', '0'), ('X-d', '2')]
     """
     return _token(_columns(tokens))
 
@@ -89,7 +95,18 @@ def _token(columns: Columns) -> Features:
     features["suffix3"] = [intern(word[-3:]) for word in words]
     features["suffix2"] = [intern(word[-2:]) for word in words]
     features["prefix3"] = [intern(word[:3]) for word in words]
+    features["shape"], features["digits"] = map(list, zip(*map(_spelling, words), strict=True))
     return _by_token(features)
+
+
+@lru_cache(_REMEMBERED_WORDS)
+def _spelling(word: str) -> tuple[str, str]:
+    """The shape and the number of digits."""
+    kinds = [
+        "X" if sign.isupper() else "x" if sign.isalpha() else "d" if sign.isdigit() else sign
+        for sign in word
+    ]
+    return intern("".join(kind for kind, _ in groupby(kinds))), intern(str(kinds.count("d")))
 
 
 def _case(word: str) -> str:

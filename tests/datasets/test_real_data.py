@@ -88,7 +88,7 @@ def test_cal500():
 def test_conll2002():
     train, test = load("conll2002")
     assert (sum(map(len, train.X)), sum(map(len, test.Y))) == (264715, 51533)
-    assert (len(test.X[0][1]), test.X[0][1]["lower[0]"]) == (12, "coruña")
+    assert (len(test.X[0][1]), test.X[0][1]["lower[0]"]) == (14, "coruña")
 
 
 def test_every_sentence_of_the_treebank_has_one_root():

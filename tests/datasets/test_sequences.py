@@ -94,10 +94,12 @@ def test_token_features():
         "lower[-1]": "efe", "case[-1]": "upper", "pos[-1]": "NP",
         "lower[0]": "madrid", "case[0]": "title", "pos[0]": "NC",
         "lower[1]": "</s>", "case[1]": "none", "pos[1]": "</s>",
-        "suffix3": "rid", "suffix2": "id", "prefix3": "Mad",
+        "suffix3": "rid", "suffix2": "id", "prefix3": "Mad", "shape": "Xx", "digits": "0",
     }  # fmt: skip
     cases = [token["case[0]"] for token in token_features(["A", "12", "de"])]
     assert cases == ["upper", "digit", "none"]
+    spelt = [(token["shape"], token["digits"]) for token in token_features(["Ávila", "12,50", ""])]
+    assert spelt == [("Xx", "0"), ("d,d", "4"), ("", "0")]
     assert token_features([]) == window_features([]) == []
 
 
