@@ -12,7 +12,7 @@ def run(options: dict[str, Any]) -> int:
     if "top" in options and data.task != "multilabel":
         raise ValueError(f"--top does not apply to {data.task} data")
     with inputs.naming(options["data"]):
-        results = metrics.measure(data, model.predict(data.X))
+        results = metrics.measure(data, inputs.predictions(model, data, options))
         if "top" in options:
             results |= metrics.precision_at(data.Y, model.decision_function(data.X), options["top"])
     report.show(results, options.get("json", False))

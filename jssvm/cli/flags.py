@@ -58,7 +58,8 @@ ESTIMATOR = {
     "C": Flag("100|cv|1,10", "the price of slack; cv or a list cross-validates", _values_of_C),
     "cv": Flag("5", "folds of cross-validation", _COUNT),
     "edges": Flag("full", "multi-label: full, tree or none"),
-    "forbidden": Flag("bio", "sequences: I-X follows only B-X or I-X"),
+    "forbidden": Flag("SCHEME", "sequences: keep to well-formed tags: bio, iob1, bioes or bilou"),
+    "min_count": Flag("1", "sequences: drop named features that occur less often", _COUNT),
     "symmetric": Flag("", "sequences and graphs: an edge has no direction"),
     "attractive": Flag("", "graphs: an edge rewards ends that agree, so graph cuts apply"),
     "loss": Flag("hamming", "or hamming_count"),
@@ -92,11 +93,17 @@ _TRAIN = {
     "processes": Flag("N", "several hosts: how many processes there are", _COUNT),
     "process_id": Flag("I", "several hosts: which this one is, from 0", _COUNT),
 }
+# These go to `predict`.
+COUNTS = {
+    "min_labels": Flag("N", "multi-label: the fewest labels to turn on in a row", _COUNT),
+    "max_labels": Flag("N", "multi-label: the most", _COUNT),
+}
 _APPLY = {
     "model": Flag("PATH", "a saved model"),
     "data": Flag("FILE", "data like the training data"),
     **READING,
     **_DECODING,
+    **COUNTS,
 }
 _PREDICT = {
     **_APPLY,

@@ -53,6 +53,14 @@ def model_and_data(options: dict[str, Any]) -> tuple[Any, Dataset]:
     return model, read(options["data"], options, model.schema_)
 
 
+def predictions(model: Any, data: Dataset, options: dict[str, Any]) -> Any:
+    """The model's labellings, under the flags that bound the number of labels."""
+    counts = {name: options[name] for name in flags.COUNTS if name in options}
+    if counts and data.task != "multilabel":
+        raise ValueError(f"--{min(counts)} does not apply to {data.task} data")
+    return model.predict(data.X, **counts)
+
+
 def _schema_of(path: str, model: Any) -> Schema:
     """What a model that was fitted in Python knows of its data."""
     if isinstance(model, ChainClassifier):

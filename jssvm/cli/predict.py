@@ -25,7 +25,7 @@ def run(options: dict[str, Any]) -> int:
     """Prints a row for each example or, for sequences, for each step."""
     model, data = inputs.model_and_data(options)
     with inputs.naming(options["data"]):
-        found = model.predict(data.X)
+        found = inputs.predictions(model, data, options)
         ranks = options.get("scores") or options.get("top")
         scores = model.decision_function(data.X) if ranks else None
     if data.task == "multilabel":

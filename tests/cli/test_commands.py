@@ -40,6 +40,15 @@ def test_train_predict_and_evaluate_agree_with_the_estimator(jssvm_command):
     assert jssvm.load("m").feature_names_in_.tolist() == list("pqrs")
 
 
+def test_the_number_of_labels_can_be_bounded(jssvm_command):
+    jssvm_command(f"{TRAIN} --C=10 --model=m")
+    (X, Y), line = table(), "--model=m --data=train.csv --min_labels=1 --max_labels=2 --json"
+    expected = fitted(MultiLabelSSVM).predict(X, min_labels=1, max_labels=2)
+    assert json.loads(jssvm_command(f"predict {line}")[1])["predictions"] == expected.tolist()
+    loss = json.loads(jssvm_command(f"evaluate {line}")[1])["hamming_loss"]
+    assert loss == pytest.approx(np.mean(expected != Y))
+
+
 def test_scores_and_top_labels(jssvm_command):
     jssvm_command(f"{TRAIN} --C=10 --model=m")
     scores, line = jssvm.load("m").decision_function(table()[0]), "--model=m --data=train.csv"
@@ -129,7 +138,9 @@ def test_sequences(jssvm_command):
 def test_token_features_tag_a_name_that_training_never_saw(jssvm_command):
     Path("a.conll").write_text("Ana B-P\nva O\n\nvino O\nLuis B-P\n\nya O\nva O\n")
     Path("b.conll").write_text("Eva\nsale\n\nsale\nEva\n")
-    jssvm_command("train --train=a.conll --features=token --model=m")
+    jssvm_command("train --train=a.conll --features=token --min_count=2 --model=m")
+    assert "lower[0]=ana" not in jssvm.load("m").vocabulary_
+    assert "does not apply" in jssvm_command("predict --model=m --data=b.conll --max_labels=1")[2]
     assert "case[0]=title" in jssvm.load("m").vocabulary_
     found = json.loads(jssvm_command("predict --model=m --data=b.conll --json")[1])
     assert found == {"predictions": [["B-P", "O"], ["O", "B-P"]]}
