@@ -27,6 +27,7 @@ class Facts:
     binary: bool = False  # whether the outputs are binary labels with a score for each pair
     relaxed: bool = False  # whether training is over the local polytope of a loopy graph
     polytope: bool = False  # whether the oracle's maximum is that over the local polytope
+    linear: bool = True  # whether a violation is linear in the marginals
     forbids: bool = False  # whether a score can be −∞
     signs: bool = False  # whether some weights must not be negative
     compiled: bool = True  # whether the oracle is compiled, and so cheap beside a QP

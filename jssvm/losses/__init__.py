@@ -1,5 +1,6 @@
 """Δ, and the structured hinge as a differentiable loss."""
 
+from jssvm.losses.cost_matrix import CostMatrix
 from jssvm.losses.hamming import Hamming
 
-__all__ = ["Hamming"]
+__all__ = ["CostMatrix", "Hamming"]

@@ -10,14 +10,17 @@ import numpy as np
 from jax import Array
 
 from jssvm.choice import fitting_oracle
-from jssvm.losses.hamming import Costs, Hamming, as_loss
-from jssvm.runtime.options import require
+from jssvm.losses.hamming import Costs
+from jssvm.losses.names import RESCALING, as_loss
+from jssvm.losses.nonlinear import of_counts, of_sums
+from jssvm.losses.search import Search, search_of_table
+from jssvm.runtime.options import check, require
 from jssvm.structures import MRF
 from jssvm.structures.padding import without_padding
 
 
 def hinge_loss(
-    mrf: MRF, labels: Any, *, oracle: Any = "auto", loss: str | Hamming = "hamming"
+    mrf: MRF, labels: Any, *, oracle: Any = "auto", loss: Any = "hamming", rescaling: str = "margin"
 ) -> Array:
     """max over y of [Δ(labels, y) + score(y) − score(labels)], for one example.
 
@@ -33,10 +36,19 @@ def hinge_loss(
         count. A list may also hold None, and sets of allowed states. Or [nodes, states] bools,
         True where a state is allowed; padding allows none.
       oracle: a name, an `Oracle` or a function. "auto" is exact where that is affordable.
-      loss: "hamming", "hamming_count" or a `Hamming`.
+      loss: as in `Problem`.
+      rescaling: "margin", or "slack" for Δ(labels, y) · [1 + score(y) − score(labels)]. That, and a
+        loss of counts, need every label, and a chain or an MRF small enough to enumerate.
     """
     labels, allowed = _checked(labels, len(mrf.node), mrf.states)
-    solve, costs = fitting_oracle(oracle, mrf, forest=False), as_loss(loss).costs(mrf)
+    check(RESCALING, rescaling=rescaling)
+    loss, slack = as_loss(loss), rescaling == "slack"
+    if slack or not loss.additive:
+        known = allowed is None or jnp.all(allowed.sum(axis=1) <= 1)
+        require(known, 'unknown labels need rescaling="margin" and a Hamming or CostMatrix loss')
+        mrf, order = without_padding(mrf, labels >= 0)
+        return jnp.where(known, _nonlinear_hinge(mrf, labels[order], oracle, loss, slack), jnp.nan)
+    solve, costs = fitting_oracle(oracle, mrf, forest=False), loss.costs(mrf)
     mrf, order = without_padding(mrf, labels >= 0)
     labels = labels[order]
     if allowed is None:
@@ -52,6 +64,26 @@ def hinge_loss(
     answer = solve(jax.lax.stop_gradient(augmented))
     violation = augmented.value(answer.marginals) - augmented.score(jnp.maximum(labels, 0))
     return jnp.where(violation <= 0, 0, violation)  # NaN scores must not pass for a loss of 0
+
+
+def _nonlinear_hinge(mrf: MRF, labels: Array, oracle: Any, loss: Any, slack: bool) -> Array:
+    def choose(search: Search) -> Search:
+        return search.chosen(mrf, not mrf.dense and not len(mrf.as_pairwise().edges), oracle)
+
+    if loss.additive:
+        costs = of_sums(sums := loss.costs(mrf), choose(search_of_table(mrf, sums.table)))
+    else:
+        costs = of_counts(loss, slack, mrf, np.ones(len(labels) + 1), choose)
+    worst, truth = (
+        costs.separation(None, labels)(jax.lax.stop_gradient(mrf)),
+        jnp.maximum(labels, 0),
+    )
+    cost, factor = costs.terms(mrf, labels, worst.marginals.node - mrf.indicators(truth).node)
+    violation = cost + factor * (mrf.score(worst.labels) - mrf.score(truth))
+    violation = jnp.where(
+        mrf.score(truth) == -jnp.inf, jnp.inf, jnp.where(violation <= 0, 0, violation)
+    )
+    return jnp.where(jnp.isnan(mrf.node).any() | jnp.isnan(mrf.edge).any(), jnp.nan, violation)
 
 
 def _set_losses(costs: Costs, mrf: MRF, labels: Array, allowed: Array) -> Array:

@@ -14,7 +14,6 @@ from jssvm.features import Fourier, Kernel, Nystroem, on_host
 from jssvm.features.explicit import explicit, for_training, used_columns, with_ones
 from jssvm.features.kernels import gram_matrix, kernel_features
 from jssvm.features.spectrum import Diagonal, Spectrum, explicit_spectrum, kernel_spectrum
-from jssvm.losses.hamming import Costs
 from jssvm.models.base import Model, Weights, checked_features
 from jssvm.prediction import Predictor
 from jssvm.problems.digests import describe, digest
@@ -153,9 +152,9 @@ class FeatureData(NetworkData):
         return on_host.block_grams(self.matrix, rows, used) if self._on_host and small else None
 
     def separate(
-        self, point: Point, wanted: np.ndarray, costs: Costs, oracle: Any
+        self, point: Point, wanted: np.ndarray, costs: Any, oracle: Any
     ) -> tuple[np.ndarray, scipy.sparse.csr_array, np.ndarray]:
-        if not (self.model.joins_end_to_end and getattr(oracle, "proves", False)):
+        if not (costs.linear and self.model.joins_end_to_end and getattr(oracle, "proves", False)):
             return super().separate(point, wanted, costs, oracle)
         losses, entries = self._lanes.separate(point, wanted, costs)
         return losses, self._vectors(entries), np.zeros(len(wanted))

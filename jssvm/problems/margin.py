@@ -188,6 +188,11 @@ class MarginProblem(abc.ABC):
         """What `replace` can change."""
         return {"C": self.C, "sample_weight": self.sample_weight}
 
+    @property
+    def loss_description(self) -> Any:
+        """What tells this loss from those under which a solver's state is not valid."""
+        return None
+
     def _set(self, *, C: float, sample_weight: Any) -> None:
         check(POSITIVE, C=C)
         self.C, self.sample_weight = float(C), checked_sample_weight(sample_weight, self.data.count)

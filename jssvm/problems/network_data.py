@@ -13,7 +13,7 @@ import scipy.sparse
 from jax.sharding import Mesh
 
 from jssvm.inference.oracle import as_argument
-from jssvm.losses.hamming import Costs
+from jssvm.losses.nonlinear import AnyCosts
 from jssvm.problems import networks
 from jssvm.problems.layout import Examples, Layout
 from jssvm.problems.margin import Point, TrainingData
@@ -152,7 +152,7 @@ class NetworkData(TrainingData):
         return devices.fetch(networks.transpose(self.mesh, self.transposable, change))
 
     def separate(
-        self, point: Point, wanted: np.ndarray, costs: Costs, oracle: Any
+        self, point: Point, wanted: np.ndarray, costs: AnyCosts, oracle: Any
     ) -> tuple[np.ndarray, scipy.sparse.csr_array, np.ndarray]:
         """For the `wanted` [n]: the losses and δ of the oracle's answers, and by how much the most
         violated constraint may exceed each."""
@@ -182,7 +182,7 @@ class NetworkData(TrainingData):
         return vectors
 
     def prediction_losses(
-        self, point: Point, wanted: np.ndarray, costs: Costs, decoder: Any
+        self, point: Point, wanted: np.ndarray, costs: AnyCosts, decoder: Any
     ) -> np.ndarray:
         """[n]: Δ(yᵢ, the decoder's labelling) for the `wanted` [n]."""
         losses = np.zeros(len(wanted))
@@ -201,7 +201,8 @@ class NetworkData(TrainingData):
         cells = _CPU_CELLS if devices.on_cpu() else _ACCELERATOR_CELLS
         for index, places in enumerate(layout.by_group(np.arange(len(wanted)))):
             group, room = self.groups[index], len(places) // layout.shards
-            size = -(-room // -(-room // max(cells // self.shapes[index].cells, 1)))
+            each = costs.cells(self.shapes[index]) if costs else self.shapes[index].cells
+            size = -(-room // -(-room // max(cells // each, 1)))
             chosen = [np.flatnonzero(row) for row in wanted[places].reshape(layout.shards, room)]
             for chunk in devices.chunks_of(self.mesh, chosen, size):
                 real = np.flatnonzero(chunk.ravel() >= 0)

@@ -10,7 +10,7 @@ import optax
 from jax import Array
 
 from jssvm.inference.result import ask
-from jssvm.losses.hamming import Costs
+from jssvm.losses.nonlinear import AnyCosts
 from jssvm.problems.layout import Examples
 from jssvm.problems.margin import Update
 from jssvm.problems.score_maps import RowScores, ScoreMap, Scores, project
@@ -31,7 +31,7 @@ class Networks:
     score_map: RowScores
     groups: tuple[Examples, ...]
     prices: tuple[Leaf, ...]  # cᵢ, [n] for each group
-    costs: Costs
+    costs: AnyCosts
     build: Build = static()
 
     def mrf(self, own: Array, shared: Array, example: Examples) -> MRF:
@@ -65,7 +65,12 @@ class Networks:
 
 
 def constraint(
-    build: Build, costs: Costs, own: Array, example: Examples, shared: Array, marginals: Marginals
+    build: Build,
+    costs: AnyCosts,
+    own: Array,
+    example: Examples,
+    shared: Array,
+    marginals: Marginals,
 ) -> tuple[Array, Array, Scores]:
     """For an output's marginals: its loss, its violation at w = 0, and its δ.
 
@@ -75,8 +80,8 @@ def constraint(
     def gain(scores: Scores) -> tuple[Array, Array]:
         mrf = build(*scores, example.structure)
         change = optax.tree.sub(marginals, mrf.indicators(example.truth))
-        loss = jnp.sum(costs.node_losses(mrf, example.labels, example.costs) * change.node)
-        return optax.tree.sum(optax.tree.mul(mrf.gradient(), change)), loss
+        loss, factor = costs.terms(mrf, example.labels, change.node, example.costs)
+        return factor * optax.tree.sum(optax.tree.mul(mrf.gradient(), change)), loss
 
     zeros = optax.tree.zeros_like(Scores(own, shared))
     (offset, loss), change = jax.value_and_grad(gain, has_aux=True)(zeros)
@@ -84,9 +89,11 @@ def constraint(
     return loss, loss + offset, Scores(jnp.where(real, change.rows, 0), change.shared)
 
 
-def most_violated(mrf: MRF, example: Examples, oracle: Any) -> tuple[Marginals, Array]:
+def most_violated(
+    mrf: MRF, costs: AnyCosts, example: Examples, oracle: Any
+) -> tuple[Marginals, Array]:
     """The oracle's answer, and how much more the best output may score."""
-    answer = ask(oracle, mrf)
+    answer = ask(costs.separation(oracle, example.labels, example.costs), mrf)
     allowed = answer.score > -jnp.inf  # a forbidden answer is no constraint, so the truth stands in
     marginals = optax.tree.where(allowed, answer.marginals, mrf.indicators(example.truth))
     return marginals, answer.bound - jnp.where(allowed, answer.score, mrf.score(example.truth))
@@ -96,7 +103,7 @@ def most_violated(mrf: MRF, example: Examples, oracle: Any) -> tuple[Marginals, 
 def separate(
     group: Examples,
     chunk: Array,
-    costs: Costs,
+    costs: AnyCosts,
     parts: Array,
     oracle: Any,
     scale: Array,
@@ -111,7 +118,7 @@ def separate(
 
     def one(own: Array, example: Examples) -> tuple[Array, Array, Array]:
         mrf = costs.augment(build(own, shared, example.structure), example.labels, example.costs)
-        marginals, excess = most_violated(mrf, example, oracle)
+        marginals, excess = most_violated(mrf, costs, example, oracle)
         _, loss, change = constraint(build, costs, own, example, shared, marginals)
         return loss, change.flat(), excess
 
@@ -122,7 +129,7 @@ def separate(
 def prediction_losses(
     group: Examples,
     chunk: Array,
-    costs: Costs,
+    costs: AnyCosts,
     parts: Array,
     oracle: Any,
     *,
@@ -184,7 +191,8 @@ def _batch_plane(
     own = jnp.where(batch.rows[..., None] >= 0, rows.reshape(*batch.rows.shape, -1), 0)
 
     def one(own: Array, example: Examples, price: Array) -> tuple[Array, Scores]:
-        marginals, _ = most_violated(networks.mrf(own, shared, example), example, oracle)
+        mrf = networks.mrf(own, shared, example)
+        marginals, _ = most_violated(mrf, networks.costs, example, oracle)
         found = constraint(networks.build, networks.costs, own, example, shared, marginals)
         return optax.tree.scale(price, found[1:])
 

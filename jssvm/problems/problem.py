@@ -13,8 +13,8 @@ from jax.sharding import Mesh
 from jssvm.choice import fitting_oracle, training_oracle
 from jssvm.choice.solvers import Facts
 from jssvm.features import Fourier, Kernel, Nystroem
-from jssvm.inference.oracle import as_argument
-from jssvm.losses.hamming import Hamming, as_loss
+from jssvm.inference.oracle import Oracle, as_argument
+from jssvm.losses.names import RESCALING, Loss, as_loss
 from jssvm.models.base import Function, Model
 from jssvm.problems import networks
 from jssvm.problems.feature_data import FeatureData
@@ -23,6 +23,7 @@ from jssvm.problems.margin import Constraints, MarginProblem, Point, Update, inn
 from jssvm.problems.network_data import NetworkData
 from jssvm.problems.networks import Networks
 from jssvm.problems.score_maps import RowScores
+from jssvm.problems.training_loss import TrainingLoss, checked_node_weight, weighted_costs
 from jssvm.runtime import devices
 from jssvm.runtime.arrays import default_float
 from jssvm.runtime.options import NONE, check, instance, require
@@ -44,13 +45,16 @@ class Problem(MarginProblem):
       labels: each example's states, as whole numbers. With a function, −1 marks padding.
       like: for a function, any weights of the shape that it takes.
       C: the price of slack.
-      loss: "hamming", "hamming_count" or a `Hamming`.
+      loss: "hamming", "hamming_count", a `Hamming` or a `CostMatrix`; or "f1", "jaccard", "subset"
+        or a function of the counts of false positives and false negatives.
+      rescaling: "margin", as above, or "slack", for Δ(yᵢ, y) · [1 + w·Ψ(xᵢ, y) − w·Ψ(xᵢ, yᵢ)].
       oracle: a name, an `Oracle` or a function of an MRF. "auto" is exact on forests and relaxed
         on loopy graphs.
       kernel: a `Kernel` on the node features.
       feature_map: a `Nystroem` or `Fourier`, to train on explicit features that approximate it.
       intercept: whether to append a constant feature of 1, or add 1 to the kernel.
       sample_weight: [n], the weights of the mean.
+      node_weight: shaped like `labels`, the weight of each node in the loss.
       nonnegative: a mask shaped like the weights: True where w ≥ 0 is required.
       mesh: devices to split the examples over. With several hosts, each passes its own examples.
     """
@@ -63,12 +67,14 @@ class Problem(MarginProblem):
         *,
         like: Any = None,
         C: float = 100.0,
-        loss: str | Hamming = "hamming",
+        loss: Any = "hamming",
+        rescaling: str = "margin",
         oracle: Any = "auto",
         kernel: Kernel | None = None,
         feature_map: Nystroem | Fourier | None = None,
         intercept: bool = False,
         sample_weight: Any = None,
+        node_weight: Any = None,
         nonnegative: Any = None,
         mesh: Mesh | None = None,
     ) -> None:
@@ -91,7 +97,10 @@ class Problem(MarginProblem):
             )
         self.zeros, self.floor = self._data.zeros, self._data.floor
         self.shape = self._data.shape
-        self._set(C=C, loss=loss, oracle=oracle, sample_weight=sample_weight)
+        self.node_weight = None  # or [nodes of all examples]
+        if node_weight is not None:
+            self.node_weight = checked_node_weight(node_weight, self._data.nodes)
+        self._set(C=C, loss=loss, rescaling=rescaling, oracle=oracle, sample_weight=sample_weight)
 
     @property
     def data(self) -> NetworkData:
@@ -103,14 +112,15 @@ class Problem(MarginProblem):
 
     @property
     def settings(self) -> dict[str, Any]:
-        return super().settings | {"loss": self.loss, "oracle": self._given_oracle}
+        own = {"loss": self.loss, "rescaling": self.rescaling, "oracle": self._given_oracle}
+        return super().settings | own
 
-    def _set(self, *, loss: Any, oracle: Any, **settings: Any) -> None:  # type: ignore[override]
+    def _set(self, *, loss: Any, rescaling: str, oracle: Any, **settings: Any) -> None:  # type: ignore[override]
         super()._set(**settings)
-        data, shape = self.data, self.data.shapes[-1]
-        self.loss: Hamming = as_loss(loss)
-        self._costs = devices.copies(self.mesh, self.loss.costs(shape))
-        self._given_oracle, self.oracle = oracle, training_oracle(oracle, shape, data.forest)
+        self._set_loss(as_loss(loss), rescaling, oracle)
+        data, shape, linear = self.data, self.data.shapes[-1], self._costs.linear
+        self._given_oracle = oracle
+        self.oracle = training_oracle(oracle, shape, data.forest) if linear else Oracle("exact")
         fractional = getattr(self.oracle, "fractional", False)
         exact_on_forest = data.forest and getattr(self.oracle, "proves", False)
         self.facts = Facts(
@@ -124,11 +134,28 @@ class Problem(MarginProblem):
             recomputed=data.recomputed,
             binary=shape.dense,
             relaxed=fractional and not data.forest,
-            polytope=fractional or exact_on_forest,
+            polytope=linear and (fractional or exact_on_forest),
+            linear=linear,
             forbids=data.forbids,
             signs=self.floor is not None,
         )
         vars(self).pop("networks", None)
+
+    def _set_loss(self, loss: Loss, rescaling: str, oracle: Any) -> None:
+        """Keeps what is set up already, since a search for C comes here for every value."""
+        check(RESCALING, rescaling=rescaling)
+        if self.node_weight is not None and loss is not getattr(self, "loss", None):
+            costs = weighted_costs(loss, self.data, self.node_weight)
+            self._data = self.data.with_node_costs(costs)
+        self.loss: Loss = loss
+        self.rescaling, given = rescaling, (loss, rescaling == "slack", oracle, self.data)
+        if not (hasattr(self, "_training_loss") and self._training_loss.is_for(*given)):
+            self._training_loss: TrainingLoss = TrainingLoss(*given)
+            self._costs = devices.copies(self.mesh, self._training_loss.costs)
+
+    @property
+    def loss_description(self) -> Any:
+        return self._training_loss.description
 
     def with_node_costs(self, costs: np.ndarray | None) -> Self:
         """The problem whose loss is Δ(yᵢ, y) = Σᵥ costs[v, yᵥ], with no mean over the nodes.
@@ -136,6 +163,11 @@ class Problem(MarginProblem):
         `costs` is [nodes, states] for this host's examples, one after another. It is finite, not
         negative, and 0 at each true state. None goes back to `loss`.
         """
+        require(
+            self.facts.linear,
+            'unknown labels and hidden states need rescaling="margin", and a loss that adds up '
+            "over nodes, such as Hamming or CostMatrix",
+        )
         problem = copy.copy(self)
         problem._data = self.data.with_node_costs(costs)
         problem._set(**self.settings)
@@ -197,15 +229,10 @@ class Problem(MarginProblem):
         return self.data.lengths
 
     def unit_loss(self, losses: Any = None, lengths: Any = None) -> float:
-        if self.data.node_costs is not None:
-            cost, errors = map(self.total, self.data.error_totals)
-            return cost / errors if errors else 1.0
-        table = self._costs.table
-        cost = table.sum() / np.count_nonzero(table) if table.any() else 1.0
-        if not self._costs.mean:
-            return float(cost)
-        nodes = self.data.layout.joined([(g.labels >= 0).sum(1) for g in self.data.groups])
-        return float(cost / max(self.total(nodes) / self.C, 1))
+        """Under slack rescaling the margin is 1, and a larger loss acts as a larger C does. Under
+        margin rescaling a smaller loss does, so here it counts as its inverse."""
+        unit = self._training_loss.least_mistake(self.total)
+        return 1 / unit if self.rescaling == "slack" else unit
 
     def mean_loss(self, weights: Any, decoder: Any) -> float:
         data = self.data

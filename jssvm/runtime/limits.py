@@ -39,4 +39,7 @@ EDGE_MARGINALS = Limit(
     "use fewer rows or more devices; for many labels, train on groups of them; "
     "for many classes, solver frank_wolfe and no edge features",
 )
+LOSS_TABLE = Limit(
+    "values of a loss of counts", 100_000_000, "train on groups of labels, or use Hamming costs"
+)
 TOP_K = Limit("labellings of an example", 1_000, "ask for a smaller k")

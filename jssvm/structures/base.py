@@ -45,6 +45,11 @@ class MRF(abc.ABC):
         return False
 
     @property
+    def is_chain(self) -> bool:
+        """Whether the class promises that edge t joins node t to the next, or is padding."""
+        return False
+
+    @property
     def attractive(self) -> bool:
         """Whether the class promises edges that `inference.graph_cut` takes."""
         return False

@@ -14,6 +14,10 @@ from jssvm.structures.graph import ForestMRF, pairwise_mrf
 class ChainMRF(ForestMRF):
     """A forest whose edge t is (t, t + 1) or padding."""
 
+    @property
+    def is_chain(self) -> bool:
+        return True
+
     def end_states(self, labels: Array) -> tuple[Array, Array]:
         return labels[:-1], labels[1:]
 

@@ -127,7 +127,7 @@ def step(problem: MarginProblem, solver: Solver, state: Any, tol: float) -> tupl
 
 def state_digests(problem: MarginProblem, solver: Solver) -> tuple[str, str]:
     """The `data` and `problem` of a `Resume`."""
-    settings = problem.oracle, problem.settings.get("loss"), solver.name, *vars(solver).values()
+    settings = problem.oracle, problem.loss_description, solver.name, *vars(solver).values()
     data = digest(f"{problem.data.digest}{list(map(describe, settings))}")
     return data, digest(f"{data}{problem.C}", problem.sample_weight)
 

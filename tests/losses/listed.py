@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 
+import jssvm
 from tests.solvers import reference
 
 
@@ -29,3 +30,19 @@ def optimum(case, loss, slack=False, C=10.0):
 def objective(case, loss, weights, slack=False, C=10.0):
     w = reference.flat(weights)
     return w @ w / 2 + C * np.mean([max(a + b @ w) for a, b in constraints(case, loss, slack)])
+
+
+def written_out(loss):
+    """Δ(example, truth, y) for a value of `loss=`, from the definitions."""
+
+    def delta(_, truth, y):
+        if isinstance(loss, jssvm.CostMatrix):
+            return np.array(loss.matrix)[truth, y].sum() / (1 if loss.count else len(y))
+        if loss in ("hamming", "subset"):
+            return np.mean(y != truth) if loss == "hamming" else np.any(y != truth)
+        if callable(loss):
+            return loss(np.sum(y > truth), np.sum(y < truth))
+        both, either = np.sum(truth & y), np.sum(truth | y)
+        return either and 1 - (2 * both / (both + either) if loss == "f1" else both / either)
+
+    return delta

@@ -77,6 +77,11 @@ class M3N(Solver):
             return 'm3n cannot train a model that forbids states: use solver="cutting_plane"'
         if not problem.facts.compiled:
             return 'm3n needs the MRFs of a built-in or JAX model: use solver="frank_wolfe"'
+        if not problem.facts.linear:
+            return (
+                "m3n needs margin rescaling and a loss that adds up over nodes: "
+                'use solver="cutting_plane"'
+            )
         if not problem.facts.polytope:
             return (
                 "m3n solves the relaxed problem, which is exact only on forests: "
