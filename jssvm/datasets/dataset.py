@@ -25,6 +25,7 @@ class Dataset:
         tokens: From CoNLL-U, each sentence as a list of `(word, UPOS, head)`. A head counts
             from 1, with 0 for the root and None where the file has none.
         ids: The cells of the column that `read` was given as `id`, as text.
+        groups: The same for `groups`. Pass it to `fit`.
         sample_weight: [n], from an ARFF file with row weights. Pass it to `fit`.
     """
 
@@ -36,6 +37,7 @@ class Dataset:
     schema: Schema = field(default_factory=dict)
     tokens: list[list[tuple[str, str, int | None]]] | None = field(default=None, kw_only=True)
     ids: list[str] | None = field(default=None, kw_only=True)
+    groups: list[str] | None = field(default=None, kw_only=True)
     sample_weight: Any = field(default=None, kw_only=True)
 
     def __repr__(self) -> str:

@@ -27,7 +27,7 @@ class _Format(NamedTuple):
 
 
 _TABLE_NEEDS = {"columns", "categories", "label_names", "n_features"}
-_TABLE_OPTIONS = {"labels", "ignore", "text", "tags", "id", "impute", "partial"}
+_TABLE_OPTIONS = {"labels", "ignore", "text", "tags", "id", "groups", "impute", "partial"}
 _READERS = {
     "arff": _Format(read_arff, "multilabel", _TABLE_NEEDS, _TABLE_OPTIONS),
     "csv": _Format(read_csv, "multilabel", _TABLE_NEEDS, _TABLE_OPTIONS | {"decimal"}),
@@ -56,6 +56,7 @@ def read(
     tags: str | None = None,
     text: str | Iterable[str] | None = None,
     id: str | None = None,
+    groups: str | None = None,
     ignore: str | Iterable[str] | None = None,
     impute: str | None = None,
     index_base: int | None = None,
@@ -80,6 +81,7 @@ def read(
         text: CSV and ARFF: columns of free text, given like `labels`. Their words become
             tf-idf features, and X is sparse.
         id: CSV and ARFF: a column that is no feature, and is returned as `ids`.
+        groups: CSV and ARFF: the same, returned as `groups`. A schema does not remember it.
         ignore: CSV and ARFF: columns to leave out, given like `labels`.
         impute: CSV and ARFF: "mean" or "median", the training column's statistic that fills
             a missing number. A missing category then sets no feature. By default both are errors.
@@ -104,7 +106,7 @@ def read(
         "ignore": _names(ignore),
         "text": _names(text),
     }
-    given |= {"tags": tags, "id": id, "impute": impute, "features": features}
+    given |= {"tags": tags, "id": id, "groups": groups, "impute": impute, "features": features}
     given |= {"index_base": index_base, "decimal": decimal, "partial": partial or None}
     options = {name: value for name, value in given.items() if value is not None}
     _check_options(path, options)
@@ -146,7 +148,7 @@ def _check_options(path: Path, options: dict[str, Any]) -> None:
         if name in _CHOICES and value not in _CHOICES[name]:
             wanted = " or ".join(map(repr, _CHOICES[name]))
             raise ValueError(f"{path}: {name} must be {wanted}, not {value!r}")
-        if name in ("tags", "id") and not (value and isinstance(value, str)):
+        if name in ("tags", "id", "groups") and not (value and isinstance(value, str)):
             raise ValueError(f"{path}: {name} must be the name of one column, not {value!r}")
     if {"labels", "tags"} <= options.keys():
         raise ValueError(f"{path}: give either labels or tags")

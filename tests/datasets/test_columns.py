@@ -65,3 +65,16 @@ def test_a_missing_value_in_a_sparse_file_is_filled_too(write):
 )
 def test_refusals_name_the_cause(refusal, text, options, cause):
     assert cause in refusal(read, "a.csv", text, **options)
+
+
+@pytest.mark.parametrize("roles", [{}, {"id": "who"}, {"ignore": "who"}], ids=str)
+@pytest.mark.parametrize("name", ["a.csv", "a.arff"])
+def test_a_column_of_groups_is_no_feature(write, name, roles):
+    arff = "@relation r\n@attribute who string\n@attribute x real\n@attribute y {0,1}\n@data\n"
+    path = write(name, (arff if "arff" in name else "who,x,y\n") + "07,1,1\nb,2,0\n07,3,1\n")
+    data = read(path, labels="y", groups="who", **roles)
+    assert (data.groups, data.feature_names) == (["07", "b", "07"], ["x"])
+    assert read(write("b.csv", "x\n4\n"), schema=data.schema).groups is None
+    for column, message in [("z", "no column named 'z'"), ("y", "is a label or a feature")]:
+        with pytest.raises(ValueError, match=message):
+            read(path, labels="y", groups=column)

@@ -57,6 +57,8 @@ def read_csv(
         records = _records(chain(head[title_lines:], stream), separator, title_lines)
         names, columns, lines = _read_columns(records)
         table = Table(path, "csv", names, np.zeros((len(lines), len(names)), order="F"), {}, lines)
+        if schema is None:
+            roles.require(table)
         # Only these are parsed, so that nothing in another column can get a file refused.
         used = (
             _found(table, wanted) if schema else {*range(len(names))} - _found(table, roles.ignore)

@@ -30,8 +30,16 @@ def to_dataset(table: Table, roles: Roles, schema: Schema | None) -> Dataset:
         # Only an id that was asked for must be there.
         [column] = require_columns(table, [name], "id") if roles.id else find_columns(table, [name])
         ids = None if column is None else table.texts(column)
+    groups = None
+    if roles.groups:
+        [column] = require_columns(table, [roles.groups], "groups")
+        if column in find_columns(table, [*schema["columns"], *roles.under(schema).labels]):
+            raise ValueError(f"groups names {quote(roles.groups)}, which is a label or a feature")
+        groups = table.texts(column)
     names = feature_names(schema), list(schema["label_names"])
-    return Dataset(_features(table, schema), Y, "multilabel", *names, schema, ids=ids)
+    return Dataset(
+        _features(table, schema), Y, "multilabel", *names, schema, ids=ids, groups=groups
+    )
 
 
 def _features(table: Table, schema: Schema) -> Any:

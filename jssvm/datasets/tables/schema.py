@@ -34,15 +34,16 @@ class Roles:
     text: Sequence[str] = ()
     tags: str | None = None
     id: str | None = None
+    groups: str | None = None
     impute: str | None = None
     partial: bool = False
 
     def under(self, schema: Schema | None) -> "Roles":
-        """A schema settles all but the id and unknown labels, which any file may bring."""
+        """A schema settles all but the id, groups and unknown labels, which any file may bring."""
         if schema is None:
             return self
         roles = Roles(text=list(schema.get("text", ())), id=self.id or schema.get("id"))
-        roles = replace(roles, partial=self.partial)
+        roles = replace(roles, groups=self.groups, partial=self.partial)
         if "tags" in schema:
             return replace(roles, tags=schema["tags"])
         return replace(roles, labels=schema["label_names"])
@@ -50,7 +51,14 @@ class Roles:
     @property
     def verbatim(self) -> list[str]:
         """The columns whose cells are neither numbers nor categories."""
-        return [*self.text, *filter(None, (self.tags, self.id))]
+        return [*self.text, *filter(None, (self.tags, self.id, self.groups))]
+
+    def require(self, table: Table) -> None:
+        """Refuses a misspelt name, before its column is taken for a feature."""
+        named = {"label": self.labels, "text": self.text, "ignored": self.ignore}
+        single = {"tags": self.tags, "id": self.id, "groups": self.groups}
+        for role, names in (named | {key: [n] for key, n in single.items() if n}).items():
+            require_columns(table, names, role)
 
 
 def infer_schema(table: Table, roles: Roles) -> Schema:
@@ -66,6 +74,8 @@ def infer_schema(table: Table, roles: Roles) -> Schema:
         raise ValueError(
             "a column is named twice in labels, ignore, text, tags and id; name it once"
         )
+    # Rows that share an id are a group, so this column may have another role too.
+    taken += require_columns(table, [roles.groups] if roles.groups else [], "groups")
     others = sorted(set(range(len(table.names))).difference(taken))
     features = [column for column in others if not _is_left_out(table, column)]
     if not features and not text:
