@@ -1,9 +1,17 @@
 """What a solver may ask of the features X, which have a row for each node of each example."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from jax import Array
+
+
+class BlockSize(NamedTuple):
+    """Of the blocks that a coordinate method visits."""
+
+    rows: int
+    entries: int  # of constraints. Several differ from the truth at a node, each in about six parts
+    moves: int  # in a visit: more, the more the rows' scores cost beside their Gram matrix
 
 
 class Features(Protocol):
@@ -14,9 +22,8 @@ class Features(Protocol):
         """(N, width)."""
 
     @property
-    def block_size(self) -> tuple[int, int]:
-        """The rows that a coordinate method should take at once, and the moves to make on them:
-        more, the more their scores cost beside a product with their Gram matrix."""
+    def block_size(self) -> BlockSize:
+        """What a coordinate method should take at once."""
 
     def dot(self, weights: Array) -> Array:
         """The node scores X W, [N, K]."""

@@ -11,6 +11,7 @@ import scipy.sparse
 from jax import Array
 from jax.sharding import Mesh
 
+from jssvm.features.base import BlockSize
 from jssvm.runtime import devices
 from jssvm.runtime.arrays import Matrix, default_float, matmul, round_up
 from jssvm.runtime.pytree import Leaf, pytree, static
@@ -22,7 +23,7 @@ _MOST_GATHERED = 2**17  # entries whose weights are gathered at once, and still 
 
 
 class _Explicit:
-    block_size = 128, 4
+    block_size = BlockSize(rows=128, entries=2048, moves=4)
 
     def joined(self) -> Any:
         return devices.joined(self)

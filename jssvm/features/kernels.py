@@ -13,6 +13,7 @@ import scipy.sparse
 from jax import Array
 from jax.sharding import Mesh
 
+from jssvm.features.base import BlockSize
 from jssvm.features.explicit import Dense, Sparse, explicit
 from jssvm.runtime import devices
 from jssvm.runtime.arrays import Matrix, default_float, in_chunks, matmul
@@ -111,7 +112,7 @@ class Gram(_Coefficients):
     matrix: Array  # [N, training rows]
     ids: Leaf  # [N]
 
-    block_size = 128, 16
+    block_size = BlockSize(rows=128, entries=2048, moves=16)
 
     @property
     def shape(self) -> tuple[int, int]:  # type: ignore[override]
@@ -147,7 +148,8 @@ class Streamed(_Coefficients):
     degree: int = static()
     intercept: bool = static()
 
-    block_size = _BLOCK_ROWS, 32
+    # Every row of a block costs a row of the kernel, so entries must not run out first.
+    block_size = BlockSize(rows=_BLOCK_ROWS, entries=48 * _BLOCK_ROWS, moves=96)
     recomputed = True
 
     @property

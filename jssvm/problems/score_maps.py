@@ -14,13 +14,11 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jssvm.features.base import Features
+from jssvm.features.base import BlockSize, Features
 from jssvm.models.base import Weights
 from jssvm.runtime import devices
 from jssvm.runtime.arrays import take
 from jssvm.runtime.pytree import Leaf, pytree, static
-
-ENTRIES_A_ROW = 16  # in a block: several constraints differ at a node, each in about six parts
 
 
 class Scores(NamedTuple):
@@ -71,9 +69,8 @@ class RowScores(ScoreMap):
         """The map for a block of rows."""
 
     @abc.abstractmethod
-    def block_size(self, entries: int) -> tuple[int, int]:
-        """The rows of a block whose constraints have so many entries, and the moves to make in it:
-        more, the more its scores cost beside a product with its Gram matrix."""
+    def block_size(self, growth: int) -> BlockSize:
+        """Of a block with room for `growth` times the usual entries."""
 
     def add(self, weights: Any, change: Scores) -> Any:
         """w + Aᵀδ."""
@@ -113,9 +110,9 @@ class FeatureScores(RowScores):
     def take(self, rows: Array) -> Self:
         return dataclasses.replace(self, features=self.features.take(rows))
 
-    def block_size(self, entries: int) -> tuple[int, int]:
-        rows, moves = self.features.block_size
-        return max(rows, entries // ENTRIES_A_ROW), moves
+    def block_size(self, growth: int) -> BlockSize:
+        rows, entries, moves = self.features.block_size
+        return BlockSize(growth * rows, growth * entries, moves)
 
     def gram(self) -> Callable[[Scores], Scores]:
         times_gram = self.features.gram()
@@ -160,8 +157,9 @@ class FunctionScores(RowScores):
     def take(self, rows: Array) -> Self:
         return dataclasses.replace(self, inputs=take(self.inputs, rows))
 
-    def block_size(self, entries: int) -> tuple[int, int]:
-        return 16, 2  # a product with the Gram matrix runs the function twice
+    def block_size(self, growth: int) -> BlockSize:
+        # A row is a whole example, and a product with the Gram matrix runs the function twice.
+        return BlockSize(rows=16, entries=256 * growth, moves=2)
 
 
 @pytree

@@ -4,12 +4,13 @@ A block holds a few examples' constraints, and names the rows of the scores that
 where every constraint agrees with the truth are in no block, and cost nothing.
 """
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jssvm.problems.margin import MarginProblem
-from jssvm.problems.score_maps import ENTRIES_A_ROW, Scores
+from jssvm.problems.score_maps import Scores
 from jssvm.runtime import devices
 from jssvm.runtime.arrays import default_float, matmul, runs
 from jssvm.solvers.working_sets import WorkingSets
@@ -47,7 +48,7 @@ class Chunk(NamedTuple):
 
 def pack(
     problem: Any, sets: WorkingSets, batch_size: int, random: np.random.Generator
-) -> list[Chunk]:
+) -> Iterator[Chunk]:
     """The examples that have a price and any constraint, in random order."""
     (count, slots), shards = sets.alpha.shape, devices.local_shards(problem.mesh)
     rows, width, shared = problem.shape
@@ -72,15 +73,15 @@ def pack(
     slot = np.repeat(np.arange(count * slots, dtype=np.int32) % slots, np.diff(sets.vectors.indptr))
 
     waiting = (problem.prices > 0) & sets.occupied
-    chunks, entries = [], ENTRIES_A_ROW * problem.data.score_map.block_size(0)[0]
+    growth = 1
     while problem.sum(waiting.sum()):
-        room, moves = problem.data.score_map.block_size(entries)
+        room, entries, moves = problem.data.score_map.block_size(growth)
         capacities = batch_size, min(room, rows), entries
         fits = waiting & np.all(sizes <= capacities, axis=1)
         waiting &= ~fits
         block, place, used = _deal(problem, sizes, fits, capacities, random)
         per_chunk = max(_CHUNK_ENTRIES // entries, 1)
-        calls, entries = -(-used // per_chunk), entries * _GROWTH
+        calls, growth = -(-used // per_chunk), growth * _GROWTH
         if not calls:
             continue
         # Blocks are numbered by call, then by device, then in the order of their visits.
@@ -119,10 +120,8 @@ def pack(
             visits = min(used - call * per_chunk, per_chunk)
             grams = problem.data.block_grams(some[0], visits)
             blocks = Blocks._make([*some, np.full(shards, visits, np.int32), grams])
-            chunks.append(
-                Chunk(devices.place(problem.mesh, blocks, devices.SHARDED), examples, visits, moves)
-            )
-    return chunks
+            placed = devices.place(problem.mesh, blocks, devices.SHARDED)
+            yield Chunk(placed, examples, visits, moves)
 
 
 def _of_entries(sets: WorkingSets, numbers: np.ndarray) -> np.ndarray:

@@ -5,7 +5,8 @@ Lacoste-Julien, Jaggi, Schmidt and Pletscher (2013); Shah, Kolmogorov and Lamper
 
 import dataclasses
 import functools
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import jax
@@ -14,8 +15,8 @@ import numpy as np
 import optax
 from jax import Array
 
-from jssvm.problems.certificate import Certificate, certify, dual_bound
-from jssvm.problems.margin import Constraints, MarginProblem
+from jssvm.problems.certificate import Certificate, certify
+from jssvm.problems.margin import Constraints, MarginProblem, Point
 from jssvm.problems.score_maps import RowScores, Scores, project
 from jssvm.runtime import devices
 from jssvm.runtime.arrays import default_float, take, tiny
@@ -24,17 +25,21 @@ from jssvm.runtime.options import COUNT, at_least
 from jssvm.runtime.pytree import pytree
 from jssvm.solvers import host_sweep
 from jssvm.solvers.base import Solver, next_seed, setting
-from jssvm.solvers.blocks import Blocks, pack
+from jssvm.solvers.blocks import Blocks, Chunk, pack
 from jssvm.solvers.working_sets import WorkingSets, beats, dual_of, pairwise_steps
 
 # More examples in a line search shorten its step. That pays only where each visit has a large
 # fixed cost: with a row of the kernel to compute for every place in a block, or on an accelerator.
-_BATCH, _KERNEL_BATCH, _ACCELERATOR_BATCH = 16, 32, 128
+_BATCH, _KERNEL_BATCH, _ACCELERATOR_BATCH = 16, 64, 128
 _PAIRWISE_STEPS = 2  # in an example's proposal: the line search shortens it anyway
 _PASS_COST = {True: 1, False: 10}  # of the oracle, in sweeps, if it is compiled and if it is Python
 # A cold start makes so many passes over each of some samples, which grow by this factor from at
 # least this size. Together they cost less than two full passes.
 _SAMPLE_PASSES, _SAMPLE_GROWTH, _LEAST_SAMPLE = 5, 4, 32
+# Under a recomputed kernel the oracle costs nothing beside the scores. So it is asked so many more
+# times, with noise of this share of the least loss, which brings out each node's near-best states.
+_PERTURBATIONS, _NOISE = 3, 0.5
+_REFRESH = 8  # passes after which w(α) is computed afresh, so that rounding errors do not pile up
 
 
 @pytree
@@ -47,6 +52,7 @@ class State:
     dual_weights: Any  # w(α), before any sign constraints
     loss: float  # the dual's first term at the mean α, whose weights are `weights`
     prices: np.ndarray  # that those three are for
+    passes: int = 0
 
     def is_for(self, problem: MarginProblem) -> bool:
         """Whether C and the sample weights are still the same."""
@@ -92,16 +98,16 @@ class FrankWolfe(Solver):
 
     def step(self, problem: MarginProblem, state: State, tol: float) -> tuple[State, Certificate]:
         mean = problem.at(state.weights)
-        dual = dual_bound(state.loss, mean.norm) if state.is_for(problem) else 0.0
+        dual = dual_of(problem, state.loss, state.weights, mean.norm) * state.is_for(problem)
         point, slack = state.sets.best_multiple(problem, mean)
         found = problem.separate(point, slack)
-        state = self._ascend(problem, state, found, slack)
+        state = self._ascend(problem, _added(problem, state, point, found, slack))
         if not problem.facts.compiled:
             # Calls are the cost, so the next ones go only where the last ones helped most.
             excess = problem.prices * np.maximum(found.violations - slack, 0)
             state = self._pass(problem, state, np.flatnonzero(excess > excess.mean()))
-        if not problem.facts.recomputed:  # or this newer bound would cost a pass over the kernel
-            dual = dual_of(problem, state.sets.loss(problem, state.sets.alpha), state.dual_weights)
+            sets, alpha = state.sets, state.sets.alpha  # and this newer bound may save a pass
+            dual = dual_of(problem, sets.loss(problem, alpha), sets.weights(problem, alpha))
         return state, certify(
             problem, point, found.bounds, np.maximum(found.violations, slack), dual
         )
@@ -110,18 +116,14 @@ class FrankWolfe(Solver):
         """Asks the oracle about some examples alone, which gives no upper bound."""
         point = problem.at(state.weights)
         slack = state.sets.violations(point).max(axis=1)
-        return self._ascend(problem, state, problem.separate(point, slack, examples), slack)
+        found = problem.separate(point, slack, examples)
+        return self._ascend(problem, _added(problem, state, point, found, slack, examples))
 
-    def _ascend(
-        self, problem: MarginProblem, state: State, found: Constraints, slack: np.ndarray
-    ) -> State:
-        """Adds the constraints, and sweeps while that gains faster than another pass would."""
-        wanted = beats(found, slack, 0) & (problem.prices > 0)
-        sets, random = (
-            state.sets.add(found, wanted, problem.lengths),
-            np.random.default_rng(state.seed),
-        )
-        weights = state.dual_weights if state.is_for(problem) else sets.weights(problem, sets.alpha)
+    def _ascend(self, problem: MarginProblem, state: State) -> State:
+        """Sweeps while that gains faster than another pass would."""
+        sets, random, weights = state.sets, np.random.default_rng(state.seed), state.dual_weights
+        if not (state.is_for(problem) and state.passes % _REFRESH):
+            weights = sets.weights(problem, sets.alpha)
         sweep, alpha, gained = self._sweeper(problem, sets, random), sets.alpha.copy(), 0.0
         for done in range(1, self.rounds + 1):
             weights, mean, gain = sweep(weights, alpha)
@@ -131,13 +133,14 @@ class FrankWolfe(Solver):
             ):
                 break
         sets, mean = sets.with_alpha(alpha), sets.with_alpha(mean).alpha
-        return State(  # both weights afresh, so that rounding errors do not pile up in a bound
-            weights=problem.project(sets.weights(problem, mean)),
+        return State(
+            weights=problem.project(sets.weights(problem, mean)),  # afresh: the bounds rest on it
             sets=sets,
             seed=next_seed(random),
-            dual_weights=sets.weights(problem, sets.alpha),
+            dual_weights=devices.fetch(weights),
             loss=sets.loss(problem, mean),
             prices=problem.prices,
+            passes=state.passes + 1,
         )
 
     def _sweeper(self, problem: MarginProblem, sets: WorkingSets, random: Any) -> Callable:
@@ -147,22 +150,60 @@ class FrankWolfe(Solver):
             return lambda *dual: host_sweep.sweep(problem, sets, random.permutation(active), *dual)
         size = _KERNEL_BATCH if problem.facts.recomputed else _BATCH
         size = self.batch_size or (size if devices.on_cpu() else _ACCELERATOR_BATCH)
-        return functools.partial(_sweep, problem, pack(problem, sets, size, random))
+        chunks = pack(problem, sets, size, random)
+
+        def sweep(weights: Any, alpha: np.ndarray) -> tuple:
+            nonlocal chunks
+            these, chunks = itertools.tee(chunks)  # the host packs one while the last is visited
+            return _sweep(problem, these, weights, alpha)
+
+        return sweep
 
 
-def _sweep(problem: Any, chunks: list, weights: Any, alpha: np.ndarray) -> tuple:
+def _added(
+    problem: MarginProblem,
+    state: State,
+    point: Point,
+    found: Constraints,
+    slack: np.ndarray,
+    examples: np.ndarray | None = None,
+) -> State:
+    """The state with the constraints `found` at `point`, where they beat the `slack`."""
+    sets, random = state.sets, np.random.default_rng(state.seed)
+    for constraints in [*_perturbed(problem, point, slack, examples, random), found]:
+        wanted = beats(constraints, slack, 0) & (problem.prices > 0)
+        sets = sets.add(constraints, wanted, problem.lengths)
+    return dataclasses.replace(state, sets=sets)
+
+
+def _perturbed(
+    problem: MarginProblem, point: Point, slack: np.ndarray, examples: Any, random: Any
+) -> Iterable[Constraints]:
+    """More constraints for the same scores, from the oracle's answers under noise."""
+    rows, width, shared = problem.shape
+    for _ in range(_PERTURBATIONS if problem.facts.recomputed else 0):
+        noise = random.random(point.scores.shape, point.scores.dtype)
+        noise.reshape(-1, rows * width + shared)[:, rows * width :] = 0
+        noise *= _NOISE * problem.unit_loss(np.zeros(0), np.zeros(0))
+        noisy = dataclasses.replace(point, scores=point.scores + noise)
+        found = problem.separate(noisy, slack, examples)
+        yield dataclasses.replace(found, violations=point.violations(found.losses, found.vectors))
+
+
+def _sweep(problem: Any, chunks: Iterable[Chunk], weights: Any, alpha: np.ndarray) -> tuple:
     """Visits every block once, and updates `alpha` in place.
 
     Returns w(α), the mean of α over the visits, and the dual's gain.
     """
-    results, mean = [], alpha.copy()
+    visited, results, mean = [], [], alpha.copy()
     for chunk in chunks:
         own = alpha[chunk.examples].astype(default_float())
         given = problem.data.score_map, chunk.blocks, own, problem.floor, weights
         weights, *result = _visit(problem.mesh, *given, moves=chunk.moves)
+        visited.append(chunk)
         results.append(result)
-    visits, done, gain = sum(chunk.count for chunk in chunks), 0, 0.0
-    for chunk, (moved, gained) in zip(chunks, devices.fetch(results), strict=True):
+    visits, done, gain = sum(chunk.count for chunk in visited), 0, 0.0
+    for chunk, (moved, gained) in zip(visited, devices.fetch(results), strict=True):
         block, place = np.nonzero(chunk.examples >= 0)
         examples, moved = chunk.examples[block, place], moved[block, place]
         since = (

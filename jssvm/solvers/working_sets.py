@@ -155,11 +155,12 @@ def beats(found: Constraints, slack: np.ndarray, epsilon: float) -> np.ndarray:
     return found.violations > slack + epsilon + _SAME * found.losses
 
 
-def dual_of(problem: MarginProblem, loss: float, weights: Any) -> float:
-    """The lower bound from `WorkingSets.loss` and `WorkingSets.weights`."""
+def dual_of(problem: MarginProblem, loss: float, weights: Any, norm: float | None = None) -> float:
+    """The lower bound from `WorkingSets.loss` and `WorkingSets.weights`, or the `norm` of their
+    projection if that is known."""
     if problem.facts.relaxed and not problem.facts.binary:
         loss *= 1 - _TABLE_ROUNDINGS * rounding()
-    return dual_bound(loss, problem.norm(problem.project(weights)))
+    return dual_bound(loss, problem.norm(problem.project(weights)) if norm is None else norm)
 
 
 def pairwise_steps(alpha: Array, slope: Array, gram: Array, steps: int) -> Array:
