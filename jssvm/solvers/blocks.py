@@ -64,11 +64,8 @@ def pack(
     touched = np.flatnonzero(owner >= 0)
     touched = touched[np.argsort(owner[touched], kind="stable")]
     row_example = owner[touched]
-    sizes = [
-        np.ones(count, int),
-        *(np.bincount(i, minlength=count) for i in (row_example, example)),
-    ]
-    sizes = np.stack(sizes, axis=1)
+    counts = (np.bincount(i, minlength=count) for i in (row_example, example))
+    sizes = np.stack([np.ones(count, int), *counts], axis=1)
     rank = np.arange(len(touched)) - np.searchsorted(row_example, row_example)
     slot = np.repeat(np.arange(count * slots, dtype=np.int32) % slots, np.diff(sets.vectors.indptr))
 
