@@ -178,7 +178,7 @@ class Streamed(_Coefficients):
     @property
     def _columns(self) -> int:
         """Of a block: fewer if the rows are wide."""
-        row = jax.eval_shape(lambda: self.rows.take(np.zeros(1, int)))
+        row = jax.eval_shape(lambda: self.rows.take(jnp.zeros(1, int)))
         gathered = _BLOCK_ROWS * row.columns.size if isinstance(row, Sparse) else 0
         return min(max(_BLOCK // max(row.shape[1], gathered), 8), _BLOCK_COLUMNS, self.shape[1])
 

@@ -57,7 +57,7 @@ def answer(oracle: Callable, model: Any, example: tuple, weights: np.ndarray) ->
             f"size_joint_feature is {size}"
         )
     if sparse:
-        row = (features if features.shape[-1] == size else features.T).tocsr()
+        row = scipy.sparse.csr_array(features.reshape(1, -1))
         columns, values = row.indices.copy(), row.data.astype(float)
     else:
         columns = np.flatnonzero(features != 0)

@@ -53,7 +53,7 @@ class PythonData(TrainingData):
             raise ValueError(f"there are {len(inputs)} inputs and {len(outputs)} outputs")
         if hasattr(model, "initialize"):
             model.initialize(inputs, outputs)
-        self.size: Any = getattr(model, "size_joint_feature", None)
+        self.size = getattr(model, "size_joint_feature", 0)
         check(COUNT, **{"the model's size_joint_feature": self.size})
         limits.WEIGHTS.check(self.size)
         self.model, self.n_jobs, self.count = model, n_jobs, len(inputs)

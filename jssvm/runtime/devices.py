@@ -15,7 +15,7 @@ AXIS = "examples"
 SHARDED, REPLICATED = Spec(AXIS), Spec()  # cut along the first axis, or copied to each device
 
 _MESH: contextvars.ContextVar[Mesh | None] = contextvars.ContextVar("mesh", default=None)
-_CPU_OPTIONS = {
+_CPU_OPTIONS: dict[str, Any] = {
     # Projections are mostly min and max, and carrying NaN through them doubles their cost.
     "xla_cpu_enable_fast_min_max": True,
     "xla_cpu_prefer_vector_width": 512,

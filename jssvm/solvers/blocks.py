@@ -42,7 +42,7 @@ class Chunk(NamedTuple):
 
     blocks: Blocks  # on the devices
     examples: np.ndarray  # [B, E]; −1 is padding
-    count: int  # `Blocks.used`
+    visits: int  # `Blocks.used`
     moves: int  # to make in a block
 
 

@@ -202,7 +202,7 @@ def _sweep(problem: Any, chunks: Iterable[Chunk], weights: Any, alpha: np.ndarra
         weights, *result = _visit(problem.mesh, *given, moves=chunk.moves)
         visited.append(chunk)
         results.append(result)
-    visits, done, gain = sum(chunk.count for chunk in visited), 0, 0.0
+    visits, done, gain = sum(chunk.visits for chunk in visited), 0, 0.0
     for chunk, (moved, gained) in zip(visited, devices.fetch(results), strict=True):
         block, place = np.nonzero(chunk.examples >= 0)
         examples, moved = chunk.examples[block, place], moved[block, place]
@@ -211,7 +211,7 @@ def _sweep(problem: Any, chunks: Iterable[Chunk], weights: Any, alpha: np.ndarra
             - (done + block % (len(chunk.examples) // devices.local_shards(problem.mesh))) / visits
         )
         mean[examples] += since[:, None] * (moved - alpha[examples])
-        alpha[examples], done, gain = moved, done + chunk.count, gain + float(gained)
+        alpha[examples], done, gain = moved, done + chunk.visits, gain + float(gained)
     return weights, mean, gain
 
 

@@ -122,7 +122,7 @@ def _entries(problem: MarginProblem, sets: WorkingSets) -> _Entries:
         arrays[1][shard, :size] = vectors.indices[own] - shard * parts
         arrays[2][shard, :size] = vectors.data[own]
     used = -(-np.diff(ends) // _CHUNK)
-    return _Entries(*(array.reshape(-1, _CHUNK) for array in arrays), used.astype(np.int32))
+    return _Entries._make([*(array.reshape(-1, _CHUNK) for array in arrays), used.astype(np.int32)])
 
 
 @devices.program(SHARDED, SHARDED, SHARDED, REPLICATED, REPLICATED, out=(REPLICATED, SHARDED))

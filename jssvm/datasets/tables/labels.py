@@ -102,7 +102,7 @@ def _values(table: Table, column: int) -> np.ndarray:
 
 def _label(table: Table, column: int, values: np.ndarray, partial: bool) -> np.ndarray:
     unknown, words = np.isnan(values), table.words.get(column)
-    for row in () if partial else np.flatnonzero(unknown):
+    for row in () if partial else np.flatnonzero(unknown).tolist():
         raise ValueError(
             f"{table.place(row, column)}: missing label; fill it in, remove the row, or give "
             "partial to learn from the known labels"
