@@ -75,6 +75,6 @@ def test_a_column_of_groups_is_no_feature(write, name, roles):
     data = read(path, labels="y", groups="who", **roles)
     assert (data.groups, data.feature_names) == (["07", "b", "07"], ["x"])
     assert read(write("b.csv", "x\n4\n"), schema=data.schema).groups is None
-    for column, message in [("z", "no column named 'z'"), ("y", "is a label or a feature")]:
+    for column, message in [("z", "no groups column"), ("y", "is a label or a feature")]:
         with pytest.raises(ValueError, match=message):
-            read(path, labels="y", groups=column)
+            read(path, labels="y", ignore="who", groups=column)

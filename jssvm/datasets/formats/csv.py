@@ -60,11 +60,10 @@ def read_csv(
         if schema is None:
             roles.require(table)
         # Only these are parsed, so that nothing in another column can get a file refused.
-        used = (
-            _found(table, wanted) if schema else {*range(len(names))} - _found(table, roles.ignore)
-        )
+        others = {*range(len(names))} - _found(table, roles.ignore)
+        used = _found(table, wanted) | (set() if schema else others)
         texts = {column: columns[column] for column in sorted(used)}
-        for column in _found(table, roles.verbatim) & used:
+        for column in _found(table, roles.verbatim):
             table.cells[:, column], table.words[column] = verbatim_cells(texts.pop(column))
         labels = _found(table, roles.labels) & texts.keys()
         given = {column: texts[column] for column in sorted(labels)}
