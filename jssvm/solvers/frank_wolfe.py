@@ -96,6 +96,15 @@ class FrankWolfe(Solver):
                 state = self._pass(problem, state, sample)
         return state
 
+    def relabelled(
+        self, problem: MarginProblem, state: State, changed: np.ndarray, seed: int
+    ) -> State:
+        """If most sets would be emptied, the start on samples is quicker."""
+        if 2 * problem.total(changed) > problem.C:
+            return self.init(problem, state.weights, seed)
+        # No problem has these prices, so all that follows from the sets is worked out afresh.
+        return dataclasses.replace(state, sets=state.sets.emptied(changed), prices=0 * state.prices)
+
     def step(self, problem: MarginProblem, state: State, tol: float) -> tuple[State, Certificate]:
         mean = problem.at(state.weights)
         dual = dual_of(problem, state.loss, state.weights, mean.norm) * state.is_for(problem)
