@@ -102,19 +102,24 @@ def project_consistent(mrf: PairwiseMRF, target: Marginals) -> tuple[Marginals, 
 
     Forbidden node states are left out. Also returns the shifts [E, 2, K] of the rows and columns.
     """
-    allowed, pairs = mrf.node > -jnp.inf, allowed_pairs(mrf)
+    pairs = allowed_pairs(mrf)
+    node, shifts = _nodes_and_shifts(mrf, target.node, end_sums(jnp.where(pairs, target.edge, 0)))
+    return Marginals(node, jnp.where(pairs, target.edge + outer_sum(shifts), 0)), shifts
+
+
+def _nodes_and_shifts(mrf: PairwiseMRF, node: Array, sums: Array) -> tuple[Array, Array]:
+    """What `project_consistent` finds from the target's nodes and its tables' `end_sums`."""
+    allowed = mrf.node > -jnp.inf
     states = jnp.maximum(allowed.sum(axis=1, keepdims=True), 1).astype(mrf.node.dtype)
     per_entry = 1 / states[mrf.edges[:, ::-1]]  # [E, 2, 1]: one over the length of a row or column
-    sums = end_sums(jnp.where(pairs, target.edge, 0))
 
-    mean = (target.node + sum_at_nodes(mrf, per_entry * sums)) / (1 + sum_at_nodes(mrf, per_entry))
+    mean = (node + sum_at_nodes(mrf, per_entry * sums)) / (1 + sum_at_nodes(mrf, per_entry))
     mean = jnp.where(allowed, mean, 0)
     node = jnp.where(allowed, mean + (1 - mean.sum(axis=1, keepdims=True)) / states, 0)
 
     lack = node[mrf.edges] - sums
     # The rows and the columns each make up half of the total that the table lacks.
-    shifts = per_entry * (lack - lack.sum(axis=2, keepdims=True) * per_entry[:, ::-1] / 2)
-    return Marginals(node, jnp.where(pairs, target.edge + outer_sum(shifts), 0)), shifts
+    return node, per_entry * (lack - lack.sum(axis=2, keepdims=True) * per_entry[:, ::-1] / 2)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -144,9 +149,12 @@ class TablePolytope:
         return jnp.maximum(copies[0], 0), jnp.maximum(copies[1], 0)
 
     def agree(self, mrfs: PairwiseMRF, copies: Parts, scores: Parts) -> Parts:
-        target = Marginals(copies[0] + scores[0], copies[1] + scores[1])
-        marginals, _ = jax.vmap(project_consistent)(mrfs, target)
-        return marginals.node, marginals.edge
+        def one(mrf: PairwiseMRF, node: Array, edge: Array) -> Parts:
+            # No state of an edge is forbidden in training, so the tables need no mask.
+            node, shifts = _nodes_and_shifts(mrf, node, end_sums(edge))
+            return node, edge + outer_sum(jnp.where(mrf.present[:, None, None], shifts, 0))
+
+        return jax.vmap(one)(mrfs, copies[0] + scores[0], copies[1] + scores[1])
 
     def feasible(self, mrfs: PairwiseMRF, valid: Parts) -> Parts:
         marginals: Marginals = jax.vmap(repair)(mrfs, *valid)
