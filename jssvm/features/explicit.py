@@ -18,11 +18,15 @@ from jssvm.runtime.pytree import Leaf, pytree, static
 
 _PIECE = 8  # entries: a row wastes half a piece, and each piece costs a scatter
 _LONGEST_PIECE = 32  # up to here, rows of like length are one piece each
-_MOST_COPIED = 2**26  # entries of a dense matrix that is also kept transposed
+# On so few columns a matrix product beats gathering, until under this share of the entries is set.
+_NARROW, _DENSE_SHARE = 2048, 0.05
+_LEAST_COLUMNS = 64  # leaving out more would save nothing, and give each small data set a shape
+_MOST_COPIED = 2**26  # entries of a dense copy, made from a sparse matrix or to transpose one
 _MOST_GATHERED = 2**17  # entries whose weights are gathered at once, and still fit a cache
 
 
 class _Explicit:
+    # Scores cost a few products with the Gram matrix of so many rows, so a few moves pay for them.
     block_size = BlockSize(rows=128, entries=2048, moves=4)
 
     def joined(self) -> Any:
@@ -165,8 +169,7 @@ def explicit(matrix: Matrix, mesh: Mesh | None = None) -> Dense | Sparse:
         return Dense(matrix.astype(default_float(), copy=False))
     entries, rows = devices.over_hosts(mesh, [matrix.nnz, matrix.shape[0]]).sum(0)
     cells = rows * matrix.shape[1]
-    # A matrix product beats gathering until only a few entries in a hundred are set.
-    if matrix.shape[1] <= 2048 and entries >= 0.05 * cells and cells <= 2**26:
+    if matrix.shape[1] <= _NARROW and entries >= _DENSE_SHARE * cells and cells <= _MOST_COPIED:
         return Dense(matrix.astype(default_float()).toarray())
     return _in_pieces(scipy.sparse.csr_array(matrix), mesh)
 
@@ -191,7 +194,7 @@ def used_columns(matrix: Matrix, mesh: Mesh | None) -> np.ndarray:
     if not scipy.sparse.issparse(matrix):
         return np.arange(width)
     used = devices.over_hosts(mesh, np.bincount(matrix.indices, minlength=width) > 0).any(0)
-    return np.sort(np.argsort(~used, kind="stable")[: round_up(max(used.sum(), 64))])
+    return np.sort(np.argsort(~used, kind="stable")[: round_up(max(used.sum(), _LEAST_COLUMNS))])
 
 
 def _in_pieces(matrix: Matrix, mesh: Mesh | None) -> Sparse:

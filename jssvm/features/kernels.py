@@ -25,6 +25,7 @@ MAX_STORED_GRAM = 2**28  # entries; a larger Gram matrix is recomputed, a block 
 _BLOCK = 2**22  # the most entries of a block, or of the rows that are written out for it
 _BLOCK_ROWS, _BLOCK_COLUMNS = 256, 1024  # a block of this shape stays in a CPU's cache
 _NEGLIGIBLE = 1e-6  # of the largest dual coefficient: rounding leaves as much on a dropped row
+_SHIFT_TOL, _SHIFT_STEPS = 1e-3, 12  # in `pruned`: the shift lies in a few leading directions
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,7 +102,7 @@ class _Coefficients:
             return support * devices.joined(self.dot(some))
 
         # Tiny coefficients add up to a shift of all scores, so the support takes over their part.
-        change = solve_cg(scores, scores(weights * ~support), tol=1e-3, maxiter=12)
+        change = solve_cg(scores, scores(weights * ~support), tol=_SHIFT_TOL, maxiter=_SHIFT_STEPS)
         return support * weights + jnp.where(jnp.isfinite(change).all(), change, 0)
 
 

@@ -22,6 +22,11 @@ from jssvm.runtime.pytree import Leaf, pytree
 
 MAX_EXACT_WIDTH = 2048  # wider features keep only their leading directions
 _RANK, _KERNEL_RANK = 64, 256  # of those directions; a kernel's eigenvalues fall more slowly
+_ROUNDINGS = 8  # allowed for in each eigenvalue, so that it stays an upper bound in float32
+_LEAST_SHARE = 1e-6  # of the largest eigenvalue: below it lie only float32's rounding errors
+# Power iteration from so many vectors, for so many steps, approaches the largest eigenvalue from
+# below. This factor puts it above.
+_PROBES, _POWER_STEPS, _POWER_MARGIN = 4, 10, 1.2
 
 
 @pytree
@@ -92,31 +97,34 @@ def _exact(square: np.ndarray) -> Spectrum:
     values, basis = np.linalg.eigh(square)
     # The margin covers what rounding the basis to the working precision mixes into each direction.
     margin = np.finfo(default_float()).eps * (np.diag(square) @ basis**2)
-    return _spectrum(basis, values + 8 * margin, 0.0)
+    return _spectrum(basis, values + _ROUNDINGS * margin, 0.0)
 
 
 def _leading(times: Callable[[np.ndarray], np.ndarray], width: int, rank: int) -> Spectrum:
     """A Nyström approximation from below, and the largest eigenvalue of what it leaves."""
 
+    tiny = np.finfo(float).tiny
+
     def orthonormal(vectors: np.ndarray, square: np.ndarray) -> np.ndarray:
         values, rotation = np.linalg.eigh(square)
-        return vectors @ (rotation / np.sqrt(np.maximum(values, 1e-12 * values.max() + 1e-300)))
+        least = _LEAST_SHARE**2 * values.max() + tiny
+        return vectors @ (rotation / np.sqrt(np.maximum(values, least)))
 
     random = np.random.default_rng(0)
     sketch = times(random.standard_normal((width, rank)))
     sketch = orthonormal(sketch, sketch.T @ sketch)
     image = times(sketch)
-    shift = 1e-6 * np.linalg.norm(image, axis=0).max()  # keeps rounding errors from being inverted
+    shift = _LEAST_SHARE * np.linalg.norm(image, axis=0).max()  # or rounding would be inverted
     image += shift * sketch
     factor = orthonormal(image, sketch.T @ image + shift * np.eye(rank))
-    values, rotation = np.linalg.eigh(factor.T @ factor)
-    basis = factor @ (rotation / np.sqrt(np.maximum(values, 1e-12 * values.max() + 1e-300)))
-    probe = random.standard_normal((width, 4))
-    for _ in range(10):
-        probe /= np.linalg.norm(probe, axis=0) + 1e-300
+    square = factor.T @ factor
+    values, basis = np.linalg.eigvalsh(square), orthonormal(factor, square)
+    probe = random.standard_normal((width, _PROBES))
+    for _ in range(_POWER_STEPS):
+        probe /= np.linalg.norm(probe, axis=0) + tiny
         probe = times(probe) - factor @ (factor.T @ probe)
-    # Power iteration approaches from below; the floor keeps `solve` clear of cancellation.
-    return _spectrum(basis, values, 1.2 * np.linalg.norm(probe, axis=0).max() + 1e-6 * values.max())
+    rest = _POWER_MARGIN * np.linalg.norm(probe, axis=0).max()
+    return _spectrum(basis, values, rest + _LEAST_SHARE * values.max())  # or `solve` would cancel
 
 
 def explicit_spectrum(matrix: Matrix, mesh: Mesh | None) -> Spectrum:

@@ -18,6 +18,7 @@ from jssvm.runtime.pytree import Leaf, pytree
 # Each group is compiled for by itself. That is worth this share of the data's unpadded size, and
 # this many nodes more, in padding saved.
 _GROUP_SHARE, _GROUP_NODES = 0.3, 4000
+_RUNGS = 4  # sizes at which a group may end, for each doubling: close enough to waste under 20%
 _COUNT_BITS = 5  # of a rounded count of examples or rows: at most 6% is padding
 
 
@@ -42,7 +43,7 @@ class Examples:
 
 def _group_of_each(sizes: np.ndarray, mesh: Mesh | None) -> np.ndarray:
     """Cuts the examples, by size, into the groups that waste least. Each group costs a compile."""
-    ladder = np.unique(np.ceil(2 ** np.arange(0, 31, 0.25)))
+    ladder = np.unique(np.ceil(2 ** np.arange(0, 31, 1 / _RUNGS)))
     rung = np.searchsorted(ladder, sizes)
     counts = devices.over_hosts(mesh, np.bincount(rung, minlength=len(ladder))).sum(0)
     price = _GROUP_SHARE * counts @ ladder + _GROUP_NODES

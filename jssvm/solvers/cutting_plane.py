@@ -15,6 +15,9 @@ from jssvm.solvers.working_sets import beats
 
 _EPSILON_SHARE = 0.25  # of the gap allowed: violations of ε everywhere cost Cε
 _LEAST_ITERATIONS = 3  # of the QP in a step, or the oracle would see the same weights again
+# While the gap is wide, the sets lack the constraints that matter, and this many iterations over
+# √gap keep up with them. If it stays wide, the QP is the hard part, so their count also grows.
+_ITERATIONS_AT_FULL_GAP, _STEPS_AN_ITERATION = 2, 3
 _MOST_ROUNDS = 20  # of iterations, in solving the QP after a batch
 
 
@@ -103,8 +106,7 @@ class CuttingPlane(Solver):
                 if qp.gap <= problem.C * epsilon:
                     break
             return qp
-        # While the gap is wide, the sets lack the constraints that matter: about 1 / √gap
-        # iterations keep up with them. If it stays wide, the QP is the hard part after all.
         gap = certify(problem, point, found.violations, found.violations, qp.dual).gap
-        iterations = max(2 / max(gap, 1e-6) ** 0.5, qp.step_size.adaptations / 3, _LEAST_ITERATIONS)
+        by_gap = _ITERATIONS_AT_FULL_GAP / gap**0.5 if gap > 0 else self.iterations
+        iterations = max(by_gap, qp.step_size.adaptations / _STEPS_AN_ITERATION, _LEAST_ITERATIONS)
         return qp.iterated(problem, int(min(iterations, self.iterations)))

@@ -26,6 +26,7 @@ _FIRST_SIGMA = 0.2  # where the least mistake costs 1
 _PAIRWISE_STEPS = 3  # towards each projection on a simplex; the next iteration goes on from there
 _CHUNK = 4096  # entries. A loop takes only the chunks in use, so spare room costs no time
 _ENTRIES_A_SLOT = 32  # the first room, which is rarely outgrown; more needs another compilation
+_ROOM_GROWTH = 4  # so that a fit compiles at most a few sizes
 
 
 @pytree
@@ -114,7 +115,7 @@ def _entries(problem: MarginProblem, sets: WorkingSets) -> _Entries:
     room = -(-slots * _ENTRIES_A_SLOT // _CHUNK) * _CHUNK
     most = devices.over_hosts(problem.mesh, np.diff(ends).max()).max()
     while room < most:
-        room *= 4
+        room *= _ROOM_GROWTH
     arrays = [np.zeros((shards, room), kind) for kind in (np.int32, np.int32, default_float())]
     for shard, counts in enumerate(np.diff(vectors.indptr).reshape(shards, slots)):
         own, size = slice(*ends[shard : shard + 2]), counts.sum()

@@ -16,8 +16,12 @@ from jssvm.structures import Marginals, PairwiseMRF
 from jssvm.structures import table_polytope as polytope
 from jssvm.structures.table_polytope import edge_tables, project_consistent
 
-# A round between restarts takes at least this many steps, and a fifth of all those before it.
-_SHORTEST_ROUND = 10
+# A round between restarts takes at least this many steps, and all those before it over this many,
+# so that long runs restart rarely. ρ moves at most so far in one round, and in all: its estimate is
+# rough, and float32 must hold both the point and the multiplier.
+_SHORTEST_ROUND, _ROUND_DIVISOR = 10, 5
+_MOST_RATIO, _PENALTY_RANGE = 10, 1e6
+_LEAST_MOVE = 100  # units of rounding: a shorter distance says nothing about ρ
 # The mass that one edge may lose because `repair` put it on forbidden states.
 _LOST_MASS = 1e-5
 
@@ -105,7 +109,7 @@ def solve_polytope(
 
     def run(carry: tuple) -> tuple:
         before, best, bound, steps = carry
-        count = jnp.minimum(jnp.maximum(_SHORTEST_ROUND, steps // 5), max_iter - steps)
+        count = jnp.minimum(jnp.maximum(_SHORTEST_ROUND, steps // _ROUND_DIVISOR), max_iter - steps)
         state, messages = _round(mrf, scores, before, count)
         bound = jnp.minimum(bound, polytope.upper_bound(mrf, messages))
         bound = jnp.where(bound < 2 * lowest_score - typical, -jnp.inf, bound)
@@ -128,7 +132,8 @@ def solve_polytope(
 def _rebalance(before: AdmmState, after: AdmmState, typical: Array) -> AdmmState:
     """Moves ρ halfway to where the point and the scaled multiplier would move equally far."""
     scaled = [jax.tree.map(lambda y: y / after.penalty, s.multiplier) for s in (before, after)]
-    floor = 100 * jnp.finfo(typical.dtype).eps
+    floor = _LEAST_MOVE * jnp.finfo(typical.dtype).eps
     ratio = (_distance(*scaled) + floor) / (_distance(before.point, after.point) + floor)
-    penalty = after.penalty * jnp.sqrt(jnp.clip(ratio, 0.1, 10))
-    return AdmmState(after.point, after.multiplier, penalty.clip(typical / 1e6, typical * 1e6))
+    penalty = after.penalty * jnp.sqrt(jnp.clip(ratio, 1 / _MOST_RATIO, _MOST_RATIO))
+    penalty = penalty.clip(typical / _PENALTY_RANGE, typical * _PENALTY_RANGE)
+    return AdmmState(after.point, after.multiplier, penalty)

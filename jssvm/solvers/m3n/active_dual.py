@@ -63,7 +63,7 @@ class Verdicts(NamedTuple):
 
     nodes: Any  # [n, L]: feasible marginals
     distances: Any  # [n, L]: how far each label is from being on; +∞ if it is not near
-    kept: Any  # [entries]
+    needed: Any  # [entries]
 
 
 @dataclasses.dataclass
@@ -208,6 +208,6 @@ def step(
     near = (left < _NEAR) & (networks.prices[0] > 0)[:, None]
     distances = jnp.where(z.own > 0, -nodes, jnp.maximum(room, 0) / settings.unit_loss)
     attracts = together[dual.edges] & (jnp.maximum(*dual.at_ends(left)) < 2 * _NEAR)
-    kept = (dual.true > 0) | attracts | (first + second > _NEAR_OVERLAP) | (shares[2] > 0)
-    verdicts = Verdicts(nodes, jnp.where(near, distances, jnp.inf), kept & dual.real)
+    needed = (dual.true > 0) | attracts | (first + second > _NEAR_OVERLAP) | (shares[2] > 0)
+    verdicts = Verdicts(nodes, jnp.where(near, distances, jnp.inf), needed & dual.real)
     return (weights, bounded, loss, slope), (each, verdicts, z, multipliers)

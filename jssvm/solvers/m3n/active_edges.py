@@ -91,7 +91,7 @@ class ActiveEdges:
         positive, absent = self.together[edge_weights[self.together] >= 0], np.zeros(len(pairs))
         arrays = self.listed.rows, self.listed.edges, problem.prices, *verdicts
         shares = (np.split(array, len(self.true)) for array in arrays)
-        for true, rows, edges, prices, nodes, distances, kept in zip(
+        for true, rows, edges, prices, nodes, distances, needed in zip(
             self.true, *shares, strict=True
         ):
             real = np.count_nonzero(edges >= 0)
@@ -103,7 +103,7 @@ class ActiveEdges:
             excess = np.maximum(nodes[rows, u].astype(float) + nodes[rows, v] - 1, 0)
             absent += sums - np.bincount(edges, prices[rows] * excess, len(pairs))
             new = overlaps.maximum(support.attracting(distances, pairs, positive, quota))
-            lists.append(support.joined(rows, edges, kept, new, _MOST_ENTRIES + 2 * true.sum()))
+            lists.append(support.joined(rows, edges, needed, new, _MOST_ENTRIES + 2 * true.sum()))
         return lists, devices.over_hosts(problem.mesh, absent).sum(0)
 
     def marginals(self, problem: Problem) -> list[Marginals]:

@@ -83,13 +83,13 @@ def _entries(runs: list[tuple[np.ndarray, np.ndarray]], shape: tuple[int, int]) 
 
 
 def joined(
-    rows: np.ndarray, edges: np.ndarray, kept: np.ndarray, new: Entries, most: int
+    rows: np.ndarray, edges: np.ndarray, needed: np.ndarray, new: Entries, most: int
 ) -> np.ndarray:
-    """[3, entries]: the `kept` ones of the `rows` and `edges`, and `new` ones up to `most` in all.
+    """[3, entries]: the `needed` of the `rows` and `edges`, and `new` ones up to `most` in all.
 
     Each has its row, its edge, and its place in the given lists or −1. They are in order of rows.
     """
-    places = np.flatnonzero(kept).astype(np.int32)
+    places = np.flatnonzero(needed).astype(np.int32)
     both = Entries((places + 2, (rows[places], edges[places])), new.shape).maximum(new).tocoo()
     listed = np.stack([both.row, both.col, both.data - 2], dtype=np.int32)
     if both.nnz <= most:
