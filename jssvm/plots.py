@@ -71,10 +71,12 @@ def cross_validation(estimator: Any, *, ax: Any = None) -> Any:
     """
     results = getattr(estimator, "cv_results_", estimator)
     if not hasattr(results, "best_C"):
-        raise ValueError('cross_validation needs an estimator fitted with C="cv" or a list of C')
+        raise ValueError('cross_validation needs an estimator fitted with C="auto", "cv" or a list')
     ax, losses = _axes(ax), results.losses
-    error = losses.std(axis=0, ddof=1) / np.sqrt(len(losses))
-    label = f"mean of {len(losses)} folds ± s.e."
+    error, label = None, "one fold"
+    if len(losses) > 1:
+        error = losses.std(axis=0, ddof=1) / np.sqrt(len(losses))
+        label = f"mean of {len(losses)} folds ± s.e."
     ax.errorbar(results.Cs, losses.mean(axis=0), error, marker="o", capsize=3, label=label)
     ax.axvline(results.best_C, color="0.4", linestyle=":", label=f"chosen C = {results.best_C:g}")
     ax.set(xscale="log", xlabel="C", ylabel="held-out loss", title="Cross-validation")

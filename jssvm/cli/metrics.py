@@ -1,8 +1,5 @@
 """How good predictions are. Every figure is a fraction, and an F1 with nothing to find is 0."""
 
-import re
-from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,10 +7,7 @@ from scipy.stats import sem
 from sklearn.metrics import f1_score, precision_recall_fscore_support
 
 from jssvm.datasets import Dataset
-
-_CONTINUES, _ENDS = "IEL", "ELSU"  # the prefixes of BIO, BIOES and BILOU tags
-
-_Chunk = tuple[int, int, int, str]  # sequence, start, end, type
+from jssvm.estimators.entities import entities, entity_f1, mark_entities
 
 
 def measure(data: Dataset, found: Any) -> dict[str, Any]:
@@ -30,9 +24,9 @@ def measure(data: Dataset, found: Any) -> dict[str, Any]:
     classes = np.union1d(truth, found)
     results = _by_example(np.array([np.mean(a != b) for a, b in zip(true_rows, rows, strict=True)]))
     results |= {"node_error": float(np.mean(truth != found))} | _f1(truth, found, classes)
-    if data.task == "chain" and _mark_chunks(classes):
-        wanted, given = _chunks(true_rows), _chunks(rows)
-        results["chunk_f1"] = 2 * len(wanted & given) / (len(wanted) + len(given))
+    if data.task == "chain" and mark_entities(classes):
+        wanted, given = entities(true_rows), entities(rows)
+        results["chunk_f1"] = entity_f1(wanted, given)
         # A chunk has its type on each side that has it, and no class on the other.
         chunks = list(wanted | given)
         kinds = np.array([kind for *_, kind in chunks])
@@ -76,25 +70,3 @@ def _per_label(truth: Any, found: Any, labels: Any, names: Any) -> dict[str, Any
         for name, p, r, f1, n in zip(names, *figures, strict=True)
     }
     return {"per_label": table}
-
-
-def _mark_chunks(classes: np.ndarray) -> bool:
-    tags = set(classes.tolist()) - {"O"}
-    return bool(tags) and all(re.fullmatch("[BI]|[BIELSU]-.*", tag) for tag in tags)
-
-
-def _chunks(sequences: Sequence[np.ndarray]) -> set[_Chunk]:
-    """As in conlleval, an I- that continues nothing opens a chunk.
-
-    scikit-learn has no measure of chunks.
-    """
-    chunks = set()
-    for index, tags in enumerate(sequences):
-        start, kind = 0, None
-        for position, (before, tag) in enumerate(pairwise(["O", *tags.tolist(), "O"])):
-            if tag[0] in _CONTINUES and tag[2:] == kind and before[0] not in _ENDS:
-                continue
-            if kind is not None:
-                chunks.add((index, start, position, kind))
-            start, kind = position, None if tag == "O" else tag[2:]
-    return chunks

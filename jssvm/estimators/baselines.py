@@ -43,6 +43,8 @@ class ChainCRF(ChainClassifier, MaxMargin):
     oracle: Any = _fixed("auto")
     loss: Any = _fixed("hamming")
 
+    _likelihood = True
+
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
 class ChainPerceptron(ChainClassifier):

@@ -4,14 +4,17 @@ import contextlib
 import dataclasses
 import numbers
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
-from jssvm.problems.digests import describe
+from jssvm.estimators.choosing import Choices, Chooser
+from jssvm.estimators.folds import CV
+from jssvm.estimators.scoring import SCORING
+from jssvm.problems.digests import describe, digest
 from jssvm.problems.margin import MarginProblem
 from jssvm.runtime.options import BELOW_ONE, COUNT, NONE, POSITIVE, Rule, check, one_of
 from jssvm.solvers.names import choose_solver
@@ -32,7 +35,8 @@ class Certified(BaseEstimator):
     """docs/estimators.md has the options and the fitted attributes."""
 
     C: Any = 100.0
-    cv: int = 5
+    cv: Any = 5
+    scoring: Any = None
     solver: Any = "auto"
     tol: float = 1e-3
     max_iter: int | None = None
@@ -40,14 +44,17 @@ class Certified(BaseEstimator):
     random_state: Any = 0
     verbose: bool = False
 
+    _likelihood: ClassVar[bool] = False  # whether scores are in nats, and not in units of the loss
+
     @contextlib.contextmanager
     def _fitting(self) -> Iterator[int]:
         """Checks the options and gives the seed. A fit that fails changes nothing."""
-        check(POSITIVE | _LISTED | one_of("cv"), C=self.C)
+        check(POSITIVE | _LISTED | one_of("auto", "cv"), C=self.C)
         check(BELOW_ONE, tol=self.tol)
         check(COUNT | NONE, max_iter=self.max_iter)
+        check(SCORING, scoring=self.scoring)
         if self._searches:
-            check(Rule("a number of folds", COUNT.holds), cv=self.cv)
+            check(CV, cv=self.cv)
         before = dict(vars(self))
         try:
             yield int(check_random_state(self.random_state).randint(2**31))
@@ -63,9 +70,26 @@ class Certified(BaseEstimator):
     def _searches(self) -> bool:
         return not (isinstance(self.C, numbers.Real) or POSITIVE.holds(self.C))
 
+    def _choose(self, chooser: Chooser, checkpoint: Checkpoint | None = None) -> Choices:
+        """All that is chosen on held-out examples. A checkpoint remembers it."""
+        if not chooser.is_needed():
+            found = self._cross_validation(chooser.problem, chooser.seed, checkpoint)
+            return Choices(chooser.problem, found.best_C if found else self.C, found)
+        if not checkpoint:
+            return chooser.choose()
+        fresh: list[Choices] = []
+
+        def search() -> dict[str, Any]:
+            fresh.append(chooser.choose())
+            return fresh[0].findings
+
+        groups = digest("", np.asarray(chooser.groups, str))
+        findings = checkpoint.remembered(self._search_options() + groups, search)
+        return fresh[0] if fresh else chooser.restored(findings)
+
     def _solve(
         self,
-        problem: MarginProblem,
+        choices: Choices,
         seed: int,
         last: Any,
         callback: Callback | None,
@@ -73,13 +97,12 @@ class Certified(BaseEstimator):
     ) -> Solution:
         """Sets the attributes that describe the fit. `last` is the last fit's predictor, if any."""
         shared = {"solver": self.solver, "seed": seed, "verbose": bool(self.verbose)}
-        solver, start = choose_solver(self.solver, problem), None
+        problem, start = choices.problem.replace(C=choices.C), choices.start
+        solver, self.cv_results_ = choose_solver(self.solver, problem), choices.results
         if self.warm_start and last is not None:
             start = Solution.at(last, solver, getattr(self, "_resume", None))
-        self.cv_results_ = self._cross_validation(problem, checkpoint, shared)
-        problem = problem.replace(C=self.cv_results_.best_C if self.cv_results_ else self.C)
         if checkpoint:
-            start = checkpoint.start(problem, choose_solver(self.solver, problem), seed) or start
+            start = checkpoint.start(problem, solver, seed) or start
         solution = (checkpoint.solve if checkpoint else solve)(
             problem, tol=self.tol, max_iter=self.max_iter, start=start, callback=callback, **shared
         )
@@ -91,22 +114,24 @@ class Certified(BaseEstimator):
         return solution
 
     def _cross_validation(
-        self, problem: MarginProblem, checkpoint: Checkpoint | None, shared: dict[str, Any]
+        self, problem: MarginProblem, seed: int, checkpoint: Checkpoint | None
     ) -> CrossValidation | None:
         if not self._searches:
             return None
         values = PAPER_CS if isinstance(self.C, str) else self.C
         decoder = getattr(self, "decoder", "auto")
+        shared = {"solver": self.solver, "seed": seed, "verbose": bool(self.verbose)}
 
         def search() -> CrossValidation:
             return cross_validate(problem, Cs=values, folds=self.cv, decoder=decoder, **shared)
 
-        if not checkpoint:
-            return search()
+        return checkpoint.remembered(self._search_options(), search) if checkpoint else search()
+
+    def _search_options(self) -> str:
         # An option that a later release adds must not outdate the search in a checkpoint.
         skipped = {*_LATE, *schema.unset_options(self)}
         options = {key: value for key, value in self.get_params().items() if key not in skipped}
-        return checkpoint.remembered(describe(options), search)
+        return describe(options)
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the model, not the solver's state."""

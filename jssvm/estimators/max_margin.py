@@ -4,19 +4,34 @@ import dataclasses
 import os
 from typing import Any, Self
 
+import numpy as np
+from sklearn.utils.metaestimators import available_if
+
 from jssvm.choice import automatic_decoder
-from jssvm.estimators import hosts, sizes
+from jssvm.estimators import class_weights, hosts, sizes
 from jssvm.estimators.base import Structured
+from jssvm.estimators.calibration import probabilities
 from jssvm.estimators.certified import Callback, Certified
+from jssvm.estimators.forms import PerExample, listed
+from jssvm.estimators.network_choosing import NetworkChooser
 from jssvm.features import Fourier, Kernel, Nystroem
 from jssvm.inference import as_oracle
+from jssvm.prediction.questions import MaxMarginals
+from jssvm.problems.margin import checked_sample_weight
 from jssvm.problems.problem import Problem
 from jssvm.runtime import devices
 from jssvm.runtime.options import FLAG, NUMBER, at_least, check, one_of
 from jssvm.solvers.names import choose_solver
 from jssvm.storage.checkpoint import Checkpoint
+from jssvm.training.scale import warn_of_scale
 
 _FEATURE_MAPS = {"nystroem": Nystroem, "fourier": Fourier}
+
+
+def _offers_probabilities(estimator: Any) -> bool:
+    if not estimator.probability:
+        raise AttributeError("predict_proba needs probability=True")
+    return True
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
@@ -31,6 +46,8 @@ class MaxMargin(Structured, Certified):
     coef0: float = 0.0
     feature_map: Any = None
     fit_intercept: bool = True
+    class_weight: Any = None
+    probability: bool = False
 
     def fit(
         self,
@@ -38,6 +55,7 @@ class MaxMargin(Structured, Certified):
         y: Any,
         sample_weight: Any = None,
         *,
+        groups: Any = None,
         callback: Callback | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
     ) -> Self:
@@ -48,26 +66,51 @@ class MaxMargin(Structured, Certified):
         Args:
           X, y: the examples and their labels.
           sample_weight: [n], the weights of the objective's mean.
+          groups: [n], for `cv`: a group's examples are held out together.
           callback: as in `jssvm.solve`.
           checkpoint: a file in which to keep the fit's progress, and to resume from if it exists.
         """
         check(at_least(0), degree=self.degree)
         check(NUMBER | one_of("scale", "auto"), gamma=self.gamma)
         check(NUMBER, coef0=self.coef0)
-        check(FLAG, fit_intercept=self.fit_intercept)
+        check(FLAG, fit_intercept=self.fit_intercept, probability=self.probability)
+        X, y = listed(X), listed(y)
         with self._fitting() as seed:
             decoder = None if self.decoder == "auto" else as_oracle(self.decoder)
             self.__dict__.pop("schema_", None)
             inputs = self._inputs(X, reset=True)
             states = self._states(y, inputs, reset=True)
-            problem = self._problem(inputs, states, sample_weight, seed)
+            problem = self._problem(inputs, states, self._weighed(states, sample_weight), seed)
             sizes.check_solver_state(problem, choose_solver(self.solver, problem))
             file = None if checkpoint is None else Checkpoint(checkpoint, problem, inputs, states)
-            last = getattr(self, "predictor_", None)
-            self.predictor_ = self._solve(problem, seed, last, callback, file).predictor
-            self.oracle_ = _name(problem.oracle)
+            warn_of_scale(problem, None if self._searches else self.C, likelihood=self._likelihood)
+            given = X, y, sample_weight, groups
+            chooser = NetworkChooser(self, problem, *given, seed, inputs=inputs, states=states)
+            choices, last = self._choose(chooser, file), getattr(self, "predictor_", None)
+            predictor = self._solve(choices, seed, last, callback, file).predictor
+            self.predictor_ = dataclasses.replace(predictor, offsets=choices.offsets)
+            self._keep(calibration_=choices.calibration)
+            self.oracle_ = _name(choices.problem.oracle)
             self.decoder_ = _name(decoder or automatic_decoder(problem.data.shapes[-1]))
         return self
+
+    def _keep(self, **fitted: Any) -> None:
+        """Sets the attributes that only some options give, and drops those of an earlier fit."""
+        for name, value in fitted.items():
+            self.__dict__.pop(name, None)
+            if value is not None:
+                setattr(self, name, value)
+
+    def _weighed(self, states: Any, sample_weight: Any) -> Any:
+        """The sample weights, times each example's mean class weight."""
+        table, option = None, self.class_weight
+        if option is not None:
+            names = getattr(self, "label_names_", None)
+            table = class_weights.class_weights(option, states, self.classes_.tolist(), names)
+            sample_weight = checked_sample_weight(sample_weight, len(states))
+            sample_weight = sample_weight * class_weights.of_examples(table, states)
+        self._keep(class_weight_=table)
+        return sample_weight
 
     def _problem(self, inputs: Any, states: Any, sample_weight: Any, seed: int) -> Problem:
         feature_map, kernel = self.feature_map, self.kernel
@@ -93,6 +136,23 @@ class MaxMargin(Structured, Certified):
             sample_weight=sample_weight,
             mesh=devices.as_mesh(self.devices),
         )
+
+    @available_if(_offers_probabilities)
+    def predict_proba(self, X: Any, *, known: Any = None) -> Any:
+        """Calibrated probabilities: [n, L] of each label being on, or [V, K] for each example."""
+        model, calibration = self._fitted().model, getattr(self, "calibration_", None)
+        if calibration is None:
+            raise ValueError("the model was fitted without probability=True: fit it again")
+        margins = self._ask(MaxMarginals(), X, known)
+        if model.rows_vary:
+            return PerExample(probabilities(each, calibration, binary=False) for each in margins)
+        return probabilities(margins, calibration, binary=not model.nodes_vary)
+
+    @property
+    def offsets_(self) -> np.ndarray:
+        """[labels or classes]: what `scoring` or `class_weight` adds to the node scores."""
+        offsets = self._fitted().offsets
+        return np.zeros(len(self.classes_)) if offsets is None else offsets
 
     @property
     def support_vectors_(self) -> Any:

@@ -26,7 +26,8 @@ class MultiLabelSSVM(ClassifierMixin, MaxMargin):
     X is [n, d], dense or sparse, and y is [n, L] of 0 and 1.
 
     Attributes:
-      edges: "full", "none", "tree" (Chow-Liu) or pairs of label numbers.
+      edges: "full", "none", "tree" (Chow-Liu), "auto" (those that help on held-out rows) or
+        pairs of label numbers.
 
     >>> X, y = [[0.0], [1.0]], [[1, 0], [0, 1]]
     >>> MultiLabelSSVM().fit(X, y).predict(X).tolist()
@@ -135,8 +136,12 @@ class MultiLabelSSVM(ClassifierMixin, MaxMargin):
 
     def _model(self, inputs: Any, states: np.ndarray, sample_weight: Any) -> MultiLabel:
         edges = self.edges
-        if isinstance(edges, str) and edges not in ("full", "none", "tree"):
-            raise ValueError(f'edges must be "full", "none", "tree" or pairs, not {edges!r}')
+        if isinstance(edges, str) and edges not in ("full", "none", "tree", "auto"):
+            raise ValueError(
+                f'edges must be "full", "none", "tree", "auto" or pairs, not {edges!r}'
+            )
+        if isinstance(edges, str) and edges == "auto":
+            edges = "none"  # the search starts there, and adds pairs
         if isinstance(edges, str) and edges == "tree":
             weight = checked_sample_weight(sample_weight, len(states))
             labels, mesh = states, devices.as_mesh(self.devices)

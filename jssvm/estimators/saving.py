@@ -1,5 +1,6 @@
 """Saving and loading fitted estimators."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from jssvm.storage import archive
 from jssvm.storage.archive import FilePath
 from jssvm.storage.schema import ESTIMATORS
 from jssvm.storage.values import decode, encode
+
+_STEERING = {"scoring": None, "cv": 5}  # with their defaults
 
 
 def save(estimator: Any, path: FilePath) -> None:
@@ -29,7 +32,7 @@ def save(estimator: Any, path: FilePath) -> None:
             "Pipeline or a subclass, and save a search's best_estimator_"
         )
     check_is_fitted(estimator)
-    options = ESTIMATORS[name].parts(estimator)
+    options = _without_code(ESTIMATORS[name].parts(estimator))
     fitted = {key: value for key, value in vars(estimator).items() if _is_fitted_name(key)}
     arrays: list[np.ndarray] = []
     content = {
@@ -75,6 +78,21 @@ def load(path: FilePath, *, model: Any = None) -> Any:
     return estimator
 
 
+def _without_code(options: dict[str, Any]) -> dict[str, Any]:
+    """A scorer or splitter of the user's only steered the fit, so the model is whole without it."""
+    for key in options.keys() & _STEERING.keys():
+        try:
+            encode(options[key], [], key)
+        except ValueError:
+            options[key] = _STEERING[key]
+            warnings.warn(
+                f"{key} is code, so the file has {key}={options[key]}: it predicts the same, "
+                f"but set {key} again before another fit",
+                stacklevel=3,
+            )
+    return options
+
+
 def _is_fitted_name(name: str) -> bool:
     return name.endswith("_") and not name.startswith("_")
 
@@ -109,3 +127,7 @@ def _check_predictor(estimator: Any) -> None:
             raise ValueError("its weights do not fit its model")
     if len(estimator.classes_) != predictor.weights.node.shape[1]:
         raise ValueError("its classes do not fit its model")
+    states, calibration = len(estimator.classes_), getattr(estimator, "calibration_", None)
+    for array, shape in ((predictor.offsets, (states,)), (calibration, (2, states))):
+        if array is not None and (array.shape != shape or not np.isfinite(array).all()):
+            raise ValueError("its offsets or its calibration do not fit its model")

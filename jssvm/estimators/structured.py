@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from jssvm.estimators.certified import Callback, Certified
+from jssvm.estimators.choosing import Chooser
 from jssvm.problems import python_calls
 from jssvm.problems.margin import checked_sample_weight
 from jssvm.problems.python_latent import LatentData, LatentPythonProblem, is_latent
@@ -45,17 +46,25 @@ class StructuredSVM(Certified):
     n_jobs: int | None = None
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, callback: Callback | None = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        callback: Callback | None = None,
     ) -> Self:
         """Trains to `tol`. Ctrl-C ends the fit with the best weights so far, and a warning.
 
         Args:
           X, y: the inputs, and the true output of each.
           sample_weight: [n], the weights of the objective's mean.
+          groups: [n], for `cv`: a group's examples are held out together.
           callback: as in `jssvm.solve`.
         """
         check(FLAG, exact=self.exact)
         check(number("a whole number other than 0", bool, whole=True) | NONE, n_jobs=self.n_jobs)
+        X, y = _listed(X, "X"), _listed(y, "y")
         with self._fitting() as seed:
             kind, data = (
                 (LatentPythonProblem, LatentData)
@@ -63,13 +72,14 @@ class StructuredSVM(Certified):
                 else (PythonProblem, PythonData)
             )
             problem = kind(
-                data(self.model, _listed(X, "X"), _listed(y, "y"), self.n_jobs),
+                data(self.model, X, y, self.n_jobs),
                 exact=bool(self.exact),
                 sample_weight=sample_weight,
                 nonnegative=self.nonnegative,
             )
             last = Coefficients(self.coef_) if hasattr(self, "coef_") else None
-            self.coef_: np.ndarray = self._solve(problem, seed, last, callback).weights
+            choices = self._choose(Chooser(self, problem, X, y, sample_weight, groups, seed))
+            self.coef_: np.ndarray = self._solve(choices, seed, last, callback).weights
         return self
 
     def predict(self, X: Any) -> list[Any]:

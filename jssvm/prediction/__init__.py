@@ -34,6 +34,7 @@ class Predictor:
     kernel: Kernel | None = None
     support: Matrix | None = None  # the support vectors: one for each row of `weights.node`
     feature_map: FeatureMap | None = None
+    offsets: np.ndarray | None = None  # [K], added to every node's scores after training
 
     @property
     def own_weights(self) -> Any:
@@ -42,7 +43,8 @@ class Predictor:
 
     def node_scores(self, matrix: Matrix) -> np.ndarray:
         """[rows, K] for feature rows."""
-        return self._node_scores(matrix)
+        scores = self._node_scores(matrix)
+        return scores if self.offsets is None else scores + self.offsets.astype(scores.dtype)
 
     def run(
         self,

@@ -23,7 +23,6 @@ from jssvm.solvers.base import Solver
 from jssvm.storage import archive
 from jssvm.storage.values import decode, encode
 from jssvm.training import driver
-from jssvm.training.selection import CrossValidation
 from jssvm.training.solution import Resume, Solution
 
 _LEAST_SECONDS = 10.0  # between two writes
@@ -46,7 +45,7 @@ class Checkpoint:
         own = _fingerprints(inputs, states, problem.sample_weight).sum()
         self._data = str(devices.over_hosts(self._mesh, own).sum())
         self._due = 0.0
-        self._search: tuple[str, CrossValidation] | None = None
+        self._search: tuple[str, Any] | None = None
         self._stored: dict[str, Any] = {}
         if os.path.exists(os.path.expanduser(self._path)):
             document, arrays = archive.read(self._path, "checkpoint")
@@ -60,8 +59,8 @@ class Checkpoint:
             f"{self._path} is a checkpoint of a fit with {what}: delete it, or choose another path"
         )
 
-    def remembered(self, options: str, search: Callable[[], CrossValidation]) -> CrossValidation:
-        """The cross-validation that was stored under the same options, or else a new one."""
+    def remembered(self, options: str, search: Callable[[], Any]) -> Any:
+        """What a search found under the same options, or else what a new one finds."""
         self._search = self._stored.get("search")
         found = self._search is not None and self._search[0] == digest(options)
         if not devices.over_hosts(self._mesh, found).all():

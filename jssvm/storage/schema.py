@@ -70,7 +70,7 @@ VALUES = {
     "FrankWolfe": Record("solvers:FrankWolfe", "batch_size set_size rounds"),
     "Subgradient": Record("solvers:Subgradient", "optimizer batch_size epochs"),
     "Predictor": Record(
-        "prediction:Predictor", "model weights intercept kernel support feature_map"
+        "prediction:Predictor", "model weights intercept kernel support feature_map", "offsets"
     ),
     "FeatureMap": Record("features.maps:FeatureMap", "kernel mixing phase landmarks"),
     "CrossValidation": Record("training.selection:CrossValidation", "Cs losses gaps"),
@@ -79,11 +79,12 @@ VALUES = {
 _FIT = "C cv tol max_iter warm_start random_state verbose"
 _FEATURES = "kernel degree gamma coef0 feature_map fit_intercept"
 _SVM = f"{_FIT} {_FEATURES} solver oracle decoder loss"
+_CHOOSING = "scoring class_weight probability"  # optional, where an estimator has them
 _CHAIN = "classes symmetric forbidden"
 
 
 def _estimator(name: str, options: str, optional: str = "") -> Record:
-    return Record(f"estimators:{name}", options, optional, unsaved="devices model")
+    return Record(f"estimators:{name}", options, f"{optional} {_CHOOSING}", unsaved="devices model")
 
 
 ESTIMATORS = {

@@ -1,6 +1,7 @@
 """Python values as JSON and numbered arrays. Every name here is part of the file format."""
 
 import functools
+import inspect
 import math
 from collections.abc import Callable
 from typing import Any
@@ -29,6 +30,25 @@ def _random_state(state: tuple) -> np.random.RandomState:
     return generator
 
 
+def _splitter_class(name: str) -> Any:
+    """One of scikit-learn's splitters, or None."""
+    from sklearn import model_selection
+
+    kind = vars(model_selection).get(name)
+    return kind if isinstance(kind, type) and hasattr(kind, "get_n_splits") else None
+
+
+def is_splitter(value: Any) -> bool:
+    """Whether it is one of scikit-learn's own, which its arguments describe."""
+    return hasattr(value, "get_n_splits") and _splitter_class(type(value).__name__) is type(value)
+
+
+def _splitter(name: str, options: dict[str, Any]) -> Any:
+    if (kind := _splitter_class(name)) is None:
+        raise ValueError(f"unknown splitter {name!r}")
+    return kind(**options)
+
+
 _BUILDERS: dict[str, Callable[..., Any]] = {
     "float": lambda value: float(value),
     "tuple": lambda items: tuple(items),
@@ -37,6 +57,7 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "dict": lambda keys, values: dict(zip(keys, values, strict=True)),
     "csr": _sparse,
     "RandomState": _random_state,
+    "splitter": _splitter,
     "Oracle": lambda name, options: Oracle(name, **options),
 }
 
@@ -75,6 +96,10 @@ def encode(value: Any, arrays: list[np.ndarray], place: str) -> Any:
         return tagged("array", number=len(arrays) - 1)
     if isinstance(value, np.random.RandomState):
         return tagged("RandomState", state=value.get_state())
+    if is_splitter(value):
+        own = vars(value) | getattr(value, "cvargs", {})  # where a repeated one keeps n_splits
+        options = {name: own[name] for name in inspect.signature(type(value)).parameters}
+        return tagged("splitter", name=type(value).__name__, options=options)
     if callable(value) and isinstance(oracle := as_oracle(value), Oracle):
         return tagged("Oracle", name=oracle.name, options=oracle.options)
     what = getattr(value, "__name__", type(value).__name__)

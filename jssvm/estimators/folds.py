@@ -1,0 +1,121 @@
+"""Which examples, or which nodes of a single example, each fold holds out."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+import scipy.sparse.csgraph
+from sklearn.model_selection import GroupKFold, check_cv
+
+from jssvm.models.base import Model
+from jssvm.runtime.options import COUNT, Rule, at_least, check
+from jssvm.runtime.ragged import Ragged
+
+Split = tuple[np.ndarray, np.ndarray]  # the numbers of those trained on, and of those held out
+
+_SPLITTER = Rule("a scikit-learn splitter", lambda cv: hasattr(cv, "get_n_splits"))
+_SPLITS = Rule(
+    "a list of (train, test) numbers",
+    lambda cv: isinstance(cv, Iterable) and not isinstance(cv, str | dict),
+)
+CV = Rule("a number of folds", at_least(2).holds) | _SPLITTER | _SPLITS
+_RUNS_A_FOLD = 4  # of neighbouring nodes: few cut few edges, and several reach every class
+
+
+def splits(cv: Any, counted: np.ndarray, order: np.ndarray, y: Any, groups: Any) -> list[Split]:
+    """The folds of n examples or nodes. There are none if fewer than two are counted.
+
+    Args:
+      cv: a number of folds, a splitter, or the splits themselves.
+      counted: [n] bools; the others are never held out.
+      order: [n], for a number of folds: equal values stay together, and are dealt out in turn.
+      y, groups: for a splitter.
+    """
+    check(CV, cv=cv)
+    count = len(counted)
+    if groups is not None and np.shape(groups) != (count,):
+        raise ValueError(f"groups must have shape ({count},), not {np.shape(groups)}")
+    if not COUNT.holds(cv):
+        found = check_cv(cv).split(np.zeros((count, 1)), y, groups)
+        return [_checked(split, counted) for split in found] or _refuse("gives no folds")
+    if groups is None:
+        turns = np.unique(order[counted], return_inverse=True)[1]
+        folds, fold_of = min(cv, turns.max() + 1), np.full(count, -1)
+        fold_of[counted] = turns % folds
+        held = [fold_of == fold for fold in range(folds if folds > 1 else 0)]
+        return [(np.flatnonzero(~each), np.flatnonzero(each)) for each in held]
+    own = np.flatnonzero(counted)
+    groups = np.asarray(groups)[own]
+    if (distinct := len(np.unique(groups))) < 2:
+        raise ValueError("groups has only one group, so none can be held out")
+    return [(own[a], own[b]) for a, b in GroupKFold(min(cv, distinct)).split(own, None, groups)]
+
+
+def _checked(split: Any, counted: np.ndarray) -> Split:
+    try:
+        train, held = (np.arange(len(counted))[list(part)] for part in split)
+    except (IndexError, TypeError, ValueError) as error:
+        _refuse(f"must give (train, test) numbers below {len(counted)}: {error}")
+    if not (counted[train].any() and counted[held].any()):
+        _refuse("has a fold with nothing to train on, or nothing to hold out")
+    return train, held[counted[held]]
+
+
+def _refuse(fault: str) -> Any:
+    raise ValueError(f"cv {fault}")
+
+
+def stratified_order(present: np.ndarray, seed: int) -> np.ndarray:
+    """[n]: a random order by each example's rarest class, so that every fold gets its share.
+
+    `present` [n, K] tells which classes an example has, or which labels are on.
+    """
+    rank = np.argsort(np.argsort(-present.sum(axis=0), kind="stable")).astype(np.int16)
+    rarest = (present * (rank + 1)).max(axis=1, initial=0)
+    return np.argsort(np.lexsort((np.random.default_rng(seed).random(len(rarest)), rarest)))
+
+
+def neighbourhoods(edges: np.ndarray, labelled: np.ndarray, folds: int) -> np.ndarray:
+    """[V]: each node's run in a breadth-first order. The runs share the `labelled` nodes evenly."""
+    count = len(labelled)
+    graph = scipy.sparse.csr_array((np.ones(len(edges)), tuple(edges.T)), shape=(count, count))
+    order = scipy.sparse.csgraph.reverse_cuthill_mckee(graph)
+    runs = np.empty(count, int)
+    runs[order] = (np.cumsum(labelled[order]) - 1) * folds * _RUNS_A_FOLD // labelled.sum()
+    return runs
+
+
+def some_examples(inputs: Any, chosen: np.ndarray) -> Any:
+    """Those examples of a data set, or their labels."""
+    if isinstance(inputs, Ragged):
+        lengths = inputs.lengths[chosen]
+        shifts = np.cumsum(inputs.lengths)[chosen] - np.cumsum(lengths)
+        return Ragged(inputs.stacked[np.arange(lengths.sum()) + shifts.repeat(lengths)], lengths)
+    return inputs[chosen] if hasattr(inputs, "shape") else [inputs[i] for i in chosen]
+
+
+def some_nodes(model: Model, x: Any, states: np.ndarray, kept: np.ndarray) -> tuple[Any, Any]:
+    """One chain or graph with only the nodes `kept`, and their states."""
+    edges, edge_features = model.graph(x)
+    features, kept = x[0] if isinstance(x, tuple) else x, np.unique(kept)
+    if model.is_chain:
+        kept = _joinable(model, states, kept)
+        part = features[kept]
+        return part if edge_features is None else (part, edge_features[kept[1:] - 1]), states[kept]
+    place = np.full(len(states), -1)
+    place[kept] = np.arange(len(kept))
+    inside = (place[edges] >= 0).all(axis=1)
+    rest = () if edge_features is None else (edge_features[inside],)
+    return (features[kept], place[edges[inside]], *rest), states[kept]
+
+
+def _joinable(model: Model, states: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """`kept` without the nodes that would make a forbidden transition where runs meet or end."""
+    forbidden, joined = set(getattr(model, "forbidden", ())), [-1]
+    for node in kept.tolist():
+        if (states[joined[-1]] if len(joined) > 1 else -1, states[node]) not in forbidden:
+            joined.append(node)
+    while len(joined) > 1 and (states[joined[-1]], -1) in forbidden:
+        joined.pop()
+    return np.array(joined[1:], int)

@@ -1,0 +1,133 @@
+"""Examples that a fit has not seen, and its answers for them."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import numpy as np
+
+from jssvm.estimators.calibration import calibrate, log_odds, probabilities
+from jssvm.models.base import checked_features
+from jssvm.prediction import Predictor
+from jssvm.prediction.questions import MaxMarginals
+from jssvm.problems.margin import MarginProblem
+from jssvm.runtime import devices
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Fold:
+    """What to train on, and what is held out."""
+
+    training: MarginProblem
+    examples: np.ndarray  # [h]: the numbers of those held out
+    inputs: Any  # theirs, in the model's form
+    truth: Any  # their labels; in a network, −1 at a node that does not count
+    weights: np.ndarray  # [h]: the user's sample weights
+    left_out: MarginProblem | None  # prices them alone; None if only some nodes are held out
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Rescored(Predictor):
+    """A model with given node scores, which a search then need not compute again."""
+
+    scores: Any = None
+
+    def node_scores(self, matrix: Any) -> np.ndarray:
+        return self.scores
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Answers:
+    """A network's for one fold. An array has a row for each row of features."""
+
+    estimator: Any
+    fold: Fold
+    predictor: Predictor  # with no offsets
+
+    @functools.cached_property
+    def truth(self) -> np.ndarray:
+        """[rows, L] for labels, and [rows] for classes."""
+        return self._rows(self.fold.truth)
+
+    @functools.cached_property
+    def weights(self) -> np.ndarray:
+        """[rows]: the weight of each row's example."""
+        varies = self.predictor.model.nodes_vary
+        return self.fold.weights.repeat(list(map(len, self.fold.truth)) if varies else 1)
+
+    def _rows(self, examples: Any) -> np.ndarray:
+        return np.concatenate(examples) if self.predictor.model.nodes_vary else examples
+
+    @functools.cached_property
+    def _scores(self) -> np.ndarray:
+        unpacked = self.predictor.model.unpack(self.fold.inputs)
+        return self.predictor.node_scores(checked_features(unpacked))
+
+    @property
+    def _edgeless(self) -> bool:
+        return not self.predictor.weights.edge.size
+
+    def _with(self, offsets: Any) -> _Rescored:
+        scores = (self._scores + offsets).astype(self._scores.dtype)
+        return _Rescored(self.predictor.model, self.predictor.weights, scores=scores)
+
+    def states(self, offsets: Any) -> np.ndarray:
+        """The decoder's answer, shaped like `truth`."""
+        moved, estimator = self._with(offsets), self.estimator
+        if self._edgeless:
+            return 1 * (moved.scores > 0) if self.truth.ndim == 2 else moved.scores.argmax(axis=1)
+        settings: Any = {"fractions": False, "mesh": devices.as_mesh(estimator.devices)}
+        return self._rows(moved.decode(self.fold.inputs, estimator.decoder, **settings)["labels"])
+
+    def margins(self, offsets: Any) -> np.ndarray:
+        """[rows, K]: the max-marginals."""
+        moved, mesh = self._with(offsets), devices.as_mesh(self.estimator.devices)
+        if self._edgeless:
+            return moved.scores
+        return self._rows(moved.run(MaxMarginals(), self.fold.inputs, mesh=mesh)["answer"])
+
+    def by_example(self, rows: np.ndarray) -> Any:
+        """The rows that count, in the form that the model's answers have."""
+        counts = self.truth >= 0
+        if self.truth.ndim == 2:
+            return np.where(counts, rows, 0)
+        before = np.cumsum(counts)[np.cumsum(list(map(len, self.fold.truth)))[:-1] - 1]
+        return np.split(rows[counts], before)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Pooled:
+    """The answers of all folds together, under some offsets."""
+
+    folds: list[Answers]
+    offsets: Any = 0.0
+
+    def _joined(self, name: str) -> np.ndarray:
+        return np.concatenate([getattr(fold, name) for fold in self.folds])
+
+    @functools.cached_property
+    def truth(self) -> np.ndarray:
+        return self._joined("truth")
+
+    @functools.cached_property
+    def margins(self) -> np.ndarray:
+        return np.concatenate([fold.margins(self.offsets) for fold in self.folds])
+
+    @functools.cached_property
+    def calibration(self) -> np.ndarray:
+        """[2, K]: see `calibrate`."""
+        return calibrate(self.margins, self.truth, self._joined("weights"))
+
+    @property
+    def log_odds(self) -> np.ndarray:
+        return log_odds(self.truth, self._joined("weights"), self.margins.shape[1])
+
+    @property
+    def cases(self) -> np.ndarray:
+        """[K]: how often each label is on, or each class is the true one."""
+        if self.truth.ndim == 2:
+            return (self.truth == 1).sum(axis=0)
+        return np.bincount(self.truth[self.truth >= 0], minlength=self.margins.shape[1])
+
+    def probabilities(self, margins: np.ndarray) -> np.ndarray:
+        return probabilities(margins, self.calibration, binary=self.truth.ndim == 2)

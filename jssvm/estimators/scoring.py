@@ -1,0 +1,149 @@
+"""What `scoring` may be, and its value on a fold."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import check_scoring, get_scorer_names, hamming_loss
+from sklearn.utils import _safe_indexing
+
+from jssvm.estimators.entities import entities, entity_f1, mark_entities
+from jssvm.estimators.forms import PerExample
+from jssvm.estimators.held_out import Answers, Fold, Pooled
+from jssvm.runtime.options import FUNCTION, NONE, Rule, check, one_of
+
+_NAME = Rule(
+    'the name of a scikit-learn scorer, such as "f1_micro",',
+    lambda name: isinstance(name, str) and name in get_scorer_names(),
+)
+SCORING = NONE | FUNCTION | _NAME | one_of("hamming", "entity_f1")
+
+
+class _Answering(ClassifierMixin, BaseEstimator):
+    """Stands in for a fold's estimator before a scorer, with answers that are known already."""
+
+    def __init__(self, X: Any, classes: Any, answer: Callable[[str], Any]) -> None:
+        self.X, self.classes_, self.answer = X, classes, answer
+
+    def _for(self, X: Any, method: str) -> Any:
+        if X is not self.X:
+            raise ValueError(f"a scorer must pass the X that it was given to {method}")
+        return self.answer(method)
+
+    def predict(self, X: Any) -> Any:
+        return self._for(X, "predict")
+
+    def decision_function(self, X: Any) -> Any:
+        return self._for(X, "decision_function")
+
+    def predict_proba(self, X: Any) -> Any:
+        return self._for(X, "predict_proba")
+
+
+@dataclasses.dataclass(eq=False)
+class Scorer:
+    """`scoring` as a loss: minus the score."""
+
+    scoring: Any
+    X: Any  # the user's
+    decides: bool = False  # whether it has looked at predictions, which offsets can change
+
+    def __post_init__(self) -> None:
+        check(SCORING, scoring=self.scoring)
+        own = self.scoring in ("hamming", "entity_f1")
+        self._function: Any = None if own else check_scoring(None, self.scoring)
+        self._metric = getattr(self._function, "_score_func", None)
+        self._rows = functools.cache(lambda fold: _safe_indexing(self.X, fold.examples))
+
+    def is_hamming(self, *, labels: bool) -> bool:
+        """Whether it counts wrong nodes, as training does. For `labels`, accuracy is of sets."""
+        names = ("hamming",) if labels else ("hamming", "accuracy")
+        return self.scoring in names or self._metric is hamming_loss
+
+    def of_outputs(self, fold: Fold, found: list[Any]) -> float:
+        """The loss of a Python model's outputs."""
+        if self._function is None:
+            sides = [[np.asarray(y) for y in side] for side in (fold.truth, found)]
+            if self.scoring == "hamming":
+                wrong = [np.mean(a != b) for a, b in zip(*sides, strict=True)]
+                return float(np.average(wrong, weights=fold.weights))
+            return self._of_entities(np.unique(np.concatenate(sides[0])), *sides)
+
+        def answer(method: str) -> Any:
+            if method != "predict":
+                raise ValueError(f"scoring needs {method}, and a StructuredSVM can only predict")
+            return found
+
+        return self._called(fold, np.zeros(0), fold.truth, answer, fold.weights)
+
+    def of_network(self, answers: Answers, pooled: Pooled) -> float:
+        """The loss of one of the `pooled` folds."""
+        estimator, fold, truth = answers.estimator, answers.fold, answers.truth
+        classes, offsets = estimator.classes_, pooled.offsets
+        if self.is_hamming(labels=truth.ndim == 2):
+            return node_error(answers, offsets)
+        if self.scoring == "entity_f1":
+            if not answers.predictor.model.is_chain:
+                raise ValueError('scoring="entity_f1" is for the tags of a chain')
+            sides = [answers.by_example(classes[rows]) for rows in (truth, answers.states(offsets))]
+            return self._of_entities(classes, *sides)
+        # scikit-learn's own measures know no sequences, so they get all nodes in one array.
+        flat = getattr(self._metric, "__module__", "").startswith("sklearn.")
+        flat = truth.ndim == 1 and (flat or not answers.predictor.model.rows_vary)
+
+        def formed(rows: np.ndarray) -> Any:
+            if truth.ndim == 2:
+                return answers.by_example(rows)
+            return rows[truth >= 0] if flat else PerExample(answers.by_example(rows))
+
+        def answer(method: str) -> Any:
+            if method == "predict":
+                return formed(labelled(answers.states(offsets)))
+            margins = answers.margins(offsets)
+            if method == "predict_proba":
+                return formed(pooled.probabilities(margins))
+            two = flat and len(classes) == 2
+            return formed(margins[:, 1] - margins[:, 0] if two else margins)
+
+        def labelled(states: np.ndarray) -> np.ndarray:
+            return states if truth.ndim == 2 else classes[states]
+
+        weights = answers.weights[truth >= 0] if flat else fold.weights
+        return self._called(fold, classes, formed(labelled(truth)), answer, weights)
+
+    def _of_entities(self, classes: np.ndarray, truth: Any, found: Any) -> float:
+        if not mark_entities(classes):
+            raise ValueError('scoring="entity_f1" needs tags such as "B-PER", "I-PER" and "O"')
+        self.decides = True
+        return -entity_f1(entities(truth), entities(found))
+
+    def _called(self, fold: Fold, classes: Any, y: Any, answer: Callable, weights: Any) -> float:
+        def noted(method: str) -> Any:
+            self.decides |= method == "predict"
+            return answer(method)
+
+        X = None if self._metric else self._rows(fold)  # `make_scorer`'s never look at it
+        takes = inspect.signature(self._metric or self._function).parameters
+        weighted = (
+            {"sample_weight": weights} if np.ptp(weights) and "sample_weight" in takes else {}
+        )
+        score = self._function(_Answering(X, classes, noted), X, y, **weighted)
+        if np.ndim(score) or not np.isfinite(score):
+            raise ValueError(f"scoring gave {score!r} on a fold, and must give a finite number")
+        return -float(score)
+
+
+def node_error(answers: Answers, offsets: Any, costs: Any = 1.0) -> float:
+    """The Hamming loss of a fold, where an error costs `costs`, shaped like `answers.truth`."""
+    counts = answers.truth >= 0
+    wrong = (answers.states(offsets) != answers.truth) * costs * counts
+    if counts.ndim == 2:
+        errors, nodes = wrong.sum(axis=1), counts.sum(axis=1)
+    else:
+        starts = np.cumsum([0, *map(len, answers.fold.truth)])[:-1]
+        errors, nodes = np.add.reduceat(1.0 * wrong, starts), np.add.reduceat(1 * counts, starts)
+    return float(np.average(errors / np.maximum(nodes, 1), weights=answers.fold.weights))

@@ -1,0 +1,90 @@
+"""The C that a problem's features suggest, and a warning for a fit that is far from it.
+
+Scaling the features by s is the same as scaling C by s². So what matters is the price of one
+node's error times the mean ‖x‖² of a node's features.
+"""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from jssvm.problems.margin import MarginProblem
+
+# Of price × ‖x‖². On text, tagging and dense multi-label data the best was near 2 to 4.
+_USUAL_PRODUCT = 3.0
+_FAR = 30  # times that, or a share of it: the best C of real data is rarely further off
+_WILD = 100  # the largest feature over a small one: the small ones are then all but ignored
+_SMALL_QUANTILE = 0.25  # so that a few nearly constant columns do not count
+_SAMPLED_ROWS = 2048  # enough for an order of magnitude
+
+
+def usual_c(problem: Any, *, likelihood: bool = False) -> float:
+    """Where a search for C starts. With `likelihood`, scores are in nats, whatever the loss."""
+    if not problem.facts.compiled:
+        return _usual_by_constraints(problem)
+    rows, data = _sample(problem), problem.data
+    if data.kernel and callable(data.kernel.function):
+        squares = problem.row_scores(data.lengths)[data.layout.source >= 0].mean()
+    else:
+        squares = _mean_square(rows, data.kernel, data.intercept)
+    squares = problem.sum(squares) / problem.sum(1) or 1.0
+    price = problem.C / problem.facts.examples if likelihood else problem.facts.price
+    return float(_USUAL_PRODUCT / squares * problem.C / price)
+
+
+def _usual_by_constraints(problem: MarginProblem) -> float:
+    """A Python model shows no features. But a wrong node adds about 2‖x‖² to ‖δ‖²."""
+    count = len(problem.prices)
+    found = problem.separate(problem.at(problem.zeros), np.zeros(count))
+    loss, squares = problem.total(found.losses), problem.total(found.vectors.power(2).sum(axis=1))
+    return _USUAL_PRODUCT * count * (2 * loss / squares if loss and squares else 1.0)
+
+
+def _sample(problem: Any) -> Any:
+    """Some feature rows in float64, without the intercept."""
+    data = problem.data
+    real = np.flatnonzero(data.layout.source >= 0)
+    rows = data.matrix[real[:: -(-len(real) // _SAMPLED_ROWS)]].astype(float)
+    return rows[:, :-1] if data.intercept and not data.kernel else rows
+
+
+def _mean_square(rows: Any, kernel: Any, intercept: bool) -> float:
+    """The mean ‖x‖² or k(x, x). An intercept takes over the features' mean."""
+    squares = (rows * rows).sum(axis=1)
+    if kernel and kernel.function == "rbf":
+        return 1.0 + intercept
+    if kernel and kernel.function == "poly":
+        return float(np.mean((kernel.gamma * squares + kernel.coef0) ** kernel.degree)) + intercept
+    centre = rows.sum(axis=0) / rows.shape[0] * intercept
+    return max(float(squares.mean() - centre @ centre), 0) + intercept
+
+
+def _spread(rows: Any) -> float:
+    """The size of the largest feature over that of a small one. A rare feature is not small."""
+    if scipy.sparse.issparse(rows):
+        sizes = np.sqrt((rows * rows).sum(axis=0) / np.maximum((rows != 0).sum(axis=0), 1))
+    else:
+        sizes = np.ptp(rows, axis=0)
+    sizes = sizes[sizes > 0]
+    return sizes.max() / np.quantile(sizes, _SMALL_QUANTILE, method="lower") if len(sizes) else 1.0
+
+
+def warn_of_scale(problem: Any, C: float | None, *, likelihood: bool = False) -> None:
+    """At most one warning, of features of unlike sizes or of the C that the user gave, if any."""
+    kernel, faults = problem.data.kernel, []
+    if kernel and callable(kernel.function):  # its rows may be anything, such as row numbers
+        return
+    if (spread := _spread(_sample(problem))) > _WILD:
+        faults.append(
+            f"some features are {spread:,.0f} times as large as others, so the small ones will "
+            "count for little: scale them, as with scikit-learn's StandardScaler"
+        )
+    if C and not 1 / _FAR <= C / (usual := usual_c(problem, likelihood=likelihood)) <= _FAR:
+        faults.append(
+            f"C = {C:g} is far from the {usual:.2g} that features of this size suggest, so "
+            f'the model may {"overfit" if usual < C else "learn too little"}: use C="auto"'
+        )
+    if faults:
+        warnings.warn(". Also, ".join(faults), stacklevel=3)

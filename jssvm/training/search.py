@@ -1,0 +1,104 @@
+"""Searching for C with quick fits that leave some examples out."""
+
+import dataclasses
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from jssvm.problems.certificate import relative_gap
+from jssvm.problems.margin import MarginProblem
+from jssvm.training.convergence import ConvergenceWarning
+from jssvm.training.driver import solve
+from jssvm.training.selection import CrossValidation
+from jssvm.training.solution import Solution
+
+_STEP = 3.0  # between the values of C: the held-out loss is flat within half of that
+_MOST_STEPS = 12  # in one direction, which spans a factor of 500,000
+_MOST_TIES = 3  # in a row. Too small a C always gives one answer, so a tie leads upwards
+# Predictions hardly change below this gap, which takes a fraction of a whole fit's steps.
+LOOSE_TOL, _LOOSE_MAX_ITER = 0.02, 60
+
+# Each fold's held-out loss, from each fold's fit.
+Judge = Callable[[Sequence[Solution]], np.ndarray]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Trial:
+    """Every fold's fit at one C."""
+
+    C: float
+    solutions: list[Solution]
+    losses: np.ndarray  # [folds]
+
+    @property
+    def loss(self) -> float:
+        return float(self.losses.mean())
+
+
+@dataclasses.dataclass
+class Search:
+    """Tries values of C, and keeps the fits of the best.
+
+    A fit starts from its own fold's at another C, and never from another fold's, which has seen
+    the examples left out.
+    """
+
+    folds: Sequence[MarginProblem]  # what each fold trains on
+    judge: Judge
+    options: dict[str, Any]  # of `solve`
+    train: Callable[..., Solution] = solve
+    best: Trial = dataclasses.field(init=False)
+    _tried: dict[float, tuple[np.ndarray, list[float]]] = dataclasses.field(default_factory=dict)
+
+    def trial(self, C: float, start: Trial | None = None) -> Trial:
+        """Fits and judges one C. Of values that tie, the smallest is best."""
+        starts = start.solutions if start else [None] * len(self.folds)
+        pairs = zip(self.folds, starts, strict=True)
+        solutions = [self._fit(fold.replace(C=C), before) for fold, before in pairs]
+        found = Trial(C, solutions, np.asarray(self.judge(solutions), float))
+        if not self._tried or (found.loss, C) < (self.best.loss, self.best.C):
+            self.best = found
+        uppers = [s.primal if s.primal < np.inf else s.estimate for s in solutions]
+        gaps = [relative_gap(upper, s.dual) for upper, s in zip(uppers, solutions, strict=True)]
+        self._tried[C] = found.losses, gaps
+        return found
+
+    def _fit(self, problem: MarginProblem, start: Solution | None) -> Solution:
+        loose = {"tol": LOOSE_TOL, "max_iter": _LOOSE_MAX_ITER}
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # `gaps` tells
+            solution = self.train(problem, start=start, **loose | self.options)
+        if solution.status == "interrupted":
+            raise KeyboardInterrupt
+        return solution
+
+    def grid(self, Cs: Sequence[float]) -> None:
+        """Tries them all, in ascending order."""
+        last = None
+        for C in Cs:
+            last = self.trial(C, last)
+
+    def climb(self, C: float) -> None:
+        """Tries C, and goes on by steps while the best lies at an end."""
+        last, ties = self.trial(C), 0
+        for _ in range(_MOST_STEPS):
+            last = self.trial(last.C * _STEP, last)
+            ties = 0 if last is self.best else ties + 1
+            if last.loss > self.best.loss or ties == _MOST_TIES or last.loss == 0:
+                break
+        del last  # a solver's state can be large
+        for _ in range(_MOST_STEPS):
+            before = self.best
+            if (
+                min(self._tried) < before.C
+                or self.trial(before.C / _STEP, before).loss >= before.loss
+            ):
+                break
+
+    @property
+    def results(self) -> CrossValidation:
+        """What has been tried."""
+        Cs = sorted(self._tried)
+        losses, gaps = zip(*map(self._tried.get, Cs), strict=True)
+        return CrossValidation(np.array(Cs), np.transpose(losses), np.transpose(gaps))
