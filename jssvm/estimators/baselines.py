@@ -35,13 +35,14 @@ class ChainCRF(ChainClassifier, MaxMargin):
     `primal_` and `dual_` bound that minimum, `slack_` holds each −log p(yᵢ | xᵢ), and
     `predict_marginals` gives the model's probabilities.
 
-    Data and options are those of `ChainSSVM`, less `solver`, `oracle` and `loss`. A kernel needs a
-    `feature_map`, and `max_iter` counts steps of ten iterations.
+    Data and options are those of `ChainSSVM`, less `solver`, `oracle`, `loss` and `rescaling`. A
+    kernel needs a `feature_map`, and `max_iter` counts steps of ten iterations.
     """
 
     solver: Any = _fixed(Likelihood())
     oracle: Any = _fixed("auto")
     loss: Any = _fixed("hamming")
+    rescaling: str = _fixed("margin")
 
     _likelihood = True
 

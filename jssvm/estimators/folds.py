@@ -96,18 +96,18 @@ def some_examples(inputs: Any, chosen: np.ndarray) -> Any:
 
 
 def some_nodes(model: Model, x: Any, states: np.ndarray, kept: np.ndarray) -> tuple[Any, Any]:
-    """One chain or graph with only the nodes `kept`, and their states."""
+    """One chain or graph with only the nodes `kept`, and the numbers of those that remain."""
     edges, edge_features = model.graph(x)
     features, kept = x[0] if isinstance(x, tuple) else x, np.unique(kept)
     if model.is_chain:
         kept = _joinable(model, states, kept)
         part = features[kept]
-        return part if edge_features is None else (part, edge_features[kept[1:] - 1]), states[kept]
+        return part if edge_features is None else (part, edge_features[kept[1:] - 1]), kept
     place = np.full(len(states), -1)
     place[kept] = np.arange(len(kept))
     inside = (place[edges] >= 0).all(axis=1)
     rest = () if edge_features is None else (edge_features[inside],)
-    return (features[kept], place[edges[inside]], *rest), states[kept]
+    return (features[kept], place[edges[inside]], *rest), kept
 
 
 def _joinable(model: Model, states: np.ndarray, kept: np.ndarray) -> np.ndarray:

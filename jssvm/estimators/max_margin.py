@@ -16,6 +16,7 @@ from jssvm.estimators.forms import PerExample, listed
 from jssvm.estimators.network_choosing import NetworkChooser
 from jssvm.features import Fourier, Kernel, Nystroem
 from jssvm.inference import as_oracle
+from jssvm.losses.names import as_loss
 from jssvm.prediction.questions import MaxMarginals
 from jssvm.problems.margin import checked_sample_weight
 from jssvm.problems.problem import Problem
@@ -40,6 +41,7 @@ class MaxMargin(Structured, Certified):
 
     oracle: Any = "auto"
     loss: Any = "hamming"
+    rescaling: str = "margin"
     kernel: Any = "linear"
     degree: int = 3
     gamma: float | str = "scale"
@@ -55,6 +57,7 @@ class MaxMargin(Structured, Certified):
         y: Any,
         sample_weight: Any = None,
         *,
+        node_weight: Any = None,
         groups: Any = None,
         callback: Callback | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
@@ -66,6 +69,7 @@ class MaxMargin(Structured, Certified):
         Args:
           X, y: the examples and their labels.
           sample_weight: [n], the weights of the objective's mean.
+          node_weight: shaped like y, the weight of each node or label in the loss.
           groups: [n], for `cv`: a group's examples are held out together.
           callback: as in `jssvm.solve`.
           checkpoint: a file in which to keep the fit's progress, and to resume from if it exists.
@@ -74,13 +78,17 @@ class MaxMargin(Structured, Certified):
         check(NUMBER | one_of("scale", "auto"), gamma=self.gamma)
         check(NUMBER, coef0=self.coef0)
         check(FLAG, fit_intercept=self.fit_intercept, probability=self.probability)
+        if self._likelihood and node_weight is not None:
+            raise ValueError("node_weight weighs a loss, and a likelihood has none")
         X, y = listed(X), listed(y)
         with self._fitting() as seed:
             decoder = None if self.decoder == "auto" else as_oracle(self.decoder)
             self.__dict__.pop("schema_", None)
             inputs = self._inputs(X, reset=True)
             states = self._states(y, inputs, reset=True)
-            problem = self._problem(inputs, states, self._weighed(states, sample_weight), seed)
+            weights = self._weighed(states, sample_weight)
+            by_node = None if node_weight is None else self._by_node(listed(node_weight), inputs)
+            problem = self._problem(inputs, states, weights, seed, by_node)
             sizes.check_solver_state(problem, choose_solver(self.solver, problem))
             file = None if checkpoint is None else Checkpoint(checkpoint, problem, inputs, states)
             warn_of_scale(problem, None if self._searches else self.C, likelihood=self._likelihood)
@@ -112,7 +120,17 @@ class MaxMargin(Structured, Certified):
         self._keep(class_weight_=table)
         return sample_weight
 
-    def _problem(self, inputs: Any, states: Any, sample_weight: Any, seed: int) -> Problem:
+    def _by_node(self, node_weight: Any, inputs: Any) -> Any:
+        """The weights, in the order of the model's nodes."""
+        return node_weight
+
+    def _names(self) -> tuple[list[Any], list[Any]]:
+        """What a loss may call the binary labels, if there are any, and the states."""
+        return [], self.classes_.tolist()
+
+    def _problem(
+        self, inputs: Any, states: Any, sample_weight: Any, seed: int, node_weight: Any = None
+    ) -> Problem:
         feature_map, kernel = self.feature_map, self.kernel
         if isinstance(feature_map, str) and feature_map in _FEATURE_MAPS:
             feature_map = _FEATURE_MAPS[feature_map](seed=seed)
@@ -128,12 +146,14 @@ class MaxMargin(Structured, Certified):
             model,
             inputs,
             states,
-            loss=self.loss,
+            loss=as_loss(self.loss).numbered(*self._names()),
+            rescaling=self.rescaling,
             oracle=self.oracle,
             kernel=kernel,
             feature_map=feature_map,
             intercept=self.fit_intercept,
             sample_weight=sample_weight,
+            node_weight=node_weight,
             mesh=devices.as_mesh(self.devices),
         )
 

@@ -88,7 +88,8 @@ class MultiLabelSSVM(ClassifierMixin, MaxMargin):
         try:
             matrix = labels if scipy.sparse.issparse(labels) else with_nan(labels)
         except (TypeError, ValueError) as error:
-            raise ValueError(f"{name} must be a matrix of 0 and 1: {error}") from None
+            cells = "numbers" if name == "node_weight" else "0 and 1"
+            raise ValueError(f"{name} must be a matrix of {cells}: {error}") from None
         rows = inputs.shape[0]
         if matrix.ndim != 2 or matrix.shape != (rows, width or max(matrix.shape[1], 1)):
             raise ValueError(
@@ -130,6 +131,12 @@ class MultiLabelSSVM(ClassifierMixin, MaxMargin):
         for row, label in np.argwhere(~(np.isin(matrix, (-1, 0, 1)) | np.isnan(matrix))):
             raise ValueError(f"known[{row}, {label}] is {matrix[row, label]:g}, not 0, 1 or −1")
         return np.stack([matrix != 1, matrix != 0], axis=-1)
+
+    def _by_node(self, node_weight: Any, inputs: Any) -> Any:
+        return self._matrix("node_weight", node_weight, inputs, len(self.classes_))
+
+    def _names(self) -> tuple[list[Any], list[Any]]:
+        return self.label_names_ or self.classes_.tolist(), [0, 1]
 
     def _labels(self, states: Any) -> np.ndarray:
         return states.astype(self.label_dtype_)

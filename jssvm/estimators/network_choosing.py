@@ -37,7 +37,14 @@ class NetworkChooser(Chooser):
         """The problem of all examples, with those edges between the labels."""
         estimator = copy.copy(self.estimator)
         estimator.edges = edges
-        return estimator._problem(self.inputs, self.states, self.problem.sample_weight, self.seed)
+        given = self.inputs, self.states, self.problem.sample_weight, self.seed
+        return estimator._problem(*given, self._node_weights)
+
+    @property
+    def _node_weights(self) -> list[np.ndarray] | None:
+        """[nodes] for each example, if the user gave them."""
+        weight, nodes = self.problem.node_weight, self.problem.data.nodes
+        return None if weight is None else np.split(weight, np.cumsum(nodes)[:-1])
 
     @property
     def _weighs_nodes(self) -> bool:
@@ -94,10 +101,11 @@ class NetworkChooser(Chooser):
         )
         found: list[Fold] = []
         for train, held in folds.splits(cv, states >= 0, runs, states, self.groups):
-            part, part_states = folds.some_nodes(self.model, x, states, train)
-            if not len(part_states):
+            part, nodes = folds.some_nodes(self.model, x, states, train)
+            if not len(nodes):
                 continue
-            training = self.estimator._problem([part], [part_states], None, self.seed)
+            by_node = self._node_weights and [self._node_weights[only[0]][nodes]]
+            training = self.estimator._problem([part], [states[nodes]], None, self.seed, by_node)
             truth = np.full_like(states, -1)
             truth[held] = states[held]
             found.append(Fold(training, only, [x], [truth], np.ones(1), None))

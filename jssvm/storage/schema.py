@@ -56,6 +56,7 @@ class Record:
 
 VALUES = {
     "Hamming": Record("losses.hamming:Hamming", "count cost false_positive false_negative"),
+    "CostMatrix": Record("losses.cost_matrix:CostMatrix", "matrix count"),
     "Kernel": Record("features:Kernel", "function degree gamma coef0"),
     "Fourier": Record("features:Fourier", "components seed"),
     "Nystroem": Record("features:Nystroem", "components seed"),
@@ -79,12 +80,12 @@ VALUES = {
 _FIT = "C cv tol max_iter warm_start random_state verbose"
 _FEATURES = "kernel degree gamma coef0 feature_map fit_intercept"
 _SVM = f"{_FIT} {_FEATURES} solver oracle decoder loss"
-_CHOOSING = "scoring class_weight probability"  # optional, where an estimator has them
+_LATER = "scoring class_weight probability rescaling"  # optional, where an estimator has them
 _CHAIN = "classes symmetric forbidden"
 
 
 def _estimator(name: str, options: str, optional: str = "") -> Record:
-    return Record(f"estimators:{name}", options, f"{optional} {_CHOOSING}", unsaved="devices model")
+    return Record(f"estimators:{name}", options, f"{optional} {_LATER}", unsaved="devices model")
 
 
 ESTIMATORS = {
