@@ -1,7 +1,8 @@
 """The best labelling with a bounded number of binary labels on. Nothing is compiled for it.
 
 A bound on the count ties all labels together, so no decoder of pairwise MRFs applies. Branch and
-bound goes first, and dynamic programming finishes the rows of a forest that it leaves unproved.
+bound goes first. The rows that it leaves unproved are finished by dynamic programming in a forest,
+and otherwise improved by local search.
 """
 
 from collections.abc import Sequence
@@ -14,8 +15,9 @@ from jssvm.prediction import forest_counts
 from jssvm.prediction.couplings import Couplings
 from jssvm.runtime.arrays import Matrix
 
-# Branches of a row that are kept at each depth, unless its labellings are few enough to enumerate.
-_BEAM = 64
+# Branches of a row that are split at each depth, and in all, unless its labellings are few enough
+# to enumerate. They hold a hard row of 200 labels to a fraction of a second.
+_BEAM, _BUDGET = 64, 2048
 _CELLS_AT_ONCE = 2**17  # branches × labels: their arrays stay in the processor's cache
 _TIE = 1e-12  # scores this close, as a share of the terms in them, differ only by rounding
 
@@ -73,6 +75,8 @@ def enforce(
         node = np.where(mask[rest], search.scores[rest, :, None] * [0, 1], -np.inf)
         labels[rest] = forest_counts.decode(node, edges.attraction + edges.repulsion, *counts)
         proved[:] = True
+    for i in np.flatnonzero(~proved):
+        search.improve(i, free[i])
     answers["labels"][rows], answers["proved"][rows] = labels, proved
 
 
@@ -85,10 +89,10 @@ class _Search:
         self.scores, self.edges, self.counts = scores, edges, counts
         self.labels = np.zeros(scores.shape, bool)  # each row's best so far
         self.best = np.full(len(scores), -np.inf)  # its score
-        self.dropped = np.full(len(scores), -np.inf)  # the highest bound that left the beam
+        self.dropped = np.full(len(scores), -np.inf)  # the highest bound of a branch not split
         self.tie = _TIE * (np.abs(scores).sum(axis=1) + edges.size)
         few = [count_labellings(int(n), 2) <= AFFORDABLE_LABELLINGS for n in free.sum(axis=1)]
-        self.beam = np.where(few, AFFORDABLE_LABELLINGS, _BEAM)
+        self.beam, self.budget = (np.where(few, np.inf, most) for most in (_BEAM, _BUDGET))
 
     def explore(self, roots: _Branches) -> None:
         pending = [roots]
@@ -102,6 +106,22 @@ class _Search:
             else:
                 pending.append(self._children(branches))
 
+    def improve(self, row: int, free: np.ndarray) -> None:
+        """Turns one free label on, one off, or both, for as long as that raises the row's score."""
+        labels, (least, most), edges = self.labels[row], self.counts, self.edges
+        while True:
+            gain = self.scores[row] + self._ties(labels[None])[0]
+            on, off = np.flatnonzero(free & labels), np.flatnonzero(free & ~labels)
+            # [leaves, enters], where the last row and column stand for no label.
+            change = np.append(gain[off], 0) - np.append(gain[on], 0)[:, None]
+            change[:-1, :-1] -= (edges.attraction[on] + edges.repulsion[on])[:, off]
+            change[:-1, -1] -= 0 if labels.sum() > least else np.inf
+            change[-1, :-1] -= 0 if labels.sum() < most else np.inf
+            if change.max() <= self.tie[row]:
+                return
+            leaves, enters = np.unravel_index(change.argmax(), change.shape)
+            labels[on[leaves:][:1]], labels[off[enters:][:1]] = False, True
+
     def _children(self, branches: _Branches) -> _Branches:
         """Splits on its most promising free label each branch that could beat the best so far."""
         guess, bound = np.zeros_like(branches.free), np.full(len(branches.row), np.inf)
@@ -114,7 +134,8 @@ class _Search:
             bound = bound[alive]
         order = np.lexsort((-bound, branches.row))
         kept = np.arange(len(order)) - np.searchsorted(branches.row, branches.row)
-        kept = kept < self.beam[branches.row]
+        kept = kept < np.minimum(self.beam, self.budget)[branches.row]
+        np.subtract.at(self.budget, branches.row, kept)
         np.maximum.at(self.dropped, branches.row[~kept], bound[order[~kept]])
 
         twice = np.repeat(order[kept], 2)

@@ -101,6 +101,22 @@ def test_what_is_proved_among_many_labels_is_the_optimum(labels, edges, monkeypa
         assert np.array_equal(alone, found[[0, 5]])
 
 
+@pytest.mark.parametrize("edges", ["full", RING], ids=["full", "ring"])
+def test_no_single_change_improves_what_is_not_proved(edges, monkeypatch):
+    monkeypatch.setattr(label_counts, "_BUDGET", 2)
+    predictor, X = problem(120, edges, 2)
+    found, proved = bounded(predictor, X - 1, None, Counts(10, 12))
+    assert not proved.any()
+    flips = np.eye(121, 120, dtype=int)
+    others = (flips[:, None] | flips).reshape(-1, 120)
+    upper = Couplings(120, predictor.model.pairs, predictor.weights.edge).upper
+    for x, y in zip(X - 1, found, strict=True):
+        near = (y ^ others)[(others @ y <= 1) & (others @ (1 - y) <= 1)]
+        near = near[np.isin(near.sum(axis=1), (10, 11, 12))]
+        best = np.max(near @ x + np.sum(near @ upper * near, axis=1))
+        assert value(predictor, x, y) == pytest.approx(best, abs=1e-4)
+
+
 def test_the_estimator_takes_the_bounds_with_known_labels():
     model, (X, _) = fitted(MultiLabelSSVM), table()
     known = np.full((len(X), 3), -1)
