@@ -22,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if arguments == ["--version"]:
         print(f"jssvm {jssvm.__version__}")
         return 0
-    if arguments[:1] == ["help"] or {"-h", "--help"} & set(arguments):
+    if arguments[:1] == ["help"] or {"-h", "--help", "--helpfull"} & set(arguments):
         print(flags.help_text(arguments))
         return 0
     try:

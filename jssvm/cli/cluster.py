@@ -38,9 +38,8 @@ def own_rows(data: Dataset, options: dict[str, Any]) -> Dataset:
         raise ValueError(f"--processes is more than the {len(data.Y)} examples")
     own = slice(options["process_id"], None, options["processes"])
     weight = None if data.sample_weight is None else data.sample_weight[own]
-    return dataclasses.replace(
-        data, X=data.X[own].copy(), Y=data.Y[own].copy(), sample_weight=weight
-    )
+    X, Y, groups = data.X[own].copy(), data.Y[own].copy(), data.groups and data.groups[own]
+    return dataclasses.replace(data, X=X, Y=Y, sample_weight=weight, groups=groups)
 
 
 def leave() -> None:

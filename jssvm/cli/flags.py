@@ -1,5 +1,6 @@
 """The commands' flags and help. A flag left out is absent, so the library's default holds."""
 
+import csv
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -29,7 +30,28 @@ _NUMBER, _COUNT = _number_or(), _number_or(kind=int)
 
 
 def _values_of_C(text: str) -> Any:
-    return list(map(_NUMBER, text.split(","))) if "," in text else _number_or("cv")(text)
+    return list(map(_NUMBER, text.split(","))) if "," in text else _number_or("auto", "cv")(text)
+
+
+def _by_name_or(other: Callable[[str], Any]) -> Callable[[str], Any]:
+    """Reads NAME:NUMBER pairs as a dict. A pair whose name has a comma is in double quotes."""
+
+    def read(text: str) -> Any:
+        if ":" not in text:
+            return other(text)
+        cells = next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True))
+        pairs = [cell.rpartition(":") for cell in cells]
+        if not all(name for name, _, _ in pairs):
+            raise ValueError("expected NAME:NUMBER, with commas between such pairs")
+        named = {name.strip(): _NUMBER(number) for name, _, number in pairs}
+        if len(named) < len(pairs):
+            raise ValueError("a name is given twice")
+        return named
+
+    return read
+
+
+_PRICES = _by_name_or(_NUMBER)
 
 
 READING = {
@@ -44,6 +66,7 @@ SCHEMA = {
     "tags": Flag("COLUMN", "CSV and ARFF: instead, one column that lists a row's labels"),
     "text": Flag("A,B", "CSV and ARFF: columns of free text, to turn into tf-idf"),
     "id": Flag("COLUMN", "CSV and ARFF: a column to copy into the predictions"),
+    "groups": Flag("COLUMN", "CSV and ARFF: rows that share its value are held out together"),
     "ignore": Flag("A,B", "CSV and ARFF: columns to leave out"),
     "impute": Flag("mean|median", "CSV and ARFF: fill missing values, here and in later files"),
     "features": Flag("window|token", "CoNLL: word windows for chunks, or token features for names"),
@@ -55,14 +78,20 @@ _DECODING = {
 _JSON = {"json": Flag("", "print one JSON object")}
 # These go to the estimator under their own names.
 ESTIMATOR = {
-    "C": Flag("100|cv|1,10", "the price of slack; cv or a list cross-validates", _values_of_C),
+    "C": Flag("100|auto", "the price of slack; auto, cv or a list chooses it", _values_of_C),
+    "edges": Flag("full|auto", "multi-label: or tree, none; auto keeps the pairs that help"),
+    "scoring": Flag(
+        "NAME", "the measure to tune for: f1_micro, f1_macro, entity_f1, hamming and more"
+    ),
     "cv": Flag("5", "folds of cross-validation", _COUNT),
-    "edges": Flag("full", "multi-label: full, tree or none"),
+    "class_weight": Flag("A:2,B:5", "or balanced: what errors weigh", _by_name_or(str)),
+    "probability": Flag("", "calibrate the scores, for jssvm predict --probability"),
     "forbidden": Flag("SCHEME", "sequences: keep to well-formed tags: bio, iob1, bioes or bilou"),
     "min_count": Flag("1", "sequences: drop named features that occur less often", _COUNT),
     "symmetric": Flag("", "sequences and graphs: an edge has no direction"),
     "attractive": Flag("", "graphs: an edge rewards ends that agree, so graph cuts apply"),
-    "loss": Flag("hamming", "or hamming_count"),
+    "loss": Flag("hamming", "or hamming_count, f1, jaccard, subset"),
+    "rescaling": Flag("margin", "or slack"),
     "solver": Flag("auto", "or cutting_plane, one_slack, m3n, frank_wolfe, subgradient"),
     "oracle": Flag("auto", "for training: or exact, relaxed, greedy, lbp, combine"),
     **_DECODING,
@@ -77,6 +106,13 @@ ESTIMATOR = {
     "random_state": Flag("0", "the seed", _COUNT),
     "verbose": Flag("", "show progress; on in a terminal, unless --noverbose"),
 }
+# These make the estimator's `loss`.
+COSTS = {
+    "cost": Flag("A:2,B:5", "the margin for an error on a label, or on a true class", _PRICES),
+    "false_positive": Flag("1|A:2", "multiplies the cost of a false alarm", _PRICES),
+    "false_negative": Flag("1|A:2", "multiplies the cost of a miss", _PRICES),
+    "cost_matrix": Flag("FILE", "instead, a CSV file with a row of costs for each true class"),
+}
 _TRAIN = {
     "train": Flag("FILE", "the training data"),
     "test": Flag("FILE", "data to evaluate the model on"),
@@ -89,10 +125,17 @@ _TRAIN = {
     "plot": Flag("PATH", "where to save pictures of the fit (.png, .pdf, .svg)"),
     **_JSON,
     **ESTIMATOR,
+    **COSTS,
     "coordinator": Flag("HOST:PORT", "several hosts: the address of process 0"),
     "processes": Flag("N", "several hosts: how many processes there are", _COUNT),
     "process_id": Flag("I", "several hosts: which this one is, from 0", _COUNT),
 }
+# What `train --help` lists: enough for a good first model.
+_COMMON = (
+    *("train", "test", "dataset", "labels", "tags", "text", "id", "groups", "ignore", "impute"),
+    *("features", "format", "encoding", "model", "checkpoint", "plot", "json", "C", "edges"),
+    *("scoring", "class_weight", "probability", "forbidden", "loss", "kernel", "tol"),
+)
 # These go to `predict`.
 COUNTS = {
     "min_labels": Flag("N", "multi-label: the fewest labels to turn on in a row", _COUNT),
@@ -109,6 +152,7 @@ _PREDICT = {
     **_APPLY,
     "id": SCHEMA["id"],
     "scores": Flag("", "also print each label's score"),
+    "probability": Flag("", "also print each label's probability, if trained with this flag"),
     "top": Flag("K", "also print the K labels that score highest", _COUNT),
     **_JSON,
 }
@@ -131,11 +175,15 @@ def help_text(arguments: Sequence[str]) -> str:
         )
         return "\n".join([head, *lines, "\njssvm COMMAND --help lists a command's flags."])
     usage, summary, table = _COMMANDS[command]
+    tail = []
+    if command == "train" and "--helpfull" not in arguments:
+        tail = [f"\njssvm train --helpfull lists {len(table) - len(_COMMON)} more flags."]
+        table = {name: table[name] for name in _COMMON}
     lines = [
         f"  {f'--{name}={flag.value}'.removesuffix('='):<25}{flag.help}"
         for name, flag in table.items()
     ]
-    return "\n".join([f"usage: jssvm {command} {usage} [flags]\n\n{summary}\n", *lines])
+    return "\n".join([f"usage: jssvm {command} {usage} [flags]\n\n{summary}\n", *lines, *tail])
 
 
 def parse(arguments: Sequence[str]) -> tuple[str, dict[str, Any]]:
@@ -143,7 +191,8 @@ def parse(arguments: Sequence[str]) -> tuple[str, dict[str, Any]]:
     if not arguments or arguments[0] not in _COMMANDS:
         raise ValueError(f"start with a command: {', '.join(_COMMANDS)}; see jssvm --help")
     command, values = arguments[0], flags.FlagValues()
-    table, hint = _COMMANDS[command][2], f"see jssvm {command} --help"
+    table = _COMMANDS[command][2]
+    hint = f"see jssvm {command} {'--helpfull' if command == 'train' else '--help'}"
     for name, flag in table.items():
         define: Any = flags.DEFINE_string if flag.value else flags.DEFINE_boolean
         define(name, None, flag.help, flag_values=values)
@@ -180,6 +229,11 @@ def _check_combination(command: str, options: dict[str, Any]) -> None:
     for name, others in (needs | dict.fromkeys(READING, {"train", "test"})).items():
         if name in options and not others & options.keys():
             raise ValueError(f"--{name} goes with --{max(others)}")
+    if costs := sorted(COSTS.keys() & options.keys()):
+        if options.get("loss", "hamming") not in ("hamming", "hamming_count"):
+            raise ValueError(f"--{costs[0]} goes with --loss=hamming or hamming_count")
+        if "cost_matrix" in costs and len(costs) > 1:
+            raise ValueError("--cost_matrix holds all costs: leave out the other flags for them")
     if cluster := {"coordinator", "processes", "process_id"} & options.keys():
         if len(cluster) < 3:
             raise ValueError(

@@ -17,6 +17,8 @@ _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r']")
 _NUMBER_OR_DATE = re.compile(r"\.?\d[\d.,:/\-]*([eE][-+]?\d+|%)?")
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9]\d{0,10}")
 _DECIMALS = 6  # of a score; float32 holds no more
+# By key in JSON: the flag, and the first word of the headings in CSV.
+_SHOWN = {"probabilities": ("probability", "probability"), "scores": ("scores", "score")}
 
 _Columns = list[tuple[str, Sequence[Any]]]  # a heading, and a cell for each row
 
@@ -24,10 +26,15 @@ _Columns = list[tuple[str, Sequence[Any]]]  # a heading, and a cell for each row
 def run(options: dict[str, Any]) -> int:
     """Prints a row for each example or, for sequences, for each step."""
     model, data = inputs.model_and_data(options)
+    if options.get("probability") and not hasattr(model, "predict_proba"):
+        raise ValueError(f"{options['model']}: has no probabilities; train it with --probability")
     with inputs.naming(options["data"]):
         found = inputs.predictions(model, data, options)
-        ranks = options.get("scores") or options.get("top")
-        scores = model.decision_function(data.X) if ranks else None
+        values = {}
+        if options.get("probability"):
+            values["probabilities"] = np.vstack(list(model.predict_proba(data.X)))
+        if options.get("scores") or ("top" in options and not values):
+            values["scores"] = np.vstack(list(model.decision_function(data.X)))
     if data.task == "multilabel":
         names = model.label_names_ or list(map(str, model.classes_))
         answer = {"labels": names, "predictions": found.astype(int).tolist()}
@@ -36,8 +43,8 @@ def run(options: dict[str, Any]) -> int:
         names = model.classes_.tolist()
         answer = {"predictions": [row.tolist() for row in found]}
         columns = _step_columns(answer["predictions"])
-    if scores is not None:
-        tables, more_columns = _ranking(np.vstack(list(scores)), names, options)
+    if values:
+        tables, more_columns = _ranking(values, names, options)
         columns += more_columns
         answer["labels"] = names
         for key, table in tables.items():
@@ -72,23 +79,23 @@ def _step_columns(found: list[list[Any]]) -> _Columns:
 
 
 def _ranking(
-    scores: np.ndarray, names: list[Any], options: dict[str, Any]
+    values: dict[str, np.ndarray], names: list[Any], options: dict[str, Any]
 ) -> tuple[dict[str, np.ndarray], _Columns]:
-    """What --top and --scores add, as arrays of objects and as columns."""
-    tables, headings = {}, [f"score {name}" for name in names]
+    """What --top, --probability and --scores add, as arrays of objects and as columns."""
+    tables = {}
     columns: _Columns = []
     if "top" in options:
-        best = metrics.top_labels(scores, options["top"])
+        best = metrics.top_labels(next(iter(values.values())), options["top"])
         tables["top"] = np.array(names, object)[best]
         columns += [(f"top {rank}", cells) for rank, cells in enumerate(tables["top"].T, 1)]
-        scores = np.take_along_axis(scores, best, axis=1)
-        headings = [f"score {heading}" for heading, _ in columns]
-    if options.get("scores"):
-        # A forbidden tag scores minus infinity, which JSON lacks.
-        rounded = scores.astype(float).round(_DECIMALS).astype(object)
-        rounded[~np.isfinite(scores)] = None
-        tables["scores"] = rounded
-        columns += zip(headings, rounded.T, strict=True)
+        values = {key: np.take_along_axis(table, best, axis=1) for key, table in values.items()}
+        names = [heading for heading, _ in columns]
+    for key, table in values.items():
+        flag, heading = _SHOWN[key]
+        if options.get(flag):
+            tables[key] = table.astype(float).round(_DECIMALS).astype(object)
+            tables[key][~np.isfinite(table)] = None  # JSON lacks a forbidden tag's minus infinity
+            columns += zip((f"{heading} {name}" for name in names), tables[key].T, strict=True)
     return tables, columns
 
 

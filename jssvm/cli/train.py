@@ -10,7 +10,7 @@ import numpy as np
 
 import jssvm
 from jssvm import datasets, plots
-from jssvm.cli import INTERRUPTED, cluster, flags, inputs, metrics, report
+from jssvm.cli import INTERRUPTED, cluster, costs, flags, inputs, metrics, report
 from jssvm.datasets import Dataset
 from jssvm.estimators import ChainSSVM, GraphSSVM, MultiLabelSSVM
 from jssvm.storage.archive import check_writable
@@ -27,13 +27,14 @@ def run(options: dict[str, Any]) -> int:
     if leads:
         _check_destinations(options)
     train, test = _data(options, with_test=leads)
-    model, examples = _estimator(train.task, options), len(train.Y)
+    model, examples = _estimator(train, options), len(train.Y)
     if several:
         train = cluster.own_rows(train, options)
 
     began = time.perf_counter()
     with inputs.naming(options.get("train") or options["dataset"]):
-        model.fit(train.X, train.Y, train.sample_weight, checkpoint=options.get("checkpoint"))
+        more = {"groups": train.groups, "checkpoint": options.get("checkpoint")}
+        model.fit(train.X, train.Y, train.sample_weight, **more)
     seconds, interrupted = time.perf_counter() - began, model.status_ == "interrupted"
     # After Ctrl-C the others may be inside a step, and would never come to say goodbye.
     if several and not interrupted:
@@ -51,7 +52,7 @@ def run(options: dict[str, Any]) -> int:
 
 def _check_destinations(options: dict[str, Any]) -> None:
     taken: dict[str, str] = {}
-    for name in ("train", "test", "labels", "model", "checkpoint", "plot"):
+    for name in ("train", "test", "labels", "cost_matrix", "model", "checkpoint", "plot"):
         if name not in options:
             continue
         path = os.path.realpath(os.path.expanduser(options[name]))
@@ -76,12 +77,12 @@ def _data(options: dict[str, Any], with_test: bool) -> tuple[Dataset, Dataset | 
     return train, test if with_test else None
 
 
-def _estimator(task: str, options: dict[str, Any]) -> Any:
-    model = _ESTIMATORS[task](verbose=sys.stderr.isatty())
+def _estimator(train: Dataset, options: dict[str, Any]) -> Any:
+    model = _ESTIMATORS[train.task](verbose=sys.stderr.isatty())
     given = {name: options[name] for name in flags.ESTIMATOR if name in options}
     for name in sorted(given.keys() - model.get_params().keys()):
-        raise ValueError(f"--{name} does not apply to {task} data")
-    return model.set_params(**given)
+        raise ValueError(f"--{name} does not apply to {train.task} data")
+    return model.set_params(**given | costs.priced(options, train))
 
 
 def _attach_names(model: Any, train: Dataset) -> None:
@@ -94,11 +95,13 @@ def _attach_names(model: Any, train: Dataset) -> None:
 
 
 def _summary(model: Any) -> dict[str, Any]:
+    chosen = {"edges": len(model.edges_)} if getattr(model, "edges", None) == "auto" else {}
     return {
         "solver": model.solver_,
         "oracle": model.oracle_,
         "decoder": model.decoder_,
         "C": model.C_,
+        **chosen,
         "status": model.status_,
         "primal": model.primal_,
         "dual": model.dual_,

@@ -75,6 +75,26 @@ def test_cross_validation_pictures_and_the_report_for_people(jssvm_command):
     assert "Cross-validation" in Path("fit.svg").read_text()
 
 
+def test_choosing_agrees_with_the_estimator(jssvm_command):
+    (X, Y), frame = table(), pd.read_csv("train.csv")
+    groups = [f"g{row % 4}" for row in range(len(X))]
+    frame.assign(batch=groups).to_csv("train.csv", index=False)
+    chosen = "--C=auto --edges=auto --scoring=f1_macro --cv=2 --groups=batch --class_weight=b:3"
+    results = json.loads(jssvm_command(f"{TRAIN} {chosen} --probability --model=m --json")[1])
+    options = {"scoring": "f1_macro", "cv": 2, "class_weight": {1: 3}, "probability": True}
+    model = MultiLabelSSVM(C="auto", edges="auto", **options).fit(X, Y, groups=groups)
+    assert (results["C"], results["edges"]) == (model.C_, len(model.edges_))
+    assert jssvm.load("m").get_params() == model.get_params()
+
+    line, expected = "predict --model=m --data=train.csv --probability", model.predict_proba(X)
+    shown = pd.read_csv(io.StringIO(jssvm_command(f"{line} --scores")[1]))
+    assert list(shown)[3:7] == ["probability a", "probability b", "probability =c", "score a"]
+    np.testing.assert_allclose(shown.iloc[:, 3:6], expected, atol=1e-3)
+    best = json.loads(jssvm_command(f"{line} --top=2 --json")[1])
+    np.testing.assert_allclose(best["probabilities"], np.sort(expected)[:, :0:-1], atol=1e-3)
+    assert "scores" not in best
+
+
 def test_an_arff_files_row_weights_are_trained_on(jssvm_command):
     header, *rows = Path("train.csv").read_text().splitlines()
     weights = np.arange(len(rows)) % 3 * 4
@@ -131,6 +151,8 @@ def test_sequences(jssvm_command):
         assert [row.split(",")[2] for row in rows] == np.concatenate(expected).tolist()
     best = json.loads(jssvm_command("predict --model=m --data=tags.dat --top=1 --json")[1])
     assert [[label for [label] in steps] for steps in best["top"]] == best["predictions"]
+    refusal = jssvm_command("predict --model=m --data=tags.dat --probability")[2]
+    assert "train it with --probability" in refusal
     assert "--top does not apply" in jssvm_command("evaluate --model=m --data=tags.dat --top=1")[2]
     assert "chunk F1" in jssvm_command("evaluate --model=m --data=tags.dat")[1]
 
@@ -192,7 +214,7 @@ def test_json_has_null_for_an_infinite_bound(capsys):
         ("train", 2, "--train=FILE or --dataset=NAME"),
         ("train train.csv", 2, "unexpected 'train.csv'"),
         (f"{TRAIN} --max-iter=3", 2, "Did you mean: max_iter"),
-        (f"{TRAIN} --C=big", 2, "--C=big: expected a number or cv"),
+        (f"{TRAIN} --C=big", 2, "--C=big: expected a number or auto or cv"),
         (f"{TRAIN} --model=", 2, "--model=: expected a value"),
         (f"{TRAIN} --fold=1", 2, "--fold goes with --dataset"),
         ("train --dataset=synth2 --text=a", 2, "--text goes with --train"),
@@ -235,6 +257,13 @@ def test_each_option_of_the_estimators_has_a_flag():
     kinds = MultiLabelSSVM, ChainSSVM, GraphSSVM
     options = {name for kind in kinds for name in kind().get_params()}
     assert options - {"classes", "warm_start"} == set(flags.ESTIMATOR)
+
+
+def test_the_full_help_has_the_flags_that_the_short_one_leaves_out(jssvm_command):
+    short, full = (jssvm_command(f"train {flag}")[1] for flag in ("--help", "--helpfull"))
+    assert all(f"  --{name}" in full for name in {*flags.ESTIMATOR, *flags.COSTS, *flags.SCHEMA})
+    assert "--solver" not in short and "--scoring" in short
+    assert f"lists {full.count('  --') - short.count('  --')} more" in short
 
 
 def test_the_version_is_the_projects(jssvm_command):
