@@ -78,15 +78,15 @@ _DECODING = {
 _JSON = {"json": Flag("", "print one JSON object")}
 # These go to the estimator under their own names.
 ESTIMATOR = {
-    "C": Flag("100|auto", "the price of slack; auto, cv or a list chooses it", _values_of_C),
-    "edges": Flag("full|auto", "multi-label: or tree, none; auto keeps the pairs that help"),
+    "C": Flag("100|cv|1,10", "the price of slack; use auto to choose it quickly", _values_of_C),
+    "edges": Flag("full", "multi-label: or tree, none; auto keeps the pairs that help"),
     "scoring": Flag(
         "NAME", "the measure to tune for: f1_micro, f1_macro, entity_f1, hamming and more"
     ),
     "cv": Flag("5", "folds of cross-validation", _COUNT),
     "class_weight": Flag("A:2,B:5", "or balanced: what errors weigh", _by_name_or(str)),
     "probability": Flag("", "calibrate the scores, for jssvm predict --probability"),
-    "forbidden": Flag("SCHEME", "sequences: keep to well-formed tags: bio, iob1, bioes or bilou"),
+    "forbidden": Flag("bio", "sequences: keep to well-formed tags; or iob1, bioes, bilou"),
     "min_count": Flag("1", "sequences: drop named features that occur less often", _COUNT),
     "symmetric": Flag("", "sequences and graphs: an edge has no direction"),
     "attractive": Flag("", "graphs: an edge rewards ends that agree, so graph cuts apply"),

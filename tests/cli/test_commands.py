@@ -171,7 +171,8 @@ def test_token_features_tag_a_name_that_training_never_saw(jssvm_command):
 def test_attractive_edges_on_a_named_set_of_graphs(jssvm_command, monkeypatch):
     grids = jssvm.datasets.make_grids(2, rows=3, columns=3, n_states=2)
     monkeypatch.setattr(jssvm.datasets, "load", lambda name, fold: (grids, None))
-    status, _, err = jssvm_command("train --dataset=horses --attractive --tol=0.05 --model=m")
+    options = "--attractive --C=1 --tol=0.05 --model=m"
+    status, _, err = jssvm_command(f"train --dataset=horses {options}")
     table = jssvm.load("m").edge_coef_
     assert (status, err) == (0, "") and table[0, 0] > 0
     np.testing.assert_array_equal(table, table[0, 0] * np.eye(2))

@@ -157,7 +157,7 @@ def command(*arguments):
 
 def flags(name):
     """Each flag of a command, with the default or the form that its help shows."""
-    return re.findall(r"^  (--\S+)", command(name, "--help"), re.M)
+    return re.findall(r"^  (--\S+)", command(name, "--helpfull"), re.M)
 
 
 def interface(reference):
