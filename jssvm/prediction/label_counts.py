@@ -75,8 +75,8 @@ def enforce(
         node = np.where(mask[rest], search.scores[rest, :, None] * [0, 1], -np.inf)
         labels[rest] = forest_counts.decode(node, edges.attraction + edges.repulsion, *counts)
         proved[:] = True
-    for i in np.flatnonzero(~proved):
-        search.improve(i, free[i])
+    for row in np.flatnonzero(~proved).tolist():
+        search.improve(row, free[row])
     answers["labels"][rows], answers["proved"][rows] = labels, proved
 
 
