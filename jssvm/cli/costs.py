@@ -1,13 +1,13 @@
 """The costs and weights that the flags of `jssvm train` give to labels or classes."""
 
-import csv
-import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jssvm.cli import flags
 from jssvm.datasets import Dataset
+from jssvm.datasets.formats.csv import read_matrix
 from jssvm.losses import CostMatrix, Hamming
 
 
@@ -32,7 +32,9 @@ def priced(options: dict[str, Any], train: Dataset) -> dict[str, Any]:
 
     found = {"class_weight": keyed(weights)}
     if "cost_matrix" in costs:
-        found["loss"] = _matrix(costs["cost_matrix"], {"0": 0, "1": 1} if binary else keys, count)
+        path = Path(costs["cost_matrix"]).expanduser()
+        classes = {"0": 0, "1": 1} if binary else keys
+        found["loss"] = _matrix(path, options.get("encoding"), classes, count)
     elif costs and binary:
         found["loss"] = Hamming(count=count, **costs).numbered(list(keys), ())
     elif costs:
@@ -40,22 +42,13 @@ def priced(options: dict[str, Any], train: Dataset) -> dict[str, Any]:
     return found
 
 
-def _matrix(path: str, classes: dict[str, Any], count: bool) -> CostMatrix:
+def _matrix(path: Path, encoding: str | None, classes: dict[str, Any], count: bool) -> CostMatrix:
     """From a CSV file with the predicted classes in its header, and a row for each true one."""
-    costs: dict[Any, dict[Any, float]] = {}
+    costs = {
+        classes.get(true, true): {classes.get(name, name): cost for name, cost in row.items()}
+        for true, row in read_matrix(path, encoding).items()
+    }
     try:
-        with open(os.path.expanduser(path), encoding="utf-8-sig", newline="") as file:
-            table = [[cell.strip() for cell in row] for row in csv.reader(file) if row]
-        if len(table) < 2 or len(set(map(len, table))) > 1 or len(table[0]) < 2:
-            raise ValueError(
-                "expected a header with the predicted classes, and for each true class a row as "
-                "long, which starts with its name"
-            )
-        predicted = [classes.get(name, name) for name in table[0][1:]]
-        for true, *cells in table[1:]:
-            costs[classes.get(true, true)] = dict(zip(predicted, map(float, cells), strict=True))
-        if len(costs) < len(table) - 1 or len(set(predicted)) < len(predicted):
-            raise ValueError("a class has two rows, or two columns")
         return CostMatrix(costs, count=count)
-    except (ValueError, csv.Error) as error:
+    except ValueError as error:
         raise ValueError(f"{path}: {error}") from None

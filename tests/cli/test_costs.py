@@ -30,6 +30,15 @@ def test_classes_that_are_numbers_are_named_by_their_text(folder):
         assert priced(options, NUMBERED) == {"loss": loss, "class_weight": {9: 4}}
 
 
+@pytest.mark.parametrize(
+    "text", [";9;7;\r\n;;;\r\n7;1.002,5;0;\r\n", "\ufeff\t9\t7\n \n7\t1002.5\t0\n"]
+)
+def test_a_cost_matrix_is_read_as_spreadsheets_save_it(folder, text):
+    Path("costs.csv").write_text(text, encoding="utf-8")
+    loss = priced({"cost_matrix": "costs.csv"}, NUMBERED)["loss"]
+    assert loss == jssvm.CostMatrix({7: {9: 1002.5, 7: 0}})
+
+
 def test_a_name_may_have_a_comma_or_a_colon():
     options = flags.parse([*TRAIN.split(), '--cost="a,b:2", c:d:3'])[1]
     assert options["cost"] == {"a,b": 2, "c:d": 3}
@@ -45,9 +54,15 @@ def test_a_name_may_have_a_comma_or_a_colon():
         ("--class_weight=d:2", "", "'d', which is not a label"),
         ("--cost=2 --loss=f1", "", "--cost goes with --loss=hamming"),
         ("--cost=2 --cost_matrix=costs.csv", "", "leave out the other flags"),
-        ("--cost_matrix=costs.csv", ",0,1\n0,0\n", "costs.csv: expected a header"),
-        ("--cost_matrix=costs.csv", ",0,1\n0,0,x\n", "costs.csv: could not convert"),
+        ("--cost_matrix=costs.csv", ",0,1\n0,0\n", "costs.csv: line 2: has 2 cells"),
+        (
+            "--cost_matrix=costs.csv",
+            ",0,1\n0,0,x\n",
+            "line 2, column '1': expected a number, not 'x'",
+        ),
         ("--cost_matrix=costs.csv", ",0,1\n0,0,1\n0,0,2\n", "two rows"),
+        ("--cost_matrix=costs.csv", "Costs,,\n,0,1\n0,0,1\n", "remove any title"),
+        ("--cost_matrix=costs.csv", ",0,1\n0,2,1\n", "costs.csv: the right answer must cost 0"),
         ("--cost_matrix=absent.csv", "", "absent.csv"),
     ],
 )

@@ -35,6 +35,11 @@ def test_ids_text_and_tags(write):
     assert (test.Y.tolist(), test.ids) == ([[0, 0, 1]], ["9"])
 
 
+def test_a_closing_full_stop_makes_no_new_tag(write):
+    data = read(write("a.csv", "x,tags\n1,login\n2,bill; Login.\n"), tags="tags")
+    assert (data.label_names, data.Y.tolist()) == (["bill", "login"], [[0, 1], [1, 1]])
+
+
 @pytest.mark.parametrize(("impute", "size"), [("mean", 4), ("median", 2)])
 def test_missing_values_are_filled_from_the_training_file(write, impute, size):
     data = read(write("a.csv", GAPS), labels="y", impute=impute)

@@ -12,6 +12,7 @@ import numpy as np
 from jssvm.datasets.dataset import Dataset, Schema
 from jssvm.datasets.files import open_text, quote, quote_some, warn
 from jssvm.datasets.formats.csv_numbers import (
+    cell_number,
     column_cells,
     decimal_mark,
     refuse_spoilt_numbers,
@@ -71,6 +72,35 @@ def read_csv(
         categorical = _found(table, list(schema["categories"]) if schema else [])
         _parse(table, texts, decimal or decimal_mark(table, texts, separator), labels, categorical)
         return to_dataset(table, Roles(**options), schema)
+
+
+def read_matrix(path: Path, encoding: str | None = None) -> dict[str, dict[str, float]]:
+    """{row: {column: number}}, from a header and rows that start with their names."""
+    with open_text(path, encoding) as stream:
+        text = list(stream)
+        head = [line for line in text if visible(line).strip(f"{_SEPARATORS} \n")]
+        if not head:
+            raise ValueError("no rows")
+        separator = max(_SEPARATORS, key=lambda each: len(_row_at(head, each)[0]))
+        if not any(map(_name, _row_at(head, separator)[0][1:])):
+            raise ValueError(f"expected a header, not {quote(head[0].strip())}; remove any title")
+        names, columns, lines = _read_columns(_records(iter(text), separator, 0))
+        table = Table(path, "csv", names, np.zeros((len(lines), len(names))), {}, lines)
+        texts = dict(enumerate(columns[1:], 1))
+        decimal = decimal_mark(table, texts, separator)
+        numbers = np.array(
+            [[cell_number(cell, decimal) for cell in each] for each in columns[1:]], float
+        ).T
+        for row, column in np.argwhere(~np.isfinite(numbers)):
+            cell = quote(texts[column + 1][row])
+            raise ValueError(f"{table.place(row, column + 1)}: expected a number, not {cell}")
+        rows = list(map(_name, columns[0]))
+        if len(set(rows)) < len(rows) or len(set(names[1:])) < len(texts):
+            raise ValueError("a name has two rows, or two columns")
+        return {
+            row: dict(zip(names[1:], values, strict=True))
+            for row, values in zip(rows, numbers.tolist(), strict=True)
+        }
 
 
 def _found(table: Table, names: Sequence[str]) -> set[int]:
@@ -179,13 +209,15 @@ def _records(lines: Iterator[str], separator: str, offset: int) -> Iterator[tupl
         ) from None
 
 
+def _name(cell: str) -> str:
+    return unicodedata.normalize("NFC", visible(cell)).strip().replace("\n", " ")
+
+
 def _read_columns(
     records: Iterator[tuple[int, list[str]]],
 ) -> tuple[list[str], list[Sequence[str]], list[int]]:
     _, header = next(records)
-    names = [
-        unicodedata.normalize("NFC", visible(name)).strip().replace("\n", " ") for name in header
-    ]
+    names = list(map(_name, header))
     while not names[-1]:
         names.pop()
     rows, lines = [], []

@@ -39,6 +39,11 @@ def _number(text: str, decimal: str) -> float | None:
     return float(re.sub(rf"[^-+\deE{decimal}]", "", text).replace(decimal, "."))
 
 
+def cell_number(text: str, decimal: str) -> float | None:
+    """NaN for a missing value, and None for a word."""
+    return _number(_clean(visible(text)), decimal)
+
+
 def decimal_mark(table: Table, columns: dict[int, Sequence[str]], separator: str) -> str:
     """The mark that the first telling cell shows. 1,234 and 1.234 tell nothing."""
     # Spreadsheets turn to semicolons where the decimal mark is a comma.

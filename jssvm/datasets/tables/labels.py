@@ -9,7 +9,14 @@ import numpy as np
 
 from jssvm.datasets.dataset import Schema
 from jssvm.datasets.files import quote, quote_some, warn
-from jssvm.datasets.tables.table import Table, find_columns, fold_name, require_columns, word_value
+from jssvm.datasets.tables.table import (
+    Table,
+    find_columns,
+    fold_name,
+    fold_word,
+    require_columns,
+    word_value,
+)
 from jssvm.runtime import limits
 
 # Only for labels: among features, N may be north and F female.
@@ -37,9 +44,9 @@ def read_labels(
             raise ValueError(
                 "partial needs a column for each label: in tags, an absent label is off"
             )
-        spelling = {fold_name(name): name for name in schema["label_names"]}
+        spelling = {fold_word(name): name for name in schema["label_names"]}
         rows = [
-            [spelling.get(fold_name(tag), tag) for tag in row] for row in _tags(table, *columns)
+            [spelling.get(fold_word(tag), tag) for tag in row] for row in _tags(table, *columns)
         ]
         if not rows[-1] and fold_name(table.texts(0)[-1]) in ("total", "totals"):
             raise ValueError(f"line {table.lines[-1]}: remove the row of totals")
@@ -68,7 +75,7 @@ def binarize(path: Path, on: Sequence[Iterable[Any]], labels: Sequence[Any]) -> 
 def tag_names(table: Table, column: int) -> list[str]:
     """Each tag as it is first spelled, in alphabetical order."""
     rows, name = _tags(table, column), quote(table.names[column])
-    spelling = {fold_name(tag): tag for row in reversed(rows) for tag in reversed(row)}
+    spelling = {fold_word(tag): tag for row in reversed(rows) for tag in reversed(row)}
     if not spelling:
         raise ValueError(f"no labels: column {name} is empty")
     if max(map(len, rows)) == 1 and any(" " in tag for tag in spelling):
