@@ -49,12 +49,14 @@ def margin_loss(estimator: Structured, X: Any, y: Any, *, gamma: float) -> np.nd
 
     Args:
       estimator: any fitted estimator of `jssvm.estimators`.
-      X, y: examples and their labels, as `fit` takes them. An unknown class is always wrong.
+      X, y: examples and their labels, as `fit` takes them. An unseen class is always wrong.
       gamma: the margin for each label, >= 0. At 0 this is the loss of the worst exact prediction.
     """
     if not (isinstance(gamma, numbers.Real) and 0 <= gamma < math.inf):
         raise ValueError(f"gamma must be a finite number >= 0, not {gamma!r}")
     inputs, settings = estimator._prepared(X, None)
+    if estimator._hidden > 1:
+        raise ValueError("the margin bound is for models without hidden states")
     truths = estimator._states(y, inputs, reset=False)
     found = estimator.predictor_.run(_BestByErrors(), inputs, labels=truths, **settings)
     losses = np.zeros(len(truths))

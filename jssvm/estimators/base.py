@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from jssvm.estimators.partial import Truth
 from jssvm.models.base import Model
 from jssvm.prediction import Predictor
 from jssvm.prediction.questions import MaxMarginals, Probabilities, TopK
@@ -30,9 +31,20 @@ class Structured(BaseEstimator):
         """X, checked, in the model's form. With `reset`, learns its features."""
         raise NotImplementedError
 
-    def _states(self, Y: Any, inputs: Any, *, reset: bool) -> Any:
-        """Y, checked, as whole numbers; −1 for an unseen class. With `reset`, learns classes."""
+    def _truth(self, Y: Any, inputs: Any, *, reset: bool) -> Truth:
+        """Y, checked, as whole numbers. With `reset`, learns classes."""
         raise NotImplementedError
+
+    def _states(self, Y: Any, inputs: Any, *, reset: bool) -> Any:
+        """`Truth.states`, where no label may be unknown."""
+        truth = self._truth(Y, inputs, reset=reset)
+        truth.require_all()
+        return truth.states
+
+    @property
+    def _hidden(self) -> int:
+        """How many of the model's states each class has."""
+        return 1
 
     def _allowed(self, known: Any, inputs: Any) -> Any:
         """For each example, [nodes, states]: what `known` leaves open."""
@@ -90,7 +102,10 @@ class Structured(BaseEstimator):
         check(COUNT, k=k)
         limits.TOP_K.check(int(k))
         inputs, settings = self._prepared(X, known)
-        found = self.predictor_.run(TopK.at_least(int(k)), inputs, **settings)
+        return self._top_k(inputs, int(k), settings)
+
+    def _top_k(self, inputs: Any, k: int, settings: dict[str, Any]) -> list[list[tuple]]:
+        found = self.predictor_.run(TopK.at_least(k), inputs, **settings)
         return [
             [
                 (y, s)
@@ -109,15 +124,17 @@ class Structured(BaseEstimator):
         return self._ask(MaxMarginals(), X, known)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """1 − Hamming loss: the mean over examples of the fraction of nodes that are right."""
+        """1 − Hamming loss: the mean over examples of the fraction of nodes that are right.
+
+        An unknown label does not count, and any class of a set is right.
+        """
         inputs, settings = self._prepared(X, None)
-        truth = self._states(y, inputs, reset=False)
+        truth = self._truth(y, inputs, reset=False)
         found = self.predictor_.decode(inputs, self.decoder, fractions=False, **settings)["labels"]
-        right = np.array([np.count_nonzero(a == b) for a, b in zip(truth, found, strict=True)])
-        nodes = np.array(list(map(len, truth)))
+        right, nodes = truth.agreement(np.concatenate(found) // self._hidden)
         weights = checked_sample_weight(sample_weight, len(right)) * (nodes > 0)
         if not weights.any():
-            raise ValueError("there is nothing to score: no example has both a node and a weight")
+            raise ValueError("there is nothing to score: no example has both a label and a weight")
         return float(np.average(right / np.maximum(nodes, 1), weights=weights))
 
     def _linear_weights(self) -> np.ndarray:

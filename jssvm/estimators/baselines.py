@@ -12,7 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
 from jssvm.estimators.chain import ChainClassifier
-from jssvm.estimators.forms import listed
+from jssvm.estimators.forms import is_missing, listed, plain
 from jssvm.estimators.max_margin import MaxMargin
 from jssvm.estimators.nodes import NodeClassifier
 from jssvm.models.multiclass import Multiclass
@@ -25,6 +25,11 @@ from jssvm.solvers.baselines import Likelihood, averaged_perceptron
 def _fixed(value: Any) -> Any:
     """An inherited option that this estimator does not offer."""
     return dataclasses.field(default=value, init=False)
+
+
+def _is_open(label: Any) -> bool:
+    """Whether a row's label is unknown, or a set of classes."""
+    return isinstance(label, set | frozenset) or is_missing(plain(label))
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
@@ -91,9 +96,10 @@ class ChainPerceptron(ChainClassifier):
 class MulticlassSVM(ClassifierMixin, NodeClassifier, MaxMargin):
     """Crammer and Singer's multiclass SVM: the structural SVM of a single node.
 
-    X is [n, d], dense or sparse, and y is [n] classes. The options are those of `ChainSSVM` that do
-    not concern edges or inference. C multiplies the mean hinge, so it is n times `LinearSVC`'s.
-    `coef_` has a row for each class, even if there are only two.
+    X is [n, d], dense or sparse, and y is [n] classes, with None for an unknown one, or a set of
+    those that it may be. The options are those of `ChainSSVM` that do not concern edges, hidden
+    states or inference. C multiplies the mean hinge, so it is n times `LinearSVC`'s. `coef_` has
+    a row for each class, even if there are only two.
 
     >>> MulticlassSVM().fit([[0.0], [1.0]], ["low", "high"]).predict([[0.9]]).tolist()
     ['high']
@@ -113,9 +119,13 @@ class MulticlassSVM(ClassifierMixin, NodeClassifier, MaxMargin):
         if name == "y":
             if Y is None:
                 raise ValueError("MulticlassSVM requires y to be passed, but the target y is None")
-            Y = column_or_1d(Y, warn=True)
-            check_classification_targets(Y)
-            Y = Y.tolist()
+            # NumPy would turn a NaN among text into the class "nan".
+            if isinstance(cells := plain(Y), list | tuple) and any(map(_is_open, cells)):
+                Y = list(map(plain, cells))
+            else:
+                Y = column_or_1d(Y, warn=True).tolist()
+            if known := [label for label in Y if not _is_open(label)]:
+                check_classification_targets(known)
         if not hasattr(Y, "__len__") or len(Y) != inputs.shape[0]:
             raise ValueError(f"{name} must hold a class for each of the {inputs.shape[0]} rows")
         return [[label] for label in Y]

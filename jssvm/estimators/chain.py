@@ -1,12 +1,14 @@
 """Sequence labelling."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from jssvm.estimators.forms import listed
+from jssvm.estimators.hidden import HiddenStates
 from jssvm.estimators.max_margin import MaxMargin
 from jssvm.estimators.nodes import NodeClassifier, for_lists_of_examples
 from jssvm.estimators.tag_schemes import SCHEMES, forbidden_pairs
@@ -34,16 +36,17 @@ class ChainClassifier(NodeClassifier):
         return nodes if edges is None else list(zip(nodes, edges, strict=True))
 
     def _model(self, inputs: Any, states: Any, sample_weight: Any) -> Chain:
-        index: dict[Any, int] = self._index() | {None: -1}
+        m = self._hidden
+        own = {label: range(k * m, k * m + m) for label, k in self._index().items()} | {None: [-1]}
         if isinstance(self.forbidden, str) and self.forbidden in SCHEMES:
             pairs = forbidden_pairs(self.forbidden, self.classes_.tolist())
         else:
             pairs = _pairs(self.forbidden, self.classes_.tolist())
         return Chain(
-            len(self.classes_),
+            len(self.classes_) * m,
             edge_features=self.n_edge_features_,
             symmetric=bool(self.symmetric),
-            forbidden=tuple((index[a], index[b]) for a, b in pairs),
+            forbidden=tuple(pair for a, b in pairs for pair in itertools.product(own[a], own[b])),
         )
 
     @property
@@ -83,12 +86,12 @@ def _is_matrix(value: Any) -> bool:
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
-class ChainSSVM(ChainClassifier, MaxMargin):
+class ChainSSVM(HiddenStates, ChainClassifier, MaxMargin):
     """A max-margin Markov network over sequences.
 
     X is a list of sequences: [T, d] matrices, dense or sparse, or lists of feature dicts. A tuple
     (sequence, edge features [T − 1, F]) gives each step its own transition scores. y is a list of
-    [T] classes.
+    [T] classes, with None for an unknown one, or a set of those that it may be.
 
     Attributes:
       classes: all classes, if training lacks some.
@@ -96,4 +99,5 @@ class ChainSSVM(ChainClassifier, MaxMargin):
       forbidden: pairs of classes (from, to) that never follow each other, with None for the start
         or the end; or the scheme that the tags follow: "bio", "iob1", "bioes" or "bilou".
       min_count: how often a named feature must occur in training to be kept.
+      hidden_states: how many states each class has, which the labels do not tell apart.
     """

@@ -137,11 +137,15 @@ class Chooser:
         """[n, K]: which classes each example has."""
         return np.zeros((len(self.weights), 0), bool)
 
+    def _counted(self) -> np.ndarray:
+        """[n]: whether holding an example out would tell anything."""
+        return self.problem.sample_weight > 0
+
     def _folds(self, problem: Any) -> list[Fold]:
         """A fold is the whole problem with some weights 0, so that nothing more is compiled."""
         priced, (inputs, truth), found = problem.sample_weight, self._examples(), []
         order = folds.stratified_order(self._present(), self.seed)
-        splits = folds.splits(self.estimator.cv, priced > 0, order, self.y, self.groups)
+        splits = folds.splits(self.estimator.cv, self._counted(), order, self.y, self.groups)
         examples = nodes = 0.0
         for train, held in splits[: devices.over_hosts(problem.mesh, len(splits)).min()]:
             shares = (np.bincount(part, minlength=len(priced)) * priced for part in (train, held))

@@ -7,24 +7,27 @@ from typing import Any
 import numpy as np
 
 from jssvm.estimators.forms import listed
+from jssvm.estimators.hidden import HiddenStates
 from jssvm.estimators.max_margin import MaxMargin
-from jssvm.estimators.nodes import NodeClassifier, for_lists_of_examples, numbers
+from jssvm.estimators.nodes import for_lists_of_examples, numbers
 from jssvm.models import Graph
 from jssvm.runtime.options import FLAG, check
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
-class GraphSSVM(NodeClassifier, MaxMargin):
+class GraphSSVM(HiddenStates, MaxMargin):
     """A max-margin Markov network over graphs.
 
     X is a list of (node features [V, d], edges [E, 2]), or of those and edge features [E, F].
-    y is a list of [V] classes. An edge listed twice counts twice, and a self-loop is refused.
+    y is a list of [V] classes, with None for an unknown one, or a set of those that it may be.
+    An edge listed twice counts twice, and a self-loop is refused.
 
     Attributes:
       classes: all classes, if training lacks some.
       symmetric: whether an edge's direction makes no difference.
       attractive: whether an edge scores w·f if its ends agree and else 0, for edge features f ≥ 0
         and weights w ≥ 0. Prediction then uses graph cuts, and two classes train exactly.
+      hidden_states: how many states each class has, which the labels do not tell apart.
     """
 
     attractive: bool = False
@@ -45,7 +48,7 @@ class GraphSSVM(NodeClassifier, MaxMargin):
     def _model(self, inputs: Any, states: Any, sample_weight: Any) -> Graph:
         check(FLAG, attractive=self.attractive)
         return Graph(
-            len(self.classes_),
+            len(self.classes_) * self._hidden,
             edge_features=self.n_edge_features_,
             symmetric=bool(self.symmetric),
             attractive=bool(self.attractive),

@@ -67,8 +67,13 @@ class Answers:
     def _edgeless(self) -> bool:
         return not self.predictor.weights.edge.size
 
+    def _by_class(self, table: np.ndarray) -> np.ndarray:
+        """[rows, K, each class's hidden states]."""
+        return table.reshape(len(table), -1, self.estimator._hidden)
+
     def _with(self, offsets: Any) -> _Rescored:
-        scores = (self._scores + offsets).astype(self._scores.dtype)
+        moved = self._by_class(self._scores) + np.expand_dims(offsets, -1)
+        scores = moved.reshape(self._scores.shape).astype(self._scores.dtype)
         return _Rescored(self.predictor.model, self.predictor.weights, scores=scores)
 
     def states(self, offsets: Any) -> np.ndarray:
@@ -77,14 +82,16 @@ class Answers:
         if self._edgeless:
             return 1 * (moved.scores > 0) if self.truth.ndim == 2 else moved.scores.argmax(axis=1)
         settings: Any = {"fractions": False, "mesh": devices.as_mesh(estimator.devices)}
-        return self._rows(moved.decode(self.fold.inputs, estimator.decoder, **settings)["labels"])
+        found = moved.decode(self.fold.inputs, estimator.decoder, **settings)["labels"]
+        return self._rows(found) // estimator._hidden
 
     def margins(self, offsets: Any) -> np.ndarray:
         """[rows, K]: the max-marginals."""
         moved, mesh = self._with(offsets), devices.as_mesh(self.estimator.devices)
         if self._edgeless:
             return moved.scores
-        return self._rows(moved.run(MaxMarginals(), self.fold.inputs, mesh=mesh)["answer"])
+        found = moved.run(MaxMarginals(), self.fold.inputs, mesh=mesh)["answer"]
+        return self._by_class(self._rows(found)).max(axis=2)
 
     def by_example(self, rows: np.ndarray) -> Any:
         """The rows that count, in the form that the model's answers have."""

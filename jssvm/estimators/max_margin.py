@@ -8,12 +8,13 @@ import numpy as np
 from sklearn.utils.metaestimators import available_if
 
 from jssvm.choice import automatic_decoder
-from jssvm.estimators import class_weights, hosts, sizes
+from jssvm.estimators import class_weights, hosts, partial, sizes
 from jssvm.estimators.base import Structured
 from jssvm.estimators.calibration import probabilities
 from jssvm.estimators.certified import Callback, Certified
 from jssvm.estimators.forms import PerExample, listed
 from jssvm.estimators.network_choosing import NetworkChooser
+from jssvm.estimators.partial import Truth
 from jssvm.features import Fourier, Kernel, Nystroem
 from jssvm.inference import as_oracle
 from jssvm.losses.names import as_loss
@@ -67,7 +68,7 @@ class MaxMargin(Structured, Certified):
         Ctrl-C ends the fit with the best model so far, a warning and the status "interrupted".
 
         Args:
-          X, y: the examples and their labels.
+          X, y: the examples and their labels. y may have the form of `known`, with unknown ones.
           sample_weight: [n], the weights of the objective's mean.
           node_weight: shaped like y, the weight of each node or label in the loss.
           groups: [n], for `cv`: a group's examples are held out together.
@@ -85,18 +86,23 @@ class MaxMargin(Structured, Certified):
             decoder = None if self.decoder == "auto" else as_oracle(self.decoder)
             self.__dict__.pop("schema_", None)
             inputs = self._inputs(X, reset=True)
-            states = self._states(y, inputs, reset=True)
-            weights = self._weighed(states, sample_weight)
+            truth = self._truth(y, inputs, reset=True)
+            if self._likelihood:
+                truth.require_all()
+            weights = self._weighed(truth.states, sample_weight)
             by_node = None if node_weight is None else self._by_node(listed(node_weight), inputs)
-            problem = self._problem(inputs, states, weights, seed, by_node)
+            problem = self._problem(inputs, truth, weights, seed, by_node)
             sizes.check_solver_state(problem, choose_solver(self.solver, problem))
-            file = None if checkpoint is None else Checkpoint(checkpoint, problem, inputs, states)
+            file = None
+            if checkpoint is not None:
+                file = Checkpoint(checkpoint, problem, inputs, truth.by_example())
             warn_of_scale(problem, None if self._searches else self.C, likelihood=self._likelihood)
             given = X, y, sample_weight, groups
-            chooser = NetworkChooser(self, problem, *given, seed, inputs=inputs, states=states)
+            chooser = NetworkChooser(self, problem, *given, seed, inputs=inputs, truth=truth)
             choices, last = self._choose(chooser, file), getattr(self, "predictor_", None)
             predictor = self._solve(choices, seed, last, callback, file).predictor
-            self.predictor_ = dataclasses.replace(predictor, offsets=choices.offsets)
+            offsets = None if choices.offsets is None else choices.offsets.repeat(self._hidden)
+            self.predictor_ = dataclasses.replace(predictor, offsets=offsets)
             self._keep(calibration_=choices.calibration)
             self.oracle_ = _name(choices.problem.oracle)
             self.decoder_ = _name(decoder or automatic_decoder(problem.data.shapes[-1]))
@@ -129,9 +135,9 @@ class MaxMargin(Structured, Certified):
         return [], self.classes_.tolist()
 
     def _problem(
-        self, inputs: Any, states: Any, sample_weight: Any, seed: int, node_weight: Any = None
+        self, inputs: Any, truth: Truth, sample_weight: Any, seed: int, node_weight: Any = None
     ) -> Problem:
-        feature_map, kernel = self.feature_map, self.kernel
+        feature_map, kernel, states = self.feature_map, self.kernel, truth.states
         if isinstance(feature_map, str) and feature_map in _FEATURE_MAPS:
             feature_map = _FEATURE_MAPS[feature_map](seed=seed)
         if not isinstance(kernel, Kernel):
@@ -142,11 +148,17 @@ class MaxMargin(Structured, Certified):
             raise ValueError("the hosts differ in their options, features or labels")
         rows = sum(self._node_counts(inputs) or [len(states)])
         sizes.check_weights(model, rows, width, kernel, feature_map)
-        return Problem(
+        loss = as_loss(self.loss).numbered(*self._names())
+        latent = any(hosts.from_all(self.devices, self._hidden > 1 or truth.allowed is not None))
+        if latent:
+            allowed = truth.masks(len(self._names()[1]))
+            loss = partial.loss_of_states(loss, allowed.shape[1], self._hidden)
+            states = partial.first_completions(model, inputs, allowed, self._hidden, seed)
+        problem = Problem(
             model,
             inputs,
             states,
-            loss=as_loss(self.loss).numbered(*self._names()),
+            loss=loss,
             rescaling=self.rescaling,
             oracle=self.oracle,
             kernel=kernel,
@@ -156,6 +168,9 @@ class MaxMargin(Structured, Certified):
             node_weight=node_weight,
             mesh=devices.as_mesh(self.devices),
         )
+        if not latent:
+            return problem
+        return partial.partly_labelled(problem, allowed.repeat(self._hidden, axis=1), self.decoder)
 
     @available_if(_offers_probabilities)
     def predict_proba(self, X: Any, *, known: Any = None) -> Any:
@@ -172,7 +187,7 @@ class MaxMargin(Structured, Certified):
     def offsets_(self) -> np.ndarray:
         """[labels or classes]: what `scoring` or `class_weight` adds to the node scores."""
         offsets = self._fitted().offsets
-        return np.zeros(len(self.classes_)) if offsets is None else offsets
+        return np.zeros(len(self.classes_)) if offsets is None else offsets[:: self._hidden]
 
     @property
     def support_vectors_(self) -> Any:

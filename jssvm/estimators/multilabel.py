@@ -12,6 +12,7 @@ from jssvm.estimators import hosts
 from jssvm.estimators.base import Structured
 from jssvm.estimators.forms import column_names, listed, selected, text_names, with_nan
 from jssvm.estimators.max_margin import MaxMargin
+from jssvm.estimators.partial import Truth
 from jssvm.models import MultiLabel, chow_liu
 from jssvm.prediction.label_counts import Counts
 from jssvm.problems.margin import checked_sample_weight
@@ -23,7 +24,7 @@ from jssvm.runtime.options import NONE, at_least, check
 class MultiLabelSSVM(ClassifierMixin, MaxMargin):
     """A structural SVM over a pairwise MRF of binary labels (Finley and Joachims).
 
-    X is [n, d], dense or sparse, and y is [n, L] of 0 and 1.
+    X is [n, d], dense or sparse, and y is [n, L] of 0 and 1, with −1, None or NaN for unknown.
 
     Attributes:
       edges: "full", "none", "tree" (Chow-Liu), "auto" (those that help on held-out rows) or
@@ -99,7 +100,7 @@ class MultiLabelSSVM(ClassifierMixin, MaxMargin):
         limits.LABELS.check(matrix.shape[1])
         return matrix
 
-    def _states(self, Y: Any, inputs: Any, *, reset: bool) -> np.ndarray:
+    def _truth(self, Y: Any, inputs: Any, *, reset: bool) -> Truth:
         Y = listed(Y)
         matrix = self._matrix("y", Y, inputs, None if reset else len(self.classes_))
         if scipy.sparse.issparse(matrix):
@@ -107,16 +108,26 @@ class MultiLabelSSVM(ClassifierMixin, MaxMargin):
         else:
             rows, labels = np.nonzero(matrix)
             values = matrix[rows, labels]
-        for i in np.flatnonzero(values != 1):
-            raise ValueError(f"y[{rows[i]}, {labels[i]}] is {values[i]:g}: labels must be 0 or 1")
+        unknown = (values == -1) | np.isnan(values)
+        for i in np.flatnonzero((values != 1) & ~unknown):
+            raise ValueError(
+                f"y[{rows[i]}, {labels[i]}] is {values[i]:g}: labels must be 0 or 1, or −1, None "
+                "or NaN if unknown"
+            )
+        # Either −1 was meant as off, or the best model turns every label on.
+        if len(values) == np.prod(matrix.shape) and (unknown if reset else values == -1).any():
+            raise ValueError(
+                "y has no label that is known to be off: labels must be 0 or 1, and −1, None or "
+                "NaN marks an unknown one"
+            )
         if reset:
             self.classes_: np.ndarray = np.arange(matrix.shape[1])
             dtype = Y.dtype if scipy.sparse.issparse(Y) else np.asarray(Y).dtype
             self.label_dtype_ = dtype.name if dtype.kind in "biuf" else "int64"
             self.label_names_ = text_names(Y)
         states = np.zeros(matrix.shape, np.int8)
-        states[rows, labels] = 1
-        return states
+        states[rows, labels] = np.where(unknown, -1, 1)
+        return Truth(states, states.reshape(-1, 1) != [1, 0] if unknown.any() else None)
 
     def _allowed(self, known: Any, inputs: Any) -> np.ndarray:
         known, names = listed(known), self.label_names_
@@ -151,9 +162,9 @@ class MultiLabelSSVM(ClassifierMixin, MaxMargin):
             edges = "none"  # the search starts there, and adds pairs
         if isinstance(edges, str) and edges == "tree":
             weight = checked_sample_weight(sample_weight, len(states))
-            labels, mesh = states, devices.as_mesh(self.devices)
+            labels, mesh = states == 1, devices.as_mesh(self.devices)
             if mesh and mesh.is_multi_process:
-                parts = hosts.from_all(self.devices, [states.tolist(), weight.tolist()])
+                parts = hosts.from_all(self.devices, [labels.tolist(), weight.tolist()])
                 labels, weight = map(np.concatenate, zip(*parts, strict=True))
             edges = chow_liu(labels, sample_weight=weight) if weight.any() else "none"
         return MultiLabel(states.shape[1], edges=edges)

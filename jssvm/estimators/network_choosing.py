@@ -11,6 +11,7 @@ from jssvm.estimators import class_weights, folds
 from jssvm.estimators.choosing import ENOUGH_EXAMPLES, Choices, Chooser, is_auto
 from jssvm.estimators.held_out import Answers, Fold, Pooled
 from jssvm.estimators.offsets import tuned_offsets
+from jssvm.estimators.partial import Truth
 from jssvm.estimators.scoring import node_error
 from jssvm.estimators.useful_edges import dependent_pairs
 from jssvm.runtime.options import COUNT
@@ -23,11 +24,11 @@ class NetworkChooser(Chooser):
     """Chooses for a model with nodes, whose held-out scores say more than a loss does."""
 
     inputs: Any
-    states: Any
+    truth: Truth
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.model = self.problem.data.model
+        self.model, self.states = self.problem.data.model, self.truth.states
         self.class_weights: Any = getattr(self.estimator, "class_weight_", None)
         mesh = self.problem.mesh
         if mesh and mesh.is_multi_process and (self.scorer or self._needs_answers):
@@ -37,7 +38,7 @@ class NetworkChooser(Chooser):
         """The problem of all examples, with those edges between the labels."""
         estimator = copy.copy(self.estimator)
         estimator.edges = edges
-        given = self.inputs, self.states, self.problem.sample_weight, self.seed
+        given = self.inputs, self.truth, self.problem.sample_weight, self.seed
         return estimator._problem(*given, self._node_weights)
 
     @property
@@ -63,7 +64,8 @@ class NetworkChooser(Chooser):
 
     def is_needed(self) -> bool:
         more = self._needs_answers or self._wants_offsets or self._chooses_edges
-        return more or super().is_needed()
+        # `cross_validate` would hold out examples of which nothing is known.
+        return more or super().is_needed() or (self.problem.latent and self.estimator._searches)
 
     def restored(self, findings: dict[str, Any]) -> Choices:
         edges = findings["edges"]
@@ -87,25 +89,36 @@ class NetworkChooser(Chooser):
         present[owners, np.concatenate(self.states)] = True
         return present[:, :-1]  # an unknown class, −1, went to the last column
 
+    def _counted(self) -> np.ndarray:
+        return super()._counted() & self.truth.labelled()
+
     def _folds(self, problem: Any) -> list[Fold]:
-        counted = np.flatnonzero(problem.sample_weight)
-        if problem.sum(len(counted)) > 1 or not self.model.rows_vary:
+        counted = np.flatnonzero(self._counted())
+        if problem.sum(len(counted)) != 1 or not self.model.rows_vary:
             return super()._folds(problem)
         return self._folds_of_nodes(counted)
 
     def _folds_of_nodes(self, only: np.ndarray) -> list[Fold]:
         """A single chain or graph trains on part of itself, and is then decoded whole."""
         x, states, cv = self.inputs[only[0]], self.states[only[0]], self.estimator.cv
+        if not np.any(states >= 0):
+            return []
         runs = folds.neighbourhoods(
             self.model.graph(x)[0], states >= 0, cv if COUNT.holds(cv) else 1
         )
         found: list[Fold] = []
         for train, held in folds.splits(cv, states >= 0, runs, states, self.groups):
-            part, nodes = folds.some_nodes(self.model, x, states, train)
+            if self.problem.latent:  # few labelled nodes would have few edges among themselves
+                part, nodes = x, np.arange(len(states))
+                unseen = np.setdiff1d(nodes, train)
+                known = self.truth.without(only[0], unseen, len(self.estimator.classes_))
+            else:
+                part, nodes = folds.some_nodes(self.model, x, states, train)
+                known = Truth([states[nodes]])
             if not len(nodes):
                 continue
             by_node = self._node_weights and [self._node_weights[only[0]][nodes]]
-            training = self.estimator._problem([part], [states[nodes]], None, self.seed, by_node)
+            training = self.estimator._problem([part], known, None, self.seed, by_node)
             truth = np.full_like(states, -1)
             truth[held] = states[held]
             found.append(Fold(training, only, [x], [truth], np.ones(1), None))

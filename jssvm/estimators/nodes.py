@@ -2,8 +2,9 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, cast
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NoReturn, cast
 
 import numpy as np
 import scipy.sparse
@@ -19,12 +20,16 @@ from jssvm.estimators.forms import (
     selected,
     text_names,
 )
+from jssvm.estimators.partial import Truth
 from jssvm.models.base import Tabular
 from jssvm.runtime import limits
 from jssvm.runtime.options import COUNT, check
 from jssvm.runtime.ragged import Ragged, row_counts
 
 _CLASS_TYPES = {str, int, float, bool}
+SETS = set | frozenset | list | tuple  # of classes, in place of one
+_UNKNOWN = -2  # while y is read, since −1 is a class that training has not seen
+_USUAL_MARKS = (-1, -100)  # of an unknown label, in scikit-learn and in PyTorch
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
@@ -162,24 +167,43 @@ class NodeClassifier(Structured):
     def _index(self) -> dict[Any, int]:
         return {label: state for state, label in enumerate(self.classes_.tolist())}
 
-    def _states(self, Y: Any, inputs: Any, *, reset: bool) -> list[np.ndarray]:
+    def _truth(self, Y: Any, inputs: Any, *, reset: bool) -> Truth:
         rows = self._per_node("y", Y, inputs)
-        labels = list(itertools.chain.from_iterable(rows))
+        labels, ends = list(itertools.chain.from_iterable(rows)), np.cumsum(list(map(len, rows)))
 
-        def refuse_first(wrong: Callable[[Any], bool], reason: str) -> None:
-            for i, row in enumerate(rows):
-                for node in itertools.compress(itertools.count(), map(wrong, row)):
-                    raise ValueError(f"y[{i}][{node}] is {row[node]!r}{reason}")
+        def refuse(place: int, reason: str) -> NoReturn:
+            i = int(np.searchsorted(ends, place, "right"))
+            node = place - ends[i] + len(rows[i])
+            raise ValueError(f"y[{i}][{node}] is {rows[i][node]!r}{reason}")
 
+        sets: dict[int, list[Any]] = {}  # by place
         if not set(map(type, labels)) <= _CLASS_TYPES or any(map(is_missing, set(labels))):
-            refuse_first(_is_no_class, ": a class is a number or text")
+            for place, label in enumerate(labels):
+                members = list(map(plain, label)) if isinstance(label, SETS) else [label]
+                if len(members) == 1 and not _is_no_class(members[0]):
+                    labels[place] = members[0]
+                    continue
+                if isinstance(label, SETS) or not is_missing(label):
+                    # A repeat marks a row of indicators, which would pass for a set of 0 and 1.
+                    if any(map(_is_no_class, members)) or not 0 < len(members) == len(set(members)):
+                        refuse(place, ": a label is a number or text, a set of those, or None")
+                    sets[place] = members
+                labels[place] = None
         if reset:
-            self.classes_ = self._sorted_classes(set(labels))
-        index = self._index()
+            self.classes_ = self._sorted_classes(set(labels).union(*sets.values()) - {None})
+        index = self._index() | {None: _UNKNOWN}
         states = np.fromiter(map(index.get, labels, itertools.repeat(-1)), np.int32, len(labels))
-        if reset and states.min() < 0:
-            refuse_first(lambda label: label not in index, ", which is not in classes")
-        return np.split(states, np.cumsum(list(map(len, rows)))[:-1])
+        for place in np.flatnonzero(states == -1).tolist() if reset else ():
+            refuse(place, ", which is not in classes")
+        allowed = None
+        if (unknown := states == _UNKNOWN).any():
+            allowed = (states[:, None] == np.arange(len(self.classes_))) | unknown[:, None]
+            for place, members in sets.items():
+                allowed[place] = False
+                allowed[place, [index[label] for label in members if label in index]] = True
+                if reset and allowed[place].sum() < len(members):
+                    refuse(place, ", of which some is not in classes")
+        return Truth(np.split(np.maximum(states, -1), ends[:-1]), allowed)
 
     def _sorted_classes(self, present: set[Any]) -> np.ndarray:
         if isinstance(self.classes, str) or not isinstance(self.classes, Iterable | None):
@@ -190,6 +214,15 @@ class NodeClassifier(Structured):
         except TypeError:
             raise ValueError("the classes must be all text or all numbers") from None
         limits.CLASSES.check(len(classes))
+        if not classes:
+            raise ValueError("y has no known label")
+        marks = [mark for mark in _USUAL_MARKS if mark in classes]
+        if marks and self.classes is None and classes != [-1, 1]:  # an SVM's usual two classes
+            warnings.warn(
+                f"{marks[0]} in y is taken as a class: mark an unknown label with None or NaN, or "
+                "list all classes in classes= if it is one",
+                stacklevel=4,
+            )
         return np.array(classes)
 
     def _allowed(self, known: Any, inputs: Any) -> list[np.ndarray]:
@@ -199,7 +232,7 @@ class NodeClassifier(Structured):
             for node, given in enumerate(map(plain, row)):
                 if is_missing(given):
                     continue
-                labels = given if isinstance(given, set | frozenset | list | tuple) else [given]
+                labels = given if isinstance(given, SETS) else [given]
                 if strangers := [label for label in labels if label not in classes]:
                     raise ValueError(
                         f"known[{i}][{node}] holds {strangers[0]!r}, which is not a class"

@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 import jssvm
 from jssvm.estimators.structured import StructuredSVM
+from jssvm.runtime.options import COUNT
 from jssvm.storage import archive
 from jssvm.storage.archive import FilePath
 from jssvm.storage.schema import ESTIMATORS
@@ -125,9 +126,10 @@ def _check_predictor(estimator: Any) -> None:
     for weights, zeros in zip(predictor.weights, predictor.model.zeros(rows), strict=True):
         if weights.shape != zeros.shape or not np.isfinite(weights).all():
             raise ValueError("its weights do not fit its model")
-    if len(estimator.classes_) != predictor.weights.node.shape[1]:
+    classes, states = len(estimator.classes_), predictor.weights.node.shape[1]
+    if not COUNT.holds(estimator._hidden) or classes * estimator._hidden != states:
         raise ValueError("its classes do not fit its model")
-    states, calibration = len(estimator.classes_), getattr(estimator, "calibration_", None)
-    for array, shape in ((predictor.offsets, (states,)), (calibration, (2, states))):
+    calibration = getattr(estimator, "calibration_", None)
+    for array, shape in ((predictor.offsets, (states,)), (calibration, (2, classes))):
         if array is not None and (array.shape != shape or not np.isfinite(array).all()):
             raise ValueError("its offsets or its calibration do not fit its model")

@@ -90,9 +90,9 @@ def _estimator(name: str, options: str, optional: str = "") -> Record:
 
 ESTIMATORS = {
     "MultiLabelSSVM": _estimator("MultiLabelSSVM", f"{_SVM} edges"),
-    "ChainSSVM": _estimator("ChainSSVM", f"{_SVM} {_CHAIN}", optional="min_count"),
+    "ChainSSVM": _estimator("ChainSSVM", f"{_SVM} {_CHAIN}", optional="min_count hidden_states"),
     "GraphSSVM": _estimator(
-        "GraphSSVM", f"{_SVM} classes symmetric", optional="attractive min_count"
+        "GraphSSVM", f"{_SVM} classes symmetric", optional="attractive min_count hidden_states"
     ),
     "MulticlassSVM": _estimator("MulticlassSVM", f"{_FIT} {_FEATURES} solver loss classes"),
     "ChainCRF": _estimator(

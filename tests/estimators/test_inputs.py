@@ -119,7 +119,7 @@ WRONG = [
     (ChainSSVM(), changed(S, 2, np.ones((2, 5))), T, "example 2 has 5 features, not 4"),
     (ChainSSVM(), changed(S, 2, (S[2], np.ones((1, 2)))), T, "example 0: edge features must"),
     (ChainSSVM(), S, changed(T, 2, ["O"]), "example 2 has 2 nodes"),
-    (ChainSSVM(), S, changed(T, 2, ["O", None]), r"y\[2\]\[1\] is None"),
+    (ChainSSVM(), S, changed(T, 2, ["O", {}]), r"y\[2\]\[1\] is {}"),
     (ChainSSVM(), S, changed(T, 2, ["O", 1]), "all text or all numbers"),
     (ChainSSVM(), [["Dogs", "bark"]], [[0, 1]], "example 0, node 0: .*window_features"),
     (ChainSSVM(), [[{"a": 1}, {"a": None}]], [[0, 1]], "example 0, node 1: feature 'a' is None"),

@@ -1,0 +1,161 @@
+"""Training data with unknown labels, sets of allowed classes or hidden states."""
+
+import copy
+import dataclasses
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+
+from jssvm.losses.cost_matrix import CostMatrix
+from jssvm.models.base import Model, Weights, checked_features, zeros
+from jssvm.prediction import Predictor
+from jssvm.problems.latent import PartlyLabelled
+from jssvm.problems.problem import Problem
+from jssvm.problems.training_loss import weighted_costs
+from jssvm.runtime import devices
+from jssvm.runtime.ragged import Ragged
+from jssvm.structures import PairwiseMRF
+
+_CLUSTERING_ITERATIONS = 20  # of k-means: training moves the nodes among the states anyway
+
+
+class Truth(NamedTuple):
+    """What y says of each example."""
+
+    states: Any  # for each example [nodes]: the class; −1 if unknown, a set, or unseen in training
+    allowed: np.ndarray | None = None  # [nodes of all examples, classes]; None if all are known
+
+    def require_all(self) -> None:
+        """Refuses unknown labels."""
+        if self.allowed is not None:
+            raise ValueError(
+                "y has unknown labels or sets of classes, and this needs every label: use "
+                "ChainSSVM, GraphSSVM, MultiLabelSSVM or MulticlassSVM to fit and score such data"
+            )
+
+    def labelled(self) -> np.ndarray:
+        """[n]: whether anything is known of each example."""
+        return self.agreement(np.zeros(sum(map(len, self.states)), int))[1] > 0
+
+    def agreement(self, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """[n] each: how many of the `classes` [nodes of all examples] are right, and how many
+        could be wrong."""
+        counted: Any
+        if self.allowed is None:
+            right, counted = np.concatenate(self.states) == classes, np.ones(len(classes), bool)
+        else:
+            counted = ~self.allowed.all(axis=1)
+            right = self.allowed[np.arange(len(classes)), classes] & counted
+        count = len(self.states)
+        owners = np.arange(count).repeat(list(map(len, self.states)))
+        return np.bincount(owners, right, count), np.bincount(owners, counted, count)
+
+    def masks(self, classes: int) -> np.ndarray:
+        """`allowed`, even if all is known."""
+        if self.allowed is not None:
+            return self.allowed
+        return np.concatenate(self.states)[:, None] == np.arange(classes)
+
+    def by_example(self) -> Any:
+        """An array for each example, with all that is known of it."""
+        if self.allowed is None:
+            return self.states
+        return np.split(self.allowed, np.cumsum(list(map(len, self.states)))[:-1])
+
+    def without(self, example: int, nodes: np.ndarray, classes: int) -> "Truth":
+        """That example alone, with those of its nodes unknown."""
+        states = self.states[example].copy()
+        allowed = Truth(self.states, self.masks(classes)).by_example()[example].copy()
+        states[nodes], allowed[nodes] = -1, True
+        return Truth([states], allowed)
+
+
+def loss_of_states(loss: Any, classes: int, hidden: int) -> Any:
+    """The loss under which each of a class's `hidden` states costs what the class does."""
+    if hidden == 1 or not loss.additive:
+        return loss
+    costs = loss.costs(PairwiseMRF(zeros(1, classes), zeros(0, 2), zeros(classes, classes)))
+    return CostMatrix(np.kron(costs.table, np.ones((hidden, hidden))), count=not costs.mean)
+
+
+def partly_labelled(problem: Problem, allowed: np.ndarray, decoder: Any) -> PartlyLabelled:
+    """The problem whose labels are only a first guess among the `allowed` [nodes, states]."""
+    data, weight = problem.with_node_costs(None).data, problem.node_weight
+
+    def costs_of(truth: np.ndarray) -> np.ndarray:
+        labelled = copy.copy(data)
+        labelled.labels = truth
+        return weighted_costs(
+            problem.loss, labelled, np.ones(len(truth)) if weight is None else weight
+        )
+
+    costs = _set_costs(costs_of, allowed, problem.mesh)
+    return PartlyLabelled(problem.with_node_costs(costs), allowed, decoder)
+
+
+def _set_costs(
+    costs_of: Callable[[np.ndarray], np.ndarray], allowed: np.ndarray, mesh: Any
+) -> np.ndarray:
+    """[nodes, states]: what each state costs under the allowed truth that makes it cheapest.
+
+    `costs_of` gives such a table for one true state [nodes].
+    """
+    unknown, first = allowed.all(axis=1, keepdims=True), allowed.argmax(axis=1)
+    left, costs = allowed & ~unknown, np.full(allowed.shape, np.inf)
+    for _ in range(devices.over_hosts(mesh, left.sum(axis=1).max(initial=1)).max()):
+        truth = np.where(left.any(axis=1), left.argmax(axis=1), first)
+        costs = np.minimum(costs, costs_of(truth))
+        left[np.arange(len(left)), truth] = False
+    return np.where(allowed, 0, costs)
+
+
+def first_completions(
+    model: Model, inputs: Any, allowed: np.ndarray, hidden: int, seed: int
+) -> Any:
+    """For each example, an allowed state of each node, where each class has `hidden` states.
+
+    An unknown class is drawn by the known ones' frequencies, so that it tells its neighbours
+    nothing, and an unknown binary label is off, which has no pair's score. A node of a known class
+    takes the state of its cluster within that class.
+    """
+    if not model.nodes_vary:
+        return (~allowed[:, 0]).reshape(inputs.shape[0], -1).astype(np.int8)
+    unpacked, random = model.unpack(inputs), np.random.default_rng(seed)
+    known = allowed.sum(axis=1) == 1
+    counts = 1 + allowed[known].sum(axis=0)
+    liking = np.log(counts).repeat(hidden) + random.gumbel(
+        size=(len(allowed), len(counts) * hidden)
+    )
+    if hidden > 1:
+        matrix, most = checked_features(unpacked), liking.max()
+        for label, members in enumerate(allowed.T):
+            nodes = np.flatnonzero(members & known)
+            if (clusters := _clusters(matrix[nodes], hidden, seed)) is not None:
+                liking[nodes, label * hidden + clusters] = most
+    liking[~allowed.repeat(hidden, axis=1)] = -np.inf
+    ends = np.cumsum(sizes := unpacked.sizes[:, 0])[:-1]
+    if not model.may_forbid:
+        return np.split(liking.argmax(axis=1), ends)
+    # The likings as the features of a model that passes them on, and forbids what this one does.
+    states, masks = liking.shape[1], np.split(liking > -np.inf, ends)
+    plain = dataclasses.replace(model, edge_features=0)  # type: ignore[type-var]
+    predictor = Predictor(plain, Weights(np.eye(states), zeros(states, states)))
+    likings = Ragged(np.where(liking > -np.inf, liking, 0), sizes.tolist())
+    return predictor.decode(likings, "auto", allowed=masks, fractions=False)["labels"]
+
+
+def _clusters(rows: Any, count: int, seed: int) -> np.ndarray | None:
+    """Each row's cluster; None if the rows are too few or too alike to fill them all."""
+    if rows.shape[0] < count:
+        return None
+    if scipy.sparse.issparse(rows):  # scikit-learn takes only 32-bit indices
+        rows = scipy.sparse.csr_matrix((rows.data, rows.indices, rows.indptr), rows.shape)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        found = KMeans(count, max_iter=_CLUSTERING_ITERATIONS, random_state=seed).fit_predict(rows)
+    return found if len(np.unique(found)) == count else None
