@@ -1,5 +1,6 @@
 """Saving and loading fitted estimators."""
 
+import inspect
 import warnings
 from typing import Any
 
@@ -99,7 +100,7 @@ def _is_fitted_name(name: str) -> bool:
 
 
 def _check_model(path: FilePath, model: Any, size: int) -> None:
-    if model is None:
+    if model is None or inspect.isclass(model):
         raise ValueError(
             f"{path} holds the weights of a StructuredSVM, and no code: give the model that it "
             "was trained with, as in load(path, model=MyModel())"

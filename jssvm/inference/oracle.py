@@ -61,10 +61,16 @@ def named_oracle(
     """
 
     def declare(function: Any) -> Any:
-        function = checked(**rules)(function)
+        function, name = checked(**rules)(function), function.__name__
+        # Its own module may declare it again, as a notebook's cell does when it is rerun.
+        if name in _DECLARED and _DECLARED[name].function.__module__ != function.__module__:
+            raise ValueError(f"there is already an oracle named {name!r}: rename the function")
         parameters = inspect.signature(function).parameters
+        for key in list(parameters)[1:]:
+            if key not in (*rules, "state"):
+                raise ValueError(f"{name} has an option {key!r}, so give named_oracle its rule")
         defaults = {key: parameters[key].default for key in parameters if key in rules}
-        _DECLARED[function.__name__] = _Declaration(function, proves, fractional, rules, defaults)
+        _DECLARED[name] = _Declaration(function, proves, fractional, rules, defaults)
         return function
 
     return declare

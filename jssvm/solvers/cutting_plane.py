@@ -21,6 +21,11 @@ _ITERATIONS_AT_FULL_GAP, _STEPS_AN_ITERATION = 2, 3
 _MOST_ROUNDS = 20  # of iterations, in solving the QP after a batch
 
 
+def _violated(problem: MarginProblem, found: Any, slack: Any, epsilon: float) -> Any:
+    """[n]: whether the constraint found must be added. An example with no price needs none."""
+    return beats(found, slack, epsilon) & (problem.prices > 0)
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class CuttingPlane(Solver):
     """Grows a working set for each example, and solves the QP over them. `step` is Algorithm 1.
@@ -60,7 +65,7 @@ class CuttingPlane(Solver):
         for batch in self._batches(problem):  # line 4: for i = 1, …, n
             point, slack = qp.point, qp.slack  # line 7: ξᵢ = max{0, max over Sᵢ of H(y)}
             found = problem.separate(point, slack, batch)  # lines 5, 6: ŷ = argmax H(y)
-            violated = beats(found, slack, epsilon) & (problem.prices > 0)  # line 8: H(ŷ) > ξᵢ + ε
+            violated = _violated(problem, found, slack, epsilon)  # line 8: H(ŷ) > ξᵢ + ε
             if problem.sum(violated.sum()):
                 qp, changed = qp.add(problem, found, violated), True  # line 9: Sᵢ ← Sᵢ ∪ {ŷ}
             elif batch is not None:
@@ -71,6 +76,7 @@ class CuttingPlane(Solver):
             qp = qp if changed else self._optimise(problem, qp, point, found, epsilon)
             point, slack = qp.point, qp.slack
             found = problem.separate(point, slack)
+            changed |= bool(problem.sum(_violated(problem, found, slack, epsilon).sum()))
         certificate = certify(
             problem, point, found.bounds, np.maximum(found.violations, slack), qp.dual
         )

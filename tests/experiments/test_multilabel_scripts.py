@@ -177,3 +177,10 @@ def test_solver_gaps(quick):
     cells = quick("solver_gaps")
     assert len({cell["solver"] for cell in cells}) == 5
     assert max(cell["dual"] for cell in cells) <= min(cell["primal"] for cell in cells) * (1 + 1e-5)
+
+
+@pytest.mark.slow
+def test_example_f1(quick):
+    cells = quick("example_f1", files=["md"])
+    assert [cell["status"] for cell in cells] == ["converged"] * 4
+    assert min(cell["f1"] for cell in cells) > 100 * 2 / 11  # all ten labels on, for one that is

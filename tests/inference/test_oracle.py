@@ -67,6 +67,16 @@ def test_a_function_is_declared_with_its_options(monkeypatch):
     assert not Oracle("independent", threshold=99.0)(MRF).labels.any()
     with pytest.raises(ValueError, match="threshold must be a number"):
         independent(MRF, threshold="high")
+    with pytest.raises(ValueError, match="option 'threshold', so give named_oracle its rule"):
+        oracles.named_oracle(proves=False)(independent)
+
+
+def test_a_built_in_oracle_is_not_replaced():
+    def greedy(mrf):
+        return inference.lbp(mrf)
+
+    with pytest.raises(ValueError, match="already an oracle named 'greedy'"):
+        oracles.named_oracle(proves=False)(greedy)
 
 
 def test_as_oracle():

@@ -99,8 +99,9 @@ def test_a_python_model_is_given_back_at_loading(path):
         assert (loaded.exact, loaded.C, loaded.primal_) == (True, 10.0, saved.primal_)
     loaded.set_params(warm_start=True).fit(X, Y[:, 0])
     assert loaded.primal_ == pytest.approx(saved.primal_, rel=2e-3)
-    with pytest.raises(ValueError, match="give the model that it was trained with"):
-        jssvm.load(path)
+    for missing in (None, Sign):
+        with pytest.raises(ValueError, match="give the model that it was trained with"):
+            jssvm.load(path, model=missing)
     model.initialize(X[:, :3], Y)
     with pytest.raises(ValueError, match="holds 4 weights, but size_joint_feature is 3"):
         jssvm.load(path, model=model)

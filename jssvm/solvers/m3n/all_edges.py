@@ -95,6 +95,7 @@ class _Dual:
         return list(map(self.polytope.feasible, self.graphs, z))
 
     def plane(self, marginals: list[Parts]) -> tuple[Array, Any]:
+        """Σᵢ cᵢ Δ(yᵢ, μᵢ) and −w(μ): the value at w = 0, and the slope, of Σᵢ cᵢ Hᵢ(μᵢ)."""
         changes = self.times(self.networks.prices, optax.tree.sub(marginals, self.truths))
 
         def summed(scores: Scores) -> Array:
