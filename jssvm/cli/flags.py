@@ -59,6 +59,7 @@ READING = {
     "encoding": Flag("utf-8", "or such as latin-1, cp1252, utf-16"),
     "index_base": Flag("0|1", "LIBSVM: the first feature's index", _COUNT),
     "decimal": Flag(".|,", "CSV: the decimal mark"),
+    "partial": Flag("", "some labels are unknown: blank, ? or NA in a table, _ or ? as a tag"),
 }
 # These say how to read the training file, and the model remembers them.
 SCHEMA = {
@@ -88,6 +89,7 @@ ESTIMATOR = {
     "probability": Flag("", "calibrate the scores, for jssvm predict --probability"),
     "forbidden": Flag("bio", "sequences: keep to well-formed tags; or iob1, bioes, bilou"),
     "min_count": Flag("1", "sequences: drop named features that occur less often", _COUNT),
+    "hidden_states": Flag("1", "sequences and graphs: how many states each class has", _COUNT),
     "symmetric": Flag("", "sequences and graphs: an edge has no direction"),
     "attractive": Flag("", "graphs: an edge rewards ends that agree, so graph cuts apply"),
     "loss": Flag("hamming", "or hamming_count, f1, jaccard, subset"),
@@ -134,7 +136,7 @@ _TRAIN = {
 _COMMON = (
     *("train", "test", "dataset", "labels", "tags", "text", "id", "groups", "ignore", "impute"),
     *("features", "format", "encoding", "model", "checkpoint", "plot", "json", "C", "edges"),
-    *("scoring", "class_weight", "probability", "forbidden", "loss", "kernel", "tol"),
+    *("scoring", "class_weight", "probability", "forbidden", "loss", "kernel", "tol", "partial"),
 )
 # These go to `predict`.
 COUNTS = {

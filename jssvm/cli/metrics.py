@@ -11,20 +11,28 @@ from jssvm.estimators.entities import entities, entity_f1, mark_entities
 
 
 def measure(data: Dataset, found: Any) -> dict[str, Any]:
-    """The figures that suit the data's task."""
+    """The figures that suit the data's task. An unknown label does not count."""
     if data.task == "multilabel":
         # scikit-learn takes one column for two classes, of which only 1 is the label.
         labels = np.arange(data.Y.shape[1]) if data.Y.shape[1] > 1 else [1]
-        results = _by_example((found != data.Y).mean(axis=1)) | _f1(data.Y, found, labels)
+        known = data.Y >= 0
+        truth, found = data.Y * known, found * known  # no figure counts a true negative
+        results = _by_example((found != truth).sum(axis=1), known.sum(axis=1))
         names = data.label_names or range(len(labels))
-        return results | _per_label(data.Y, found, labels, names)
+        return results | _f1(truth, found, labels) | _per_label(truth, found, labels, names)
+    masks = [np.not_equal(np.asarray(y, object), np.array(None)) for y in data.Y]
     # As text, since a file's tags can be numbers where the model's are not.
-    true_rows, rows = ([np.asarray(y).astype(str) for y in side] for side in (data.Y, found))
+    true_rows, rows = (
+        [np.asarray(y)[known].astype(str) for y, known in zip(side, masks, strict=True)]
+        for side in (data.Y, found)
+    )
     truth, found = np.concatenate(true_rows), np.concatenate(rows)
     classes = np.union1d(truth, found)
-    results = _by_example(np.array([np.mean(a != b) for a, b in zip(true_rows, rows, strict=True)]))
+    errors = [np.sum(a != b) for a, b in zip(true_rows, rows, strict=True)]
+    results = _by_example(np.array(errors), np.array(list(map(len, rows))))
     results |= {"node_error": float(np.mean(truth != found))} | _f1(truth, found, classes)
-    if data.task == "chain" and mark_entities(classes):
+    # An unknown tag leaves the ends of the chunks beside it unknown.
+    if data.task == "chain" and mark_entities(classes) and all(map(np.all, masks)):
         wanted, given = entities(true_rows), entities(rows)
         results["chunk_f1"] = entity_f1(wanted, given)
         # A chunk has its type on each side that has it, and no class on the other.
@@ -37,6 +45,8 @@ def measure(data: Dataset, found: Any) -> dict[str, Any]:
 
 def precision_at(truth: np.ndarray, scores: np.ndarray, k: int) -> dict[str, float]:
     """For each j up to k, the share of the examples' j highest scores whose labels are on."""
+    if (truth < 0).any():
+        raise ValueError("--top needs every label, and some are unknown")
     hits = np.take_along_axis(truth, top_labels(scores, k), axis=1).mean(axis=0)
     return {f"precision_at_{j}": float(hits[:j].mean()) for j in range(1, len(hits) + 1)}
 
@@ -46,7 +56,11 @@ def top_labels(scores: np.ndarray, k: int) -> np.ndarray:
     return np.argsort(-scores, axis=1, kind="stable")[:, :k]
 
 
-def _by_example(losses: np.ndarray) -> dict[str, Any]:
+def _by_example(errors: np.ndarray, known: np.ndarray) -> dict[str, Any]:
+    """From [n] counts of labels. An example with none known is left out."""
+    if not known.any():
+        raise ValueError("no example has a known label to evaluate against")
+    losses = errors[known > 0] / known[known > 0]
     count = len(losses)
     return {
         "test_examples": count,
