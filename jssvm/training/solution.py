@@ -42,7 +42,8 @@ class Solution:
       estimate: the objective at `weights` as the oracle sees it.
       status: "converged" if (primal − dual) / primal ≤ tol; "uncertified" if there is no primal
         bound; else "max_iter", "stopped" (by the callback or the solver's own rule), "interrupted"
-        (by Ctrl-C) or, inside a callback, "running".
+        (by Ctrl-C) or, inside a callback, "running". With unknown labels or hidden states,
+        "stationary" replaces "converged", and `dual` is of the last convex round alone.
       slack: [n], each example's largest violation, as proved or else as seen.
       history: "seconds", "primal", "dual" and "estimate" after each step.
       solver: the solver that ran, with its settings.
