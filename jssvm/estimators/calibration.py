@@ -4,7 +4,12 @@ A label is on with probability σ(aₖmₖ + bₖ), and a node's classes have so
 label has too few held-out cases for its own aₖ and bₖ, so they are drawn towards shared values:
 
     log aₖ = α + δₖ,   bₖ = β + κ · (the log odds of k) + εₖ,   with Gaussian priors on δ and ε.
+
+Labels also crowd each other out, or come together. So a second logistic regression corrects each
+label's log odds zₖ by uₖ zₖ + vₖ + tₖ · (the expected number of the other labels that are on).
 """
+
+from collections.abc import Callable
 
 import numpy as np
 import scipy.optimize
@@ -13,11 +18,14 @@ from scipy.special import expit, log_softmax, softmax
 # The priors' standard deviations. The shared values' only keep them finite on separable data.
 _SHARED_SPREAD, _SLOPE_SPREAD, _INTERCEPT_SPREAD = 3.0, 0.5, 0.7
 _MOST_ITERATIONS, _ACCURACY = 200, 1e-7  # the log loss is far noisier than this
+_CORRECTION_SPREADS = np.array([0.2, 0.7, 0.7])  # of u, v and t: with few cases, z stays as it is
 
 
 def probabilities(margins: np.ndarray, calibration: np.ndarray, *, binary: bool) -> np.ndarray:
-    """[rows, K] from max-marginals [rows, K], and the slopes and intercepts [2, K]."""
+    """[rows, K] from max-marginals [rows, K], and the rows a and b, or a, b, u, v and t."""
     logits = calibration[0] * margins + calibration[1]
+    if len(calibration) > 2:
+        logits = logits + np.einsum("nkf,fk->nk", _correction_terms(logits), calibration[2:])
     return expit(logits) if binary else softmax(logits, axis=1)
 
 
@@ -77,7 +85,40 @@ def calibrate(margins: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> np
         slope = np.r_[shared, by_slope * binary, by_intercept] + parameters / spreads**2
         return np.sum(losses * counted) + np.sum((parameters / spreads) ** 2) / 2, slope * steps
 
-    options = {"maxiter": _MOST_ITERATIONS, "ftol": _ACCURACY}
-    start = np.zeros(len(steps))
-    found = scipy.optimize.minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
-    return line(found.x * steps) / [[unit], [1]]
+    return line(_minimum(objective, len(steps)) * steps) / [[unit], [1]]
+
+
+def _correction_terms(logits: np.ndarray) -> np.ndarray:
+    """[rows, L, 3]: what u, v and t multiply. A label that is given has infinite log odds."""
+    given = expit(logits)
+    others = given.sum(axis=1, keepdims=True) - given
+    return np.stack([np.where(np.isinf(logits), 0, logits), np.ones_like(given), others], axis=-1)
+
+
+def with_other_labels(
+    calibration: np.ndarray, margins: np.ndarray, truth: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """[5, L]: what `calibrate` found from these arguments, and below it u, v and t."""
+    on, counted = _cells(truth, weights, margins.shape[1])
+    logits = calibration[0] * margins + calibration[1]
+    terms = _correction_terms(logits)
+    usual = terms[..., 2].mean(axis=0)
+    terms[..., 2] -= usual  # or the prior on v would hold t back
+
+    def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        found = flat.reshape(steps.shape) * steps
+        moved = logits + np.einsum("nkf,kf->nk", terms, found)
+        loss = np.sum(np.logaddexp(0, np.where(on, -moved, moved)) * counted)
+        slope = np.einsum("nk,nkf->kf", (expit(moved) - on) * counted, terms) + found * precisions
+        return loss + np.sum(found**2 * precisions) / 2, (slope * steps).ravel()
+
+    precisions, variances = _CORRECTION_SPREADS**-2, expit(logits) * expit(-logits) * counted
+    steps = (np.einsum("nk,nkf->kf", variances, terms**2) + precisions) ** -0.5
+    u, v, t = (_minimum(objective, steps.size).reshape(steps.shape) * steps).T
+    return np.vstack([calibration, u, v - t * usual, t])
+
+
+def _minimum(objective: Callable[[np.ndarray], tuple[float, np.ndarray]], size: int) -> np.ndarray:
+    """Of a function that gives its value and gradient."""
+    settings = {"method": "L-BFGS-B", "options": {"maxiter": _MOST_ITERATIONS, "ftol": _ACCURACY}}
+    return scipy.optimize.minimize(objective, np.zeros(size), jac=True, **settings).x

@@ -97,7 +97,7 @@ class Certified(BaseEstimator):
     ) -> Solution:
         """Sets the attributes that describe the fit. `last` is the last fit's predictor, if any."""
         shared = {"solver": self.solver, "seed": seed, "verbose": bool(self.verbose)}
-        problem, start = choices.problem.replace(C=choices.C), choices.start
+        problem, start = choices.priced, choices.start
         solver, self.cv_results_ = choose_solver(self.solver, problem), choices.results
         if self.warm_start and last is not None:
             start = Solution.at(last, solver, getattr(self, "_resume", None))
@@ -108,7 +108,7 @@ class Certified(BaseEstimator):
         )
         self.primal_, self.dual_, self.estimate_ = solution.primal, solution.dual, solution.estimate
         self.status_, self.history_, self.slack_ = solution.status, solution.history, solution.slack
-        self.C_, self.solver_ = problem.C, solution.solver.name
+        self.C_, self.solver_ = float(choices.C), solution.solver.name
         self.n_iter_ = len(solution.history["dual"])
         self._resume = solution.resume if self.warm_start else None
         return solution

@@ -31,9 +31,15 @@ class Choices:
     C: float
     results: CrossValidation | None = None
     edges: np.ndarray | None = None  # [E, 2], if `edges="auto"` keeps any
+    row_length: float | None = None  # with those edges, what training divides the features by
     offsets: np.ndarray | None = None  # [K]
-    calibration: np.ndarray | None = None  # [2, K]
+    calibration: np.ndarray | None = None  # see `calibration.probabilities`
     start: Solution | None = None  # a fold's fit, to go on from
+
+    @property
+    def priced(self) -> Any:
+        """The problem at `C`, which is for the features as given."""
+        return self.problem.replace(C=self.C * self.row_length**2 if self.row_length else self.C)
 
     @property
     def findings(self) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jssvm.estimators.calibration import calibrate, log_odds, probabilities
+from jssvm.estimators.calibration import calibrate, log_odds, probabilities, with_other_labels
 from jssvm.models.base import checked_features
 from jssvm.prediction import Predictor
 from jssvm.prediction.questions import MaxMarginals
@@ -125,6 +125,15 @@ class Pooled:
         """[2, K]: see `calibrate`."""
         return calibrate(self.margins, self.truth, self._joined("weights"))
 
+    @functools.cached_property
+    def joint_calibration(self) -> np.ndarray:
+        """What `predict_proba` goes by: for labels, see `with_other_labels`."""
+        if self.truth.ndim == 1:
+            return self.calibration
+        return with_other_labels(
+            self.calibration, self.margins, self.truth, self._joined("weights")
+        )
+
     @property
     def log_odds(self) -> np.ndarray:
         return log_odds(self.truth, self._joined("weights"), self.margins.shape[1])
@@ -137,4 +146,4 @@ class Pooled:
         return np.bincount(self.truth[self.truth >= 0], minlength=self.margins.shape[1])
 
     def probabilities(self, margins: np.ndarray) -> np.ndarray:
-        return probabilities(margins, self.calibration, binary=self.truth.ndim == 2)
+        return probabilities(margins, self.joint_calibration, binary=self.truth.ndim == 2)

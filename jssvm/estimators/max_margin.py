@@ -103,7 +103,7 @@ class MaxMargin(Structured, Certified):
             predictor = self._solve(choices, seed, last, callback, file).predictor
             offsets = None if choices.offsets is None else choices.offsets.repeat(self._hidden)
             self.predictor_ = dataclasses.replace(predictor, offsets=offsets)
-            self._keep(calibration_=choices.calibration)
+            self._keep(calibration_=choices.calibration, row_length_=choices.row_length)
             self.oracle_ = _name(choices.problem.oracle)
             self.decoder_ = _name(decoder or automatic_decoder(problem.data.shapes[-1]))
         return self
@@ -135,7 +135,13 @@ class MaxMargin(Structured, Certified):
         return [], self.classes_.tolist()
 
     def _problem(
-        self, inputs: Any, truth: Truth, sample_weight: Any, seed: int, node_weight: Any = None
+        self,
+        inputs: Any,
+        truth: Truth,
+        sample_weight: Any,
+        seed: int,
+        node_weight: Any = None,
+        row_length: float = 1.0,
     ) -> Problem:
         feature_map, kernel, states = self.feature_map, self.kernel, truth.states
         if isinstance(feature_map, str) and feature_map in _FEATURE_MAPS:
@@ -164,6 +170,7 @@ class MaxMargin(Structured, Certified):
             kernel=kernel,
             feature_map=feature_map,
             intercept=self.fit_intercept,
+            row_length=row_length,
             sample_weight=sample_weight,
             node_weight=node_weight,
             mesh=devices.as_mesh(self.devices),

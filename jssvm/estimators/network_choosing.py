@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from jssvm.estimators import class_weights, folds
+from jssvm.estimators.calibration import probabilities
 from jssvm.estimators.choosing import ENOUGH_EXAMPLES, Choices, Chooser, is_auto
 from jssvm.estimators.held_out import Answers, Fold, Pooled
 from jssvm.estimators.offsets import tuned_offsets
@@ -15,7 +16,8 @@ from jssvm.estimators.partial import Truth
 from jssvm.estimators.scoring import node_error
 from jssvm.estimators.useful_edges import dependent_pairs
 from jssvm.runtime.options import COUNT
-from jssvm.training.search import Search
+from jssvm.training.scale import row_length
+from jssvm.training.search import STEP, Search
 from jssvm.training.solution import Solution
 
 
@@ -34,12 +36,12 @@ class NetworkChooser(Chooser):
         if mesh and mesh.is_multi_process and (self.scorer or self._needs_answers):
             raise ValueError('scoring, probability, class_weight and edges="auto" need one host')
 
-    def _problem_with(self, edges: np.ndarray) -> Any:
+    def _problem_with(self, edges: np.ndarray, length: float) -> Any:
         """The problem of all examples, with those edges between the labels."""
         estimator = copy.copy(self.estimator)
         estimator.edges = edges
         given = self.inputs, self.truth, self.problem.sample_weight, self.seed
-        return estimator._problem(*given, self._node_weights)
+        return estimator._problem(*given, self._node_weights, length)
 
     @property
     def _node_weights(self) -> list[np.ndarray] | None:
@@ -68,8 +70,10 @@ class NetworkChooser(Chooser):
         return more or super().is_needed() or (self.problem.latent and self.estimator._searches)
 
     def restored(self, findings: dict[str, Any]) -> Choices:
-        edges = findings["edges"]
-        return Choices(self.problem if edges is None else self._problem_with(edges), **findings)
+        found = super().restored(findings)
+        if found.edges is not None:
+            found.problem = self._problem_with(found.edges, found.row_length or 1.0)
+        return found
 
     @property
     def _chooses_edges(self) -> bool:
@@ -166,20 +170,40 @@ class NetworkChooser(Chooser):
             thorough=thorough,
         )
 
-    def _finish(self, choices: Choices, parts: list[Fold], search: Search) -> None:
+    def _try_edges(
+        self, choices: Choices, parts: list[Fold], search: Search
+    ) -> tuple[list[Fold], Search]:
+        """The better of the search without edges and one with them, which it enters in `choices`.
+
+        A pair's feature is 0 or 1. Beside long rows, the penalty would keep its weight too small to
+        change a decision, so the edges train on rows of length 1.
+        """
         pooled = self._answers(parts, search.best.solutions)
+        alone = probabilities(pooled.margins, pooled.calibration, binary=True)
+        if not len(pairs := dependent_pairs(pooled.truth, alone)):
+            return parts, search
+        joined = self._problem_with(pairs, length := row_length(self.problem))
+        rival = self._search(others := [_moved(fold, joined) for fold in parts])
+        if auto := is_auto(self.estimator.C):
+            rival.climb(choices.C * length**2 / STEP)  # edges take some of the features' work
+        else:
+            rival.trial(choices.C * length**2)
+        if rival.best.loss >= search.best.loss:
+            return parts, search
+        choices.problem, choices.edges, choices.row_length = joined, pairs, length
+        if auto:
+            choices.results = dataclasses.replace(rival.results, Cs=rival.results.Cs / length**2)
+            choices.C = choices.results.best_C
+        return others, rival
+
+    def _finish(self, choices: Choices, parts: list[Fold], search: Search) -> None:
         if self._chooses_edges:
-            pairs = dependent_pairs(pooled.truth, pooled.probabilities(pooled.margins))
-            if len(pairs):
-                joined = self._problem_with(pairs)
-                rival = self._search(others := [_moved(fold, joined) for fold in parts])
-                if rival.trial(choices.C).loss < search.best.loss:
-                    choices.problem, choices.edges, parts, search = joined, pairs, others, rival
-                    pooled = self._answers(parts, search.best.solutions)
+            parts, search = self._try_edges(choices, parts, search)
+        pooled = self._answers(parts, search.best.solutions)
         choices.offsets = self._offsets(pooled, thorough=True)
         if self.estimator.probability:
             moved = pooled if choices.offsets is None else Pooled(pooled.folds, choices.offsets)
-            choices.calibration = moved.calibration
+            choices.calibration = moved.joint_calibration
         super()._finish(choices, parts, search)
 
 

@@ -131,6 +131,7 @@ def _check_predictor(estimator: Any) -> None:
     if not COUNT.holds(estimator._hidden) or classes * estimator._hidden != states:
         raise ValueError("its classes do not fit its model")
     calibration = getattr(estimator, "calibration_", None)
-    for array, shape in ((predictor.offsets, (states,)), (calibration, (2, classes))):
+    terms = 2 if predictor.model.nodes_vary else 5  # see `calibration.probabilities`
+    for array, shape in ((predictor.offsets, (states,)), (calibration, (terms, classes))):
         if array is not None and (array.shape != shape or not np.isfinite(array).all()):
             raise ValueError("its offsets or its calibration do not fit its model")

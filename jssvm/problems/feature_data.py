@@ -50,10 +50,11 @@ class FeatureData(NetworkData):
         kernel: Kernel | None,
         feature_map: Nystroem | Fourier | None,
         intercept: bool,
+        row_length: float,
         nonnegative: Any,
         mesh: Mesh | None,
     ) -> None:
-        self.model, self.intercept, self.mesh = model, intercept, mesh
+        self.model, self.intercept, self.row_length, self.mesh = model, intercept, row_length, mesh
         unpacked = model.unpack(inputs)
         matrix = checked_features(unpacked)
         self.layout, groups = arrange(unpacked, mesh)
@@ -92,6 +93,7 @@ class FeatureData(NetworkData):
             # A row of zeros may be no valid input of the kernel, so padding copies a real one.
             self.matrix = matrix[np.maximum(self.layout.source, 0)]
             return
+        matrix = matrix if self.row_length == 1 else matrix / self.row_length
         self.matrix = self.layout.rows_of(with_ones(matrix) if self.intercept else matrix)
         self.width, self.columns = self.matrix.shape[1], used_columns(self.matrix, self.mesh)
         if len(self.columns) < self.width:
@@ -256,6 +258,7 @@ class FeatureData(NetworkData):
         else:
             node = np.zeros((self.width, weights.node.shape[1]), weights.node.dtype)
             node[self.columns] = weights.node
+            node[: self.width - self.intercept] /= self.row_length
             weights = weights._replace(node=node)
         return Predictor(
             self.model, weights, self.intercept, self.kernel, support, self.feature_map
@@ -264,7 +267,9 @@ class FeatureData(NetworkData):
     def weights_of(self, predictor: Predictor) -> Weights | None:
         if self.kernel or predictor.kernel or len(predictor.weights.node) != self.width:
             return None
-        weights = predictor.weights._replace(node=predictor.weights.node[self.columns])
+        node = np.array(predictor.weights.node[self.columns])
+        node[self.columns < self.width - self.intercept] *= self.row_length
+        weights = predictor.weights._replace(node=node)
         if jax.tree.map(np.shape, weights) != jax.tree.map(np.shape, self.zeros):
             return None
         return jax.tree.map(lambda leaf: np.asarray(leaf, default_float()), weights)

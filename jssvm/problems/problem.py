@@ -26,7 +26,7 @@ from jssvm.problems.score_maps import RowScores
 from jssvm.problems.training_loss import TrainingLoss, checked_node_weight, weighted_costs
 from jssvm.runtime import devices
 from jssvm.runtime.arrays import default_float
-from jssvm.runtime.options import NONE, check, instance, require
+from jssvm.runtime.options import NONE, POSITIVE, check, instance, require
 from jssvm.runtime.pytree import hashable
 from jssvm.structures import MRF
 
@@ -53,6 +53,8 @@ class Problem(MarginProblem):
       kernel: a `Kernel` on the node features.
       feature_map: a `Nystroem` or `Fourier`, to train on explicit features that approximate it.
       intercept: whether to append a constant feature of 1, or add 1 to the kernel.
+      row_length: without a kernel, training divides the features by it, so that the norm counts
+        their weights that many times. A solution's predictor takes the features as given.
       sample_weight: [n], the weights of the mean.
       node_weight: shaped like `labels`, the weight of each node in the loss.
       nonnegative: a mask shaped like the weights: True where w ≥ 0 is required.
@@ -73,6 +75,7 @@ class Problem(MarginProblem):
         kernel: Kernel | None = None,
         feature_map: Nystroem | Fourier | None = None,
         intercept: bool = False,
+        row_length: float = 1.0,
         sample_weight: Any = None,
         node_weight: Any = None,
         nonnegative: Any = None,
@@ -82,12 +85,14 @@ class Problem(MarginProblem):
             raise ValueError("a function as the model needs like=weights, and no other model does")
         if like is not None and (kernel or intercept):
             raise ValueError("kernel and intercept need one of jssvm.models")
+        check(POSITIVE, row_length=row_length)
+        require(row_length == 1 or (like is None and not kernel), "row_length needs plain features")
         self.mesh = devices.as_mesh(mesh)
         _check_kernel(kernel, feature_map, self.mesh)
         common = {"nonnegative": nonnegative, "mesh": self.mesh}
         self._data: NetworkData
         if isinstance(model, Model):
-            features: Any = {"kernel": kernel, "feature_map": feature_map}
+            features: Any = {"kernel": kernel, "feature_map": feature_map, "row_length": row_length}
             self._data = FeatureData(
                 model, inputs, labels, intercept=bool(intercept), **features, **common
             )

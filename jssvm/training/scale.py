@@ -34,6 +34,14 @@ def usual_c(problem: Any, *, likelihood: bool = False) -> float:
     return float(_USUAL_PRODUCT / squares * problem.C / price)
 
 
+def row_length(problem: Any) -> float:
+    """The root of the features' mean ‖x‖², or 1 if it is less or they are not the user's own."""
+    data = problem.data
+    if data.kernel or data.feature_map:
+        return 1.0
+    return max(float(f"{_mean_square(_sample(problem), None, data.intercept) ** 0.5:.2g}"), 1.0)
+
+
 def _usual_by_constraints(problem: MarginProblem) -> float:
     """A Python model shows no features. But a wrong node adds about 2‖x‖² to ‖δ‖²."""
     count = len(problem.prices)

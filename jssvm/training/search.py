@@ -14,7 +14,7 @@ from jssvm.training.driver import solve
 from jssvm.training.selection import CrossValidation
 from jssvm.training.solution import Solution
 
-_STEP = 3.0  # between the values of C: the held-out loss is flat within half of that
+STEP = 3.0  # between the values of C: the held-out loss is flat within half of that
 _MOST_STEPS = 12  # in one direction, which spans a factor of 500,000
 _MOST_TIES = 3  # in a row. Too small a C always gives one answer, so a tie leads upwards
 # Predictions hardly change below this gap, which takes a fraction of a whole fit's steps.
@@ -83,7 +83,7 @@ class Search:
         """Tries C, and goes on by steps while the best lies at an end."""
         last, ties = self.trial(C), 0
         for _ in range(_MOST_STEPS):
-            last = self.trial(last.C * _STEP, last)
+            last = self.trial(last.C * STEP, last)
             ties = 0 if last is self.best else ties + 1
             if last.loss > self.best.loss or ties == _MOST_TIES or last.loss == 0:
                 break
@@ -92,7 +92,7 @@ class Search:
             before = self.best
             if (
                 min(self._tried) < before.C
-                or self.trial(before.C / _STEP, before).loss >= before.loss
+                or self.trial(before.C / STEP, before).loss >= before.loss
             ):
                 break
 

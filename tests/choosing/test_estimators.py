@@ -4,9 +4,12 @@ import pickle
 
 import numpy as np
 import pytest
+import scipy.sparse
 from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, hamming_loss, make_scorer
 from sklearn.model_selection import GroupKFold, KFold, RepeatedKFold, cross_val_score
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC
 
 import jssvm
@@ -143,6 +146,58 @@ def test_auto_edges_join_the_labels_that_depend_on_each_other():
     model = MultiLabelSSVM(C="auto", edges="auto", scoring="accuracy").fit(X, Y)
     assert {(0, 1), (0, 2), (1, 2)} <= set(map(tuple, model.edges_.tolist()))
     assert len(model.edges_) < 6 and (model.edge_coef_[[0, 0, 1], [1, 2, 2]] < 0).all()
+
+
+def competing(rows, width):
+    """Three labels of which one is on, and long rows that say little about which."""
+    random = np.random.default_rng(0)
+    classes = random.integers(3, size=rows)
+    X = random.normal(size=(rows, width)) + 0.25 * random.normal(size=(3, width))[classes]
+    return X, np.eye(3, dtype=int)[classes]
+
+
+def test_auto_edges_train_on_rows_of_length_one(tmp_path, monkeypatch):
+    X, Y = competing(1200, 36)
+    (X, X_test), (Y, Y_test) = np.split(X, [400]), np.split(Y, [400])
+    model = MultiLabelSSVM(C="auto", edges="auto", scoring="hamming")
+    model.fit(X, Y, checkpoint=tmp_path / "fit")
+    length = model.row_length_
+    assert length == pytest.approx(np.sqrt(np.mean(np.sum(X**2, axis=1))), rel=0.05)
+    assert model.cv_results_.best_C == model.C_ and len(model.edges_) == 3
+    by_hand = MultiLabelSSVM(C=model.C_ * length**2, edges=model.edges_).fit(X / length, Y)
+    assert model.dual_ <= by_hand.primal_ and by_hand.dual_ <= model.primal_
+    assert model.coef_ * length == pytest.approx(by_hand.coef_, abs=0.1)
+    assert model.intercept_ == pytest.approx(by_hand.intercept_, abs=0.1)
+    alone = MultiLabelSSVM(C="auto", edges="none").fit(X, Y)
+    assert model.score(X_test, Y_test) > alone.score(X_test, Y_test)
+
+    jssvm.save(model, tmp_path / "model")
+    assert np.array_equal(jssvm.load(tmp_path / "model").predict(X), model.predict(X))
+    monkeypatch.delattr("jssvm.training.search.Search.trial")
+    again = clone(model).fit(X, Y, checkpoint=tmp_path / "fit")
+    assert again.C_ == model.C_ and again.coef_ == pytest.approx(model.coef_, abs=0.02)
+
+
+def test_a_row_length_survives_the_round_trip_through_a_predictor():
+    X, Y = competing(20, 4)
+    X = scipy.sparse.csr_array(X * [1, 0, 1, 1])
+    data = jssvm.Problem(jssvm.models.MultiLabel(3), X, Y, intercept=True, row_length=4.0).data
+    weights = data.zeros._replace(node=data.zeros.node + 1)
+    assert data.predictor(weights).weights.node[[0, -1], 0].tolist() == [0.25, 1]
+    assert np.array_equal(data.weights_of(data.predictor(weights)).node, weights.node)
+
+
+def test_probabilities_use_the_other_labels_and_keep_what_is_known():
+    X, Y = competing(1200, 36)
+    (X, X_test), (Y, Y_test) = np.split(X, [400]), np.split(Y, [400])
+    model = MultiLabelSSVM(C="auto", edges="none", probability=True).fit(X, Y)
+    peer = OneVsRestClassifier(LogisticRegression(C=0.1)).fit(X, Y)
+    ours, theirs = (np.mean((m.predict_proba(X_test) - Y_test) ** 2) for m in (model, peer))
+    assert ours < theirs
+    known = np.tile([[1, -1, -1], [0, -1, -1]], (200, 1))
+    given = model.predict_proba(X, known=known)
+    assert np.array_equal(given[:, 0], known[:, 0]) and np.isfinite(given).all()
+    assert given[::2, 1:].mean() < given[1::2, 1:].mean()
 
 
 def test_one_warning_names_the_remedy(recwarn):
