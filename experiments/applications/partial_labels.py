@@ -17,6 +17,7 @@ from jssvm.estimators.entities import entities, entity_f1
 METHODS = flags.DEFINE_list("methods", None, "Only these rows, such as partial,off,4.")
 
 PRICE = 0.1  # C / n for chunks and letters, as with full labels in the other experiments
+FOLDS = 3  # of every search for C
 IMAGES = 30  # of the horses
 TOL, QUICK_TOL = 0.01, 0.1
 QUICK_EXAMPLES, QUICK_IMAGES, QUICK_NODES = 60, 2, 300
@@ -72,7 +73,7 @@ def _logistic(features: np.ndarray, y: np.ndarray) -> Any:
     from sklearn.model_selection import GridSearchCV
 
     grid = {"C": np.logspace(-3, 2, 6)}
-    return GridSearchCV(LogisticRegression(max_iter=1000), grid, cv=3).fit(features, y)
+    return GridSearchCV(LogisticRegression(max_iter=1000), grid, cv=FOLDS).fit(features, y)
 
 
 def labels(*, dataset: str, method: str, quick: bool, seed: int) -> Cell:
@@ -84,7 +85,7 @@ def labels(*, dataset: str, method: str, quick: bool, seed: int) -> Cell:
     if not len(Y):
         return {"result": "no row has every label"}
     settings = {"C": 100, "tol": QUICK_TOL} if quick else {"C": "auto", "tol": TOL}
-    estimator = MultiLabelSSVM(random_state=seed, **settings).fit(X, Y)
+    estimator = MultiLabelSSVM(cv=FOLDS, random_state=seed, **settings).fit(X, Y)
     found = estimator.predict(X_test)
     error, f1 = 100 * np.mean(found != Y_test), 100 * f1_score(Y_test, found, average="micro")
     result = f"Hamming loss {error:.2f}%, micro-F1 {f1:.1f}"
@@ -134,8 +135,8 @@ def graph(*, dataset: str, method: str, quick: bool, seed: int) -> Cell:
     if method == "logistic":
         found = _logistic(features[~hidden], y[~hidden]).predict(features)
     else:
-        settings = {"C": 100, "tol": QUICK_TOL} if quick else {"C": "auto", "tol": TOL}
-        estimator = GraphSSVM(symmetric=True, random_state=seed, **settings)
+        settings = {"C": PRICE / len(y), "tol": QUICK_TOL} if quick else {"C": "auto", "tol": TOL}
+        estimator = GraphSSVM(symmetric=True, cv=FOLDS, random_state=seed, **settings)
         known = [np.where(hidden, np.array(None), y)]
         if method == "partial":
             estimator.fit([(features, edges)], known)

@@ -19,6 +19,7 @@ _MOST_STEPS = 12  # in one direction, which spans a factor of 500,000
 _MOST_TIES = 3  # in a row. Too small a C always gives one answer, so a tie leads upwards
 # Predictions hardly change below this gap, which takes a fraction of a whole fit's steps.
 LOOSE_TOL, _LOOSE_MAX_ITER = 0.02, 60
+_LOOSE_LATENT_TOL = 0.1  # later rounds move few completions each, and take most of a fit's time
 
 # Each fold's held-out loss, from each fold's fit.
 Judge = Callable[[Sequence[Solution]], np.ndarray]
@@ -66,7 +67,8 @@ class Search:
         return found
 
     def _fit(self, problem: MarginProblem, start: Solution | None) -> Solution:
-        loose = {"tol": LOOSE_TOL, "max_iter": _LOOSE_MAX_ITER}
+        tol = _LOOSE_LATENT_TOL if problem.latent else LOOSE_TOL
+        loose = {"tol": tol, "max_iter": _LOOSE_MAX_ITER}
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # `gaps` tells
             solution = self.train(problem, start=start, **loose | self.options)
         if solution.status == "interrupted":
