@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # Tests are mostly compilation, which uses one core, so each core gets a worker.
 PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-full test-jax lint bench
+.PHONY: demo test test-full test-jax test-bounds lint bench
 
 demo: $(VENV)/.package
 	$(BIN)/python -m experiments.demo
@@ -22,6 +22,10 @@ NEWEST_PYTHON ?= python3.13
 test-jax:
 	$(MAKE) test VENV=.venv-oldest PINS='jax==0.7.2'
 	$(MAKE) test VENV=.venv-newest PYTHON=$(NEWEST_PYTHON)
+
+# Delete the log to start afresh.
+test-bounds: $(VENV)/.dev
+	$(BIN)/python -m tests.solvers.random_problems --count 5000 --log results/bounds.jsonl
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

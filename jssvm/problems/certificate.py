@@ -16,8 +16,8 @@ import numpy as np
 from jssvm.problems.margin import MarginProblem, Point
 from jssvm.runtime.arrays import default_float
 
-# What the sums behind a bound may have lost, in units of rounding. It is an allowance, not
-# interval arithmetic.
+# What the last sums behind a bound may have lost, in units of rounding. `rounding.py` allows for
+# the sums whose terms cancel.
 _ROUNDINGS = 16
 # The multiples of w to try are 1 plus these: from next to nothing up to a tenth.
 _LENGTHENINGS = np.array([0, 2e-4, 1e-3, 3e-3, 0.015, 0.1])
@@ -33,6 +33,7 @@ class Certificate:
     dual: float
     slack: np.ndarray  # [n]: ξᵢ, as bounded or else as found
     finished: bool = False  # whether the solver's own stopping rule holds
+    error: float = 0.0  # of a score at `weights`, once `Rounding` has allowed for it
 
     @property
     def gap(self) -> float:

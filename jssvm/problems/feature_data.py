@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import Any
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -13,17 +13,19 @@ from jax.sharding import Mesh
 from jssvm.features import Fourier, Kernel, Nystroem, on_host
 from jssvm.features.explicit import explicit, for_training, used_columns, with_ones
 from jssvm.features.kernels import gram_matrix, kernel_features
+from jssvm.features.magnitudes import Magnitudes, of_kernel
 from jssvm.features.spectrum import Diagonal, Spectrum, explicit_spectrum, kernel_spectrum
 from jssvm.models.base import Model, Weights, checked_features
 from jssvm.prediction import Predictor
 from jssvm.problems.digests import describe, digest
 from jssvm.problems.lanes import Lanes
-from jssvm.problems.layout import arrange
+from jssvm.problems.layout import Examples, arrange
 from jssvm.problems.margin import Point, floor_of
 from jssvm.problems.network_data import NetworkData
 from jssvm.problems.score_maps import FeatureScores
 from jssvm.runtime import devices
 from jssvm.runtime.arrays import default_float, take
+from jssvm.runtime.precision import promoted, uncached_copy
 from jssvm.structures import MRF
 
 
@@ -55,6 +57,7 @@ class FeatureData(NetworkData):
         mesh: Mesh | None,
     ) -> None:
         self.model, self.intercept, self.row_length, self.mesh = model, intercept, row_length, mesh
+        self._inputs = inputs
         unpacked = model.unpack(inputs)
         matrix = checked_features(unpacked)
         self.layout, groups = arrange(unpacked, mesh)
@@ -76,16 +79,32 @@ class FeatureData(NetworkData):
         )
         self.shape = len(self.layout.source) // self.layout.shards, states, edge.size
         self.build = _Build(model, edge.shape, self.forest)
-        self.shapes = [
-            jax.eval_shape(self.build, np.zeros((g.rows.shape[1], states), edge.dtype), edge, first)
-            for g, first in ((g, take(g.structure, 0)) for g in groups)
-        ]
+        self.shapes = self._shapes(groups)
         fixed = np.full(self.count, len(self.shapes[0].node))
         self.nodes = self.layout.sizes if model.nodes_vary else fixed
         self._label(groups, labels, lowest=0)
         self.forbids = model.may_forbid
         for example in model.forbidden_among(self.labels, self.nodes):
             raise ValueError(f"the model forbids the true labelling of example {example}")
+
+    def _shapes(self, groups: tuple[Examples, ...]) -> list[MRF]:
+        states, edge = self.shape[1], self.zeros.edge
+        return [
+            jax.eval_shape(self.build, np.zeros((g.rows.shape[1], states), edge.dtype), edge, first)
+            for g, first in ((g, take(g.structure, 0)) for g in groups)
+        ]
+
+    def in_float64(self) -> Self:
+        data, unpacked = uncached_copy(self), self.model.unpack(self._inputs)
+        if self.feature_map:  # its features are what they were computed to be
+            data.matrix = self.matrix.astype(float)
+        else:
+            data._arrange_rows(checked_features(unpacked))
+        data.zeros, data.floor = promoted((self.zeros, self.floor))
+        pairs = zip(promoted(self.groups), arrange(unpacked, self.mesh)[1], strict=True)
+        data.groups = tuple(dataclasses.replace(g, structure=new.structure) for g, new in pairs)
+        data.shapes = data._shapes(data.groups)
+        return data
 
     def _arrange_rows(self, matrix: Any) -> None:
         """Sets `matrix`, the rows in the layout's order."""
@@ -177,6 +196,28 @@ class FeatureData(NetworkData):
         edge = np.zeros((count, self.shape[2]))
         edge[example[~own], part[~own] - rows * width] = values[~own]
         return np.hstack([node.reshape(count, width, -1).mT.reshape(count, -1), edge])
+
+    def term_size(self, weights: Weights) -> float:
+        node, edge = self._magnitudes
+        return node.terms(weights.node) + edge.terms(weights.edge)
+
+    @property
+    def longest_row(self) -> float:
+        return sum(magnitudes.longest_row for magnitudes in self._magnitudes)
+
+    @functools.cached_property
+    def _magnitudes(self) -> tuple[Magnitudes, Magnitudes]:
+        """Of the node features and of the edge features."""
+        if not self.kernel:
+            node = Magnitudes.of(self.matrix, self.mesh)
+        elif callable(self.kernel.function):
+            diagonal = abs(float(self.lengths.max()))
+            node = Magnitudes.uniform(self.features, diagonal, diagonal**0.5)
+        else:
+            node = of_kernel(self.kernel, self.matrix, self.intercept)
+        if getattr(self.model, "edge_features", 0):
+            return node, Magnitudes.of(self._edge_features(), self.mesh)
+        return node, Magnitudes.uniform(len(self.zeros.edge), 1.0, 1.0)
 
     @functools.cached_property
     def _lanes(self) -> Lanes:

@@ -24,6 +24,7 @@ from jssvm.runtime.arrays import default_float, take
 from jssvm.structures import MRF
 
 _PROBES = 64  # one large example can outweigh the rest, and a single draw is off a hundredfold
+_SIGN_PROBES = 4  # two large terms cancel under half of all signs, but rarely in every score
 _POWER_ITERATIONS = 10
 _POWER_MARGIN = 1.2  # power iteration approaches the largest eigenvalue from below
 _NONLINEAR = 1e-3  # of a score's size: far above rounding, and far below what a relu changes
@@ -130,6 +131,18 @@ class FunctionData(NetworkData):
     def lengths(self) -> np.ndarray:
         random = np.random.default_rng(0)
         return sum(self.scores(self._random(random)) ** 2 for _ in range(_PROBES)) / _PROBES  # type: ignore[return-value]
+
+    def term_size(self, weights: Any) -> float:
+        """Under random signs, a sum is about the root of the sum of its terms' squares."""
+        random, largest = np.random.default_rng(0), 0.0
+        for _ in range(_SIGN_PROBES):
+            mixed = jax.tree.map(np.copysign, weights, self._random(random))
+            largest = max(largest, float(np.abs(self.scores(mixed)).max()))
+        return float(devices.over_hosts(self.mesh, largest).max())
+
+    @functools.cached_property
+    def longest_row(self) -> float:
+        return self.term_size(jax.tree.map(np.ones_like, self.zeros))
 
     def preconditioner(self, node_step: Any, edge_step: float, *, tables: bool) -> Any:
         shape = self.shapes[0]

@@ -22,7 +22,7 @@ from jssvm.inference.result import ask
 from jssvm.problems.certificate import rounding
 from jssvm.problems.digests import digest
 from jssvm.problems.layout import Examples
-from jssvm.problems.margin import MarginProblem
+from jssvm.problems.margin import MarginProblem, Sensitivity
 from jssvm.problems.network_data import NetworkData
 from jssvm.problems.networks import Build
 from jssvm.problems.problem import Problem
@@ -83,6 +83,10 @@ class PartlyLabelled(Problem):
         """[count]: whether anything is known. If not, an example's term is 0 at any weights."""
         nodes = self.data.nodes
         return np.logical_or.reduceat(~self.allowed.all(axis=1), np.cumsum(nodes) - nodes)
+
+    def sensitivity(self) -> Sensitivity:
+        """Another completion costs nothing, but is no mistake: the objective takes the best."""
+        return super().sensitivity()._replace(margin=self.unit_loss())
 
     def given(self, completions: np.ndarray, leeway: float = 0) -> Problem:
         costs = self.data.node_costs

@@ -15,7 +15,7 @@ import abc
 import copy
 import dataclasses
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
@@ -60,6 +60,13 @@ class Constraints:
     vectors: scipy.sparse.csr_array  # [n, parts]: δ
     violations: np.ndarray  # [n]: H(ŷ)
     bounds: np.ndarray  # [n]: no output's H is larger; +∞ if the oracle proves nothing
+
+
+class Sensitivity(NamedTuple):
+    """How far H(y) is off if each score is off by 1. The errors of k wrong nodes add up to √k."""
+
+    margin: float  # ℓ: H(y) is off by at most Δ(y) / ℓ. It is 0 if some mistake costs nothing
+    each: np.ndarray  # [n]: Sᵢ, the most that any H(y) of the example is off
 
 
 # (weights, what the rule carries, the slope of Σᵢ cᵢ Hᵢ as a minibatch estimates it) to the next
@@ -183,6 +190,15 @@ class MarginProblem(abc.ABC):
         problem._set(**self.settings | changes)
         return problem
 
+    def sensitivity(self) -> Sensitivity:
+        """It matters only if `TrainingData.term_size` is not 0."""
+        return Sensitivity(1.0, np.ones(len(self.prices)))
+
+    def in_float64(self) -> Self | None:
+        """The same problem from the user's unrounded data, if it can be had. Call this, and use the
+        result, with JAX's x64 switch on."""
+        return None
+
     @property
     def settings(self) -> dict[str, Any]:
         """What `replace` can change."""
@@ -222,6 +238,16 @@ class TrainingData(abc.ABC):
     @abc.abstractmethod
     def weights_of(self, predictor: Any) -> Any:
         """The weights of another fit, or None if they have no meaning here."""
+
+    def term_size(self, weights: Any) -> float:
+        """The root of the sum of the squares of a score's terms, at its largest. It is 0 if the
+        scores are the weights themselves."""
+        return 0.0
+
+    @property
+    def longest_row(self) -> float:
+        """The largest length of a row of A; 0 if no product with A is rounded."""
+        return 0.0
 
     def in_order(self, values: np.ndarray) -> np.ndarray:
         """A solver's values [n] in the user's order of examples, without padding."""

@@ -133,6 +133,10 @@ class NetworkData(TrainingData):
         each = [[g.costs.clip(0).sum((1, 2)), (g.costs > 0).sum((1, 2))] for g in self.groups]
         return self.layout.joined([np.stack(pair, axis=1) for pair in each]).T
 
+    def in_float64(self) -> Self | None:
+        """For `MarginProblem.in_float64`. A user's function may not work in another precision."""
+        return None
+
     @property
     def transposable(self) -> RowScores:
         """`score_map`, with whatever copy makes its whole transpose fast."""

@@ -19,7 +19,7 @@ from jssvm.models.base import Function, Model
 from jssvm.problems import networks
 from jssvm.problems.feature_data import FeatureData
 from jssvm.problems.function_data import FunctionData
-from jssvm.problems.margin import Constraints, MarginProblem, Point, Update, inner
+from jssvm.problems.margin import Constraints, MarginProblem, Point, Sensitivity, Update, inner
 from jssvm.problems.network_data import NetworkData
 from jssvm.problems.networks import Networks
 from jssvm.problems.score_maps import RowScores
@@ -27,6 +27,7 @@ from jssvm.problems.training_loss import TrainingLoss, checked_node_weight, weig
 from jssvm.runtime import devices
 from jssvm.runtime.arrays import default_float
 from jssvm.runtime.options import NONE, POSITIVE, check, instance, require
+from jssvm.runtime.precision import uncached_copy
 from jssvm.runtime.pytree import hashable
 from jssvm.structures import MRF
 
@@ -178,6 +179,14 @@ class Problem(MarginProblem):
         problem._set(**self.settings)
         return problem
 
+    def in_float64(self) -> Self | None:
+        if (data := self.data.in_float64()) is None:
+            return None
+        problem = uncached_copy(self)
+        problem._data, problem.zeros, problem.floor = data, data.zeros, data.floor
+        problem._set(**self.settings)
+        return problem
+
     @functools.cached_property
     def networks(self) -> Networks:
         """The examples' MRFs, for a solver that needs more than constraints."""
@@ -238,6 +247,9 @@ class Problem(MarginProblem):
         margin rescaling a smaller loss does, so here it counts as its inverse."""
         unit = self._training_loss.least_mistake(self.total)
         return 1 / unit if self.rescaling == "slack" else unit
+
+    def sensitivity(self) -> Sensitivity:
+        return self._training_loss.sensitivity(self.prices > 0)
 
     def mean_loss(self, weights: Any, decoder: Any) -> float:
         data = self.data

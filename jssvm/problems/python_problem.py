@@ -6,7 +6,7 @@ the host in float64.
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import joblib
@@ -93,6 +93,10 @@ class PythonData(TrainingData):
         except Exception:  # whatever a user's object raises: no state is then taken over
             return str(np.random.default_rng().integers(2**62))
 
+    def slopes(self, vectors: scipy.sparse.csr_array) -> np.ndarray:
+        """[n, weights]: Aᵀδ for each of the `vectors`."""
+        return vectors.toarray()
+
     def predictor(self, weights: np.ndarray) -> Coefficients:
         return Coefficients(np.array(weights, float))
 
@@ -142,6 +146,9 @@ class PythonProblem(MarginProblem):
     @property
     def score_map(self) -> WeightScores:
         return WeightScores(self.data.size)
+
+    def in_float64(self) -> Self:
+        return self
 
     def at(self, weights: np.ndarray) -> Point:
         weights = np.asarray(weights, float)

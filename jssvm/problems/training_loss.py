@@ -8,11 +8,12 @@ import jax
 import numpy as np
 import scipy.sparse
 
-from jssvm.losses.counts import CountLoss
+from jssvm.losses.counts import CountLoss, widths
 from jssvm.losses.hamming import Costs
 from jssvm.losses.nonlinear import AnyCosts, of_counts, of_sums
 from jssvm.losses.search import Search, search_of_table, whole_steps
 from jssvm.problems.digests import digest
+from jssvm.problems.margin import Sensitivity
 from jssvm.problems.network_data import NetworkData
 from jssvm.runtime import devices
 from jssvm.structures import MRF
@@ -83,6 +84,7 @@ class TrainingLoss:
             self.costs = of_counts(loss, slack, _largest(data), examples, self._chosen)
             (table, _) = jax.tree.leaves(self.costs)
             self._least = _mean_least(table, examples[examples > 0])
+            self._extremes = _extremes(loss, data, table, np.flatnonzero(examples))
             self.description = digest("", table), slack  # two functions may have one description
 
     def is_for(self, *given: Any) -> bool:
@@ -103,6 +105,27 @@ class TrainingLoss:
             return float(cost)
         nodes = data.layout.joined([(g.labels >= 0).sum(1) for g in data.groups])
         return float(cost / max(total(nodes) / total(1), 1))
+
+    def sensitivity(self, priced: np.ndarray) -> Sensitivity:
+        """For the examples that are `priced` [n]."""
+        data, slack = self._data, self._given[1]
+        nodes = np.maximum(data.layout.joined([(g.labels >= 0).sum(1) for g in data.groups]), 1)
+        if self._sums is None:
+            least, most = self._extremes
+        elif data.node_costs is not None:
+            truth = data.labels[:, None]
+            wrong = (truth != np.arange(data.shapes[0].states)) & (truth >= 0)
+            least = data.node_costs.min(where=wrong, initial=np.inf)
+            most = data.node_costs.max() * nodes
+        else:
+            table, count = self._sums.table, nodes if self._sums.mean else 1
+            wrong = np.logical_or(data.shapes[0].dense, np.eye(len(table), table.shape[1]) == 0)
+            least = table.min(where=wrong, initial=np.inf) / count
+            most = table.max() * nodes / count
+        # Under slack rescaling, Δ multiplies the scores and so their errors.
+        margin, each = (nodes**-0.5, most * nodes**0.5) if slack else (least, nodes**0.5)
+        margin = np.broadcast_to(margin, nodes.shape).min(where=priced, initial=np.inf)
+        return Sensitivity(float(devices.over_hosts(data.mesh, np.float64(margin)).min()), each)
 
     def _chosen(self, search: Search) -> Search:
         _, _, oracle, data = self._given
@@ -143,3 +166,13 @@ def _mean_least(table: np.ndarray, examples: np.ndarray) -> float:
     least = table.min(axis=1, where=table > 0, initial=np.inf)
     some = least < np.inf
     return float(np.average(least[some], weights=examples[some])) if some.any() else 1.0
+
+
+def _extremes(
+    loss: CountLoss, data: NetworkData, table: np.ndarray, positives: np.ndarray
+) -> tuple[float, float]:
+    """The least Δ / √(wrong nodes), and the largest Δ, in the `table` for these `positives`."""
+    apart, counts = loss.tells_errors_apart(data.shapes[0].states), np.arange(1, table.shape[1])
+    wrong = np.add(*np.divmod(counts, positives[:, None] + 1)) if apart else counts
+    possible = counts < widths(positives, len(_largest(data).node), apart)[:, None]
+    return (table[:, 1:] / wrong**0.5).min(where=possible, initial=np.inf), table.max()

@@ -22,6 +22,7 @@ class Solver(abc.ABC):
     default_max_iter: ClassVar[int]
     portable: ClassVar[bool] = True  # whether a state stays valid at other C and sample weights
     donates: ClassVar[bool] = False  # whether a step does use up the state's arrays on devices
+    hinge: ClassVar[bool] = True  # whether its objective is the problem's own, as `Rounding` needs
     local: ClassVar[bool] = False  # whether a step's dual bound is for that step's problem alone
 
     def __post_init__(self) -> None:

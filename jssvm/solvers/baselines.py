@@ -49,6 +49,7 @@ class Likelihood(Solver):
 
     name = "lbfgs"
     default_max_iter = 200
+    hinge = False
     portable = False
 
     def refusal(self, problem: Any) -> str | None:

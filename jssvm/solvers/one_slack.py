@@ -87,7 +87,7 @@ class OneSlack(Solver):
     def _cut_from_cache(self, problem: Any, state: State, point: Point) -> tuple[State, float]:
         """The method with the cache as its oracle, from `point`. Also returns the lower bound."""
         cache, planes, used = state.cache, state.planes.copy(), np.zeros_like(state.cache.alpha)
-        signed = np.flatnonzero(_flat(problem.floor) == 0)
+        signed = np.flatnonzero(flattened(problem.floor) == 0)
         centre, lowest = state.best, state.least  # the best weights as far as the cache can tell
         for cut in range(1, max(self.cached_planes, _MOST_CACHED_PLANES) + 1):
             violations = cache.violations(point)
@@ -97,9 +97,9 @@ class OneSlack(Solver):
             worst = np.eye(self.set_size)[violations.argmax(axis=1)]
             used += worst
             loss, weights = cache.loss(problem, worst), cache.weights(problem, worst)
-            planes.add(loss, -_flat(weights), -_flat(problem.image(weights)))
+            planes.add(loss, -flattened(weights), -flattened(problem.image(weights)))
             planes = planes.solved(signed)
-            target = problem.project(_like(problem.zeros, -planes.beta @ planes.slopes))
+            target = problem.project(shaped_like(problem.zeros, -planes.beta @ planes.slopes))
             dual = dual_of(problem, planes.beta @ planes.losses, target)
             if cut >= self.cached_planes and lowest - dual <= _CACHE_GAP * (state.least - dual):
                 break
@@ -128,10 +128,10 @@ class _InWeights:
         return scipy.sparse.csr_array(self.problem.data.slopes(vectors), dtype=float)
 
     def at(self, weights: Any) -> Point:
-        return Point(weights, _flat(weights), self.problem.norm(weights))
+        return Point(weights, flattened(weights), self.problem.norm(weights))
 
     def transpose(self, change: np.ndarray) -> Any:
-        return _like(self.problem.zeros, devices.over_hosts(self.problem.mesh, change).sum(0))
+        return shaped_like(self.problem.zeros, devices.over_hosts(self.problem.mesh, change).sum(0))
 
 
 def _as_cached(problem: MarginProblem) -> Any:
@@ -145,12 +145,13 @@ def _between(start: Any, end: Any, step: float) -> Any:
     return jax.tree.map(lambda a, b: a + step * (b - a), start, end)
 
 
-def _flat(weights: Any) -> np.ndarray:
+def flattened(weights: Any) -> np.ndarray:
+    """All weights in one vector."""
     return np.concatenate([np.zeros(0), *map(np.ravel, jax.tree.leaves(weights))])
 
 
-def _like(weights: Any, flat: np.ndarray) -> Any:
-    """The inverse of `_flat`."""
+def shaped_like(weights: Any, flat: np.ndarray) -> Any:
+    """The inverse of `flattened`."""
     leaves, tree = jax.tree.flatten(weights)
     parts = zip(np.split(flat, np.cumsum([leaf.size for leaf in leaves])[:-1]), leaves, strict=True)
     shaped = [part.reshape(leaf.shape).astype(leaf.dtype) for part, leaf in parts]

@@ -87,7 +87,7 @@ class Checkpoint:
         state, incumbent = self._state(fresh, digests, solver.portable), None
         if state is None:
             warnings.warn(
-                f"{self._path}: the solver's state is from other devices, options or another "
+                f"{self._path}: the solver's state is from other devices, options, precision or "
                 "release, or a host's part is out of step; resuming from the weights alone",
                 stacklevel=2,
             )

@@ -21,6 +21,7 @@ from jssvm.runtime.arrays import default_float
 from jssvm.runtime.options import BELOW_ONE, COUNT, NONE, check
 from jssvm.solvers.base import Solver
 from jssvm.solvers.names import choose_solver
+from jssvm.training.restarts import Phase
 from jssvm.training.solution import Resume, Solution
 
 _HISTORY = ("seconds", "primal", "dual", "estimate")
@@ -55,19 +56,22 @@ def solve(
       callback: gets the best solution so far after each step, and stops the fit by returning True.
       verbose: whether to show progress on standard error.
     """
-    began, data = time.perf_counter(), problem.data
+    began, automatic = time.perf_counter(), solver == "auto"
     check(BELOW_ONE, tol=tol)
     check(COUNT | NONE, max_iter=max_iter)
     solver = choose_solver(solver, problem)
     digests = state_digests(problem, solver)
     state = _resumed(problem, solver, start) or first_state(problem, solver, start, seed)
     rows: list[tuple[float, float, float, float]] = []
+    phase, most_steps = Phase(problem, solver, automatic), max_iter or solver.default_max_iter
     best: Any = start.resume.incumbent if start and start.resume else None
+    best = best and phase.upper(best)
     primal, estimate = (best.primal, best.estimate) if best else (math.inf, math.inf)
     dual, gap = 0.0, math.inf
 
     def so_far(status: str) -> Solution:
         history = dict(zip(_HISTORY, np.array(rows).T, strict=True))
+        data, solver = phase.problem.data, phase.solver
         slack, predictor = data.in_order(best.slack), data.predictor(best.weights)
         resume = Resume(state, best.weights, *digests, problem.oracle)
         return Solution(primal, dual, estimate, status, solver, slack, history, predictor, resume)
@@ -75,13 +79,19 @@ def solve(
     status = "max_iter"
     try:
         with _progress(verbose, solver.name, tol) as show, _compiling_ahead(problem, solver, state):
-            for _ in range(max_iter or solver.default_max_iter):
-                with _uninterrupted() if solver.donates else contextlib.nullcontext():
-                    state, found = step(problem, solver, state, tol)
+            while len(rows) < most_steps:
+                if rows and (other := phase.restarted(best, dual, gap, tol)):
+                    with other.precision():
+                        fresh = other.start(best, seed), state_digests(other.problem, other.solver)
+                    phase, (state, digests) = other, fresh
+                    most_steps = max_iter or len(rows) + phase.solver.default_max_iter
+                held = _uninterrupted() if phase.solver.donates else contextlib.nullcontext()
+                with held, phase.precision():
+                    state, found = step(phase.problem, phase.solver, state, tol)
                 # Without a proof, an earlier low estimate may mean that the oracle missed more.
-                if found.primal <= primal:
+                if found.primal <= primal and (found := phase.upper(found)).primal <= primal:
                     best, primal, estimate = found, found.primal, found.estimate
-                dual = found.dual if solver.local else max(dual, found.dual)
+                dual = max(0.0 if solver.local else dual, phase.lower(found.dual, best))
                 crossed = dual > primal * (1 + _CROSSING)
                 primal = math.inf if crossed else max(primal, dual)
                 rows.append((time.perf_counter() - began, primal, dual, estimate))
@@ -104,8 +114,8 @@ def solve(
     if status in ("max_iter", "interrupted"):
         cause = "was interrupted" if status == "interrupted" else "reached max_iter"
         _warn(
-            f"{solver.name} {cause} after {len(rows)} steps, so the fit is unfinished: the gap is "
-            f"{gap:.3g} and tol is {tol:g}"
+            f"{phase.solver.name} {cause} after {len(rows)} steps, so the fit is unfinished: the "
+            f"gap is {gap:.3g} and tol is {tol:g}{phase.advice(best, tol)}"
         )
     return so_far("uncertified" if primal == math.inf and status != "interrupted" else status)
 

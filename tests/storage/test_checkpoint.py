@@ -93,7 +93,8 @@ def test_writes_are_few_and_a_full_disk_loses_no_fit(tmp_path, monkeypatch):
     monkeypatch.setattr(archive, "write", full)
     with pytest.warns(UserWarning, match="no space left; training goes on") as warned:
         model = MultiLabelSSVM(**HARD).fit(*table(), checkpoint=tmp_path / "progress")
-    assert model.status_ == "converged" and len(warned) == 2 < model.n_iter_
+    writes = sum("no space left" in str(warning.message) for warning in warned)
+    assert model.status_ == "converged" and writes == 2 < model.n_iter_
 
 
 @pytest.mark.slow

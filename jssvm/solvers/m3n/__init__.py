@@ -26,6 +26,7 @@ from jssvm.problems.certificate import (
 )
 from jssvm.problems.margin import MarginProblem, Point
 from jssvm.problems.problem import Problem
+from jssvm.runtime import precision
 from jssvm.runtime.arrays import default_float
 from jssvm.runtime.options import COUNT
 from jssvm.runtime.pytree import pytree
@@ -160,6 +161,9 @@ def marginal_duals(problem: Problem, solution: Any) -> list[Marginals]:
     if not (solution.solver.name == M3N.name and solution.resume and solution.resume.intact):
         raise ValueError('marginal duals come from a finished fit with solver="m3n"')
     state = solution.resume.state
+    if precision.in_float32() and jax.tree.leaves(state.weights)[0].dtype == np.float64:
+        with precision.float64():  # the fit restarted in it
+            return marginal_duals(problem.in_float64() or problem, solution)
     found, share = state.variables.marginals(problem), state.C / problem.C
     if share >= 1:
         return found
