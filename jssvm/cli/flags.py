@@ -92,7 +92,7 @@ ESTIMATOR = {
     "hidden_states": Flag("1", "sequences and graphs: how many states each class has", _COUNT),
     "symmetric": Flag("", "sequences and graphs: an edge has no direction"),
     "attractive": Flag("", "graphs: an edge rewards ends that agree, so graph cuts apply"),
-    "loss": Flag("hamming", "or hamming_count, f1, jaccard, subset"),
+    "loss": Flag("hamming", "or hamming_count (with token features), f1, jaccard, subset"),
     "rescaling": Flag("margin", "or slack"),
     "solver": Flag("auto", "or cutting_plane, one_slack, m3n, frank_wolfe, subgradient"),
     "oracle": Flag("auto", "for training: or exact, relaxed, greedy, lbp, combine"),

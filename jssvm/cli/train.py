@@ -79,6 +79,9 @@ def _data(options: dict[str, Any], with_test: bool) -> tuple[Dataset, Dataset | 
 
 def _estimator(train: Dataset, options: dict[str, Any]) -> Any:
     model = _ESTIMATORS[train.task](verbose=sys.stderr.isatty())
+    if train.schema.get("features") == "token":
+        # The fraction of wrong tokens would ask hardly any margin of a long sentence's tags.
+        options = {"loss": "hamming_count"} | options
     given = {name: options[name] for name in flags.ESTIMATOR if name in options}
     for name in sorted(given.keys() - model.get_params().keys()):
         raise ValueError(f"--{name} does not apply to {train.task} data")

@@ -168,6 +168,18 @@ def test_token_features_tag_a_name_that_training_never_saw(jssvm_command):
     assert found == {"predictions": [["B-P", "O"], ["O", "B-P"]]}
 
 
+def test_token_features_count_wrong_tokens_unless_a_loss_is_given(jssvm_command):
+    Path("a.conll").write_text("Ana B-P\nva O\n\nvino O\nLuis B-P\n\nya O\nva O\n")
+    for given, loss in [
+        ("--features=token", "hamming_count"),
+        ("--features=token --cost=O:2", jssvm.Hamming(count=True, cost={"O": 2})),
+        ("--features=token --loss=hamming", "hamming"),
+        ("", "hamming"),
+    ]:
+        assert jssvm_command(f"train --train=a.conll {given} --tol=0.1 --model=m")[0] == 0
+        assert jssvm.load("m").loss == loss
+
+
 def test_attractive_edges_on_a_named_set_of_graphs(jssvm_command, monkeypatch):
     grids = jssvm.datasets.make_grids(2, rows=3, columns=3, n_states=2)
     monkeypatch.setattr(jssvm.datasets, "load", lambda name, fold: (grids, None))
