@@ -32,8 +32,9 @@ def chunk_f1(truth: Sequence[Sequence[str]], found: Sequence[Sequence[str]]) -> 
     return 200 * sum(len(a & b) for a, b in pairs) / sum(len(a) + len(b) for a, b in pairs)
 
 
-def _data(sentences: int | None, seed: int) -> list[protocol.Labelled]:
-    return [protocol.sample(part, sentences, seed) for part in protocol.load("conll2000")]
+def sampled(dataset: str, sentences: int | None, seed: int) -> list[protocol.Labelled]:
+    """The training and the test sentences."""
+    return [protocol.sample(part, sentences, seed) for part in protocol.load(dataset)]
 
 
 def _ssvm(tol: float, seed: int) -> Any:
@@ -48,7 +49,7 @@ def _measures(truth: Any, found: Any, seconds: float) -> Cell:
 
 
 def _fit_ssvm(*, sentences: int | None, price: float, tol: float, seed: int) -> Cell:
-    (X, y), (X_test, y_test) = _data(sentences, seed)
+    (X, y), (X_test, y_test) = sampled("conll2000", sentences, seed)
     estimator = _ssvm(tol, seed).set_params(C=price * len(y))
     began = time.perf_counter()
     estimator.fit(X, y)
@@ -56,11 +57,14 @@ def _fit_ssvm(*, sentences: int | None, price: float, tol: float, seed: int) -> 
     return _measures(y_test, estimator.predict(X_test), seconds) | protocol.certificate(estimator)
 
 
-def _fit_crfsuite(*, sentences: int | None, seed: int) -> Cell:
+def fit_crfsuite(
+    *, sentences: int | None, seed: int, dataset: str = "conll2000", options: dict | None = None
+) -> Cell:
+    """A CRF by L-BFGS. `options` replace CRFsuite's default settings."""
     import pycrfsuite
 
-    (X, y), (X_test, y_test) = _data(sentences, seed)
-    trainer, tagger = pycrfsuite.Trainer(verbose=False), pycrfsuite.Tagger()
+    (X, y), (X_test, y_test) = sampled(dataset, sentences, seed)
+    trainer, tagger = pycrfsuite.Trainer(params=options, verbose=False), pycrfsuite.Tagger()
     began = time.perf_counter()
     for features, tags in zip(X, y, strict=True):
         trainer.append(features, tags.tolist())
@@ -78,7 +82,7 @@ def ssvm(**settings: Any) -> Cell:
 
 def crfsuite(**settings: Any) -> Cell:
     """A CRF by L-BFGS, with CRFsuite's default settings."""
-    return protocol.with_peak_memory(_fit_crfsuite, **settings)
+    return protocol.with_peak_memory(fit_crfsuite, **settings)
 
 
 def main(run: Run) -> None:

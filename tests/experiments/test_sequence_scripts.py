@@ -62,6 +62,15 @@ def test_chunking_is_near_crfsuite(tmp_path, data_folder):
 
 
 @pytest.mark.slow
+def test_names_are_tagged_about_as_well_as_by_crfsuite(tmp_path, data_folder):
+    pytest.importorskip("pycrfsuite")
+    command = [sys.executable, "-m", "experiments.name_tagging", "--quick", f"--output={tmp_path}"]
+    subprocess.run(command, cwd=ROOT, check=True)
+    ours, *peers = json.loads((tmp_path / "name_tagging.json").read_text())["results"].values()
+    assert ours["status"] == "converged" and ours["f1"] + 5 > max(fit["f1"] for fit in peers) > 30
+
+
+@pytest.mark.slow
 def test_edges_help_on_grids(tmp_path):
     without, with_edges = quick_results("graphs", tmp_path)
     assert with_edges["error"] < without["error"]
