@@ -125,6 +125,17 @@ def test_padding_with_scores_is_refused():
         jssvm.Problem(own_model, case.inputs, case.labels, like=like)
 
 
+def test_padding_with_edges_is_refused():
+    def chain(w, x):
+        return jssvm.chain_mrf(x["rows"] @ w, w, length=x["length"])
+
+    rows, labels = np.ones((2, 4, 3)), np.array([[0, 1, 2, 1], [2, 1, -1, -1]])
+    rows[1, 2:], like = 0, np.zeros((3, 3))
+    jssvm.Problem(chain, {"rows": rows, "length": np.array([4, 2])}, labels, like=like)
+    with pytest.raises(ValueError, match="example 1 has an edge with scores"):
+        jssvm.Problem(chain, {"rows": rows, "length": np.array([4, 4])}, labels, like=like)
+
+
 def test_huge_sample_weights_are_only_shares():
     case = reference.multilabel()
     solution = jssvm.solve(case.problem(sample_weight=np.full(24, 1e308)))

@@ -120,7 +120,23 @@ class FunctionData(NetworkData):
                     f"example {self.places[place]} has the label -1 on node {node}, which has "
                     "scores: -1 marks padding, whose scores must be 0"
                 )
+            self._check_padded_edges(weights, padding)
         return np.concatenate(seen)
+
+    def _check_padded_edges(self, weights: Any, padding: np.ndarray) -> None:
+        """No score may follow the states of padding, unless those are forbidden."""
+        if not padding.any():
+            return
+        labels, given = self.groups[0].labels, (self.model, weights, self._inputs)
+        first, second = (
+            np.asarray(_mrfs(*given, np.where(padding, state, labels))[1])
+            for state in (0, self.shapes[0].states - 1)
+        )
+        for example in self.places[(first != second) & (second > -np.inf) & (self.places >= 0)]:
+            raise ValueError(
+                f"example {example} has an edge with scores at a node whose label is -1: give "
+                "padded edges the ends -1, or chain_mrf a length"
+            )
 
     @functools.cached_property
     def edge_metric(self) -> np.ndarray:
