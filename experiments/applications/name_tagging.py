@@ -9,6 +9,7 @@ from experiments import protocol
 from experiments.applications.chunking import chunk_f1, fit_crfsuite, sampled
 from experiments.common import Cell, Run, launch
 
+_QUICK = {"C": 25, "tol": 0.01}  # with no search
 _PEERS = {
     "python-crfsuite, default settings": {},
     "python-crfsuite, c1 = c2 = 0.1, 100 iterations": {
@@ -20,10 +21,11 @@ _PEERS = {
 }
 
 
-def ssvm(*, dataset: str, sentences: int | None, seed: int) -> Cell:
-    """As `jssvm train --features=token --C=auto` fits it."""
+def ssvm(*, dataset: str, sentences: int | None, seed: int, options: dict) -> Cell:
+    """As `jssvm train --features=token --C=auto` fits it, but for `options`."""
     (X, y), (X_test, y_test) = sampled(dataset, sentences, seed)
-    model = jssvm.estimators.ChainSSVM(C="auto", loss="hamming_count", random_state=seed).fit(X, y)
+    model = jssvm.estimators.ChainSSVM(C="auto", loss="hamming_count", random_state=seed)
+    model.set_params(**options).fit(X, y)
     return {"f1": chunk_f1(y_test, model.predict(X_test))} | protocol.certificate(model)
 
 
@@ -32,8 +34,8 @@ def main(run: Run) -> None:
         raise app.UsageError("the comparison needs `pip install python-crfsuite`")
     data = {"dataset": "conll2002", "sentences": 100 if run.quick else None, "seed": run.seed}
     peers = run.cells(fit_crfsuite, [data | {"options": each} for each in _PEERS.values()])
-    [ours] = run.cells(ssvm, [data])
-    fits = {'ChainSSVM, C="auto"': ours} | dict(zip(_PEERS, peers, strict=True))
+    [ours] = run.cells(ssvm, [data | {"options": _QUICK if run.quick else {}}])
+    fits = {"ChainSSVM": ours} | dict(zip(_PEERS, peers, strict=True))
     run.write_json(fits)
     rows = [[name, f"{fit['f1']:.2f}", f"{fit['cpu_seconds']:.0f}"] for name, fit in fits.items()]
     run.write_table(["Model", "Entity F1 %", "CPU s"], rows)
