@@ -85,7 +85,10 @@ class FeatureData(NetworkData):
         self._label(groups, labels, lowest=0)
         self.forbids = model.may_forbid
         for example in model.forbidden_among(self.labels, self.nodes):
-            raise ValueError(f"the model forbids the true labelling of example {example}")
+            raise ValueError(
+                f"the model forbids the true labelling of example {example}: its classes follow "
+                "each other in a way that forbidden rules out; correct them, or drop that option"
+            )
 
     def _shapes(self, groups: tuple[Examples, ...]) -> list[MRF]:
         states, edge = self.shape[1], self.zeros.edge

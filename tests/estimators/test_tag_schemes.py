@@ -77,7 +77,7 @@ def test_bioes_holds_in_training_and_in_every_answer(kinds, shortest, tmp_path):
 def test_tags_that_break_the_scheme_are_refused():
     X, y, _ = data([None, "X"], 1)
     y[3] = ("O",) * (len(y[3]) - 1) + ("B-X",)
-    with pytest.raises(ValueError, match="true labelling of example 3"):
+    with pytest.raises(ValueError, match="true labelling of example 3.*correct them"):
         ChainCRF(forbidden="bioes").fit(X, y)
     with pytest.raises(ValueError, match='no class starts with "E-" or "S-"'):
         ChainSSVM(forbidden="bioes").fit(X, [["B-X"] * len(x) for x in X])
