@@ -85,7 +85,7 @@ class Planes:
 
 def simplex_qp(gram: np.ndarray, linear: np.ndarray, start: np.ndarray) -> np.ndarray:
     """The maximum of linear·β − ½ βᵀ gram β on the simplex, by active sets from `start`."""
-    beta, free = start.copy(), start > 0
+    beta, free, reached = start.copy(), start > 0, -np.inf
     lengths = np.abs(gram.diagonal())
     unit = 1 / np.sqrt(
         np.maximum(lengths, _RIDGE * lengths.max()) if lengths.any() else lengths + 1
@@ -110,5 +110,8 @@ def simplex_qp(gram: np.ndarray, linear: np.ndarray, start: np.ndarray) -> np.nd
         best = np.argmax(np.where(free, -np.inf, slope))
         if free[best] or slope[best] <= slope @ beta + _OPTIMAL * abs(linear @ beta):
             break
-        free[best] = True
+        value = (linear + slope) @ beta / 2
+        if value <= reached:  # only rounding made the last plane look violated, and would again
+            break
+        free[best], reached = True, value
     return beta / beta.sum()

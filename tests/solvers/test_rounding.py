@@ -1,6 +1,7 @@
 """Bounds stay true, and `auto` converges, on features and C of any size."""
 
 import dataclasses
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import jssvm
 from jssvm import features, models
 from jssvm.estimators import MultiLabelSSVM
+from jssvm.solvers.planes import simplex_qp
 from tests.solvers import random_problems
 from tests.solvers.random_problems import Draw, false_bounds, without_float64
 from tests.solvers.reference import flat
@@ -122,3 +124,13 @@ def test_the_bounds_of_a_kernel_stay_true():
     rows = np.c_[fit.support, np.ones(len(fit.support))].astype(np.longdouble)
     weights = flat(fit.weights._replace(node=rows.T @ fit.weights.node))
     assert fit.dual <= case.ceiling() and case.objective(weights) <= fit.primal
+
+
+def test_the_qp_of_one_slack_does_not_cycle_on_rounding_errors(monkeypatch):
+    """The planes are parallel to within the precision of their Gram matrix."""
+    random = np.random.default_rng(0)
+    slopes = random.normal(size=(64, 4)) + 1e8 * random.normal(size=(64, 1))
+    monkeypatch.setattr(np.linalg, "solve", solve := mock.Mock(wraps=np.linalg.solve))
+    beta = simplex_qp(slopes @ slopes.T, random.random(64), np.eye(64)[0])
+    assert solve.call_count < len(slopes)
+    assert beta.min() >= 0 and beta.sum() == pytest.approx(1)
