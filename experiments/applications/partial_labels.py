@@ -52,14 +52,14 @@ def _hide(Y: Any, share: float, seed: int) -> list[np.ndarray]:
     return [random.random(len(y)) < share for y in Y]
 
 
-def _examples(method: str, X: Any, Y: Any, hidden: Any, off: Any) -> tuple[Any, Any]:
+def _examples(method: str, X: Any, Y: Any, hidden: Any) -> tuple[Any, Any]:
     """What the method trains on. "dropped" keeps only the examples with every label."""
     if method == "full":
         return X, Y
     if method == "dropped":
         kept = [i for i, mask in enumerate(hidden) if not mask.any()]
         return [X[i] for i in kept], [Y[i] for i in kept]
-    blank = None if method == "partial" else off
+    blank: Any = None if method == "partial" else 0
     return X, [np.where(mask, blank, y) for y, mask in zip(Y, hidden, strict=True)]
 
 
@@ -81,7 +81,7 @@ def labels(*, dataset: str, method: str, quick: bool, seed: int) -> Cell:
     from sklearn.metrics import f1_score
 
     (X, Y), (X_test, Y_test) = protocol.load(dataset)
-    X, Y = (np.array(part) for part in _examples(method, X, Y, _hide(Y, 0.5, seed), 0))
+    X, Y = (np.array(part) for part in _examples(method, X, Y, _hide(Y, 0.5, seed)))
     if not len(Y):
         return {"result": "no row has every label"}
     settings = {"C": 100, "tol": QUICK_TOL} if quick else {"C": "auto", "tol": TOL}
@@ -93,12 +93,12 @@ def labels(*, dataset: str, method: str, quick: bool, seed: int) -> Cell:
 
 
 def chunks(*, dataset: str, method: str, quick: bool, seed: int) -> Cell:
-    """70% of the tags are hidden. "Off" is the tag O."""
+    """70% of the tags are hidden."""
     size = QUICK_EXAMPLES if quick else None
     (X, Y), (X_test, Y_test) = (
         protocol.sample(part, size, seed) for part in protocol.load(dataset)
     )
-    X, Y = _examples(method, X, Y, _hide(Y, 0.7, seed), "O")
+    X, Y = _examples(method, X, Y, _hide(Y, 0.7, seed))
     if not len(Y):
         return {"result": "no sentence has every tag"}
     settings: Any = {"C": PRICE * len(Y), "tol": QUICK_TOL if quick else TOL, "random_state": seed}
@@ -122,7 +122,7 @@ def pixels(*, dataset: str, method: str, quick: bool, seed: int) -> Cell:
         found = [model.predict(x[0]) for x in X_test]
     else:
         estimator = GraphSSVM(attractive=True, tol=QUICK_TOL if quick else TOL, random_state=seed)
-        found = estimator.fit(*_examples(method, X, Y, hidden, 0)).predict(X_test)
+        found = estimator.fit(*_examples(method, X, Y, hidden)).predict(X_test)
         fit = _fit(estimator)
     error = protocol.node_error(Y_test, found)
     return {"error": error, "result": f"pixels right {100 - error:.1f}%"} | fit
@@ -169,7 +169,7 @@ STUDIES = {
     "yeast": Study(labels, _FOUR),
     "graph": Study(graph, ("partial", "dropped", "logistic")),
     "horses": Study(pixels, ("full", "partial", "off", "logistic")),
-    "conll2000": Study(chunks, _FOUR),
+    "conll2000": Study(chunks, ("full", "partial", "dropped")),
     "ocr": Study(letters, ("1", "2", "4")),
 }
 
