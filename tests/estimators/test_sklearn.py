@@ -112,6 +112,7 @@ NOT_APPLICABLE = {
         "check_sample_weight_equivalence_on_sparse_data",
     ],
     "y is a matrix, and it passes or expects one class for each row": [
+        "check_class_weight_classifiers",
         "check_classifier_not_supporting_multiclass",
         "check_classifiers_classes",
         "check_classifiers_one_label",
