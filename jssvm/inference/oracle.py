@@ -16,7 +16,10 @@ from jssvm.structures import MRF
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-STEPS = Rule(COUNT.wanted, lambda value: value is not True and COUNT.holds(value))
+STEPS = Rule(  # compiled code counts in 32 bits
+    f"{COUNT.wanted} and below 2³¹",
+    lambda value: value is not True and COUNT.holds(value) and value < 2**31,
+)
 
 
 class _Declaration(NamedTuple):

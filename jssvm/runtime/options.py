@@ -32,8 +32,8 @@ def number(wanted: str, in_range: Callable[[Any], Any], *, whole: bool = False) 
 
 
 def at_least(least: int) -> Rule:
-    """A whole number that compiled code can count to."""
-    return number(f"a whole number >= {least}", lambda value: least <= value < 2**31, whole=True)
+    """A whole number, however large: `sys.maxsize` is a usual way to ask for no limit."""
+    return number(f"a whole number >= {least}", lambda value: value >= least, whole=True)
 
 
 def one_of(*words: str) -> Rule:

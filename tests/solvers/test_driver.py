@@ -1,5 +1,6 @@
 import dataclasses
 import re
+import sys
 
 import jax
 import numpy as np
@@ -92,6 +93,10 @@ def test_running_out_of_steps_warns_with_the_gap(problem):
     assert solution.status == "max_iter"
     assert f"{solution.gap:.3g}" in str(caught[0].message)
     assert [len(column) for column in solution.history.values()] == [2] * 4
+
+
+def test_max_iter_may_be_as_large_as_python_counts(problem):
+    assert jssvm.solve(problem, max_iter=sys.maxsize).status == "converged"
 
 
 def test_a_warm_start_goes_on_where_it_left_off(problem):
