@@ -54,8 +54,15 @@ def test_linear_multilabel(name, intercept, C, oracle, solver):
 
 @pytest.mark.parametrize("oracle", ["exact", "relaxed"])
 @pytest.mark.parametrize("name", ["emotions", "flags"])
-def test_unscaled_features_converge_in_float32(name, oracle):
-    solution = jssvm.solve(multilabel(name, intercept=True, oracle=oracle))
+def test_unscaled_features_converge_in_float32(name, oracle, monkeypatch):
+    problem = multilabel(name, intercept=True, oracle=oracle)
+    certified = jssvm.solve(problem)
+    assert certified.status == "converged"
+    # On flags the allowance for rounding exceeds tol, so that fit ends in float64. The solver's
+    # own iterations must not need it.
+    monkeypatch.setattr("jssvm.problems.rounding._UNITS", 0)
+    solution = jssvm.solve(problem)
+    assert solution.primal == pytest.approx(certified.primal, rel=1e-3)
     assert solution.status == "converged" and solution.weights.node.dtype == np.float32
     # The exact objective, in float64.
     train, _ = load(name)
