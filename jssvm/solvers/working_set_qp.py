@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jssvm.problems.certificate import dual_bound, primal_value
+from jssvm.problems.certificate import primal_value
 from jssvm.problems.margin import Constraints, MarginProblem, Point
 from jssvm.problems.score_maps import ScoreMap
 from jssvm.runtime import devices
@@ -20,7 +20,7 @@ from jssvm.runtime.arrays import default_float
 from jssvm.runtime.devices import REPLICATED, SHARDED
 from jssvm.runtime.pytree import pytree
 from jssvm.solvers.step_size import StepSize, descend, over_relax
-from jssvm.solvers.working_sets import WorkingSets, pairwise_steps
+from jssvm.solvers.working_sets import WorkingSets, dual_of, pairwise_steps
 
 _FIRST_SIGMA = 0.2  # where the least mistake costs 1
 _PAIRWISE_STEPS = 3  # towards each projection on a simplex; the next iteration goes on from there
@@ -79,7 +79,8 @@ class WorkingSetQP:
             moved=problem.total(moved),
             pulled=float(scale) * step_size.sigma * problem.sum(np.vdot(shift, shift)),
         )
-        return type(self)(weights, sets, step_size, point, slack, dual_bound(loss, dual_norm), gap)
+        dual = dual_of(problem, loss, dual_weights, dual_norm)
+        return type(self)(weights, sets, step_size, point, slack, dual, gap)
 
 
 class _Examples(NamedTuple):
