@@ -78,7 +78,9 @@ def _f1(truth: np.ndarray, found: np.ndarray, labels: Any) -> dict[str, float]:
 
 
 def _per_label(truth: Any, found: Any, labels: Any, names: Any) -> dict[str, Any]:
-    figures = precision_recall_fscore_support(truth, found, labels=labels, zero_division=0)
+    figures = precision_recall_fscore_support(
+        truth, found, labels=labels, average=None, zero_division=0
+    )
     table = {
         str(name): {"precision": float(p), "recall": float(r), "f1": float(f1), "support": int(n)}
         for name, p, r, f1, n in zip(names, *figures, strict=True)
