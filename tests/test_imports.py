@@ -57,6 +57,8 @@ import jax
 before = dict(jax.config.values)
 jssvm.solve, jssvm.datasets
 assert not {"jaxopt", "sklearn", "pandas", "matplotlib"} & set(sys.modules)
+jssvm.estimators
+assert not {f"sklearn.{name}" for name in ("cluster", "metrics")} & set(sys.modules)
 assert before.items() <= jax.config.values.items()
 """
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 import scipy.sparse.csgraph
-from sklearn.model_selection import GroupKFold, check_cv
+import sklearn  # its modules load on first use, so a plain fit starts sooner
 
 from jssvm.models.base import Model
 from jssvm.runtime.options import COUNT, Rule, at_least, check
@@ -37,7 +37,7 @@ def splits(cv: Any, counted: np.ndarray, order: np.ndarray, y: Any, groups: Any)
     if groups is not None and np.shape(groups) != (count,):
         raise ValueError(f"groups must have shape ({count},), not {np.shape(groups)}")
     if not COUNT.holds(cv):
-        found = check_cv(cv).split(np.zeros((count, 1)), y, groups)
+        found = sklearn.model_selection.check_cv(cv).split(np.zeros((count, 1)), y, groups)
         return [_checked(split, counted) for split in found] or _refuse("gives no folds")
     if groups is None:
         turns = np.unique(order[counted], return_inverse=True)[1]
@@ -49,7 +49,8 @@ def splits(cv: Any, counted: np.ndarray, order: np.ndarray, y: Any, groups: Any)
     groups = np.asarray(groups)[own]
     if (distinct := len(np.unique(groups))) < 2:
         raise ValueError("groups has only one group, so none can be held out")
-    return [(own[a], own[b]) for a, b in GroupKFold(min(cv, distinct)).split(own, None, groups)]
+    splitter = sklearn.model_selection.GroupKFold(min(cv, distinct))
+    return [(own[a], own[b]) for a, b in splitter.split(own, None, groups)]
 
 
 def _checked(split: Any, counted: np.ndarray) -> Split:

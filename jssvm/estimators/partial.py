@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
-from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
 from jssvm.losses.cost_matrix import CostMatrix
@@ -151,6 +150,8 @@ def first_completions(
 
 def _clusters(rows: Any, count: int, seed: int) -> np.ndarray | None:
     """Each row's cluster; None if the rows are too few or too alike to fill them all."""
+    from sklearn.cluster import KMeans  # slow to import, and only hidden states need it
+
     if rows.shape[0] < count:
         return None
     if scipy.sparse.issparse(rows):  # scikit-learn takes only 32-bit indices

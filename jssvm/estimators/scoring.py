@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import sklearn  # its modules load on first use, so a plain fit starts sooner
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.metrics import check_scoring, get_scorer_names, hamming_loss
 from sklearn.utils import _safe_indexing
 
 from jssvm.estimators.entities import entities, entity_f1, mark_entities
@@ -18,7 +18,7 @@ from jssvm.runtime.options import FUNCTION, NONE, Rule, check, one_of
 
 _NAME = Rule(
     'the name of a scikit-learn scorer, such as "f1_micro",',
-    lambda name: isinstance(name, str) and name in get_scorer_names(),
+    lambda name: isinstance(name, str) and name in sklearn.metrics.get_scorer_names(),
 )
 SCORING = NONE | FUNCTION | _NAME | one_of("hamming", "entity_f1")
 
@@ -55,14 +55,14 @@ class Scorer:
     def __post_init__(self) -> None:
         check(SCORING, scoring=self.scoring)
         own = self.scoring in ("hamming", "entity_f1")
-        self._function: Any = None if own else check_scoring(None, self.scoring)
+        self._function: Any = None if own else sklearn.metrics.check_scoring(None, self.scoring)
         self._metric = getattr(self._function, "_score_func", None)
         self._rows = functools.cache(lambda fold: _safe_indexing(self.X, fold.examples))
 
     def is_hamming(self, *, labels: bool) -> bool:
         """Whether it counts wrong nodes, as training does. For `labels`, accuracy is of sets."""
         names = ("hamming",) if labels else ("hamming", "accuracy")
-        return self.scoring in names or self._metric is hamming_loss
+        return self.scoring in names or self._metric is sklearn.metrics.hamming_loss
 
     def of_outputs(self, fold: Fold, found: list[Any]) -> float:
         """The loss of a Python model's outputs."""
