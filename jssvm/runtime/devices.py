@@ -20,8 +20,8 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_enable_fast_min_max": True,
     "xla_cpu_prefer_vector_width": 512,
 }
-if jax.__version_info__ < (0, 11):  # the older emitter compiles in half the time, until it goes
-    _CPU_OPTIONS["xla_cpu_use_fusion_emitters"] = False
+# XLA's older code generator compiles in half the time, but gathers and scatters at half the speed.
+_OLDER_EMITTER = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 
 
 def as_mesh(devices: int | str | Mesh | None) -> Mesh | None:
@@ -106,7 +106,9 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
-def program(*specs: Any, out: Any, donate: Sequence[int] = ()) -> Callable[[Callable], Callable]:
+def program(
+    *specs: Any, out: Any, donate: Sequence[int] = (), sparse: bool = False
+) -> Callable[[Callable], Callable]:
     """Compiles a function for every device to run on its own examples: `f(mesh, *arrays, **fixed)`.
 
     Keyword arguments are static. Products are traced in full precision, those in a user's model or
@@ -116,6 +118,7 @@ def program(*specs: Any, out: Any, donate: Sequence[int] = ()) -> Callable[[Call
       specs: for each positional argument, `SHARDED` or `REPLICATED`.
       out: the same for the results.
       donate: the positional arguments whose memory the results may take over.
+      sparse: whether gathers and scatters take most of its time.
     """
 
     def decorate(function: Callable) -> Callable:
@@ -141,7 +144,7 @@ def program(*specs: Any, out: Any, donate: Sequence[int] = ()) -> Callable[[Call
                 traced,
                 static_argnums=(0, 1),
                 donate_argnums=[2 + index for index in donate],
-                compiler_options=_compiler_options(),
+                compiler_options=_compiler_options(sparse),
             )
 
         @functools.wraps(function)
@@ -161,15 +164,16 @@ def run(jitted: Callable, *arguments: Any) -> Any:
 
 
 @functools.cache
-def _compiler_options() -> dict[str, Any] | None:
+def _compiler_options(sparse: bool) -> dict[str, Any] | None:
     """The tuned options, unless this JAX refuses one of them."""
     if not on_cpu():
         return None
+    options = _CPU_OPTIONS if sparse else _CPU_OPTIONS | _OLDER_EMITTER
     try:
-        jax.jit(lambda: ()).lower().compile(_CPU_OPTIONS)
+        jax.jit(lambda: ()).lower().compile(options)
     except (jax.errors.JaxRuntimeError, ValueError):
         return None
-    return _CPU_OPTIONS
+    return options
 
 
 def total(tree: Any) -> Any:

@@ -127,7 +127,7 @@ def _entries(problem: MarginProblem, sets: WorkingSets) -> _Entries:
     return _Entries._make([*(array.reshape(-1, _CHUNK) for array in arrays), used.astype(np.int32)])
 
 
-@devices.program(SHARDED, SHARDED, SHARDED, REPLICATED, REPLICATED, out=(REPLICATED, SHARDED))
+@devices.program(*[SHARDED] * 3, *[REPLICATED] * 2, out=(REPLICATED, SHARDED), sparse=True)
 def _iterate(
     score_map: ScoreMap, entries: _Entries, examples: _Examples, shared: tuple, weights: Any
 ) -> tuple[Any, tuple[Array, Array]]:

@@ -174,13 +174,14 @@ def _compiling_ahead(problem: MarginProblem, solver: Solver, state: Any) -> Iter
     """Runs `solver.compile_ahead` in another thread. A step would meet any error there too."""
     precision = default_float()
 
-    def run() -> None:
+    def run(state: Any) -> None:
         if default_float() == precision:  # a thread does not see JAX's context managers
             solver.compile_ahead(problem, state)
 
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
         if problem.mesh is None:  # devices must all run their programs in one order
-            pool.submit(run)
+            pool.submit(run, state)
+        del state  # or it would stay in memory for the whole fit
         yield
 
 
