@@ -225,11 +225,7 @@ def _sweep(problem: Any, chunks: Iterable[Chunk], weights: Any, alpha: np.ndarra
 
 
 @devices.program(
-    *[SHARDED] * 3,
-    *[REPLICATED] * 2,
-    out=(REPLICATED, SHARDED, REPLICATED),
-    donate=[4],
-    sparse=True,
+    *[SHARDED] * 3, REPLICATED, REPLICATED, out=(REPLICATED, SHARDED, REPLICATED), donate=[4]
 )
 def _visit(
     score_map: RowScores, blocks: Blocks, alphas: Array, floor: Any, weights: Any, *, moves: int

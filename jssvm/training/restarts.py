@@ -17,7 +17,7 @@ from jssvm.solvers.base import Solver
 from jssvm.solvers.exact_cutting_plane import ExactCuttingPlane
 
 _ROUNDING_SHARE = 0.9  # of `tol`: an allowance above this leaves the solver too little
-_NEAR_ROUNDING = 100  # times the allowance: a gap that stands still below this is put down to it
+_NEAR_ROUNDING = 300  # times the allowance: a gap that stands still below this is put down to it
 # A gap stands still if it kept this share over the later half of at least so many steps.
 _STILL_SHARE, _STILL_STEPS = 0.8, 60
 # An interior-point iteration costs some examples × weights². Up to the first size a whole fit takes

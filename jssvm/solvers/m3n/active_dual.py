@@ -159,7 +159,7 @@ class _Dual:
         return shares.reshape(-1, labels)[:count]
 
 
-@devices.program(*[SHARDED] * 3, *[REPLICATED] * 3, out=(REPLICATED, SHARDED), sparse=True)
+@devices.program(*[SHARDED] * 3, *[REPLICATED] * 3, out=(REPLICATED, SHARDED))
 def step(
     networks: Networks,
     sigmas: Array,
