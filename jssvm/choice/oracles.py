@@ -9,7 +9,7 @@ from jssvm.structures import MRF
 _MOST_SEARCHED_UNASKED = 64
 # What the first-order LP leaves open counts C times in the gap, so training asks for more than
 # the oracle's default.
-_TRAINING_TOL = 1e-5
+TRAINING_LP = Oracle("relaxed", tol=1e-5)
 
 
 def training_oracle(oracle: Any, shape: MRF, forest: bool) -> Any:
@@ -22,7 +22,7 @@ def training_oracle(oracle: Any, shape: MRF, forest: bool) -> Any:
         cut = shape.attractive and shape.states == 2
         oracle = "exact" if forest or cut else "relaxed"
     if oracle == "relaxed":
-        return Oracle("relaxed", tol=_TRAINING_TOL)
+        return TRAINING_LP
     return fitting_oracle(oracle, shape, forest)
 
 

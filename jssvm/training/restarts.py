@@ -9,6 +9,8 @@ import dataclasses
 import math
 from typing import Any, Self
 
+from jssvm.choice.oracles import TRAINING_LP
+from jssvm.inference import Oracle
 from jssvm.problems.certificate import Certificate
 from jssvm.problems.margin import MarginProblem
 from jssvm.problems.rounding import Rounding
@@ -25,6 +27,9 @@ _STILL_SHARE, _STILL_STEPS = 0.8, 60
 _CHEAP_QP, _AFFORDABLE_QP, _MOST_WEIGHTS = 2**23, 2**29, 1000
 # The steps in which `auto` must halve the gap, where that QP is cheap and where it is affordable.
 _CHEAP_PATIENCE, _PATIENCE = 30, 150
+# A large C magnifies what the relaxed oracle's ADMM leaves undone, so that QP needs it run almost
+# to the end. That takes about a second for so many examples × nodes × states.
+_ACCURATE_LP, _AFFORDABLE_LP = Oracle("relaxed", tol=1e-12), 2**12
 
 
 @dataclasses.dataclass(eq=False)
@@ -71,6 +76,8 @@ class Phase:
         if problem is None:
             return None
         if slow or size <= _CHEAP_QP:
+            with precision.float64():
+                problem = problem.replace(oracle=_ACCURATE_LP) if self._uses_admm else problem
             return type(self)(problem, ExactCuttingPlane(), automatic=False, promoted=True)
         return type(self)(problem, self.solver, self.automatic, promoted=True)
 
@@ -103,9 +110,15 @@ class Phase:
         """Whether the last so many steps left more than this share of the gap."""
         return len(self.gaps) > steps and self.gaps[-1] > share * self.gaps[-1 - steps]
 
+    @property
+    def _uses_admm(self) -> bool:
+        return self.problem.facts.relaxed and not self.problem.facts.binary
+
     def _qp_size(self) -> float:
         """Of `ExactCuttingPlane`; +∞ if it cannot take over."""
         facts = self.problem.facts
-        admm = facts.relaxed and not facts.binary  # that oracle is too inexact at a large C
-        barred = admm or facts.weights > _MOST_WEIGHTS or ExactCuttingPlane().refusal(self.problem)
+        barred = facts.weights > _MOST_WEIGHTS or ExactCuttingPlane().refusal(self.problem)
+        if self._uses_admm:
+            barred = barred or facts.examples * facts.parts > _AFFORDABLE_LP
+            barred = barred or self.problem.oracle != TRAINING_LP  # a user's options stay
         return facts.examples * facts.weights**2 if self.automatic and not barred else math.inf

@@ -30,9 +30,11 @@ from jssvm.models.multiclass import Multiclass
 from jssvm.runtime import precision
 from tests.solvers.reference import flat
 
-FAMILIES = ["exact labels", "relaxed labels", "signed classes", "chains", "slack labels"]
+FAMILIES = ["exact labels", "relaxed labels", "signed classes", "chains", "slack labels", "loops"]
 SOLVERS = ["cutting_plane", "one_slack", "m3n", "frank_wolfe", "subgradient"]
-EXAMPLES, FEATURES, STATES, LENGTHS = 12, 4, 3, [3, 1, 2, 3] * 3
+EXAMPLES, FEATURES, STATES = 12, 4, 3
+NODES = {"chains": [3, 1, 2, 3] * 3, "loops": [3] * EXAMPLES}  # other examples have one row
+TRIANGLE = np.array([[0, 1], [1, 2], [2, 0]])
 SIGNED = np.tri(FEATURES + 1, STATES, dtype=bool) & (np.arange(FEATURES + 1) < 2)[:, None]
 NAMED_STEPS, NAMED_EVERY = 25, 7  # 7 is prime to the turns of the families and the solvers
 MOST_STALLS = 0.01
@@ -54,16 +56,18 @@ class Draw:
     @property
     def rows(self):
         """Each example's features."""
-        return np.split(self.X, np.cumsum(LENGTHS)[:-1] if self.family == "chains" else EXAMPLES)
+        return _by_example(self.X, self.family)
 
     def problem(self):
         form = sparse.csr_array if self.is_sparse else np.asarray
         if self.family == "chains":
             given = models.Chain(STATES), list(map(form, self.rows)), self.labels
+        elif self.family == "loops":
+            given = models.Graph(STATES), [(form(x), TRIANGLE) for x in self.rows], self.labels
         else:
             model = Multiclass if self.family == "signed classes" else models.MultiLabel
             given = model(STATES), form(self.X), np.array(self.labels)
-        oracle = "relaxed" if self.family == "relaxed labels" else "exact"
+        oracle = "relaxed" if self.family in ("relaxed labels", "loops") else "exact"
         options = {"C": self.C, "oracle": oracle, "sample_weight": self.weight}
         if self.family == "slack labels":
             options["rescaling"] = "slack"
@@ -82,9 +86,9 @@ class Draw:
                 losses, true = np.abs(node - truth).mean(1), (node == truth).all(1).argmax()
                 node = node[:, None, :]
             else:
-                ys, node, edge = _chain_outputs(len(truth))
-                losses, true = (ys != truth).mean(1), (ys == truth).all(1).argmax()
-                edge = edge if self.family == "chains" else edge[:, :0]
+                node, edge = _loop_outputs() if self.family == "loops" else _chain_outputs(len(x))
+                losses = (node * (np.arange(STATES) != np.c_[truth])).sum(2).mean(1)
+                true, edge = losses.argmin(), edge if self.family in NODES else edge[:, :0]
             node = np.einsum("vd,yvk->ydk", x, node - node[true]).reshape(len(losses), -1)
             factor = losses[:, None] if self.family == "slack labels" else 1
             found.append((losses, factor * np.c_[node, edge - edge[true]]))
@@ -144,16 +148,34 @@ def _binary_outputs(relaxed):
 
 @functools.cache
 def _chain_outputs(length):
-    """Every labelling, with the indicators of its nodes and the counts of its transitions."""
+    """The indicators of the nodes and the counts of the transitions, at every labelling."""
     ys = np.array(list(itertools.product(range(STATES), repeat=length)))
     node = np.eye(STATES)[ys]
-    return ys, node, np.einsum("yta,ytb->yab", node[:, :-1], node[:, 1:]).reshape(len(ys), -1)
+    return node, np.einsum("yta,ytb->yab", node[:, :-1], node[:, 1:]).reshape(len(ys), -1)
+
+
+@functools.cache
+def _loop_outputs():
+    """The same at every vertex of a triangle's local polytope. Its points are circulations, so a
+    vertex is a closed walk that goes round one or more times and repeats no state of a node."""
+    found = []
+    for turns in range(1, STATES + 1):
+        for visits in itertools.product(itertools.permutations(range(STATES), turns), repeat=3):
+            walk = np.eye(STATES)[np.ravel(visits, order="F")]
+            counts = walk.reshape(turns, -1).sum(0), (walk.T @ np.roll(walk, -1, 0)).ravel()
+            found.append(np.concatenate(counts) / turns)
+    node, edge = np.split(np.unique(found, axis=0), [3 * STATES], axis=1)
+    return node.reshape(-1, 3, STATES), edge
+
+
+def _by_example(rows, family):
+    return np.split(rows, np.cumsum(NODES[family])[:-1] if family in NODES else EXAMPLES)
 
 
 def draw(seed):
     """Scales and offsets from 1e-3 to 1e5 and C from 1e-3 to 1e6, all uniform in the logarithm."""
     random, family = np.random.default_rng(seed), FAMILIES[seed % len(FAMILIES)]
-    rows = sum(LENGTHS) if family == "chains" else EXAMPLES
+    rows = sum(NODES.get(family, [EXAMPLES]))
     X = random.normal(size=(rows, FEATURES))
     scores = X @ random.normal(size=(FEATURES, STATES))
     scores += random.choice([0, 1, 10]) * random.normal(size=scores.shape)  # 0 is separable
@@ -168,8 +190,7 @@ def draw(seed):
     if "labels" in family:
         labels = list((scores > 0).astype(int))
     else:
-        ends = np.cumsum(LENGTHS)[:-1] if family == "chains" else EXAMPLES
-        labels = np.split(scores.argmax(1), ends)
+        labels = _by_example(scores.argmax(1), family)
     weight = np.ones(EXAMPLES)
     if random.random() < 0.3:
         weight[1:] = 10 ** random.uniform(-2, 2, EXAMPLES - 1) * (random.random(EXAMPLES - 1) < 0.8)
