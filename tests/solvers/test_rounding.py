@@ -22,14 +22,14 @@ def years_and_prices(seed=0):
     return Draw("exact labels", X + np.array([2000, 100, 0, 0]), list(Y), 1e6, np.ones(12))
 
 
-@pytest.mark.parametrize("seed", [0, 5, 10, 15, 20, 25, 30, 35, 40, 45])
+@pytest.mark.parametrize("seed", [0, 6, 12, 18, 24, 30, 36, 42, 48, 54])
 def test_random_problems_of_one_family(seed):
     found = random_problems.trial(seed)
     assert not found["false"] and not found["stalled"]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [6, 7, 8, 9, 11, 12, 13, 14])
+@pytest.mark.parametrize("seed", [7, 8, 9, 10, 11, 13, 14, 15, 16, 113, 503])
 def test_random_problems_of_the_other_families(seed):
     found = random_problems.trial(seed)
     assert not found["false"] and not found["stalled"]
