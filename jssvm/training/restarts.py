@@ -117,7 +117,7 @@ class Phase:
     def _qp_size(self) -> float:
         """Of `ExactCuttingPlane`; +∞ if it cannot take over."""
         facts = self.problem.facts
-        barred = facts.weights > _MOST_WEIGHTS or ExactCuttingPlane().refusal(self.problem)
+        barred = facts.weights > _MOST_WEIGHTS or bool(ExactCuttingPlane().refusal(self.problem))
         if self._uses_admm:
             barred = barred or facts.examples * facts.parts > _AFFORDABLE_LP
             barred = barred or self.problem.oracle != TRAINING_LP  # a user's options stay
