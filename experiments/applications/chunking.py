@@ -33,8 +33,9 @@ def chunk_f1(truth: Sequence[Sequence[str]], found: Sequence[Sequence[str]]) -> 
 
 
 def sampled(dataset: str, sentences: int | None, seed: int) -> list[protocol.Labelled]:
-    """The training and the test sentences."""
-    return [protocol.sample(part, sentences, seed) for part in protocol.load(dataset)]
+    """So many training sentences, and all test sentences: F1 on a few is off by points."""
+    train, test = protocol.load(dataset)
+    return [protocol.sample(train, sentences, seed), test]
 
 
 def _ssvm(tol: float, seed: int) -> Any:
