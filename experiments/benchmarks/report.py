@@ -83,7 +83,7 @@ def with_table(page: str, rows: dict[str, Any], quick: bool) -> str:
     missed = [f"- {row['title']}: {_judged(t)}\n" for row, t in others if t["status"] != "met"]
     rest = f"\nThe rows not shown met {len(others) - len(missed)} of their {len(others)} targets.\n"
     text = markdown(listed, quick, baseline=False) + "\n".join(
-        filter(None, [rest, "".join(missed)])
+        filter(None, [rest * bool(others), "".join(missed)])
     )
     return f"{page[: page.index(_START)]}{_START}\n{text}\n{page[page.index(_END) :]}"
 
