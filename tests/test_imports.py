@@ -55,6 +55,8 @@ import sys, jssvm
 assert "jax" not in sys.modules
 import jax
 before = dict(jax.config.values)
+import jssvm.inference
+assert "scipy.sparse" not in sys.modules
 jssvm.solve, jssvm.datasets
 assert not {"jaxopt", "sklearn", "pandas", "matplotlib"} & set(sys.modules)
 jssvm.estimators

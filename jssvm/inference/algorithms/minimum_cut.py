@@ -8,8 +8,7 @@ Here `tables` is [K, K, E], and `ends` is [2, E] with no padding.
 """
 
 import numpy as np
-import scipy.sparse
-from scipy.sparse import csgraph
+import scipy  # its modules load on first use, so the other oracles start sooner
 
 # SciPy counts in 32 bits, and an arc's room may be its own capacity and its reverse's together.
 _LARGEST_CAPACITY = 2**30 - 1
@@ -17,7 +16,7 @@ _LARGEST_CAPACITY = 2**30 - 1
 _MOST_ROUNDS = 6
 
 
-def minimum_cut(capacity: scipy.sparse.csr_array, tol: float) -> tuple[np.ndarray, float]:
+def minimum_cut(capacity: "scipy.sparse.csr_array", tol: float) -> tuple[np.ndarray, float]:
     """The source's side of a cut, and by how much it may exceed the least. The last two vertices
     are the source and the sink, and capacities may be +∞.
 
@@ -25,7 +24,7 @@ def minimum_cut(capacity: scipy.sparse.csr_array, tol: float) -> tuple[np.ndarra
     is less than it. What the cut has left is the excess; while that is above `tol`, the residual
     network is solved again on a finer scale.
     """
-    size, total = capacity.shape[0], 0.0
+    csgraph, size, total = scipy.sparse.csgraph, capacity.shape[0], 0.0
     residual, excess = capacity, 2 * capacity.data.sum(where=capacity.data < np.inf) or 1.0
     for _ in range(_MOST_ROUNDS):
         # No more than the excess can flow, so a wider arc is as good as an infinite one.
