@@ -24,7 +24,7 @@ def minimum_cut(capacity: "scipy.sparse.csr_array", tol: float) -> tuple[np.ndar
     is less than it. What the cut has left is the excess; while that is above `tol`, the residual
     network is solved again on a finer scale.
     """
-    csgraph, size, total = scipy.sparse.csgraph, capacity.shape[0], 0.0
+    size, total = capacity.shape[0], 0.0
     residual, excess = capacity, 2 * capacity.data.sum(where=capacity.data < np.inf) or 1.0
     for _ in range(_MOST_ROUNDS):
         # No more than the excess can flow, so a wider arc is as good as an infinite one.
@@ -32,9 +32,10 @@ def minimum_cut(capacity: "scipy.sparse.csr_array", tol: float) -> tuple[np.ndar
         scale = _LARGEST_CAPACITY / ceiling
         rounded = (residual.data.clip(0, ceiling) * scale).astype(np.int32)
         network = scipy.sparse.csr_array((rounded, residual.indices, residual.indptr), (size, size))
-        flow = csgraph.maximum_flow(network, size - 2, size - 1).flow
+        flow = scipy.sparse.csgraph.maximum_flow(network, size - 2, size - 1).flow
         inside = np.zeros(size, bool)
-        inside[csgraph.breadth_first_order(network - flow, size - 2, True, False)] = True
+        reached = scipy.sparse.csgraph.breadth_first_order(network - flow, size - 2, True, False)
+        inside[reached] = True
         crossing = inside.repeat(np.diff(capacity.indptr)) & ~inside.take(capacity.indices)
         cut = capacity.data.compress(crossing).sum()
         if cut == np.inf:  # so is every cut
