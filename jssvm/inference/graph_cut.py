@@ -1,9 +1,13 @@
 """Minimum cuts, for edges that reward their ends for agreeing."""
 
+import functools
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.experimental.buffer_callback import buffer_callback
 
 from jssvm.inference.algorithms.minimum_cut import best_of_two, expansion
 from jssvm.inference.algorithms.reach import is_attractive, way_out
@@ -36,10 +40,22 @@ def _graph_cut(mrf: MRF) -> Inference:
     graph = jax.lax.stop_gradient(mrf.as_pairwise())
     shapes = jnp.zeros(len(graph.node), jnp.int32), jnp.zeros((), graph.node.dtype)
     arrays = graph.node, graph.edges, graph.edge
-    labels, excess = jax.pure_callback(_on_host, shapes, *arrays, vmap_method="sequential")
+    # `pure_callback` copies large arrays in XLA's threads. On a CPU it may hold the only one, and
+    # wait for ever.
+    labels, excess = jax.lax.platform_dependent(
+        *arrays,
+        cpu=buffer_callback(_in_place, shapes, vmap_method="sequential"),
+        default=functools.partial(jax.pure_callback, _on_host, shapes, vmap_method="sequential"),
+    )
     answer = from_labels(mrf, labels, optimal=True)
     bound = jnp.where(excess < jnp.inf, answer.score + excess, jnp.inf)
     return Inference(answer.labels, answer.marginals, answer.score, bound)
+
+
+def _in_place(_: Any, results: tuple, *buffers: Any) -> None:
+    """`_on_host`, on XLA's own buffers."""
+    for result, value in zip(results, _on_host(*buffers), strict=True):
+        np.asarray(result)[...] = value
 
 
 def _on_host(node: Array, edges: Array, edge: Array) -> tuple[np.ndarray, np.ndarray]:

@@ -2,6 +2,9 @@
 
 import dataclasses
 import functools
+import os
+import subprocess
+import sys
 
 import jax
 import numpy as np
@@ -109,3 +112,20 @@ def test_errors_advise_only_what_can_run():
     ]:
         with pytest.raises(ValueError, match=advice):
             oracle(mrf)
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs Linux")
+def test_a_large_graph_is_cut_in_a_process_with_one_core():
+    code = """
+import os
+os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+import numpy as np
+from jssvm.estimators import GraphSSVM
+rng, nodes = np.random.default_rng(0), np.arange(8001)
+ring, y = np.stack([nodes, np.roll(nodes, -1)], axis=1), nodes // 50 % 2
+graph = y[:, None] + rng.normal(size=(len(y), 2)), ring, np.ones((len(y), 1))
+partial = np.where(rng.random(len(y)) < 0.5, None, y)
+model = GraphSSVM(attractive=True, C=0.1, tol=0.1).fit([graph] * 3, [partial] * 3)
+assert model.status_ == "stationary"
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=300)
