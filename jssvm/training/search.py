@@ -18,6 +18,7 @@ STEP = 3.0  # between the values of C: the held-out loss is flat within half of 
 _MOST_STEPS = 12  # in one direction, which spans a factor of 500,000
 _MOST_TIES = 3  # in a row. Too small a C always gives one answer, so a tie leads upwards
 # Predictions hardly change below this gap, which takes a fraction of a whole fit's steps.
+# Shorter steps would save little more, and on few rows they change the choice of C.
 LOOSE_TOL, _LOOSE_MAX_ITER = 0.02, 60
 _LOOSE_LATENT_TOL = 0.1  # later rounds move few completions each, and take most of a fit's time
 
