@@ -19,8 +19,7 @@ class Record:
     Attributes:
       home: the class that takes the keys as arguments and has them as attributes.
       keys: those that every file has, separated by spaces.
-      optional: those that are written only if they differ from the class's default, so that a file
-        that needs none of them also opens in the releases before them.
+      optional: those that files of earlier releases lack, which then take the class's default.
       unsaved: arguments that belong to a machine or are code.
     """
 
@@ -36,14 +35,11 @@ class Record:
 
     def parts(self, value: Any) -> dict[str, Any]:
         """What to write for `value`. An argument that has no key must not be lost in silence."""
-        parts = {key: getattr(value, key) for key in self.keys.split()}
-        for name, parameter in inspect.signature(self.kind).parameters.items():
-            if name in parts or name in self.unsaved.split() or _is_default(value, parameter):
-                continue
-            if name not in self.optional.split():
-                raise ValueError(f"the file format has no key for {name} of {self.home}")
-            parts[name] = getattr(value, name)
-        return parts
+        keys = f"{self.keys} {self.optional}".split()
+        arguments = inspect.signature(self.kind).parameters
+        for name in sorted(arguments.keys() - {*keys, *self.unsaved.split()}):
+            raise ValueError(f"the file format has no key for {name} of {self.home}")
+        return {key: getattr(value, key) for key in keys if key in arguments}
 
     def build(self, parts: dict[str, Any], **unsaved: Any) -> Any:
         """The inverse of `parts`."""
