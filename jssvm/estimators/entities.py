@@ -1,33 +1,44 @@
-"""The entities, or chunks, that BIO, BIOES and BILOU tags mark, which scikit-learn cannot score."""
+"""The entities, or chunks, that BIO, BIOES, BILOU and BMES tags mark."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 import numpy as np
 
-_CONTINUES, _ENDS = "IEL", "ELSU"  # the prefixes of BIO, BIOES and BILOU tags
+_CONTINUES, _ENDS = set("IMEL"), set("ELSU")
+_TAG = re.compile(r"([BIMELSU])(?:[-_](.*))?", re.DOTALL)
 
 Entity = tuple[int, int, int, str]  # sequence, start, end, type
 
 
-def mark_entities(classes: np.ndarray) -> bool:
-    """Whether these classes are such tags."""
-    tags = set(map(str, classes.tolist())) - {"O"}
-    return bool(tags) and all(re.fullmatch("[BI]|[BIELSU]-.*", tag) for tag in tags)
+def tag_parts(tag: object) -> tuple[str, str]:
+    """The prefix and the type; neither for O, or for any other tag outside chunks."""
+    match = _TAG.fullmatch(str(tag))
+    return (match[1], match[2] or "") if match else ("", "")
+
+
+def mark_entities(classes: Iterable[object]) -> bool:
+    """Whether these classes are such tags. A few strays among them are outside every chunk."""
+    tags = {tag for tag in map(str, classes) if any(map(str.isalnum, tag))} - {"O"}
+    marking = {tag for tag in tags if _TAG.fullmatch(tag)}
+    if any(len(tag) > 1 for tag in marking):
+        return 2 * len(marking) >= len(tags)
+    # Letters alone may be any classes, such as A and B, or the sizes S, M and L.
+    return marking == tags and bool(tags & {"B", "I"})
 
 
 def entities(sequences: Sequence[np.ndarray]) -> set[Entity]:
     """As in conlleval, an I- that continues nothing opens an entity."""
     found = set()
     for index, tags in enumerate(sequences):
-        start, kind = 0, None
-        for position, (before, tag) in enumerate(pairwise(["O", *tags.tolist(), "O"])):
-            if tag[0] in _CONTINUES and tag[2:] == kind and before[0] not in _ENDS:
+        start, parts = 0, map(tag_parts, ["O", *tags.tolist(), "O"])
+        for position, ((before, kind), (prefix, next_kind)) in enumerate(pairwise(parts)):
+            if before and before not in _ENDS and prefix in _CONTINUES and next_kind == kind:
                 continue
-            if kind is not None:
+            if before:
                 found.add((index, start, position, kind))
-            start, kind = position, None if tag == "O" else tag[2:]
+            start = position
     return found
 
 

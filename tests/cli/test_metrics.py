@@ -61,3 +61,21 @@ def test_bioes_and_bilou_tags_end_their_chunks():
 def test_precision_at_k():
     truth, scores = np.array([[[1, 0, 1], [0, 0, 1]], [[3, 2, 1], [0, -1, 5]]])
     assert precision_at(truth, scores, 2) == {"precision_at_1": 1, "precision_at_2": 0.5}
+
+
+@pytest.mark.parametrize(
+    ("truth", "found", "f1"),
+    [
+        ("B-N M-N E-N S-N O", "B-N M-N E-N O O", 2 / 3),
+        ("B M E S B E", "B M E B M E", 2 / 5),
+        ("B_N I_N O B_V", "B_N O O B_V", 2 / 4),
+        ("B-N I-N - B-N", "B-N I-N O B-N", 1),
+        ("B-N - I-N Info", "B-N I-N I-N O", 0),
+        ("A B A B", "A B A B", None),
+        ("S M L S", "S M L S", None),
+        ("NN VB U-turn DT", "NN VB U-turn DT", None),
+    ],
+)
+def test_bmes_tags_mark_chunks_and_a_stray_tag_is_outside_them(truth, found, f1):
+    results = measure(Dataset(None, [truth.split()], "chain"), [found.split()])
+    assert results.get("chunk_f1") == pytest.approx(f1)

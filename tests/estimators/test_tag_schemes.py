@@ -21,6 +21,7 @@ def written(chunks, scheme):
             "iob1": ("B" if kind == before else "I") + "I" * (length - 1),
             "bioes": f"B{inside}E" if length > 1 else "S",
             "bilou": f"B{inside}L" if length > 1 else "U",
+            "bmes": f"B{'M' * len(inside)}E" if length > 1 else "S",
         }[scheme]
         tags += [f"{prefix}-{kind}" if kind else "O" for prefix in prefixes]
         before = kind
@@ -34,7 +35,7 @@ def chunkings(length, kinds):
         yield from ([(kind, first), *rest] for rest in chunkings(length - first, kinds))
 
 
-@pytest.mark.parametrize("scheme", ["bio", "iob1", "bioes", "bilou"])
+@pytest.mark.parametrize("scheme", ["bio", "iob1", "bioes", "bilou", "bmes"])
 def test_a_scheme_allows_what_chunks_are_written_as(scheme):
     valid = {written(chunks, scheme) for chunks in chunkings(4, [None, "X", "Y-Z"])}
     classes = sorted(set().union(*valid))
