@@ -1,4 +1,7 @@
-"""ARFF, dense or sparse, with labels named by Mulan's XML file or MEKA's -C option."""
+"""ARFF, dense or sparse, with labels named by Mulan's XML file or MEKA's -C option.
+
+SciPy's parser takes neither sparse rows nor strings, and no other is kept up.
+"""
 
 import re
 from array import array
@@ -21,7 +24,7 @@ from jssvm.datasets.tables.table import Table, word_value
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.+)", re.IGNORECASE)
 _NOMINAL_WORD = re.compile(rf"{_QUOTED}|[^,\s](?:[^,\t]*[^,\s])?")
-_VALUE = re.compile(rf"{_QUOTED}|[^,\s]+")
+_VALUE = re.compile(rf"{_QUOTED}|[^,\s]+|(?<![^,])(?=\s*,)|(?<=,)$")  # or an empty cell
 _ROW_WEIGHT = re.compile(r"\{([^{}]*)\}")
 # What Mulan adds to a data set's name: Corel5k-train-sparse.arff goes with Corel5k.xml.
 _PART = re.compile(r"[-_.]?(?:train|test|valid|dev|fold|sparse|dense)", re.IGNORECASE)
@@ -38,10 +41,16 @@ class _Header:
     codes: dict[int, dict[str, int]] = field(default_factory=dict)  # of each non-numeric column
     strings: set[int] = field(default_factory=set)  # columns whose words are not declared
 
-    def code(self, column: int, word: str | None) -> float:
-        if word is None:
+    def value(self, column: int, text: str) -> float:
+        """A cell's number, or its word's code."""
+        if text in ("?", ""):
             return np.nan
-        codes = self.codes[column]
+        if (codes := self.codes.get(column)) is None:
+            try:
+                return float(text.strip("'\""))
+            except ValueError:
+                raise ValueError("a numeric attribute holds text; correct the value") from None
+        word = _unquote(text)
         if column in self.strings:
             return codes.setdefault(word, len(codes))
         if word not in codes:
@@ -75,13 +84,12 @@ def _without_comments(stream: Iterator[str]) -> _Lines:
 
 
 def _unquote(text: str) -> str:
-    if not re.fullmatch(_QUOTED, text):
+    if text[0] not in "'\"" or not re.fullmatch(_QUOTED, text):
         return text
     return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), text[1:-1])
 
 
 def _read_header(lines: _Lines) -> _Header:
-    """liac-arff refuses tabs here and garbles escaped names, so it is given only the rows."""
     header = _Header()
     for number, line in lines:
         if line.lower().startswith("@relation"):
@@ -112,41 +120,34 @@ def _read_header(lines: _Lines) -> _Header:
 
 def _read_rows(path: Path, header: _Header, lines: _Lines) -> tuple[Table, np.ndarray]:
     """The table, and each row's weight."""
-    import arff
-
     first = next(lines, None)
     if first is None:
         raise ValueError("no rows after @data")
     is_sparse = first[1].startswith("{")
-    width = len(header.names)
+    if is_sparse:
+        # An omitted cell has code 0, which ARFF defines as a nominal's first declared value.
+        for column in header.strings:
+            header.codes[column][""] = 0
     numbers, weights = array("q"), array("d")
-
-    def text() -> Iterator[str]:
-        yield "@relation rows"
-        for column in range(width):
-            yield f"@attribute a{column} {'string' if column in header.codes else 'numeric'}"
-        yield "@data"
-        for number, line in chain([first], lines):
-            numbers.append(number)
+    values, columns, ends = array("d"), array("i"), array("q", [0])
+    for number, line in chain([first], lines):
+        try:
             if line.startswith("{") != is_sparse:
                 raise ValueError("dense and sparse rows are mixed; write all rows one way")
             row, weight = _without_weight(line)
-            weights.append(weight)
-            yield _with_commas(row)
-
-    rows = arff.load(text(), return_type=arff.LOD_GEN if is_sparse else arff.DENSE_GEN)["data"]
-    try:
-        cells = _sparse_cells(rows, header) if is_sparse else _dense_cells(rows, header)
-    except UnicodeError:
-        raise
-    except (arff.ArffException, ValueError) as error:
-        causes = {
-            arff.BadNumericalValue: "a numeric attribute holds text; correct the value",
-            arff.BadDataFormat: f"the row does not fit the {width} attributes declared",
-            arff.BadLayout: "not an ARFF row; put commas between values, and quote any that "
-            "has spaces",
-        }
-        raise ValueError(f"line {numbers[-1]}: {causes.get(type(error), error)}") from None
+            places, texts = _split_row(row, len(header.names))
+            values.extend(map(header.value, places, texts))
+        except ValueError as error:
+            raise ValueError(f"line {number}: {error}") from None
+        columns.extend(places if is_sparse else ())
+        ends.append(len(values))
+        numbers.append(number)
+        weights.append(weight)
+    shape = (len(numbers), len(header.names))
+    if is_sparse:
+        cells = sparse.csr_matrix((values, columns, ends), shape=shape).tocsc()
+    else:
+        cells = np.reshape(values, shape)
     words = {column: list(codes) or [""] for column, codes in header.codes.items()}
     nominal = words.keys() - header.strings
     return Table(path, "arff", header.names, cells, words, numbers, nominal), np.array(weights)
@@ -162,41 +163,22 @@ def _without_weight(line: str) -> tuple[str, float]:
     return line[:start].rstrip().removesuffix(",").rstrip(), weight
 
 
-def _with_commas(row: str) -> str:
-    """Weka takes any white space for a separator, and liac-arff only commas."""
-    if "\t" not in row and "," in row:
-        return row
-    if not row.startswith("{"):
-        return ",".join(_VALUE.findall(row))
-    values = _VALUE.findall(row[1:-1])
-    if len(values) % 2 or not row.endswith("}"):
-        return row
-    return "{" + ",".join(map(" ".join, zip(values[::2], values[1::2], strict=True))) + "}"
-
-
-def _dense_cells(rows: Iterator[list[Any]], header: _Header) -> np.ndarray:
-    cells = []
-    for row in rows:
-        for column in header.codes:
-            row[column] = header.code(column, row[column])
-        cells.append(np.array(row, dtype=float))
-    return np.stack(cells)
-
-
-def _sparse_cells(rows: Iterator[dict[int, Any]], header: _Header) -> sparse.csc_matrix:
-    """An omitted cell has code 0, which ARFF defines as a nominal's first declared value."""
-    for column in header.strings:
-        header.code(column, "")
-    values, columns, ends = array("d"), array("i"), array("q", [0])
-    for row in rows:
-        for column, value in row.items():
-            if column in header.codes:
-                value = header.code(column, value)
-            values.append(np.nan if value is None else value)
-        columns.extend(row)
-        ends.append(len(values))
-    shape = (len(ends) - 1, len(header.names))
-    return sparse.csr_matrix((values, columns, ends), shape=shape).tocsc()
+def _split_row(row: str, width: int) -> tuple[Sequence[int], list[str]]:
+    """The columns that a row gives, and their values. Weka separates them by white space too."""
+    columns: Sequence[int]
+    if row.startswith("{"):
+        items = _VALUE.findall(row[1:-1].strip(", "))
+        columns = [int(index) if index.isdecimal() else width for index in items[::2]]
+        texts = items[1::2]
+        fits = row.endswith("}") and max(columns, default=0) < width
+    else:
+        columns, texts, fits = range(width), _VALUE.findall(row), True
+    if not fits or not len(texts) == len(columns) == len(set(columns)):
+        raise ValueError(
+            f"the row does not fit the {width} attributes declared; give each one value, and "
+            "quote any value that has spaces"
+        )
+    return columns, texts
 
 
 def _label_names(path: Path, header: _Header, labels: Sequence[str]) -> Sequence[str]:
