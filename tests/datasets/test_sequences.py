@@ -63,6 +63,13 @@ def test_crfsuite(write, name):
     assert (untagged.X, untagged.Y) == ([[{"w=Go": 1}]], None)
 
 
+def test_a_crfsuite_tag_is_unescaped_unless_the_model_learnt_it_escaped(write):
+    path = write("a.crfsuite", "\\:\tw=;\nA\\\\B\tw=b\n")
+    assert tags(read(path)) == [[":", "A\\B"]]
+    stored = {"task": "chain", "format": "crfsuite", "named_features": True}
+    assert tags(read(path, schema=stored)) == [["\\:", "A\\\\B"]]
+
+
 @pytest.mark.parametrize("text", ["O\tw=a\tp=b\n", "1\ta\t_\tX\t_\t_\t0\t_\t_\tb\n"])
 def test_a_model_that_took_such_a_file_for_columns_still_does(write, text):
     *inputs, tag = text.split()

@@ -19,22 +19,33 @@ _ESCAPE = re.compile(r"\\([:\\])")
 def read_crfsuite(
     path: Path, *, encoding: str | None = None, schema: Schema | None = None
 ) -> Dataset:
+    is_training = schema is None
+    schema = schema or {
+        "task": "chain",
+        "format": "crfsuite",
+        "named_features": True,
+        "unescaped_tags": True,  # the classes of a model without this key have their backslashes
+    }
+    spelt = _unescape if schema.get("unescaped_tags") else str
     X, Y, untagged = [], [], []
     with open_text(path, encoding) as stream:
         for is_text, lines in groupby(enumerate(stream, 1), lambda line: bool(line[1].strip())):
             if is_text:
                 rows = [(number, *_token(number, line)) for number, line in lines]
                 X.append([features for _, _, features in rows])
-                Y.append(np.array([tag for _, tag, _ in rows]))
+                Y.append(np.array([spelt(tag) for _, tag, _ in rows]))
                 untagged += [number for number, tag, _ in rows if not tag]
         if not X:
             raise ValueError("no rows")
-        if untagged and (schema is None or len(untagged) < sum(map(len, Y))):
+        if untagged and (is_training or len(untagged) < sum(map(len, Y))):
             raise ValueError(f"line {untagged[0]}: no label; start each line with its tag")
         if not any(map(any, X)):
             raise ValueError("no features: put a tab between the tag and each item")
-    schema = schema or {"task": "chain", "format": "crfsuite", "named_features": True}
     return Dataset(X, None if untagged else Y, "chain", schema=schema)
+
+
+def _unescape(text: str) -> str:
+    return _ESCAPE.sub(r"\1", text) if "\\" in text else text
 
 
 def _token(number: int, line: str) -> tuple[str, dict[str, float]]:
@@ -53,6 +64,6 @@ def _token(number: int, line: str) -> tuple[str, dict[str, float]]:
                 f"line {number}: the value of {quote(item)} is not finite; correct it, or write "
                 "a colon in a name as \\:"
             )
-        name = intern(_ESCAPE.sub(r"\1", name) if "\\" in name else name)
+        name = intern(_unescape(name))
         features[name] = features[name] + value if name in features else value
     return tag, features
