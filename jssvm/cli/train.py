@@ -3,17 +3,16 @@
 import os
 import sys
 import time
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import jssvm
-from jssvm import datasets, plots
-from jssvm.cli import INTERRUPTED, cluster, costs, flags, inputs, metrics, report
+from jssvm import datasets
+from jssvm.cli import INTERRUPTED, cluster, costs, flags, inputs, metrics, picture, report
 from jssvm.datasets import Dataset
 from jssvm.estimators import ChainSSVM, GraphSSVM, MultiLabelSSVM
-from jssvm.storage.archive import check_writable
+from jssvm.storage import archive, destinations
 from jssvm.training.solution import relative_gap
 
 _ESTIMATORS = {"multilabel": MultiLabelSSVM, "chain": ChainSSVM, "graph": GraphSSVM}
@@ -41,9 +40,11 @@ def run(options: dict[str, Any]) -> int:
         cluster.leave()
     if leads:
         _attach_names(model, train)
-        if "model" in options:
-            jssvm.save(model, options["model"])
         results = {"examples": examples, **_summary(model), "seconds": seconds}
+        if "model" in options:
+            saved = jssvm.save(model, options["model"])
+            if interrupted:  # it may have gone beside a finished one
+                results["model"] = str(saved)
         if several:
             model.set_params(devices=None)
         _finish(model, None if interrupted else test, results, options)
@@ -51,19 +52,20 @@ def run(options: dict[str, Any]) -> int:
 
 
 def _check_destinations(options: dict[str, Any]) -> None:
-    taken: dict[str, str] = {}
+    """Those of the model and the picture. The fit checks its checkpoint before it starts."""
+    taken: dict[os.PathLike[str], str] = {}
     for name in ("train", "test", "labels", "cost_matrix", "model", "checkpoint", "plot"):
         if name not in options:
             continue
-        path = os.path.realpath(os.path.expanduser(options[name]))
-        if name in ("model", "checkpoint", "plot"):
-            if path in taken:
-                raise ValueError(f"--{name} would overwrite the file of --{taken[path]}")
-            check_writable(options[name])
+        path = destinations.resolved(options[name])
+        if name in ("model", "checkpoint", "plot") and path in taken:
+            raise ValueError(f"--{name} would overwrite the file of --{taken[path]}")
         if name != "labels" or os.path.exists(path):
             taken[path] = name
-    if "plot" in options and Path(options["plot"]).suffix.lower() not in (".png", ".pdf", ".svg"):
-        raise ValueError(f"--plot={options['plot']}: the name must end in .png, .pdf or .svg")
+    if "model" in options:
+        archive.check_writable(options["model"], "model")
+    if "plot" in options:
+        picture.check_writable(options["plot"])
 
 
 def _data(options: dict[str, Any], with_test: bool) -> tuple[Dataset, Dataset | None]:
@@ -116,23 +118,14 @@ def _summary(model: Any) -> dict[str, Any]:
 def _finish(model: Any, test: Dataset | None, results: dict, options: dict[str, Any]) -> None:
     """The fit's results are printed even if the test data or the pictures fail."""
     try:
-        if "plot" in options:
-            _plot(model, options["plot"])
+        if path := options.get("plot"):
+            if model.status_ == "interrupted" and destinations.holds_data(path):
+                path = destinations.unused_beside(path, "interrupted")
+                results["plot"] = str(path)
+            picture.write(model, path)
         if test is not None:
             with inputs.naming(options.get("test") or options["dataset"]):
                 results |= metrics.measure(test, model.predict(test.X))
             del results["per_label"]  # it would push the bounds off the screen
     finally:
         report.show(results, options.get("json", False))
-
-
-def _plot(model: Any, path: str) -> None:
-    from matplotlib.figure import Figure
-
-    panels: list[Any] = [plots.convergence, plots.interactions]
-    if model.cv_results_:
-        panels.append(plots.cross_validation)
-    figure = Figure(figsize=(5.5 * len(panels), 4.5), layout="constrained")
-    for draw, ax in zip(panels, figure.subplots(1, len(panels)), strict=True):
-        draw(model, ax=ax)
-    figure.savefig(os.path.expanduser(path), dpi=120)

@@ -2,6 +2,7 @@
 
 import inspect
 import warnings
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,22 +11,24 @@ from sklearn.utils.validation import check_is_fitted
 import jssvm
 from jssvm.estimators.structured import StructuredSVM
 from jssvm.runtime.options import COUNT
-from jssvm.storage import archive
-from jssvm.storage.archive import FilePath
+from jssvm.storage import archive, destinations
+from jssvm.storage.destinations import FilePath
 from jssvm.storage.schema import ESTIMATORS
 from jssvm.storage.values import decode, encode
 
 _STEERING = {"scoring": None, "cv": 5}  # with their defaults
 
 
-def save(estimator: Any, path: FilePath) -> None:
-    """Writes a fitted estimator to one file at exactly `path`, replacing it only when complete.
+def save(estimator: Any, path: FilePath) -> Path:
+    """Writes a fitted estimator to one file, and returns its path.
 
-    Of a `StructuredSVM` it writes all but the `model`, which is code.
+    It replaces only a model or an empty file, and only once the new file is complete. A fit that
+    Ctrl-C ended does not replace a finished one: it goes beside `path`, with a warning. Of a
+    `StructuredSVM` it writes all but the `model`, which is code.
 
     Raises:
       ValueError: the estimator is not fitted, or holds a function of your own.
-      OSError: `path` cannot be written.
+      OSError: `path` cannot be written, or holds something other than a model.
     """
     name = type(estimator).__name__
     if name not in ESTIMATORS or ESTIMATORS[name].kind is not type(estimator):
@@ -42,7 +45,19 @@ def save(estimator: Any, path: FilePath) -> None:
         "options": {key: encode(value, arrays, key) for key, value in options.items()},
         "fitted": {key: encode(value, arrays, key) for key, value in fitted.items()},
     }
+    if fitted.get("status_") == "interrupted" and _holds_finished_model(path):
+        kept, path = path, destinations.unused_beside(path, "interrupted")
+        warnings.warn(
+            f"{kept} holds a finished model, so the interrupted one is saved as {path}",
+            stacklevel=2,
+        )
     archive.write(path, "model", content, arrays, compress=True)
+    return Path(path).expanduser()
+
+
+def _holds_finished_model(path: FilePath) -> bool:
+    fitted = archive.document_at(path).get("fitted") if destinations.holds_data(path) else None
+    return fitted is not None and fitted.get("status_") != "interrupted"
 
 
 def load(path: FilePath, *, model: Any = None) -> Any:

@@ -1,20 +1,19 @@
-"""The container: a ZIP file of one JSON document and NumPy arrays, replaced only when whole."""
+"""The container: a ZIP file of one JSON document and NumPy arrays."""
 
 import contextlib
 import io
 import json
 import os
-import secrets
-import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import jssvm
+from jssvm.storage import destinations
+from jssvm.storage.destinations import FileKind, FilePath
 
 VERSION = 1
 _DOCUMENT = "jssvm.json"
@@ -32,57 +31,37 @@ _DAMAGE = (
     ValueError,
 )
 
-FilePath = str | os.PathLike[str]
+
+def document_at(path: FilePath) -> dict[str, Any]:
+    """The document alone, whatever its kind and version; empty if `path` holds none."""
+    with contextlib.suppress(*_DAMAGE), zipfile.ZipFile(os.path.expanduser(path)) as archive:
+        return dict(json.loads(archive.read(_DOCUMENT)))
+    return {}
 
 
-def _target(path: FilePath) -> Path:
-    return Path(os.path.realpath(os.path.expanduser(path)))
+def _file_kind(kind: str) -> FileKind:
+    return FileKind(kind, lambda path: document_at(path).get("format") == f"jssvm-{kind}")
 
 
-@contextlib.contextmanager
-def _draft(path: FilePath) -> Iterator[Path]:
-    """A new empty file beside `path`. An OSError in the block names `path`, not the draft."""
-    target = _target(path)
-    draft = target.parent / f".jssvm-{secrets.token_hex(6)}.tmp"
-    try:
-        if target.exists() and not target.is_file():
-            raise OSError("it is a folder or a device, not a file")
-        if target.exists() and not os.access(target, os.W_OK):
-            raise PermissionError("it is read-only")
-        draft.touch(exist_ok=False)
-        try:
-            yield draft
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise type(error)(f"cannot write {path}: {error.strerror or error}") from None
-
-
-def check_writable(path: FilePath) -> None:
+def check_writable(path: FilePath, kind: str) -> None:
     """Raises the OSError that `write` would, and leaves nothing behind."""
-    with _draft(path):
-        pass
+    destinations.check_writable(path, _file_kind(kind))
 
 
 def write(
     path: FilePath, kind: str, content: dict[str, Any], arrays: list[np.ndarray], *, compress: bool
 ) -> None:
-    """Writes a draft, then renames it, so that `path` holds the old file or all of the new one."""
+    """Writes a new file, or replaces an empty one or one of the same kind."""
     header = {"format": f"jssvm-{kind}", "version": VERSION, "written_by": jssvm.__version__}
     method = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
-    with _draft(path) as draft:
-        with draft.open("wb") as stream:
-            with zipfile.ZipFile(stream, "w", method, compresslevel=1) as archive:
-                archive.writestr(_DOCUMENT, json.dumps(header | content, allow_nan=False))
-                for number, array in enumerate(arrays):
-                    with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
-                        np.save(member, array, allow_pickle=False)
-            stream.flush()
-            os.fsync(stream.fileno())
-        target = _target(path)
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
+    with (
+        destinations.replacing(path, _file_kind(kind)) as stream,
+        zipfile.ZipFile(stream, "w", method, compresslevel=1) as archive,
+    ):
+        archive.writestr(_DOCUMENT, json.dumps(header | content, allow_nan=False))
+        for number, array in enumerate(arrays):
+            with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
 
 
 @contextlib.contextmanager

@@ -20,7 +20,7 @@ from jssvm.problems.problem import Problem
 from jssvm.runtime import devices
 from jssvm.runtime.termination import TERMINATED, deferring_sigterm, reclaim_sigterm
 from jssvm.solvers.base import Solver
-from jssvm.storage import archive
+from jssvm.storage import archive, destinations
 from jssvm.storage.values import decode, encode
 from jssvm.training import driver
 from jssvm.training.solution import Resume, Solution
@@ -41,18 +41,18 @@ class Checkpoint:
         self._mesh = problem.mesh
         host = jax.process_index() if self._mesh and self._mesh.is_multi_process else 0
         self._path = f"{os.fspath(path)}.{host}" if host else os.fspath(path)
-        archive.check_writable(self._path)
         own = _fingerprints(inputs, states, problem.sample_weight).sum()
         self._data = str(devices.over_hosts(self._mesh, own).sum())
         self._due = 0.0
         self._search: tuple[str, Any] | None = None
         self._stored: dict[str, Any] = {}
-        if os.path.exists(os.path.expanduser(self._path)):
+        if destinations.holds_data(self._path):
             document, arrays = archive.read(self._path, "checkpoint")
             with archive.reporting_damage(self._path, "checkpoint"):
                 self._stored = decode(document["progress"], arrays)
             if self._stored["data"] != self._data:
                 raise self._refusal("other data")
+        archive.check_writable(self._path, "checkpoint")
 
     def _refusal(self, what: str) -> ValueError:
         return ValueError(
