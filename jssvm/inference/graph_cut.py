@@ -1,6 +1,5 @@
 """Minimum cuts, for edges that reward their ends for agreeing."""
 
-import functools
 from typing import Any
 
 import jax
@@ -45,11 +44,34 @@ def _graph_cut(mrf: MRF) -> Inference:
     labels, excess = jax.lax.platform_dependent(
         *arrays,
         cpu=buffer_callback(_in_place, shapes, vmap_method="sequential"),
-        default=functools.partial(jax.pure_callback, _on_host, shapes, vmap_method="sequential"),
+        default=_through_copies,
     )
     answer = from_labels(mrf, labels, optimal=True)
     bound = jnp.where(excess < jnp.inf, answer.score + excess, jnp.inf)
     return Inference(answer.labels, answer.marginals, answer.score, bound)
+
+
+def _through_copies(node: Array, edges: Array, edge: Array) -> tuple[Array, Array]:
+    """`_on_host`, from an accelerator.
+
+    A fit that restarts in float64 turns the x64 switch on in its own thread alone. The callback may
+    run in another, where JAX rounds what passes to 32 bits, so numbers pass as their bits.
+    """
+    dtype = node.dtype
+
+    def to_words(array: Array) -> Array:
+        return jax.lax.bitcast_convert_type(array.astype(dtype), jnp.uint32)
+
+    def on_words(node_words: Array, ends: Array, edge_words: Array) -> tuple[np.ndarray, ...]:
+        own_node = np.ascontiguousarray(node_words).view(dtype).reshape(node.shape)
+        own_edge = np.ascontiguousarray(edge_words).view(dtype).reshape(edge.shape)
+        labels, excess = _on_host(own_node, ends, own_edge)
+        return labels, excess.reshape(1).view(np.uint32).reshape(shapes[1].shape)
+
+    shapes = jnp.zeros(len(node), jnp.int32), to_words(jnp.zeros(()))
+    words = to_words(node), edges.astype(jnp.int32), to_words(edge)
+    labels, excess = jax.pure_callback(on_words, shapes, *words, vmap_method="sequential")
+    return labels, jax.lax.bitcast_convert_type(excess, dtype)
 
 
 def _in_place(_: Any, results: tuple, *buffers: Any) -> None:
@@ -58,7 +80,7 @@ def _in_place(_: Any, results: tuple, *buffers: Any) -> None:
         np.asarray(result)[...] = value
 
 
-def _on_host(node: Array, edges: Array, edge: Array) -> tuple[np.ndarray, np.ndarray]:
+def _on_host(node: Any, edges: Any, edge: Any) -> tuple[np.ndarray, np.ndarray]:
     """A labelling, and how much more the best may score."""
     dtype, states, present = node.dtype, node.shape[1], np.asarray(edges)[:, 0] >= 0
     tables = np.broadcast_to(edge, (len(present), states, states)).compress(present, axis=0)

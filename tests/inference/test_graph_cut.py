@@ -129,3 +129,30 @@ model = GraphSSVM(attractive=True, C=0.1, tol=0.1).fit([graph] * 3, [partial] * 
 assert model.status_ == "stationary"
 """
     subprocess.run([sys.executable, "-c", code], check=True, timeout=300)
+
+
+def test_the_callback_of_an_accelerator_survives_a_float64_restart_on_several_devices():
+    """A CPU takes that callback's branch here. Its devices run in threads with x64 off."""
+    code = """
+import jax, jax.experimental, numpy as np, jssvm
+jax.lax.platform_dependent = lambda *arrays, cpu, default: default(*arrays)
+ring = np.array([[0, 1], [1, 2], [2, 0]])
+
+def cut(node):
+    answer = jssvm.inference.graph_cut(jssvm.pairwise_mrf(node, ring, np.eye(2), attractive=True))
+    return answer.labels, answer.bound
+
+devices = jax.sharding.Mesh(np.array(jax.devices()), ("examples",))
+split = jax.sharding.PartitionSpec("examples")
+specs = {"mesh": devices, "in_specs": split, "out_specs": split, "check_vma": False}
+cuts = jax.jit(jax.shard_map(jax.vmap(cut), **specs))
+signs = np.array([1, -1, -1, 1])
+leads = signs[:, None, None] * np.array([[0, 1]] * 3)
+assert (cuts(1 + 1e-2 * leads)[0].T == (signs > 0)).all()
+with getattr(jax if hasattr(jax, "enable_x64") else jax.experimental, "enable_x64")(True):
+    labels, bounds = map(np.asarray, cuts(1 + 1e-10 * leads))  # float32 would see only ties
+assert (labels.T == (signs > 0)).all()
+np.testing.assert_allclose(bounds, 6 + 3e-10 * (signs > 0), rtol=1e-13)
+"""
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "2", "JAX_PLATFORMS": "cpu"}
+    subprocess.run([sys.executable, "-c", code], env=environment, check=True, timeout=300)
