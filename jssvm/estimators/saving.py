@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 import jssvm
+from jssvm.estimators import model_state
 from jssvm.estimators.structured import StructuredSVM
 from jssvm.runtime.options import COUNT
 from jssvm.storage import archive, destinations
@@ -65,7 +66,8 @@ def load(path: FilePath, *, model: Any = None) -> Any:
 
     Args:
       path: the file.
-      model: for a `StructuredSVM`, the model that it was trained with.
+      model: for a `StructuredSVM`, the model that it was trained with. It gets back the attributes
+        that its `initialize` set.
 
     Raises:
       ValueError: the file is damaged, is no model, or is from a newer jssvm; or `model` is missing
@@ -90,6 +92,7 @@ def load(path: FilePath, *, model: Any = None) -> Any:
         raise ValueError(f"{error}; jssvm {release} wrote it, so try that release") from None
     if needs_model:
         _check_model(path, model, len(estimator.coef_))
+        _initialize(model, estimator)
     elif model is not None:
         raise ValueError(f"{path} holds a whole {document['estimator']}: load it without model=")
     return estimator
@@ -121,8 +124,15 @@ def _check_model(path: FilePath, model: Any, size: int) -> None:
             "was trained with, as in load(path, model=MyModel())"
         )
     # Many models learn their size only in `initialize`.
-    if (own := getattr(model, "size_joint_feature", None)) not in (None, size):
+    if (own := getattr(model, "size_joint_feature", None)) not in (None, 0, size):
         raise ValueError(f"{path} holds {size} weights, but size_joint_feature is {own}")
+
+
+def _initialize(model: Any, estimator: StructuredSVM) -> None:
+    if state := getattr(estimator, "model_state_", None):
+        model_state.restore(model, state)
+    if not getattr(model, "size_joint_feature", None):  # all that a file of 0.2.0 can tell
+        model.size_joint_feature = len(estimator.coef_)
 
 
 def _check_coefficients(estimator: Any) -> None:

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from jssvm.estimators import model_state
 from jssvm.estimators.certified import Callback, Certified
 from jssvm.estimators.choosing import Chooser
 from jssvm.problems import python_calls
@@ -30,7 +31,8 @@ class StructuredSVM(Certified):
         `loss(y, y_hat)`, Δ >= 0, with Δ(y, y) = 0;
         `inference(x, w)`, the y with the largest w·Ψ(x, y);
         `loss_augmented_inference(x, y, w)`, the ŷ with the largest Δ(y, ŷ) + w·Ψ(x, ŷ);
-        and if it has one, `initialize(X, Y)`, which `fit` calls first.
+        and if it has one, `initialize(X, Y)`, which `fit` calls first. If its `rescale_C` is true,
+        `joint_feature` gets the true output as a third argument.
         With hidden variables, those methods see complete outputs h, and it also has
         `init_latent(X, Y)`, a first h for each y; `latent(x, y, w)`, the best h that agrees with y;
         and if `predict` is to answer in y, `label_from_latent(h)`.
@@ -65,7 +67,11 @@ class StructuredSVM(Certified):
         check(FLAG, exact=self.exact)
         check(number("a whole number other than 0", bool, whole=True) | NONE, n_jobs=self.n_jobs)
         X, y = _listed(X, "X"), _listed(y, "y")
+        if len(X) != len(y) or not len(X):
+            raise ValueError(f"there are {len(X)} inputs and {len(y)} outputs")
         with self._fitting() as seed:
+            earlier = getattr(self, "model_state_", None)
+            self.model_state_ = model_state.initialize(self.model, X, y, earlier)
             kind, data = (
                 (LatentPythonProblem, LatentData)
                 if is_latent(self.model)
@@ -92,9 +98,17 @@ class StructuredSVM(Certified):
     def _inference(self, X: Any) -> list[Any]:
         check_is_fitted(self, "coef_")
         inputs = list(_listed(X, "X"))
-        return python_calls.in_parallel(
-            python_calls.predict, self.model, inputs, self.coef_, self.n_jobs
-        )
+        try:
+            return python_calls.in_parallel(
+                python_calls.predict, self.model, inputs, self.coef_, self.n_jobs
+            )
+        except AttributeError as error:
+            if hasattr(self, "model_state_") or not hasattr(self.model, "initialize"):
+                raise
+            raise ValueError(
+                f"{error}: a file of jssvm 0.2.0 does not hold what the model's initialize set, so "
+                "call initialize on the training data, or set those attributes"
+            ) from error
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Minus the mean loss. If the model has `max_loss(y)`, 1 − Σ loss / Σ max_loss."""

@@ -43,7 +43,9 @@ def answer(oracle: Callable, model: Any, example: tuple, weights: np.ndarray) ->
     index, x, y = example
     try:
         output = oracle(model, x, y, weights)
-        loss, features = model.loss(y, output), model.joint_feature(x, output)
+        # PyStruct's learners pass the truth to a model that scales Ψ by its class weight.
+        scaled_by = (y,) if getattr(model, "rescale_C", False) else ()
+        loss, features = model.loss(y, output), model.joint_feature(x, output, *scaled_by)
     except Exception as error:
         error.add_note(f"The model raised this on example {index}.")
         raise

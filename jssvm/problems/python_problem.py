@@ -49,10 +49,6 @@ class PythonData(TrainingData):
         for name in _METHODS:
             if not callable(getattr(model, name, None)):
                 raise ValueError(f"the model has no method {name}: it needs {', '.join(_METHODS)}")
-        if len(inputs) != len(outputs) or not len(inputs):
-            raise ValueError(f"there are {len(inputs)} inputs and {len(outputs)} outputs")
-        if hasattr(model, "initialize"):
-            model.initialize(inputs, outputs)
         self.size = getattr(model, "size_joint_feature", 0)
         check(COUNT, **{"the model's size_joint_feature": self.size})
         limits.WEIGHTS.check(self.size)

@@ -12,7 +12,8 @@ from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
 
 import jssvm
-from jssvm.estimators import ChainSSVM, StructuredSVM
+from jssvm.estimators import ChainSSVM, MultiLabelSSVM, StructuredSVM
+from tests.estimators.samples import table
 from tests.solvers import reference
 
 
@@ -170,3 +171,28 @@ def test_ctrl_c_in_the_oracle_keeps_the_best_weights():
         fit = StructuredSVM(Interrupted(), exact=True, C=10).fit(case.inputs, case.labels)
     assert fit.status_ == "interrupted" and fit.n_iter_ == 3
     assert case.exact_objective(jssvm.models.Weights(fit.coef_, [])) <= fit.primal_
+
+
+def test_rescale_c_passes_the_truth_to_joint_feature():
+    """A model that scales Ψ and the loss by the true class's weight weighs its examples so."""
+
+    class Weighted:
+        size_joint_feature, rescale_C, class_weight = 4, True, np.array([1.0, 3.0])
+
+        def joint_feature(self, x, y, y_true):
+            return self.class_weight[y_true] * (y - 0.5) * x
+
+        def loss(self, y, y_hat):
+            return self.class_weight[y] * (y != y_hat)
+
+        def inference(self, x, w):
+            return int(x @ w > 0)
+
+        def loss_augmented_inference(self, x, y, w):
+            return int(x @ w + 1 - 2 * y > 0)
+
+    X, Y = table(labels=1)
+    weights = Weighted.class_weight[Y[:, 0]]
+    fit = StructuredSVM(Weighted(), exact=True, C=10).fit(X, Y[:, 0])
+    same = MultiLabelSSVM(C=10 * weights.mean(), fit_intercept=False).fit(X, Y, weights)
+    assert fit.status_ == "converged" and fit.primal_ == pytest.approx(same.primal_, rel=2e-3)
