@@ -38,6 +38,20 @@ def automatic_decoder(shape: MRF) -> Oracle:
     return Oracle("exact" if affordable else "graph_cut" if shape.attractive else "relaxed")
 
 
+def is_own(oracle: Any) -> bool:
+    """Whether it is a user's function, and not one of the named oracles."""
+    return callable(oracle) and not isinstance(as_oracle(oracle), Oracle)
+
+
+def decoder_after(oracle: Any, decoder: Any) -> Any:
+    """The decoder for a model that was trained with `oracle`.
+
+    A user's oracle may allow only some labellings, and training says nothing of the others' scores.
+    So "auto" is that oracle.
+    """
+    return oracle if decoder == "auto" and is_own(oracle) else decoder
+
+
 def fitting_oracle(oracle: Any, shape: MRF, forest: bool) -> Any:
     """The oracle for MRFs of this shape. `exact` cannot see that a binary MRF is a forest."""
     oracle = automatic_decoder(shape) if oracle == "auto" else as_oracle(oracle)

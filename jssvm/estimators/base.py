@@ -21,7 +21,8 @@ class Structured(BaseEstimator):
     """Prediction from a `Predictor`. Subclasses translate users' data to and from the model's.
 
     Every method takes `known`, labels to hold fixed. It has the form of Y, with None or NaN (or −1
-    in a label matrix) where a label is free. For a node, a set of classes allows those alone.
+    or −100, if it is no class) where a label is free. For a node, a set of classes allows those
+    alone.
     """
 
     decoder: Any = "auto"
@@ -45,6 +46,11 @@ class Structured(BaseEstimator):
     def _hidden(self) -> int:
         """How many of the model's states each class has."""
         return 1
+
+    @property
+    def _decoder(self) -> Any:
+        """The decoder that prediction uses."""
+        return self.decoder
 
     def _allowed(self, known: Any, inputs: Any) -> Any:
         """For each example, [nodes, states]: what `known` leaves open."""
@@ -88,7 +94,7 @@ class Structured(BaseEstimator):
         With `return_proved`, also returns [n]: whether each is proved to be the best there is.
         """
         inputs, settings = self._prepared(X, known)
-        answers = self.predictor_.decode(inputs, self.decoder, fractions=False, **settings)
+        answers = self.predictor_.decode(inputs, self._decoder, fractions=False, **settings)
         labels = self._labels(answers["labels"])
         return (labels, answers["proved"]) if return_proved else labels
 
@@ -130,7 +136,7 @@ class Structured(BaseEstimator):
         """
         inputs, settings = self._prepared(X, None)
         truth = self._truth(y, inputs, reset=False)
-        found = self.predictor_.decode(inputs, self.decoder, fractions=False, **settings)["labels"]
+        found = self.predictor_.decode(inputs, self._decoder, fractions=False, **settings)["labels"]
         right, nodes = truth.agreement(np.concatenate(found) // self._hidden)
         weights = checked_sample_weight(sample_weight, len(right)) * (nodes > 0)
         if not weights.any():

@@ -15,6 +15,7 @@ from jssvm.estimators.chain import ChainClassifier
 from jssvm.estimators.forms import is_missing, listed, plain
 from jssvm.estimators.max_margin import MaxMargin
 from jssvm.estimators.nodes import NodeClassifier
+from jssvm.estimators.unknown_marks import MARKS
 from jssvm.models.multiclass import Multiclass
 from jssvm.problems.problem import Problem
 from jssvm.runtime import devices
@@ -119,8 +120,10 @@ class MulticlassSVM(ClassifierMixin, NodeClassifier, MaxMargin):
         if name == "y":
             if Y is None:
                 raise ValueError("MulticlassSVM requires y to be passed, but the target y is None")
-            # NumPy would turn a NaN among text into the class "nan".
-            if isinstance(cells := plain(Y), list | tuple) and any(map(_is_open, cells)):
+            # NumPy would turn a NaN or −1 among text into the class "nan" or "-1".
+            if isinstance(cells := plain(Y), list | tuple) and any(
+                _is_open(cell) or plain(cell) in MARKS for cell in cells
+            ):
                 Y = list(map(plain, cells))
             else:
                 Y = column_or_1d(Y, warn=True).tolist()
@@ -140,8 +143,8 @@ class MulticlassSVM(ClassifierMixin, NodeClassifier, MaxMargin):
         return np.concatenate(super()._ask(question, X, known))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy."""
-        return super().score(X, listed(y), sample_weight)
+        """The accuracy over the known labels. scikit-learn's would count the unknown ones."""
+        return NodeClassifier.score(self, X, y, sample_weight)
 
     def predict_fractional(self, X: Any, *, known: Any = None) -> np.ndarray:
         """[n, classes]: the indicators of `predict`, since one node leaves nothing to relax."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from jssvm.choice import is_own
 from jssvm.estimators.calibration import calibrate, log_odds, probabilities, with_other_labels
 from jssvm.models.base import checked_features
 from jssvm.prediction import Predictor
@@ -79,10 +80,10 @@ class Answers:
     def states(self, offsets: Any) -> np.ndarray:
         """The decoder's answer, shaped like `truth`."""
         moved, estimator = self._with(offsets), self.estimator
-        if self._edgeless:
+        if self._edgeless and not is_own(estimator._decoder):
             return 1 * (moved.scores > 0) if self.truth.ndim == 2 else moved.scores.argmax(axis=1)
         settings: Any = {"fractions": False, "mesh": devices.as_mesh(estimator.devices)}
-        found = moved.decode(self.fold.inputs, estimator.decoder, **settings)["labels"]
+        found = moved.decode(self.fold.inputs, estimator._decoder, **settings)["labels"]
         return self._rows(found) // estimator._hidden
 
     def margins(self, offsets: Any) -> np.ndarray:

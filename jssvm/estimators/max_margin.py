@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
-from jssvm.choice import automatic_decoder
+from jssvm.choice import automatic_decoder, decoder_after, is_own
 from jssvm.estimators import class_weights, hosts, partial, sizes
 from jssvm.estimators.base import Structured
 from jssvm.estimators.calibration import probabilities
@@ -83,7 +83,8 @@ class MaxMargin(Structured, Certified):
             raise ValueError("node_weight weighs a loss, and a likelihood has none")
         X, y = listed(X), listed(y)
         with self._fitting() as seed:
-            decoder = None if self.decoder == "auto" else as_oracle(self.decoder)
+            self._keep(own_oracle_=is_own(self.oracle) or None)
+            decoder = None if self._decoder == "auto" else as_oracle(self._decoder)
             self.__dict__.pop("schema_", None)
             inputs = self._inputs(X, reset=True)
             truth = self._truth(y, inputs, reset=True)
@@ -107,6 +108,11 @@ class MaxMargin(Structured, Certified):
             self.oracle_ = _name(choices.problem.oracle)
             self.decoder_ = _name(decoder or automatic_decoder(problem.data.shapes[-1]))
         return self
+
+    @property
+    def _decoder(self) -> Any:
+        # It goes by the fit, so that a stored estimator predicts as it did when it was stored.
+        return decoder_after(self.oracle if hasattr(self, "own_oracle_") else None, self.decoder)
 
     def _keep(self, **fitted: Any) -> None:
         """Sets the attributes that only some options give, and drops those of an earlier fit."""
@@ -177,7 +183,7 @@ class MaxMargin(Structured, Certified):
         )
         if not latent:
             return problem
-        return partial.partly_labelled(problem, allowed.repeat(self._hidden, axis=1), self.decoder)
+        return partial.partly_labelled(problem, allowed.repeat(self._hidden, axis=1), self._decoder)
 
     @available_if(_offers_probabilities)
     def predict_proba(self, X: Any, *, known: Any = None) -> Any:

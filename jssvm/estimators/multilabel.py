@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
-from sklearn.base import ClassifierMixin
+from sklearn.utils import ClassifierTags
 from sklearn.utils.validation import check_array, validate_data
 
 from jssvm.estimators import hosts
-from jssvm.estimators.base import Structured
 from jssvm.estimators.forms import column_names, listed, selected, text_names, with_nan
 from jssvm.estimators.max_margin import MaxMargin
 from jssvm.estimators.partial import Truth
+from jssvm.estimators.unknown_marks import MARKS
 from jssvm.models import MultiLabel, chow_liu
 from jssvm.prediction.label_counts import Counts
 from jssvm.problems.margin import checked_sample_weight
@@ -21,10 +21,11 @@ from jssvm.runtime.options import NONE, at_least, check
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
-class MultiLabelSSVM(ClassifierMixin, MaxMargin):
+class MultiLabelSSVM(MaxMargin):
     """A structural SVM over a pairwise MRF of binary labels (Finley and Joachims).
 
-    X is [n, d], dense or sparse, and y is [n, L] of 0 and 1, with −1, None or NaN for unknown.
+    X is [n, d], dense or sparse, and y is [n, L] of 0 and 1, with −1, −100, None or NaN for
+    unknown.
 
     Attributes:
       edges: "full", "none", "tree" (Chow-Liu), "auto" (those that help on held-out rows) or
@@ -36,8 +37,6 @@ class MultiLabelSSVM(ClassifierMixin, MaxMargin):
     """
 
     edges: Any = "full"
-
-    score = Structured.score
 
     def predict(
         self,
@@ -62,7 +61,7 @@ class MultiLabelSSVM(ClassifierMixin, MaxMargin):
             limit = f"the {count} labels" if least > count else f"max_labels={max_labels}"
             raise ValueError(f"min_labels={min_labels} is more than {limit}")
         settings |= {"fractions": False, "counts": Counts(least, most)}
-        answers = self.predictor_.decode(inputs, self.decoder, **settings)
+        answers = self.predictor_.decode(inputs, self._decoder, **settings)
         labels = self._labels(answers["labels"])
         return (labels, answers["proved"]) if return_proved else labels
 
@@ -108,11 +107,11 @@ class MultiLabelSSVM(ClassifierMixin, MaxMargin):
         else:
             rows, labels = np.nonzero(matrix)
             values = matrix[rows, labels]
-        unknown = (values == -1) | np.isnan(values)
+        unknown = np.isin(values, MARKS) | np.isnan(values)
         for i in np.flatnonzero((values != 1) & ~unknown):
             raise ValueError(
-                f"y[{rows[i]}, {labels[i]}] is {values[i]:g}: labels must be 0 or 1, or −1, None "
-                "or NaN if unknown"
+                f"y[{rows[i]}, {labels[i]}] is {values[i]:g}: labels must be 0 or 1, or −1, −100, "
+                "None or NaN if unknown"
             )
         # Either −1 was meant as off, or the best model turns every label on.
         if len(values) == np.prod(matrix.shape) and (unknown if reset else values == -1).any():
@@ -139,7 +138,7 @@ class MultiLabelSSVM(ClassifierMixin, MaxMargin):
             known[:, [names.index(column) for column in given]] = cells
         matrix = self._matrix("known", known, inputs, len(self.classes_))
         matrix = matrix.toarray() if scipy.sparse.issparse(matrix) else matrix
-        for row, label in np.argwhere(~(np.isin(matrix, (-1, 0, 1)) | np.isnan(matrix))):
+        for row, label in np.argwhere(~(np.isin(matrix, (*MARKS, 0, 1)) | np.isnan(matrix))):
             raise ValueError(f"known[{row}, {label}] is {matrix[row, label]:g}, not 0, 1 or −1")
         return np.stack([matrix != 1, matrix != 0], axis=-1)
 
@@ -183,8 +182,10 @@ class MultiLabelSSVM(ClassifierMixin, MaxMargin):
         return square
 
     def __sklearn_tags__(self) -> Any:
+        """Its `estimator_type` is not "classifier", or scikit-learn would take two labels for the
+        two classes of one, and refuse NaN while it looks for classes to stratify by."""
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = tags.target_tags.required = True
         tags.target_tags.multi_output, tags.target_tags.single_output = True, False
-        tags.classifier_tags.multi_label, tags.classifier_tags.multi_class = True, False
+        tags.classifier_tags = ClassifierTags(multi_class=False, multi_label=True)
         return tags

@@ -9,7 +9,7 @@ from typing import Any, NoReturn, cast
 import numpy as np
 import scipy.sparse
 
-from jssvm.estimators import hosts, named_features
+from jssvm.estimators import hosts, named_features, unknown_marks
 from jssvm.estimators.base import Structured
 from jssvm.estimators.forms import (
     PerExample,
@@ -29,7 +29,6 @@ from jssvm.runtime.ragged import Ragged, row_counts
 _CLASS_TYPES = {str, int, float, bool}
 SETS = set | frozenset | list | tuple  # of classes, in place of one
 _UNKNOWN = -2  # while y is read, since −1 is a class that training has not seen
-_USUAL_MARKS = (-1, -100)  # of an unknown label, in scikit-learn and in PyTorch
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
@@ -191,7 +190,8 @@ class NodeClassifier(Structured):
                 labels[place] = None
         if reset:
             self.classes_ = self._sorted_classes(set(labels).union(*sets.values()) - {None})
-        index = self._index() | {None: _UNKNOWN}
+        own = self._index()
+        index = own | dict.fromkeys([None, *unknown_marks.marks_outside(own)], _UNKNOWN)
         states = np.fromiter(map(index.get, labels, itertools.repeat(-1)), np.int32, len(labels))
         for place in np.flatnonzero(states == -1).tolist() if reset else ():
             refuse(place, ", which is not in classes")
@@ -200,7 +200,7 @@ class NodeClassifier(Structured):
             allowed = (states[:, None] == np.arange(len(self.classes_))) | unknown[:, None]
             for place, members in sets.items():
                 allowed[place] = False
-                allowed[place, [index[label] for label in members if label in index]] = True
+                allowed[place, [own[label] for label in members if label in own]] = True
                 if reset and allowed[place].sum() < len(members):
                     refuse(place, ", of which some is not in classes")
         return Truth(np.split(np.maximum(states, -1), ends[:-1]), allowed)
@@ -208,16 +208,23 @@ class NodeClassifier(Structured):
     def _sorted_classes(self, present: set[Any]) -> np.ndarray:
         if isinstance(self.classes, str) or not isinstance(self.classes, Iterable | None):
             raise ValueError(f"classes must be a list of all classes, not {self.classes!r}")
+        if self.classes is None:  # all hosts must take the same marks as unknown
+            found = set(itertools.chain(*hosts.from_all(self.devices, list(present))))
+            found -= unknown_marks.marks_among(found)
         try:
-            found = present if self.classes is None else set(map(plain, self.classes))
-            classes = hosts.union(self.devices, found)
+            if self.classes is None:
+                classes = sorted(found)
+            else:
+                classes = hosts.union(self.devices, map(plain, self.classes))
         except TypeError:
             raise ValueError("the classes must be all text or all numbers") from None
         limits.CLASSES.check(len(classes))
         if not classes:
             raise ValueError("y has no known label")
-        marks = [mark for mark in _USUAL_MARKS if mark in classes]
-        if marks and self.classes is None and classes != [-1, 1]:  # an SVM's usual two classes
+        marks = [mark for mark in unknown_marks.MARKS if mark in classes]
+        # −1 and 1 are an SVM's usual two classes, and −2 to 2 is plainly a scale.
+        doubtful = classes != [-1, 1] and unknown_marks.are_numbered(set(classes) - set(marks))
+        if marks and doubtful and self.classes is None:
             warnings.warn(
                 f"{marks[0]} in y is taken as a class: mark an unknown label with None or NaN, or "
                 "list all classes in classes= if it is one",
@@ -227,10 +234,11 @@ class NodeClassifier(Structured):
 
     def _allowed(self, known: Any, inputs: Any) -> list[np.ndarray]:
         index, classes, masks = self._index(), self.classes_.tolist(), []
+        marks = unknown_marks.marks_outside(index)
         for i, row in enumerate(self._per_node("known", known, inputs)):
             masks.append(np.ones((len(row), len(index)), bool))
             for node, given in enumerate(map(plain, row)):
-                if is_missing(given):
+                if is_missing(given) or given in marks:
                     continue
                 labels = given if isinstance(given, SETS) else [given]
                 if strangers := [label for label in labels if label not in classes]:

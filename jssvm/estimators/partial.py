@@ -34,7 +34,8 @@ class Truth(NamedTuple):
         if self.allowed is not None:
             raise ValueError(
                 "y has unknown labels or sets of classes, and this needs every label: use "
-                "ChainSSVM, GraphSSVM, MultiLabelSSVM or MulticlassSVM to fit and score such data"
+                "ChainSSVM, GraphSSVM, MultiLabelSSVM or MulticlassSVM to fit and score such data. "
+                "If −1 or −100 is a class, list all classes in classes="
             )
 
     def labelled(self) -> np.ndarray:

@@ -113,7 +113,9 @@ class Scorer:
             return states if truth.ndim == 2 else classes[states]
 
         weights = answers.weights[truth >= 0] if flat else fold.weights
-        return self._called(fold, classes, formed(labelled(truth)), answer, weights)
+        # Each label's own classes, or scikit-learn would take two labels for the classes of one.
+        shown = np.tile([0, 1], (len(classes), 1)) if truth.ndim == 2 else classes
+        return self._called(fold, shown, formed(labelled(truth)), answer, weights)
 
     def _of_entities(self, classes: np.ndarray, truth: Any, found: Any) -> float:
         if not mark_entities(classes):

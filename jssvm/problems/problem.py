@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse
 from jax.sharding import Mesh
 
-from jssvm.choice import fitting_oracle, training_oracle
+from jssvm.choice import decoder_after, fitting_oracle, training_oracle
 from jssvm.choice.solvers import Facts
 from jssvm.features import Fourier, Kernel, Nystroem
 from jssvm.inference.oracle import Oracle, as_argument
@@ -253,7 +253,7 @@ class Problem(MarginProblem):
 
     def mean_loss(self, weights: Any, decoder: Any) -> float:
         data = self.data
-        decoder = fitting_oracle(decoder, data.shapes[-1], data.forest)
+        decoder = fitting_oracle(decoder_after(self.oracle, decoder), data.shapes[-1], data.forest)
         losses = data.prediction_losses(self.at(weights), self.prices > 0, self._costs, decoder)
         return self.total(losses) / self.C
 

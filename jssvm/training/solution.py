@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
+from jssvm.choice import decoder_after
 from jssvm.prediction import Predictor
 from jssvm.problems.certificate import Certificate, relative_gap
 from jssvm.runtime import devices
@@ -88,7 +89,9 @@ def predict(
     Args:
       solution: from `solve`.
       inputs: a data set in the model's form.
-      decoder: a name, an `Oracle` or a function of an MRF. "auto" is exact where affordable.
+      decoder: a name, an `Oracle` or a function of an MRF. "auto" is your own oracle if you trained
+        with one, and else exact where affordable.
       mesh: devices to split the examples over.
     """
+    decoder = decoder_after(solution.resume and solution.resume.oracle, decoder)
     return solution.predictor.decode(inputs, decoder, mesh=devices.as_mesh(mesh))["labels"]

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import GridSearchCV
+from sklearn.metrics import average_precision_score, get_scorer, make_scorer, roc_auc_score
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
@@ -44,6 +45,39 @@ def test_grid_search_in_other_processes(kind):
     search = GridSearchCV(kind(), {"C": [1e-3, 100]}, cv=[(order, order)], n_jobs=2).fit(X, y)
     assert search.best_params_ == {"C": 100}
     assert search.best_score_ == pytest.approx(search.score(X, y))
+
+
+@pytest.mark.parametrize("labels", [2, 3])
+def test_scorers_see_a_column_for_each_label(labels):
+    def squared_error(y, probabilities):
+        return np.mean((y - probabilities) ** 2)
+
+    X, Y = table(labels)
+    brier = make_scorer(squared_error, response_method="predict_proba", greater_is_better=False)
+    model = MultiLabelSSVM(C=[10.0], cv=2, scoring=brier, probability=True).fit(X, Y)
+    assert 0 < model.cv_results_.losses.mean() < 0.25
+    assert brier(model, X, Y) == -squared_error(Y, model.predict_proba(X))
+    for name, metric in {
+        "roc_auc": roc_auc_score,
+        "average_precision": average_precision_score,
+    }.items():
+        assert get_scorer(name)(model, X, Y) == metric(Y, model.decision_function(X))
+    assert get_scorer("roc_auc_ovr")(model, X, Y) == roc_auc_score(Y, model.predict_proba(X))
+
+
+def test_cross_val_score_takes_unknown_labels():
+    X, Y = table()
+    holes = np.where(np.arange(Y.size).reshape(Y.shape) % 4, Y, np.nan)
+    model = MultiLabelSSVM(C=10.0, tol=0.05)
+    expected = [model.fit(X[a], holes[a]).score(X[b], holes[b]) for a, b in KFold(2).split(X)]
+    assert cross_val_score(model, X, holes, cv=2).tolist() == expected
+
+
+def test_cross_val_predict_gives_the_scores_of_chains_of_unlike_lengths():
+    (X, y), model = chains(), ChainSSVM(C=10.0, tol=0.05)
+    found = cross_val_predict(model, X, params={"y": y}, cv=2, method="decision_function")
+    first, second = clone(model).fit(X[4:], y[4:]), clone(model).fit(X[:4], y[:4])
+    assert same(found, first.decision_function(X[:4]) + second.decision_function(X[4:]))
 
 
 def test_a_whole_weight_is_that_many_copies():
@@ -99,7 +133,6 @@ def test_scikit_learns_filter_catches_an_unfinished_fit():
 
 NOT_APPLICABLE = {
     "labels are 0 and 1, and it passes a 2": [
-        "check_classifier_data_not_an_array",
         "check_estimators_dtypes",
         "check_fit2d_1feature",
         "check_sample_weights_not_an_array",
@@ -110,15 +143,6 @@ NOT_APPLICABLE = {
     "it wants two fits to agree to 1e-7, and a fit stops at tol": [
         "check_sample_weight_equivalence_on_dense_data",
         "check_sample_weight_equivalence_on_sparse_data",
-    ],
-    "y is a matrix, and it passes or expects one class for each row": [
-        "check_class_weight_classifiers",
-        "check_classifier_not_supporting_multiclass",
-        "check_classifiers_classes",
-        "check_classifiers_one_label",
-        "check_classifiers_one_label_sample_weights",
-        "check_classifiers_regression_target",
-        "check_classifiers_train",
     ],
 }
 

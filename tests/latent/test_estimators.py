@@ -232,14 +232,6 @@ def test_costs_and_node_weights_apply_to_each_state_of_a_class(hidden):
     assert_stationary_at(svm, reference.objective(svm, X, y, costs, weights, [(0, 2)]))
 
 
-@pytest.mark.parametrize("mark", [-1, -100])
-def test_a_usual_mark_stays_a_class_with_a_warning(mark):
-    numbers = [[{"a": mark, "b": 0, "c": 1}[y] for y in row] for row in Y]
-    with pytest.warns(UserWarning, match="mark an unknown label with None"):
-        svm = ChainSSVM(tol=TOL).fit(X, numbers)
-    assert svm.status_ == "converged" and svm.classes_.tolist() == [mark, 0, 1]
-
-
 @pytest.mark.parametrize(
     ("estimator", "inputs", "y", "message"),
     [
