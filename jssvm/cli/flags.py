@@ -55,22 +55,28 @@ _PRICES = _by_name_or(_NUMBER)
 
 
 READING = {
-    "format": Flag("NAME", "csv, arff, libsvm, svmhmm, ocr, conll, conllu or crfsuite"),
+    "format": Flag("NAME", "csv, xlsx, parquet, jsonl, arff, fasttext, libsvm, conll and more"),
     "encoding": Flag("utf-8", "or such as latin-1, cp1252, utf-16"),
+    "header": Flag("", "on, unless --noheader: a table's columns are then named 1, 2 and so on"),
+    "sheet": Flag("NAME", "Excel: the sheet, if several have the columns"),
     "index_base": Flag("0|1", "LIBSVM: the first feature's index", _COUNT),
-    "decimal": Flag(".|,", "CSV: the decimal mark"),
+    "decimal": Flag(".|,", "tables: the decimal mark"),
+    "word_column": Flag("N", "token files: the column of the words, counted from 1", _COUNT),
+    "tag_column": Flag("N", "token files: the column of the tags", _COUNT),
     "partial": Flag("", "some labels are unknown: blank, ? or NA in a table, _ or ? as a tag"),
 }
 # These say how to read the training file, and the model remembers them.
 SCHEMA = {
-    "labels": Flag("A,B", "CSV and ARFF: the label columns, or Mulan's XML file"),
-    "tags": Flag("COLUMN", "CSV and ARFF: instead, one column that lists a row's labels"),
-    "text": Flag("A,B", "CSV and ARFF: columns of free text, to turn into tf-idf"),
-    "id": Flag("COLUMN", "CSV and ARFF: a column to copy into the predictions"),
-    "groups": Flag("COLUMN", "CSV and ARFF: rows that share its value are held out together"),
-    "ignore": Flag("A,B", "CSV and ARFF: columns to leave out"),
-    "impute": Flag("mean|median", "CSV and ARFF: fill missing values, here and in later files"),
-    "features": Flag("window|token", "CoNLL: word windows for chunks, or token features for names"),
+    "labels": Flag("A,B", "tables: the label columns, or Mulan's XML file"),
+    "tags": Flag("COLUMN", "instead, one column that lists a row's labels, tags or spans"),
+    "tag_separator": Flag("MARK", "what stands between the labels in --tags, if not , ; or |"),
+    "text": Flag("A,B", "tables: columns of free text, to turn into tf-idf"),
+    "id": Flag("COLUMN", "tables: a column to copy into the predictions"),
+    "groups": Flag("COLUMN", "tables: rows that share its value are held out together"),
+    "ignore": Flag("A,B", "tables: columns to leave out"),
+    "keep": Flag("A,B", "tables: columns that are features, though they look like identifiers"),
+    "impute": Flag("mean|median", "tables: fill missing values, here and in later files"),
+    "features": Flag("window|token", "tokens: word windows for chunks, or spelling for names"),
 }
 _DECODING = {
     "decoder": Flag("NAME", "for prediction: auto, exact, relaxed, greedy, lbp or combine"),
@@ -87,7 +93,7 @@ ESTIMATOR = {
     "cv": Flag("5", "folds of cross-validation", _COUNT),
     "class_weight": Flag("A:2,B:5", "or balanced: what errors weigh", _by_name_or(str)),
     "probability": Flag("", "calibrate the scores, for jssvm predict --probability"),
-    "forbidden": Flag("bio", "sequences: keep to well-formed tags; or iob1, bioes, bilou"),
+    "forbidden": Flag("bio", "sequences: keep to well-formed tags; or iob1, bioes, bilou, bmes"),
     "min_count": Flag("1", "sequences: drop named features that occur less often", _COUNT),
     "hidden_states": Flag("1", "sequences and graphs: how many states each class has", _COUNT),
     "symmetric": Flag("", "sequences and graphs: an edge has no direction"),
@@ -135,6 +141,7 @@ _TRAIN = {
 # What `train --help` lists: enough for a good first model.
 _COMMON = (
     *("train", "test", "dataset", "labels", "tags", "text", "id", "groups", "ignore", "impute"),
+    *("tag_separator", "word_column", "tag_column"),
     *("features", "format", "encoding", "model", "checkpoint", "plot", "json", "C", "edges"),
     *("scoring", "class_weight", "probability", "forbidden", "loss", "kernel", "tol", "partial"),
 )

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from jssvm.cli import inputs, metrics
+from jssvm.datasets.dataset import Schema
+from jssvm.datasets.tables.tags import tag_cell
 
 # A name that has an apostrophe gains one too, or =x and '=x would be written alike.
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r']")
@@ -38,7 +40,7 @@ def run(options: dict[str, Any]) -> int:
     if data.task == "multilabel":
         names = model.label_names_ or list(map(str, model.classes_))
         answer = {"labels": names, "predictions": found.astype(int).tolist()}
-        columns = _label_columns(answer["predictions"], names, data.schema.get("tags"))
+        columns = _label_columns(answer["predictions"], names, data.schema)
     else:
         names = model.classes_.tolist()
         answer = {"predictions": [row.tolist() for row in found]}
@@ -66,10 +68,11 @@ def run(options: dict[str, Any]) -> int:
     return 0
 
 
-def _label_columns(found: list[list[int]], names: list[str], tags: str | None) -> _Columns:
+def _label_columns(found: list[list[int]], names: list[str], schema: Schema) -> _Columns:
     """The labels as the training file had them: a column each, or all in the column `tags`."""
-    if tags:
-        return [(tags, [", ".join(compress(names, row)) for row in found])]
+    if tags := schema.get("tags"):
+        separator = schema.get("tag_separator")
+        return [(tags, [tag_cell(list(compress(names, row)), separator) for row in found])]
     return list(zip(names, zip(*found, strict=True), strict=True))
 
 

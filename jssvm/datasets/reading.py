@@ -3,46 +3,58 @@
 import csv
 import os
 from collections.abc import Callable, Iterable, Set
+from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from jssvm.datasets.dataset import Dataset, Schema
 from jssvm.datasets.files import warn
 from jssvm.datasets.formats.arff import read_arff
-from jssvm.datasets.formats.conll import read_conll, read_conllu
+from jssvm.datasets.formats.conll import read_conll
+from jssvm.datasets.formats.conllu import read_conllu
 from jssvm.datasets.formats.crfsuite import read_crfsuite
 from jssvm.datasets.formats.csv import read_csv
 from jssvm.datasets.formats.detection import FORMATS, SYNONYMS, infer_format, other_than_columns
+from jssvm.datasets.formats.fasttext import read_fasttext
 from jssvm.datasets.formats.libsvm import read_libsvm, read_svmhmm
 from jssvm.datasets.formats.ocr import read_ocr
+from jssvm.datasets.formats.records import read_jsonl, read_parquet
+from jssvm.datasets.formats.workbook import read_workbook
 from jssvm.datasets.tables.schema import IMPUTERS
 from jssvm.datasets.tokens import TEMPLATES
 
 
 class _Format(NamedTuple):
     read: Callable[..., Dataset]
-    task: str
-    needs: Set[str]  # the entries of a schema
+    needs: dict[str, set[str]]  # for each task that it can hold, the entries of a schema
     options: Set[str] = frozenset()
 
 
-_TABLE_NEEDS = {"columns", "categories", "label_names", "n_features"}
-_TABLE_OPTIONS = {"labels", "ignore", "text", "tags", "id", "groups", "impute", "partial"}
+_TABLE = {"multilabel": {"columns", "categories", "label_names", "n_features"}}
+_TOKENS = {"chain": {"token_columns"}}
+_ROLES = {"labels", "tags", "text", "id", "groups", "ignore", "keep"}
+_OF_TABLES = _ROLES | {"tag_separator", "impute", "partial"}
+_OF_TOKENS = {"word_column", "tag_column", "features", "partial"}
 _READERS = {
-    "arff": _Format(read_arff, "multilabel", _TABLE_NEEDS, _TABLE_OPTIONS),
-    "csv": _Format(read_csv, "multilabel", _TABLE_NEEDS, _TABLE_OPTIONS | {"decimal"}),
-    "libsvm": _Format(read_libsvm, "multilabel", {"n_features", "n_labels"}, {"index_base"}),
-    "svmhmm": _Format(read_svmhmm, "chain", {"n_features"}, {"index_base"}),
-    "ocr": _Format(read_ocr, "chain", {"n_features"}),
-    "conll": _Format(read_conll, "chain", {"token_columns"}, {"features", "partial"}),
-    "conllu": _Format(read_conllu, "chain", {"token_columns"}, {"features", "partial"}),
-    "crfsuite": _Format(read_crfsuite, "chain", {"named_features"}),
+    "csv": _Format(read_csv, _TABLE, _OF_TABLES | {"decimal", "header"}),
+    "xlsx": _Format(read_workbook, _TABLE, _OF_TABLES | {"decimal", "header", "sheet"}),
+    "parquet": _Format(read_parquet, _TABLE | _TOKENS, _OF_TABLES | {"decimal", "features"}),
+    "jsonl": _Format(read_jsonl, _TABLE | _TOKENS, _OF_TABLES | {"decimal", "features"}),
+    "arff": _Format(read_arff, _TABLE, _OF_TABLES),
+    "fasttext": _Format(read_fasttext, {"multilabel": {"text", "tags"}}),
+    "libsvm": _Format(read_libsvm, {"multilabel": {"n_features", "n_labels"}}, {"index_base"}),
+    "svmhmm": _Format(read_svmhmm, {"chain": {"n_features"}}, {"index_base"}),
+    "ocr": _Format(read_ocr, {"chain": {"n_features"}}),
+    "conll": _Format(read_conll, _TOKENS, _OF_TOKENS),
+    "conllu": _Format(read_conllu, _TOKENS, _OF_TOKENS),
+    "crfsuite": _Format(read_crfsuite, {"chain": {"named_features"}}),
 }
 _CHOICES: dict[str, tuple[Any, ...]] = {
     "index_base": (0, 1),
     "decimal": (".", ","),
     "impute": tuple(IMPUTERS),
     "partial": (True, False),
+    "header": (True, False),
     "features": tuple(TEMPLATES),
 }
 
@@ -54,74 +66,89 @@ def read(
     encoding: str | None = None,
     labels: str | os.PathLike[str] | Iterable[str] | None = None,
     tags: str | None = None,
+    tag_separator: str | None = None,
     text: str | Iterable[str] | None = None,
     id: str | None = None,
     groups: str | None = None,
     ignore: str | Iterable[str] | None = None,
+    keep: str | Iterable[str] | None = None,
     impute: str | None = None,
+    header: bool | None = True,
+    sheet: str | None = None,
     index_base: int | None = None,
     decimal: str | None = None,
+    word_column: int | None = None,
+    tag_column: int | None = None,
     features: str | None = None,
     partial: bool | None = False,
     schema: Schema | None = None,
 ) -> Dataset:
-    """Read a file of multi-label or sequence data: text, plain or as .gz, .bz2 or .xz.
+    """Read a file of multi-label or sequence data, plain or as .gz, .bz2 or .xz.
+
+    A table is a CSV, TSV, Excel, Parquet, JSON Lines or ARFF file. Parquet and JSON Lines may
+    instead hold sentences: lists of tokens with their tags, or texts with character spans.
 
     Args:
         path: The file.
-        format: "arff", "csv" (also TSV), "libsvm" (also Extreme Classification), "svmhmm",
-            "ocr", "conll", "conllu" or "crfsuite". By default it follows from the file's name
-            or, for names such as `.txt` and `.dat`, from its first lines.
+        format: "csv" (also TSV), "xlsx", "parquet", "jsonl", "arff", "fasttext", "libsvm" (also
+            Extreme Classification), "svmhmm", "ocr", "conll", "conllu" or "crfsuite". By default
+            it follows from the file's name or, for names such as `.txt`, from its first lines.
         encoding: Such as "latin-1", "cp1252" or "utf-16". By default UTF-8.
-        labels: CSV and ARFF: the label columns, as a list or as one string with commas, in
-            which a name that has a comma is in double quotes. For ARFF it may be the path of
-            Mulan's XML file, and is not needed when that lies beside the file or @relation
-            has MEKA's -C.
-        tags: CSV and ARFF: in place of `labels`, a column that lists each row's labels.
-        text: CSV and ARFF: columns of free text, given like `labels`. Their words become
-            tf-idf features, and X is sparse.
-        id: CSV and ARFF: a column that is no feature, and is returned as `ids`.
-        groups: CSV and ARFF: the same, returned as `groups`. A schema does not remember it.
-        ignore: CSV and ARFF: columns to leave out, given like `labels`.
-        impute: CSV and ARFF: "mean" or "median", the training column's statistic that fills
-            a missing number. A missing category then sets no feature. By default both are errors.
+        labels: Tables: the label columns, as a list or as one string with commas, in which a
+            name that has a comma is in double quotes. For ARFF it may be the path of Mulan's XML
+            file, and is not needed when that lies beside the file or @relation has MEKA's -C.
+        tags: Tables: in place of `labels`, a column that lists each row's labels. Sentences:
+            the key of the tags or spans, where there are several.
+        tag_separator: What stands between the labels in `tags`, if not `,`, `;` or `|`.
+        text: Tables: columns of free text, given like `labels`. Their words become tf-idf
+            features, and X is sparse. Sentences: the key of the tokens or the text.
+        id: Tables: a column that is no feature, and is returned as `ids`.
+        groups: Tables: the same, returned as `groups`. A schema does not remember it.
+        ignore: Tables: columns to leave out, given like `labels`.
+        keep: Tables: columns that are features, though they look like identifiers.
+        impute: Tables: "mean" or "median", the training column's statistic that fills a missing
+            number. A missing category then sets no feature. By default both are errors.
+        header: CSV and Excel: False if no row names the columns. They are then "1", "2" and so on.
+        sheet: Excel: the sheet's name. Needed only when several have the columns.
         index_base: LIBSVM and SVM^hmm: the first feature's index. By default 0 if the file
             uses index 0, else 1.
-        decimal: CSV: "." or ",". Needed only when the numbers do not show which it is.
-        features: CoNLL and CoNLL-U: "window" (the default) for `window_features`, or "token"
-            for `token_features`.
-        partial: CSV, ARFF, CoNLL and CoNLL-U: pass unknown labels on. In a table they are blank,
-            ?, NA, or −1 where off is 0, and become −1. A tag is _ or ?, and becomes None.
+        decimal: Tables: "." or ",". Needed only when the numbers do not show which it is.
+        word_column: CoNLL and CoNLL-U: the column of the words, counted from 1. Needed only
+            when the file does not make it plain.
+        tag_column: The same for the tags.
+        features: Tokens: "window" for `window_features`, or "token" for `token_features`. By
+            default "token" for texts with spans, and otherwise "window".
+        partial: Tables and tokens: pass unknown labels on. In a table they are blank, ?, NA, or
+            −1 where off is 0, and become −1. A tag is _, ? or null, and becomes None.
         schema: The training set's `schema`, to read a test or prediction file with the same
-            features and labels. It overrides `labels`, `tags`, `text`, `ignore`, `impute` and
-            `features`. If the file has no labels, Y is None.
+            features and labels. It overrides the options that choose and encode a table's
+            columns, and `features`. If the file has no labels, Y is None.
 
     Raises:
         ValueError: The file or an option is wrong. The message names the place and the fix.
         OSError: The file cannot be opened.
     """
     path = Path(path).expanduser()
-    given: dict[str, Any] = {
-        "labels": _names(labels),
-        "ignore": _names(ignore),
-        "text": _names(text),
-    }
-    given |= {"tags": tags, "id": id, "groups": groups, "impute": impute, "features": features}
-    given |= {"index_base": index_base, "decimal": decimal, "partial": partial or None}
+    lists = {"labels": labels, "ignore": ignore, "keep": keep, "text": text}
+    given: dict[str, Any] = {name: _names(value) for name, value in lists.items()}
+    given |= {"tags": tags, "tag_separator": tag_separator, "id": id, "groups": groups}
+    given |= {"impute": impute, "features": features, "index_base": index_base, "decimal": decimal}
+    given |= {"word_column": word_column, "tag_column": tag_column, "sheet": sheet}
+    given |= {"partial": partial or None, "header": None if header is True else header}
     options = {name: value for name, value in given.items() if value is not None}
     _check_options(path, options)
     if schema is not None and not (isinstance(schema, dict) and "task" in schema):
         raise ValueError(f"{path}: schema must be the schema of the training Dataset")
     if format is None:
-        chosen = infer_format(path, encoding, labels is not None or tags is not None, schema)
+        chosen = infer_format(path, encoding, options.keys(), schema)
     else:
         chosen = SYNONYMS.get(format.lower(), format.lower())
         if chosen not in FORMATS:
             raise ValueError(f"{path}: unknown format {format!r}; use {', '.join(FORMATS)}")
         # A pipe can be read only once.
-        doubtful = chosen == "conll" and schema is None and path.is_file()
+        doubtful = chosen == "conll" and not (schema or tag_column) and path.is_file()
         if doubtful and (other := other_than_columns(path, encoding)):
-            warn(path, f"read as columns with the tag last, but looks like format {other}")
+            warn(path, f"read as columns, but looks like format {other}")
     if schema is not None:
         _check_schema(path, chosen, schema)
     for name in sorted(options.keys() - _READERS[chosen].options):
@@ -138,7 +165,7 @@ def _names(names: str | os.PathLike[str] | Iterable[str] | None) -> list[str] | 
         cells = next(csv.reader([" ".join(names.splitlines())], skipinitialspace=True), [])
         return [name.strip() for name in cells if name.strip()] or None
     if not isinstance(names, Iterable):
-        raise ValueError(f"labels, text and ignore take the names of columns, not {names!r}")
+        raise ValueError(f"labels, text, ignore and keep take the names of columns, not {names!r}")
     return [str(name) for name in names] or None
 
 
@@ -150,22 +177,31 @@ def _check_options(path: Path, options: dict[str, Any]) -> None:
             raise ValueError(f"{path}: {name} must be {wanted}, not {value!r}")
         if name in ("tags", "id", "groups") and not (value and isinstance(value, str)):
             raise ValueError(f"{path}: {name} must be the name of one column, not {value!r}")
+        if name in ("tag_separator", "sheet") and not (value and isinstance(value, str)):
+            raise ValueError(f"{path}: {name} must be text, not {value!r}")
+        if name.endswith("_column") and not (isinstance(value, Integral) and int(value) > 0):
+            raise ValueError(f"{path}: {name} must be a whole number from 1 up, not {value!r}")
     if {"labels", "tags"} <= options.keys():
         raise ValueError(f"{path}: give either labels or tags")
+    if {"labels", "tag_separator"} <= options.keys():
+        raise ValueError(f"{path}: tag_separator goes with tags, not with labels")
+    if options.get("word_column", 0) == options.get("tag_column"):
+        raise ValueError(f"{path}: word_column and tag_column must differ")
 
 
 def _check_schema(path: Path, format: str, schema: Schema) -> None:
-    _, task, needs, _ = _READERS[format]
-    if schema["task"] != task:
+    needs = _READERS[format].needs
+    if schema["task"] not in needs:
         raise ValueError(
-            f"{path}: the {format} format holds {task} data, but training was on "
+            f"{path}: the {format} format holds {min(needs)} data, but training was on "
             f"{schema['task']} data; give a file like the training file"
         )
     if (
-        not needs <= schema.keys()
+        not needs[schema["task"]] <= schema.keys()
         # Positions would not say which index is which category or word.
         or (format == "libsvm" and (schema.get("categories") or "text" in schema))
-        or (format == "conllu" and schema["token_columns"] != 1)
+        # Only a file of columns gives a part of speech beside each word.
+        or (format != "conll" and schema.get("token_columns", 1) != 1)
     ):
         trained_on = schema.get("format", "data without column names")
         raise ValueError(

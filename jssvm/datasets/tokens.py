@@ -1,15 +1,21 @@
-"""Features of the tokens of a sentence, as a dict of strings for each token."""
+"""A sentence as a tagger takes it: a dict of features for each token, and an array of tags."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, lru_cache
 from itertools import groupby
 from sys import intern
 
+import numpy as np
+
+from jssvm.datasets.dataset import Schema
+
 Columns = Sequence[Sequence[str]]  # of a sentence: its words, its parts of speech, and so on
 Features = list[dict[str, str]]
 
 _SHARED_KEYS = 30  # the most that CPython's dicts share
 _REMEMBERED_WORDS = 2**14  # so few make up most of a text
+_UNKNOWN_TAGS = ("_", "?")
+_IGNORED_TAG = -100  # PyTorch's
 _REACH = 2
 _SINGLES = [(offset,) for offset in range(-_REACH, _REACH + 1)]
 _WORD_WINDOWS = [*_SINGLES, (-1, 0), (0, 1)]
@@ -52,6 +58,18 @@ def token_features(tokens: Sequence[str | Sequence[str]]) -> Features:
     [('XxXx', '0'), ('X-d', '2')]
     """
     return _token(_columns(tokens))
+
+
+def tagger_inputs(sentences: Iterable[Columns], schema: Schema) -> list[Features]:
+    return list(map(TEMPLATES[schema.get("features", "window")], sentences))
+
+
+def tag_array(tags: Sequence[str | int | None], partial: bool) -> np.ndarray:
+    """With None for each unknown tag."""
+    unknown = (_IGNORED_TAG, *(_UNKNOWN_TAGS if partial else ()))
+    if not partial and _IGNORED_TAG not in tags:
+        return np.array(tags)
+    return np.array([None if tag in unknown else tag for tag in tags], object)
 
 
 def _columns(tokens: Sequence[str | Sequence[str]]) -> Columns:

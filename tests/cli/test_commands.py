@@ -124,6 +124,17 @@ def test_from_a_spreadsheet_of_texts_to_tags_with_ids(jssvm_command):
     }
 
 
+def test_reading_flags_reach_the_reader_and_the_model_remembers_them(jssvm_command):
+    Path("a.csv").write_text("printer on fire,hardware#urgent\ncannot log in,login\n" * 4)
+    Path("b.csv").write_text("fire in the printer\n")
+    jssvm_command("train --train=a.csv --noheader --text=1 --tags=2 --tag_separator=# --model=m")
+    assert jssvm_command("predict --model=m --data=b.csv") == (0, "2\nhardware#urgent\n", "")
+
+    Path("a.tsv").write_text("1\tAna\tB-P\tO\n2\tva\tO\tO\n\n1\tya\tO\tO\n2\tAna\tB-P\tO\n")
+    jssvm_command("train --train=a.tsv --word_column=2 --tag_column=3 --model=m")
+    assert json.loads(jssvm_command("evaluate --model=m --data=a.tsv --json")[1])["chunk_f1"] == 1
+
+
 def test_the_model_fills_missing_values_with_the_training_mean(jssvm_command):
     jssvm_command(f"{TRAIN} --C=10 --impute=mean --model=m")
     frame = pd.read_csv("train.csv")

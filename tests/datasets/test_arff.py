@@ -71,7 +71,8 @@ def test_meka_labels_first_with_awkward_names_and_an_id(write):
 TRUE,7,z
 FALSE,8,'x, y'
 """
-    data = read(write("a.arff", text))
+    with pytest.warns(UserWarning, match="left out identifiers: 'ID'"):
+        data = read(write("a.arff", text))
     assert (data.label_names, data.feature_names) == (["it's 5% on"], ["a b=x, y", "a b=z"])
     assert (data.X.tolist(), data.Y.tolist()) == ([[0, 1], [1, 0]], [[1], [0]])
 

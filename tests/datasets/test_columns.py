@@ -22,7 +22,7 @@ def test_ids_text_and_tags(write):
     assert data.ids == ["007", "1e5", "A-3", "7"]
     assert data.label_names == ["hardware", "login", "Urgent"]
     assert data.Y.tolist() == [[1, 0, 1], [0, 1, 0], [0, 0, 0], [0, 1, 1]]
-    tf_idf = TfidfVectorizer(sublinear_tf=True).fit(BODIES)
+    tf_idf = TfidfVectorizer(sublinear_tf=True, min_df=2).fit(BODIES)
     assert data.feature_names == [f"body:{term}" for term in tf_idf.get_feature_names_out()]
     np.testing.assert_allclose(data.X.toarray(), tf_idf.transform(BODIES).toarray())
 

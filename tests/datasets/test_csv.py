@@ -32,6 +32,7 @@ COLOURS = "size,colour,sun\n1,red,1\n2,green,0\n3,Red.,1\n"
         "size\0,weight,sun,wind\n1.5\0,1200,1\0,0\n-0.25,3,0,1\n",
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*left out identifiers")
 def test_resavings_give_the_same_data(write, text):
     data = read(write("a.csv", text), labels="sun, wind")
     assert (data.X.tolist(), data.Y.tolist()) == (X, Y)
@@ -141,3 +142,37 @@ def test_label_columns_of_a_test_file_are_all_there_or_all_absent(write, refusal
     half = refusal(read, "b.csv", "size,weight,sun\n1,2,1\n", schema=schema)
     assert "no label column named 'wind'" in half
     assert "no feature column named 'weight'" in refusal(read, "b.csv", "size\n1\n", schema=schema)
+
+
+@pytest.mark.parametrize(
+    ("rows", "cells"),
+    [
+        (['"broken', "fine", 'a 15"', "ok"], None),
+        (['"Hi" he said', '"open', "fine", '"open too'], None),
+        (['"say ""hi"""', "b", '"c, d"', "e"], ['say "hi"', "b", "c, d", "e"]),
+        (['"two\nlines"', '"a\ttab"', "c", "d"], ["two\nlines", "a\ttab", "c", "d"]),
+    ],
+)
+def test_a_quote_in_tsv_swallows_no_row(write, rows, cells):
+    text = "note\tx\ty\n" + "".join(f"{row}\t1\t0\n" for row in rows)
+    assert read(write("a.tsv", text), labels="y", id="note").ids == (cells or rows)
+
+
+@pytest.mark.parametrize("separator", ",\t")
+def test_a_cell_may_be_long(write, separator):
+    cell = "word " * 30_000 + "end"
+    text = f'note,x,y\n"{cell}\n",1,0\n'.replace(",", separator)
+    assert read(write("a.csv", text), labels="y", id="note").ids == [cell]
+
+
+@pytest.mark.parametrize(
+    "text", ["1,1.5,0,1200\n0,-0.25,1,3\n", "\ufeff1;1,5;0;1200;;\r\n;;;;;\r\n0;-0,25;1;3;;\r\n"]
+)
+def test_a_table_without_a_header(write, refusal, text):
+    assert "give header=False" in refusal(read, "a.csv", text, labels="1,3")
+    data = read(path := write("a.csv", text), labels=[1, 3], header=False)
+    assert (data.X.tolist(), data.Y.tolist(), data.label_names) == (X, Y, ["1", "3"])
+    assert read(path, schema=data.schema).Y.tolist() == Y
+    new = read(write("b.csv", "1.5,1200\n"), schema=data.schema)
+    assert (new.X.tolist(), new.Y) == (X[:1], None)
+    assert "needs the same 4 columns" in refusal(read, "b.csv", "1,2,3\n", schema=data.schema)

@@ -48,8 +48,9 @@ def test_the_first_lines_or_the_option_decide_when_the_name_does_not(write):
     [
         ("a.txt", {}, "cannot tell the format"),
         ("a.csv", {}, "no labels"),
-        ("a.xlsx", {}, "save the sheet"),
-        ("a.csv", {"format": "json"}, "unknown format 'json'"),
+        ("a.xlsx", {}, "not a workbook"),
+        ("a.parquet", {}, "not a Parquet file"),
+        ("a.csv", {"format": "yaml"}, "unknown format 'yaml'"),
         ("a.csv", {"labels": "y,z"}, "no label column named 'z'"),
         ("a.csv", {"labels": "y", "encoding": "ansi-9"}, "unknown encoding 'ansi-9'"),
         ("a.csv", {"labels": "y,y"}, "named twice"),

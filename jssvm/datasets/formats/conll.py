@@ -1,154 +1,158 @@
-"""A token a line and a blank line after each sentence: CoNLL columns and CoNLL-U."""
+"""A token a line, in columns, and a blank line after each sentence."""
 
-import functools
+import csv
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
+from statistics import mode
 from sys import intern
 
-import numpy as np
-
 from jssvm.datasets.dataset import Dataset, Schema
-from jssvm.datasets.files import open_text, quote
-from jssvm.datasets.tokens import TEMPLATES
+from jssvm.datasets.files import open_text
+from jssvm.datasets.formats.csv import unquote
+from jssvm.datasets.formats.layout import later_layout, split_by_first_column, training_layout
+from jssvm.datasets.tokens import Columns, tag_array, tagger_inputs
 
 # Not str.split, which would also cut a token at a no-break space.
-_FIELD = re.compile(r"[^ \t\n]+")
-CONLLU_FIELDS = 10
-_ID, _FORM, _UPOS, _HEAD = 0, 1, 3, 6
-_RANGE_OR_EMPTY_NODE = re.compile(r"\d+[-.]\d+")
-_UNKNOWN_TAGS = ("_", "?")
+_FIELD = re.compile(r"[^ \t]+")
+# These are comments even where they have as many fields as a token has.
+_METADATA = re.compile(r"# ?[\w.-]+(?: [\w.-]+)? =(?: |$)|# (?:newdoc|newpar|sent_id|id)\b")
+_WORD_HEADING = re.compile(r"(word|token|form|text)s?", re.IGNORECASE)
+_TAG_HEADING = re.compile(r"ner|(\w+_)?(tag|label)s?", re.IGNORECASE)
+_DOCUMENT = "-DOCSTART-"
 
-_Sentence = list[tuple[int, str]]  # the number and text of each line
+Lines = list[tuple[int, str]]  # of a sentence: the number and text of each
+_Split = Callable[[str], list[str]]
 
 
-def _read(
-    parse: Callable[..., Dataset],
+def read_conll(
     path: Path,
     *,
+    word_column: int | None = None,
+    tag_column: int | None = None,
     features: str = "window",
     partial: bool = False,
     encoding: str | None = None,
     schema: Schema | None = None,
 ) -> Dataset:
+    word, tag = (column and column - 1 for column in (word_column, tag_column))
     with open_text(path, encoding) as stream:
-        return parse(stream, features, partial, schema)
-
-
-def _from_columns(
-    stream: Iterable[str], features: str, partial: bool, schema: Schema | None
-) -> Dataset:
-    sentences = _read_columns(stream)
-    width = len(sentences[0])
-    if schema is None:
-        if width < 2:
-            raise ValueError("no labels: put each token's tag after it, on the same line")
-        schema = _schema("conll", width - 1, features)
-    inputs = schema["token_columns"]
-    if width not in (inputs, inputs + 1):
-        raise ValueError(
-            f"has {width} columns; as in the training file, it needs {inputs} "
-            "and may have the tag after them"
-        )
-    template = TEMPLATES[schema.get("features", "window")]
-    X = [template(columns[:inputs]) for columns in sentences]
-    Y = [_tags(columns[-1], partial) for columns in sentences] if width > inputs else None
+        sentences = _read_columns(with_tabs(list(stream)))
+        # A file may have no blank lines, and tell its sentences apart in its first column.
+        in_use = [word_column, tag_column]
+        if schema:
+            in_use += [schema.get("word_column", 1), schema.get("tag_column")]
+        if len(sentences) == 1 and len(sentences[0]) > (1 if schema else 2) and 1 not in in_use:
+            sentences = split_by_first_column(sentences[0])
+        if schema is None:
+            inputs, tag = training_layout(sentences, word, tag)
+            schema = {
+                "task": "chain",
+                "format": "conll",
+                "token_columns": len(inputs),
+                "features": features,
+                "word_column": inputs[0] + 1,
+                "tag_column": tag + 1,
+                "width": len(sentences[0]),
+            }
+        else:
+            inputs, tag = later_layout(sentences, word, tag, schema)
+    X = tagger_inputs(([columns[column] for column in inputs] for columns in sentences), schema)
+    Y = None if tag is None else [tag_array(columns[tag], partial) for columns in sentences]
     return Dataset(X, Y, "chain", schema=schema)
 
 
-def _from_conllu(
-    stream: Iterable[str], features: str, partial: bool, schema: Schema | None
-) -> Dataset:
-    tokens = [words for sentence in _sentences(stream) if (words := _words(sentence))]
-    if not tokens:
-        raise ValueError("no rows")
-    tagged = {upos != "_" for words in tokens for _, upos, _ in words}
-    if False in tagged and (not partial if True in tagged else schema is None):
-        raise ValueError(
-            "no labels: a word's UPOS, the fourth column, is _; tag every word, or tag some and "
-            "give partial"
-        )
-    schema = schema or _schema("conllu", 1, features)
-    template = TEMPLATES[schema.get("features", "window")]
-    X = [template([[word for word, _, _ in words]]) for words in tokens]
-    Y = [_tags([upos for _, upos, _ in words], partial) for words in tokens]
-    return Dataset(X, Y if True in tagged else None, "chain", schema=schema, tokens=tokens)
-
-
-def _tags(tags: Sequence[str], partial: bool) -> np.ndarray:
-    if not partial:
-        return np.array(tags)
-    return np.array([None if tag in _UNKNOWN_TAGS else tag for tag in tags], object)
-
-
-read_conll, read_conllu = (functools.partial(_read, f) for f in (_from_columns, _from_conllu))
-
-
-def _schema(format: str, token_columns: int, features: str) -> Schema:
-    return {"task": "chain", "format": format, "token_columns": token_columns, "features": features}
-
-
-def _sentences(stream: Iterable[str]) -> Iterator[_Sentence]:
-    lines = ((number, line.strip()) for number, line in enumerate(stream, 1))
-    for is_text, run in groupby(lines, lambda line: bool(line[1])):
+def paragraphs(stream: Iterable[str], blank: str | None = None) -> Iterator[Lines]:
+    """The runs of lines that hold more than the characters in `blank`, or than white space."""
+    for is_text, run in groupby(enumerate(stream, 1), lambda line: bool(line[1].strip(blank))):
         if is_text:
-            yield [(number, unicodedata.normalize("NFC", text)) for number, text in run]
+            yield [(n, unicodedata.normalize("NFC", text.rstrip(" \t\n"))) for n, text in run]
 
 
-def _read_columns(stream: Iterable[str]) -> list[list[tuple[str, ...]]]:
-    """Each sentence as its columns, which take far less memory than a list for each token."""
-    sentences: list[list[tuple[str, ...]]] = []
-    widths: Counter[int] = Counter()
-    first_lines: dict[int, int] = {}  # of each width
-    for sentence in _sentences(stream):
-        lines = ((number, _FIELD.findall(text)) for number, text in sentence)
-        for is_mark, run in groupby(lines, lambda line: line[1][0] == "-DOCSTART-"):
-            if not is_mark:
-                numbers, rows = zip(*run, strict=True)
-                widths.update(map(len, rows))
-                if len(first_lines) < len(widths):
-                    for number, row in zip(numbers, rows, strict=True):
-                        first_lines.setdefault(len(row), number)
-                sentences.append([tuple(map(intern, cells)) for cells in zip(*rows, strict=False)])
-    if not widths:
-        raise ValueError("no rows")
+def with_tabs(lines: list[str]) -> list[str]:
+    """The same lines, unless a spreadsheet has saved them with commas or semicolons."""
+    filled = [line for line in lines if line.strip()]
+    for mark in ";,":
+        if all(mark in line and "\t" not in line for line in filled):
+            rows = [next(csv.reader([line], delimiter=mark), []) for line in lines]
+            # Not lines such as "1,5 NUM", which happen to hold the mark.
+            if all(" " not in row[-1].strip() for row in rows if row):
+                return list(map("\t".join, rows))
+    return lines
+
+
+def _between_tabs(line: str) -> list[str]:
+    """A token may hold a space, or be one."""
+    return [_unquoted(cell.strip(" ") or cell[:1]) for cell in line.split("\t")]
+
+
+def _between_spaces(line: str) -> list[str]:
+    fields = _FIELD.findall(line)
+    return list(map(_unquoted, fields)) if '"' in line and "\t" in line else fields
+
+
+def _unquoted(cell: str) -> str:
+    """A spreadsheet quotes a cell only if it has one of these marks. Other quotes are text."""
+    inside = unquote(cell)
+    return inside if any(mark in inside for mark in '",;') else cell
+
+
+def _splitter(tokens: list[str], has_tabs: bool) -> tuple[_Split, int]:
+    """Spaces separate columns if they give every token the same number. Also, the usual number."""
+    widths = Counter(len(_between_spaces(line)) for line in tokens)
     [(width, _)] = widths.most_common(1)
-    for found, number in first_lines.items():
-        if found != width:
-            raise ValueError(
-                f"line {number}: has {found} columns where most lines have {width}; give every "
-                "token the same columns, with no space inside one, and remove titles and "
-                "comments; or give format conllu or crfsuite"
-            )
+    if len(widths) == 1 or not (has_tabs or width == 1):
+        return _between_spaces, width
+    return _between_tabs, mode(line.count("\t") + 1 for line in tokens)
+
+
+def _read_columns(lines: list[str]) -> list[Columns]:
+    """Each sentence as its columns, which take far less memory than a list for each token."""
+    filled = [line.rstrip(" \t\n") for line in lines if line.strip() and _DOCUMENT not in line]
+    if not (tokens := [line for line in filled if line[0] != "#"] or filled):
+        raise ValueError("no rows")
+    has_tabs = 2 * sum("\t" in line for line in tokens) > len(tokens)
+    split, width = _splitter(tokens, has_tabs)
+    sentences: list[Columns] = []
+    # In a file of words alone, a line with only a wide or no-break space is a token.
+    for paragraph in paragraphs(lines, " \t\n" if width == 1 else None):
+        for is_mark, run in groupby(paragraph, lambda line: _DOCUMENT in line[1]):
+            rows = [] if is_mark else _rows(run, split, width, has_tabs)
+            if rows and not sentences and _is_header(rows[0]):
+                del rows[0]
+            if rows:
+                sentences.append([tuple(map(intern, cells)) for cells in zip(*rows, strict=True)])
+    if not sentences:
+        raise ValueError("no rows")
     return sentences
 
 
-def _words(sentence: _Sentence) -> list[tuple[str, str, int | None]]:
-    """The word, UPOS and head of each line but comments, ranges and empty nodes."""
-    rows: list[tuple[int, list[str]]] = []
-    for number, text in sentence:
-        fields = [field.strip(" ") for field in text.split("\t")]
-        if text.startswith("#") or _RANGE_OR_EMPTY_NODE.fullmatch(fields[_ID]):
-            continue
-        if len(fields) != CONLLU_FIELDS:
+def _is_header(row: list[str]) -> bool:
+    return any(map(_WORD_HEADING.fullmatch, row)) and any(map(_TAG_HEADING.fullmatch, row))
+
+
+def _rows(
+    lines: Iterable[tuple[int, str]], split: _Split, width: int, has_tabs: bool
+) -> list[list[str]]:
+    """A sentence's tokens. A line that starts with # is one of them, unless it cannot be."""
+    rows: list[list[str]] = []
+    for number, line in lines:
+        fields = split(line)
+        if line[0] == "#":
+            is_misfit = len(fields) != width or (has_tabs and "\t" not in line)
+            if _METADATA.match(line) or (is_misfit and not rows):
+                continue
+        if len(fields) != width:
             raise ValueError(
-                f"line {number}: has {len(fields)} columns where CoNLL-U has {CONLLU_FIELDS}; "
-                "put a tab between them and _ for an empty one, and start a comment with #"
+                f"line {number}: has {len(fields)} columns where most lines have {width}; give "
+                "every token the same columns, with tabs between them if a token holds a space, "
+                "and remove titles; or give format conllu or crfsuite"
             )
-        if fields[_ID] != str(len(rows) + 1):
-            raise ValueError(
-                f"line {number}: expected word {len(rows) + 1}, not {quote(fields[_ID])}; number "
-                "each sentence's words from 1, and put a blank line after it"
-            )
-        rows.append((number, fields))
-    heads = {"_": None, **{str(head): head for head in range(len(rows) + 1)}}
-    for number, fields in rows:
-        if fields[_HEAD] not in heads:
-            raise ValueError(
-                f"line {number}: the head must be _, 0 or one of the sentence's {len(rows)} "
-                f"words, not {quote(fields[_HEAD])}; correct it, or get a whole copy of the file"
-            )
-    return [(intern(row[_FORM]), intern(row[_UPOS]), heads[row[_HEAD]]) for _, row in rows]
+        # Some corpora put a sentence's source in columns, with a # in place of a token's number.
+        if len(rows) == 1 and rows[0][0] == "#" and fields[0] == "1" and width > 2:
+            del rows[0]
+        rows.append(fields)
+    return rows

@@ -1,41 +1,37 @@
-"""CSV and TSV as spreadsheets save them: any usual separator, title rows, decimal commas."""
+"""CSV and TSV as spreadsheets save them: any usual separator, title rows, decimal commas.
+
+The standard library splits the rows. The parser of pandas fills a short row, joins two rows that
+start with a stray quote, and cannot say on which line a row starts.
+"""
 
 import csv
-import unicodedata
-from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+import re
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jssvm.datasets.dataset import Dataset, Schema
-from jssvm.datasets.files import open_text, quote, quote_some, warn
-from jssvm.datasets.formats.csv_numbers import (
-    cell_number,
-    column_cells,
-    decimal_mark,
-    refuse_spoilt_numbers,
-    verbatim_cells,
+from jssvm.datasets.files import open_text, quote, uncompressed_name
+from jssvm.datasets.tables.frames import from_frame
+from jssvm.datasets.tables.header import (
+    TITLE_ROWS,
+    Rows,
+    header_line,
+    is_blank,
+    likeliest_header,
+    under_header,
+    without_header,
 )
-from jssvm.datasets.tables.features import to_dataset
-from jssvm.datasets.tables.labels import label_value
-from jssvm.datasets.tables.schema import Roles, is_free_text
-from jssvm.datasets.tables.table import (
-    TRUTH_WORDS,
-    Table,
-    check_commas,
-    find_columns,
-    fold_name,
-    is_id_name,
-    visible,
-)
+from jssvm.datasets.tables.numbers import cell_number, decimal_mark
+from jssvm.datasets.tables.schema import Roles
+from jssvm.datasets.tables.table import Table, tidy
 
-_SEPARATORS = ",;\t|"
-_TITLE_LINES = 50
-_UNKNOWN_LABELS = {"?", "na", "n/a", "nan", "<na>", "null"}
-
-_Columns = dict[int, Sequence[str]]
+_SEPARATORS = "\t;|,"  # the comma is last, since cells hold it most often
+_QUOTED_CELL = re.compile(r'\s*"((?:[^"]|"")*+)"\s*')
+_LONGEST_CELL = 2**31 - 1  # the most that the csv module takes on every platform
 
 
 def read_csv(
@@ -46,194 +42,93 @@ def read_csv(
     schema: Schema | None = None,
     **options: Any,
 ) -> Dataset:
-    roles = Roles(**options).under(schema)
+    roles = Roles(**options)
     with open_text(path, encoding) as stream:
-        head = list(islice(stream, _TITLE_LINES))
-        if not any(line.strip() for line in head):
-            raise ValueError("no rows")
-        if not (roles.labels or roles.tags):
-            raise ValueError("no labels: name the label columns in labels, or one column in tags")
-        wanted = [*(schema["columns"] if schema else ()), *roles.labels, *roles.verbatim]
-        separator, title_lines = _find_header(head, wanted)
-        records = _records(chain(head[title_lines:], stream), separator, title_lines)
-        names, columns, lines = _read_columns(records)
-        table = Table(path, "csv", names, np.zeros((len(lines), len(names)), order="F"), {}, lines)
-        if schema is None:
-            roles.require(table)
-        # Only these are parsed, so that nothing in another column can get a file refused.
-        others = {*range(len(names))} - _found(table, roles.ignore)
-        used = _found(table, wanted) | (set() if schema else others)
-        texts = {column: columns[column] for column in sorted(used)}
-        for column in _found(table, roles.verbatim):
-            table.cells[:, column], table.words[column] = verbatim_cells(texts.pop(column))
-        labels = _found(table, roles.labels) & texts.keys()
-        given = {column: texts[column] for column in sorted(labels)}
-        texts |= _unknown_as_blank(given) if roles.partial else _blanks_as_off(table, given)
-        categorical = _found(table, list(schema["categories"]) if schema else [])
-        _parse(table, texts, decimal or decimal_mark(table, texts, separator), labels, categorical)
-        return to_dataset(table, Roles(**options), schema)
+        lines = list(stream)
+        heads = _heads(lines)
+        wanted = roles.names(schema)
+        if roles.under(schema).header:
+            # A header of one name shows no separator, so then the file's name says which.
+            named = "\t" if uncompressed_name(path).suffix.lower() == ".tsv" else ","
+            separator = max(
+                heads, key=lambda each: (*likeliest_header(heads[each], wanted)[:2], each == named)
+            )
+            frame = under_header(_rows(lines, separator, header_line(heads[separator], wanted)))
+        else:
+            separator = _evenest(heads)
+            frame = without_header(_rows(lines, separator, heads[separator][0][0]), schema)
+        return from_frame(path, "csv", frame, roles, schema, decimal, separator)
 
 
 def read_matrix(path: Path, encoding: str | None = None) -> dict[str, dict[str, float]]:
     """{row: {column: number}}, from a header and rows that start with their names."""
     with open_text(path, encoding) as stream:
-        text = list(stream)
-        head = [line for line in text if visible(line).strip(f"{_SEPARATORS} \n")]
-        if not head:
-            raise ValueError("no rows")
-        separator = max(_SEPARATORS, key=lambda each: len(_row_at(head, each)[0]))
-        if not any(map(_name, _row_at(head, separator)[0][1:])):
-            raise ValueError(f"expected a header, not {quote(head[0].strip())}; remove any title")
-        names, columns, lines = _read_columns(_records(iter(text), separator, 0))
-        table = Table(path, "csv", names, np.zeros((len(lines), len(names))), {}, lines)
-        texts = dict(enumerate(columns[1:], 1))
-        decimal = decimal_mark(table, texts, separator)
-        numbers = np.array(
-            [[cell_number(cell, decimal) for cell in each] for each in columns[1:]], float
-        ).T
-        for row, column in np.argwhere(~np.isfinite(numbers)):
-            cell = quote(texts[column + 1][row])
-            raise ValueError(f"{table.place(row, column + 1)}: expected a number, not {cell}")
-        rows = list(map(_name, columns[0]))
-        if len(set(rows)) < len(rows) or len(set(names[1:])) < len(texts):
+        lines = list(stream)
+        separator = _evenest(heads := _heads(lines))
+        line, first = heads[separator][0]
+        if is_blank(first[1:]):
+            raise ValueError(f"expected a header, not {quote(str(first[0]))}; remove any title")
+        frame = under_header(_rows(lines, separator, line))
+        rows, names = list(map(tidy, frame.iloc[:, 0])), list(frame.columns[1:])
+        if len(set(rows)) < len(rows) or len(set(names)) < len(names):
             raise ValueError("a name has two rows, or two columns")
-        return {
-            row: dict(zip(names[1:], values, strict=True))
-            for row, values in zip(rows, numbers.tolist(), strict=True)
-        }
+        table = Table(path, "csv", names, None, {}, frame.index.tolist())
+        cells = frame.iloc[:, 1:]
+        decimal = decimal_mark(table, dict(enumerate(cells.T.to_numpy().tolist())), separator)
+        numbers = cells.map(cell_number, decimal=decimal).astype(float).set_axis(rows)
+        for row, column in np.argwhere(~np.isfinite(numbers)):
+            cell = quote(cells.iat[row, column])
+            raise ValueError(f"{table.place(row, column)}: expected a number, not {cell}")
+        return numbers.to_dict("index")
 
 
-def _found(table: Table, names: Sequence[str]) -> set[int]:
-    return {column for column in find_columns(table, names) if column is not None}
-
-
-def _parse(
-    table: Table, columns: _Columns, decimal: str, labels: set[int], categorical: set[int]
-) -> None:
-    for column, texts in columns.items():
-        cells, words = column_cells(texts, decimal, has_categories=column in categorical)
-        table.cells[:, column] = cells
-        if words:
-            table.words[column] = words
-            is_known_text = (
-                column in labels
-                or column in categorical
-                or is_id_name(table.names[column])
-                or all(word.lower() in TRUTH_WORDS for word in words)
-            )
-            if not (is_known_text or _is_prose(table, column)):
-                refuse_spoilt_numbers(table, column, decimal)
-
-
-def _is_prose(table: Table, column: int) -> bool:
-    """Free text, in which a cell may happen to be a number. Dates and amounts have digits."""
-    words = table.words[column]
-    with_digits = sum(any(map(str.isdigit, word.split()[0])) for word in words)
-    return 2 * with_digits < len(words) and is_free_text(table, column)
-
-
-def _unknown_as_blank(labels: _Columns) -> _Columns:
-    return {
-        column: ["" if fold_name(text) in _UNKNOWN_LABELS else text for text in texts]
-        for column, texts in labels.items()
+def _heads(lines: list[str]) -> dict[str, Rows]:
+    """The first rows under each separator."""
+    heads: dict[str, Rows] = {
+        each: list(islice(_split(lines, each, 1, False), TITLE_ROWS)) for each in _SEPARATORS
     }
+    if not all(heads.values()):
+        raise ValueError("no rows")
+    return heads
 
 
-def _blanks_as_off(table: Table, labels: _Columns) -> _Columns:
-    """The label columns that are only ticked where the label is on, with 0 for each blank."""
-    values = {
-        column: {label_value(word) if word else "" for word in map(fold_name, set(texts))}
-        for column, texts in labels.items()
-    }
-    ticked = [column for column in labels if values[column] <= {"", 1}]
-    with_blanks = [column for column in ticked if "" in values[column]]
-    if len(ticked) == len(labels):
-        blank_is_off = any(1 in values[column] for column in ticked)
-    elif blank_is_off := any(1 in values[column] for column in with_blanks):
-        names = quote_some([table.names[column] for column in with_blanks])
-        warn(table.path, f"took blanks for off in {names}, though other labels are written out")
-    return {
-        column: [text if fold_name(text) else "0" for text in labels[column]]
-        for column in (with_blanks if blank_is_off else [])
-    }
+def _evenest(heads: dict[str, Rows]) -> str:
+    """The separator that splits the most rows, and best of all into equally many cells."""
+    widths = {each: [len(cells) for _, cells in rows] for each, rows in heads.items()}
+    return max(
+        heads, key=lambda each: (np.mean(np.greater(widths[each], 1)), np.ptp(widths[each]) == 0)
+    )
 
 
-def _row_at(lines: list[str], separator: str) -> tuple[list[str], int]:
-    """The row that starts at the first line, and how many lines it takes."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+def _rows(lines: list[str], separator: str, first: int) -> Rows:
+    """The rows that are not blank, from line `first` on."""
+    if separator == "\t":
+        # Most TSV has no quoting. A quote does not open a cell if its line is a whole row as it is.
+        split = [(n, line.rstrip("\n").split("\t")) for n, line in enumerate(lines, 1)][first - 1 :]
+        width = len(split[0][1])
+        if all(len(cells) == width for line, cells in split if '"' in lines[line - 1]):
+            return [(n, list(map(unquote, cells))) for n, cells in split if not is_blank(cells)]
+    return list(_split(lines, separator, first, True))
+
+
+def unquote(cell: str) -> str:
+    """A cell between tabs, without the quotes that a spreadsheet put around it."""
+    match = _QUOTED_CELL.fullmatch(cell)
+    return match[1].replace('""', '"') if match else cell
+
+
+def _split(
+    lines: list[str], separator: str, first: int, strict: bool
+) -> Iterator[tuple[int, list[str]]]:
+    csv.field_size_limit(_LONGEST_CELL)
+    rows = csv.reader(lines[first - 1 :], delimiter=separator, skipinitialspace=True, strict=strict)
+    line = first
     try:
-        return next(reader), reader.line_num
-    except csv.Error:
-        # Under the wrong separator, a wide header is one field that is too long.
-        return [], 1
-
-
-def _find_header(head: list[str], wanted: Sequence[str]) -> tuple[str, int]:
-    """The separator and the line that show the most of the wanted names."""
-    names = {fold_name(name) for name in wanted}
-    candidates = []
-    for separator in _SEPARATORS:
-        next_row = 0
-        for place in range(len(head)):
-            cells, length = _row_at(head[place:], separator)
-            # A line inside a quoted cell can show as many names as the whole header does.
-            if starts_row := place >= next_row:
-                next_row = place + length
-            # Width breaks ties, for a title can be the name of a label too.
-            width = sum(bool(cell.strip()) for cell in cells)
-            matches = len(names.intersection(map(fold_name, cells)))
-            candidates.append((matches, starts_row, width, -place, separator, cells))
-    matches, _, _, place, separator, _ = max(candidates, key=lambda candidate: candidate[:4])
-    if not matches:
-        check_commas([cell for *_, cells in candidates for cell in cells], wanted)
-        first = next(line.strip() for line in head if line.strip())
-        raise ValueError(
-            f"no column named {quote_some(list(wanted))}; the file needs a header row, with "
-            f"commas, semicolons or tabs between the names, and begins {quote(first)}"
-        )
-    return separator, -place
-
-
-def _records(lines: Iterator[str], separator: str, offset: int) -> Iterator[tuple[int, list[str]]]:
-    """The rows that are not blank, each with the line on which it starts."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    start = offset + 1
-    try:
-        for row in reader:
-            if any(visible(cell).strip() for cell in row):
-                yield start, row
-            start = offset + reader.line_num + 1
+        for cells in rows:
+            if not is_blank(cells):
+                yield line, cells
+            line = first + rows.line_num
     except csv.Error as error:
         raise ValueError(
-            f"line {start}: {error}; look for a quote left open, or text after a closing one"
+            f"line {line}: {error}; look for a quote left open, or text after a closing one"
         ) from None
-
-
-def _name(cell: str) -> str:
-    return unicodedata.normalize("NFC", visible(cell)).strip().replace("\n", " ")
-
-
-def _read_columns(
-    records: Iterator[tuple[int, list[str]]],
-) -> tuple[list[str], list[Sequence[str]], list[int]]:
-    _, header = next(records)
-    names = list(map(_name, header))
-    while not names[-1]:
-        names.pop()
-    rows, lines = [], []
-    for line, row in records:
-        if len(row) < len(names) or any(cell.strip() for cell in row[len(names) :]):
-            raise ValueError(
-                f"line {line}: has {len(row)} cells for the header's {len(names)} names; name "
-                "every column, quote cells that hold the separator, and remove notes below the rows"
-            )
-        rows.append(row[: len(names)])
-        lines.append(line)
-    if not rows:
-        raise ValueError("no rows below the header")
-    kept = [
-        (name, column)
-        for name, column in zip(names, zip(*rows, strict=True), strict=True)
-        if name or any(cell.strip() for cell in column)
-    ]
-    return [name for name, _ in kept], [column for _, column in kept], lines

@@ -1,42 +1,66 @@
 """Telling a file's format from its name and its first lines."""
 
 import re
+from collections.abc import Set
 from itertools import islice
 from pathlib import Path
 
 from jssvm.datasets.dataset import Schema
 from jssvm.datasets.files import open_text, uncompressed_name
-from jssvm.datasets.formats.conll import CONLLU_FIELDS
+from jssvm.datasets.formats.conll import with_tabs
+from jssvm.datasets.formats.conllu import CONLLU_FIELDS
+from jssvm.datasets.formats.fasttext import LABEL
 from jssvm.datasets.formats.ocr import OCR_FIELDS
 
-FORMATS = ("arff", "csv", "libsvm", "svmhmm", "ocr", "conll", "conllu", "crfsuite")
-SYNONYMS = {"tsv": "csv", "svm": "libsvm", "svmlight": "libsvm", "xc": "libsvm"}
+FORMATS = (
+    *("csv", "xlsx", "parquet", "jsonl", "arff", "fasttext", "libsvm"),
+    *("svmhmm", "ocr", "conll", "conllu", "crfsuite"),
+)
+SYNONYMS = {
+    "tsv": "csv",
+    "pq": "parquet",
+    **dict.fromkeys(["xls", "xlsm", "xlsb", "ods"], "xlsx"),
+    **dict.fromkeys(["json", "ndjson"], "jsonl"),
+    **dict.fromkeys(["svm", "svmlight", "xc"], "libsvm"),
+    **dict.fromkeys(["iob", "iob2", "bio", "bmes"], "conll"),
+}
 _NOT_DATA_SETS = {
     ".uai": "holds scores, not examples; read it with read_uai",
     ".zip": "is an archive; unpack it first",
-    **dict.fromkeys([".xls", ".xlsx", ".ods"], "is a workbook; save the sheet as 'CSV UTF-8'"),
 }
-_HEAD_LINES = 300
+_HEAD_LINES = 300  # several sentences, and the attributes of most ARFF files
 _CRFSUITE_ITEM = re.compile(r"[^=]+=.*|.+:[-+]?[\d.]+(?:[eE][-+]?\d+)?")
+_CHUNK_TAG = re.compile(r"(?<!\S)(?:O|[BIMES]-\S+)(?!\S)")
 
 
-def infer_format(path: Path, encoding: str | None, is_table: bool, schema: Schema | None) -> str:
+def infer_format(path: Path, encoding: str | None, options: Set[str], schema: Schema | None) -> str:
+    """`options` are the names of those that `read` was given."""
     suffix = uncompressed_name(path).suffix.lower()
     if suffix in _NOT_DATA_SETS:
         raise ValueError(f"{path}: {_NOT_DATA_SETS[suffix]}")
     named = SYNONYMS.get(suffix[1:], suffix[1:])
-    trained_on = (schema or {}).get("format")
+    trained = schema or {}
+    trained_on = trained.get("format")
+    is_table = bool(options & {"labels", "tags"}) or "columns" in trained
+    is_tagger = bool({*options, *trained} & {"word_column", "tag_column", "token_columns"})
+    is_tagger |= trained_on == "crfsuite"
     if named in ("conllu", "crfsuite"):
         # Training may have taken such a file for columns, and a test file must follow it.
         as_columns = named == "crfsuite" or _has_conllu_width(schema)
         return "conll" if trained_on == "conll" and as_columns else named
-    # A table of tokens is often named .tsv.
-    if named == "csv" and trained_on in ("conll", "conllu", "crfsuite"):
-        named = "conll"
-    if named in FORMATS and named not in ("libsvm", "conll"):
+    # Tokens, and fastText's lines, are often in a file named .tsv or .csv.
+    is_certain = is_table if named == "csv" else named not in ("libsvm", "conll")
+    if named in FORMATS and is_certain:
         return named
-    head = _head(path, encoding)
-    tagged = _tagged_format(head, schema)
+    lines = _head(path, encoding)
+    head, tagged = "\n".join(lines), _tagged_format(lines, schema)
+    filled = [line for line in lines if line.strip()]
+    if 2 * sum(LABEL.search(line) is not None for line in filled) >= len(filled):
+        return "fasttext"
+    if named == "csv":
+        return tagged or "conll" if is_tagger or _has_tokens(with_tabs(lines), "\t") else named
+    if re.match(r'\[?\s*\{\s*"[^\n]*":', head):
+        return "jsonl"
     if named == "conll" or trained_on == "crfsuite":
         return tagged or "conll"
     if re.search(r"(?im)^[^#\n]*\bqid:", head):
@@ -45,20 +69,20 @@ def infer_format(path: Path, encoding: str | None, is_table: bool, schema: Schem
         return named
     if re.search(r"(?im)^\s*@attribute\s", head):
         return "arff"
-    if is_table:
+    if options & {"labels", "tags"}:
         return "csv"
-    lines = [line.split() for line in head.splitlines()]
-    if _mostly_pairs(lines) and not (tagged and head[0].isalpha() and "\t" in head):
+    rows = [line.split() for line in lines]
+    if _mostly_pairs(rows) and not (tagged and head[0].isalpha() and "\t" in head):
         return "libsvm"
-    if any(len(line) == OCR_FIELDS and line[1].isalpha() and line[0].isdigit() for line in lines):
+    if any(len(row) == OCR_FIELDS and row[1].isalpha() and row[0].isdigit() for row in rows):
         return "ocr"
-    if schema is not None and trained_on and "columns" in schema:
-        return "csv"
-    if tagged:
-        return tagged
+    if is_table and trained_on:
+        return "fasttext" if trained_on == "fasttext" else "csv"
+    if tagged or "token_columns" in trained:
+        return tagged or "conll"
     if trained_on:
-        return "conll" if trained_on == "conllu" else trained_on
-    if [] in lines and all(len(line) != 1 for line in lines):
+        return trained_on
+    if is_tagger or _has_tokens(lines, None):
         return "conll"
     raise ValueError(
         f"{path}: cannot tell the format; give format ({', '.join(FORMATS)}), "
@@ -71,24 +95,37 @@ def other_than_columns(path: Path, encoding: str | None) -> str | None:
     return _tagged_format(_head(path, encoding), None)
 
 
-def _head(path: Path, encoding: str | None) -> str:
+def _head(path: Path, encoding: str | None) -> list[str]:
     with open_text(path, encoding) as stream:
         if not (head := "".join(islice(stream, _HEAD_LINES)).strip()):
             raise ValueError("no rows")
-        return head
+        return head.split("\n")
+
+
+def _has_tokens(lines: list[str], separator: str | None) -> bool:
+    """Whether lines have columns, and either chunk tags or blank lines between sentences."""
+    filled = [line for line in lines if line.strip() and not line.startswith("# ")]
+    if 2 * sum(len(line.split(separator)) > 1 for line in filled) <= len(filled):
+        return False
+    if 2 * sum(_CHUNK_TAG.search(line) is not None for line in filled) > len(filled):
+        return True
+    # A table may have blank lines too, but below its header its rows tend to end in numbers.
+    numbers = sum(line.split()[-1].isdecimal() for line in filled)
+    may_be_table = separator is not None and 2 * numbers >= len(filled) - 1
+    return not all(map(str.strip, lines)) and not may_be_table
 
 
 def _has_conllu_width(schema: Schema | None) -> bool:
     return (schema or {}).get("token_columns") == CONLLU_FIELDS - 1
 
 
-def _tagged_format(head: str, schema: Schema | None) -> str | None:
+def _tagged_format(lines: list[str], schema: Schema | None) -> str | None:
     trained_on = (schema or {}).get("format")
     if trained_on == "crfsuite":
         return trained_on
     if _has_conllu_width(schema):
         return None
-    rows = [re.split(r"[ \t]+" if "\t" not in line else "\t", line) for line in head.splitlines()]
+    rows = [re.split(r"[ \t]+" if "\t" not in line else "\t", line) for line in lines]
     rows = [row for row in rows if any(row)]
     words = [row for row in rows if not row[0].startswith("#")]
     numbered = sum(len(row) >= CONLLU_FIELDS and row[0].isdecimal() for row in words)
@@ -103,8 +140,8 @@ def _tagged_format(head: str, schema: Schema | None) -> str | None:
     return "crfsuite" if schema is None and few_tags and 2 * len(named) > len(items) else None
 
 
-def _mostly_pairs(lines: list[list[str]]) -> bool:
+def _mostly_pairs(rows: list[list[str]]) -> bool:
     """A time such as 10:30 looks like a pair too, so one such line is not enough."""
-    tails = [line[1] for line in lines if len(line) > 1 and not line[0].startswith("#")]
+    tails = [row[1] for row in rows if len(row) > 1 and not row[0].startswith("#")]
     pairs = sum(re.match(r"\d+:[-+.\d]", tail) is not None for tail in tails)
     return pairs > 0 and 2 * pairs >= len(tails)

@@ -1,1 +1,1 @@
-"""From the named columns of a CSV or ARFF file to features and labels."""
+"""From the named columns of a table to features and labels."""

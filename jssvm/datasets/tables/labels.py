@@ -1,6 +1,5 @@
 """The labels of a table: a column for each, or one column that lists each row's tags."""
 
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,19 +12,20 @@ from jssvm.datasets.tables.table import (
     Table,
     find_columns,
     fold_name,
-    fold_word,
     require_columns,
     word_value,
 )
+from jssvm.datasets.tables.tags import tags_by_row
 from jssvm.runtime import limits
 
 # Only for labels: among features, N may be north and F female.
 _INITIALS = {"y": 1.0, "n": 0.0, "t": 1.0, "f": 0.0}
-_BETWEEN_TAGS = re.compile(r"[,;|\n]")
-_PYTHON_LIST = re.compile(r"\[\s*(?:['\"].*['\"])?\s*\]", re.DOTALL)
+_UNKNOWN_LABELS = {"?", "na", "n/a", "nan", "<na>", "null"}
+
+_Columns = dict[int, list[str]]
 
 
-def label_value(word: str) -> float | None:
+def _label_value(word: str) -> float | None:
     return _INITIALS.get(word.strip().lower(), word_value(word))
 
 
@@ -44,10 +44,7 @@ def read_labels(
             raise ValueError(
                 "partial needs a column for each label: in tags, an absent label is off"
             )
-        spelling = {fold_word(name): name for name in schema["label_names"]}
-        rows = [
-            [spelling.get(fold_word(tag), tag) for tag in row] for row in _tags(table, *columns)
-        ]
+        rows = tags_by_row(table, columns[0], schema)
         if not rows[-1] and fold_name(table.texts(0)[-1]) in ("total", "totals"):
             raise ValueError(f"line {table.lines[-1]}: remove the row of totals")
         return binarize(table.path, rows, schema["label_names"])
@@ -72,25 +69,30 @@ def binarize(path: Path, on: Sequence[Iterable[Any]], labels: Sequence[Any]) -> 
     return binarizer.fit_transform(set(row) - unknown for row in on).astype(np.int32).toarray()
 
 
-def tag_names(table: Table, column: int) -> list[str]:
-    """Each tag as it is first spelled, in alphabetical order."""
-    rows, name = _tags(table, column), quote(table.names[column])
-    spelling = {fold_word(tag): tag for row in reversed(rows) for tag in reversed(row)}
-    if not spelling:
-        raise ValueError(f"no labels: column {name} is empty")
-    if max(map(len, rows)) == 1 and any(" " in tag for tag in spelling):
-        warn(table.path, f"column {name} has one tag a row; only , ; and | separate tags")
-    return [spelling[key] for key in sorted(spelling)]
+def unknown_as_blank(labels: _Columns) -> _Columns:
+    return {
+        column: ["" if fold_name(text) in _UNKNOWN_LABELS else text for text in texts]
+        for column, texts in labels.items()
+    }
 
 
-def _tags(table: Table, column: int) -> list[list[str]]:
-    def split(cell: str) -> list[str]:
-        # A column of lists is saved by pandas as ['a', 'b'].
-        around = "[]'\" " if _PYTHON_LIST.fullmatch(cell) else ""
-        tags = (tag.strip().strip(around) for tag in _BETWEEN_TAGS.split(cell))
-        return list(filter(None, tags))
-
-    return list(map(split, table.texts(column)))
+def blanks_as_off(table: Table, labels: _Columns) -> _Columns:
+    """The label columns that are only ticked where the label is on, with 0 for each blank."""
+    values = {
+        column: {_label_value(word) if word else "" for word in map(fold_name, set(texts))}
+        for column, texts in labels.items()
+    }
+    ticked = [column for column in labels if values[column] <= {"", 1}]
+    with_blanks = [column for column in ticked if "" in values[column]]
+    if len(ticked) == len(labels):
+        blank_is_off = any(1 in values[column] for column in ticked)
+    elif blank_is_off := any(1 in values[column] for column in with_blanks):
+        names = quote_some([table.names[column] for column in with_blanks])
+        warn(table.path, f"took blanks for off in {names}, though other labels are written out")
+    return {
+        column: [text if fold_name(text) else "0" for text in labels[column]]
+        for column in (with_blanks if blank_is_off else [])
+    }
 
 
 def _check_size(rows: int, labels: int) -> None:
@@ -103,7 +105,7 @@ def _values(table: Table, column: int) -> np.ndarray:
     values = table.column(column)
     if not (words := table.words.get(column)):
         return values
-    numbers = np.nan_to_num(np.array(list(map(label_value, words)), float), nan=np.inf)
+    numbers = np.nan_to_num(np.array(list(map(_label_value, words)), float), nan=np.inf)
     return np.append(numbers, np.nan)[np.nan_to_num(values, nan=-1).astype(int)]
 
 

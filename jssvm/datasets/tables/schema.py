@@ -1,21 +1,21 @@
 """What each column of a training table is for, written down so that other files can follow it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from jssvm.datasets.dataset import Schema
-from jssvm.datasets.files import quote, warn
-from jssvm.datasets.tables.labels import tag_names
+from jssvm.datasets.files import quote, quote_some, warn
+from jssvm.datasets.tables.identifiers import is_identifier
 from jssvm.datasets.tables.table import (
     Table,
     column_numbers,
-    is_id_name,
     require_columns,
     word_value,
 )
+from jssvm.datasets.tables.tags import tag_names
 from jssvm.datasets.tables.text import fit_terms
 from jssvm.runtime import limits
 
@@ -31,22 +31,36 @@ class Roles:
 
     labels: Sequence[str] = ()
     ignore: Sequence[str] = ()
+    keep: Sequence[str] = ()
     text: Sequence[str] = ()
     tags: str | None = None
+    tag_separator: str | None = None
     id: str | None = None
     groups: str | None = None
     impute: str | None = None
     partial: bool = False
+    header: bool = True
 
     def under(self, schema: Schema | None) -> "Roles":
         """A schema settles all but the id, groups and unknown labels, which any file may bring."""
         if schema is None:
             return self
-        roles = Roles(text=list(schema.get("text", ())), id=self.id or schema.get("id"))
-        roles = replace(roles, groups=self.groups, partial=self.partial)
-        if "tags" in schema:
-            return replace(roles, tags=schema["tags"])
-        return replace(roles, labels=schema["label_names"])
+        return Roles(
+            labels=() if "tags" in schema else schema["label_names"],
+            text=list(schema.get("text", ())),
+            tags=schema.get("tags"),
+            id=self.id or schema.get("id"),
+            groups=self.groups,
+            partial=self.partial,
+            header=self.header and "unnamed_columns" not in schema,
+        )
+
+    def names(self, schema: Schema | None) -> list[str]:
+        """The columns that a file is expected to have."""
+        roles = self.under(schema)
+        if not (roles.labels or roles.tags):
+            raise ValueError("no labels: name the label columns in labels, or one column in tags")
+        return [*(schema["columns"] if schema else ()), *roles.labels, *roles.verbatim]
 
     @property
     def verbatim(self) -> list[str]:
@@ -77,7 +91,7 @@ def infer_schema(table: Table, roles: Roles) -> Schema:
     # Rows that share an id are a group, so this column may have another role too.
     taken += require_columns(table, [roles.groups] if roles.groups else [], "groups")
     others = sorted(set(range(len(table.names))).difference(taken))
-    features = [column for column in others if not _is_left_out(table, column)]
+    features = _feature_columns(table, others, require_columns(table, roles.keep, "kept"))
     if not features and not text:
         raise ValueError("no features: every column is a label, an id or ignored")
     categories = {}
@@ -87,7 +101,9 @@ def infer_schema(table: Table, roles: Roles) -> Schema:
         if _is_categorical(table, column):
             words = categories[table.names[column]] = table.words[column]
             limits.CATEGORIES.check(len(words), f"column {quote(table.names[column])}: ")
-    names = tag_names(table, single["tags"]) if roles.tags else [table.names[i] for i in labels]
+    names = [table.names[column] for column in labels]
+    if roles.tags:
+        names = tag_names(table, single["tags"], roles.tag_separator)
     schema: Schema = {
         "task": "multilabel",
         "format": table.format,
@@ -97,6 +113,10 @@ def infer_schema(table: Table, roles: Roles) -> Schema:
         "categories": categories,
         **{role: table.names[column] for role, column in single.items()},
     }
+    if roles.tag_separator:
+        schema["tag_separator"] = roles.tag_separator
+    if not roles.header:
+        schema["unnamed_columns"] = len(table.names)
     if text:
         schema["text"] = {table.names[column]: fit_terms(table, column) for column in text}
     if roles.impute:
@@ -129,27 +149,35 @@ def _is_categorical(table: Table, column: int) -> bool:
     return None in values or (column in table.nominal and not values <= {0, 1})
 
 
-def _is_left_out(table: Table, column: int) -> bool:
-    """Whether a column is an id or free text, which would get a feature for each row."""
-    name = table.names[column]
-    is_text = None in map(word_value, table.words.get(column, []))
-    if not (is_id_name(name) or is_text):
-        return False
-    values = table.column(column)
-    differs = len(np.unique(values)) == len(values) and (values == np.round(values)).all()
-    if differs and is_id_name(name):
-        return True
-    declared = column in table.nominal
-    # Two rows differ by chance too often for that to say anything, and so do a few declared words.
-    all_differ = differs and len(values) > (_MANY_VALUES if declared else 2)
-    if all_differ or (is_text and not declared and is_free_text(table, column)):
+def _feature_columns(table: Table, columns: list[int], keep: list[int]) -> list[int]:
+    """Those that are neither identifiers nor free text, from which nothing carries over."""
+    doubtful = [column for column in columns if column not in keep]
+    ids = [column for column in doubtful if is_identifier(table, column)]
+    if ids:
+        names = quote_some([table.names[column] or f"column {column + 1}" for column in ids])
         warn(
             table.path,
-            f"left out column {quote(name)}, whose text hardly repeats; name it in text to use "
-            "its words, or in id or ignore",
+            f"left out identifiers: {names}; name such a column in keep to make it a feature, or "
+            "in id or ignore",
         )
-        return True
-    return False
+    prose = [column for column in doubtful if column not in ids and _hardly_repeats(table, column)]
+    for column in prose:
+        warn(
+            table.path,
+            f"left out column {quote(table.names[column])}, whose text hardly repeats; name it in "
+            "text to use its words, or in id or ignore",
+        )
+    return sorted(set(columns).difference(ids, prose))
+
+
+def _hardly_repeats(table: Table, column: int) -> bool:
+    if None not in map(word_value, table.words.get(column, [])):
+        return False
+    values, declared = table.column(column), column in table.nominal
+    differs = len(np.unique(values)) == len(values) and not np.isnan(values).any()
+    # Two rows differ by chance too often for that to say anything, and so do a few declared words.
+    all_differ = differs and len(values) > (_MANY_VALUES if declared else 2)
+    return all_differ or (not declared and is_free_text(table, column))
 
 
 def _fill_value(table: Table, column: int, statistic: str) -> float:

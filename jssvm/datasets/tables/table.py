@@ -1,4 +1,4 @@
-"""Named columns, whether from ARFF or CSV: finding them, and taking their values out."""
+"""Named columns, from any kind of table: finding them, and taking their values out."""
 
 import math
 import re
@@ -12,12 +12,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from jssvm.datasets.files import quote, quote_some
+from jssvm.datasets.files import line_or_row, quote, quote_some
 
 TRUTH_WORDS = {"false": 0.0, "true": 1.0, "no": 0.0, "yes": 1.0, "0": 0.0, "1": 1.0}
 # Control characters but white space, the soft hyphen, and spaces and marks of no width.
 _INVISIBLE = re.compile("[\0-\b\x0e-\x1b\x7f\xad\u200b\u200e\u200f\u2060\ufeff]")
-_ID_NAME = re.compile(r"(?i:|id|.*[ _.-]id|unnamed: 0)|.*[a-z]I[dD]")
 
 
 @dataclass(frozen=True)
@@ -45,11 +44,15 @@ class Table:
         ]
 
     def place(self, row: int, column: int) -> str:
-        return f"line {self.lines[row]}, column {quote(self.names[column])}"
+        return f"{line_or_row(self.format)} {self.lines[row]}, column {quote(self.names[column])}"
 
 
 def visible(text: str) -> str:
     return _INVISIBLE.sub("", text)
+
+
+def tidy(text: str) -> str:
+    return unicodedata.normalize("NFC", visible(text)).strip()
 
 
 def fold_name(name: str) -> str:
@@ -60,10 +63,6 @@ def fold_name(name: str) -> str:
 def fold_word(word: str) -> str:
     """A category, whatever its case and spacing, and with or without a closing full stop."""
     return fold_name(word).removesuffix(".")
-
-
-def is_id_name(name: str) -> bool:
-    return _ID_NAME.fullmatch(name) is not None
 
 
 def word_value(word: str) -> float | None:

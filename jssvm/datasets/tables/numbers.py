@@ -44,8 +44,10 @@ def cell_number(text: str, decimal: str) -> float | None:
     return _number(_clean(visible(text)), decimal)
 
 
-def decimal_mark(table: Table, columns: dict[int, Sequence[str]], separator: str) -> str:
+def decimal_mark(table: Table, cells: dict[int, list[object]], separator: str) -> str:
     """The mark that the first telling cell shows. 1,234 and 1.234 tell nothing."""
+    # A typed number has no mark.
+    columns = {i: [cell if isinstance(cell, str) else "" for cell in cells[i]] for i in cells}
     # Spreadsheets turn to semicolons where the decimal mark is a comma.
     suspect_marks = ".," if separator == ";" else ","
     if not any(mark in "".join(texts) for texts in columns.values() for mark in suspect_marks):
@@ -90,13 +92,6 @@ def column_cells(
         words = [first_spelling[key] for key in codes]
         values |= {word: codes[key] for word, key in folded.items()}
     return np.array([values[cleaned[text]] for text in texts], dtype=float), words
-
-
-def verbatim_cells(texts: Sequence[str]) -> tuple[np.ndarray, list[str]]:
-    """A column of ids, tags or free text. Only an empty cell is missing."""
-    cells = [unicodedata.normalize("NFC", visible(text)).strip() for text in texts]
-    codes = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
-    return np.array([codes[cell] if cell else np.nan for cell in cells]), list(codes)
 
 
 def refuse_spoilt_numbers(table: Table, column: int, decimal: str) -> None:

@@ -1,0 +1,109 @@
+"""From a pandas frame of cells, whatever file they came from, to features and labels."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from jssvm.datasets.dataset import Dataset, Schema
+from jssvm.datasets.files import quote_some, warn
+from jssvm.datasets.tables.features import to_dataset
+from jssvm.datasets.tables.identifiers import is_id_name
+from jssvm.datasets.tables.labels import blanks_as_off, unknown_as_blank
+from jssvm.datasets.tables.numbers import column_cells, decimal_mark, refuse_spoilt_numbers
+from jssvm.datasets.tables.schema import Roles, is_free_text
+from jssvm.datasets.tables.table import TRUTH_WORDS, Table, find_columns, tidy
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_NUMBER_TYPES = {"integer", "floating", "mixed-integer-float", "decimal"}  # as pandas names them
+
+
+def from_frame(
+    path: Path,
+    format: str,
+    frame: "DataFrame",
+    roles: Roles,
+    schema: Schema | None,
+    decimal: str | None = None,
+    separator: str = ",",
+) -> Dataset:
+    """The frame's index says where each row is in the file. A cell is text, or a typed value."""
+    import pandas as pd
+
+    settled = roles.under(schema)
+    names = [tidy(str(name)).replace("\n", " ") for name in frame.columns]
+    table = Table(path, format, names, np.zeros(frame.shape, order="F"), {}, frame.index.tolist())
+    if schema is None:
+        settled.require(table)
+    labels, verbatim = _found(table, settled.labels), _found(table, settled.verbatim)
+    categorical = _found(table, list(schema["categories"]) if schema else [])
+    # Only these are parsed, so that nothing in another column can get a file refused.
+    used = _found(table, settled.names(schema))
+    if schema is None:
+        others = {*range(len(names))} - used - _found(table, roles.ignore)
+        if nested := [column for column in sorted(others) if _is_nested(frame, column)]:
+            left_out = [names[column] for column in nested]
+            warn(path, f"left out {quote_some(left_out)}, whose cells hold lists or objects")
+            roles = replace(roles, ignore=[*roles.ignore, *left_out])
+        used |= others.difference(nested)
+
+    cells: dict[int, list[object]] = {}
+    as_text = labels | verbatim | categorical
+    for column in sorted(used):
+        series = pd.Series(frame.iloc[:, column].tolist(), dtype=object)  # in Python's own types
+        if column not in as_text and pd.api.types.infer_dtype(series) in _NUMBER_TYPES:
+            table.cells[:, column] = series.to_numpy(float, na_value=np.nan)
+        else:
+            cells[column] = series.where(series.notna(), "").tolist()
+    for column in verbatim:
+        # Ids, tags and free text are neither numbers nor categories: only a blank is missing.
+        codes, words = pd.Series([tidy(_text(cell)) or None for cell in cells[column]]).factorize()
+        table.cells[:, column] = np.where(codes < 0, np.nan, codes)
+        table.words[column] = words.tolist()
+        del cells[column]
+    decimal = decimal or decimal_mark(table, cells, separator)
+    texts = {column: [_text(cell, decimal) for cell in each] for column, each in cells.items()}
+    given = {column: texts[column] for column in sorted(labels - verbatim)}
+    texts |= unknown_as_blank(given) if roles.partial else blanks_as_off(table, given)
+    for column, each in texts.items():
+        values, words = column_cells(each, decimal, has_categories=column in categorical)
+        table.cells[:, column] = values
+        if words:
+            table.words[column] = words
+            if column not in as_text and not _may_have_digits(table, column):
+                refuse_spoilt_numbers(table, column, decimal)
+    return to_dataset(table, roles, schema)
+
+
+def _found(table: Table, names: Sequence[str]) -> set[int]:
+    return {column for column in find_columns(table, names) if column is not None}
+
+
+def _is_nested(frame: "DataFrame", column: int) -> bool:
+    return not {list, dict}.isdisjoint(map(type, frame.iloc[:, column].tolist()))
+
+
+def _text(cell: object, decimal: str = ".") -> str:
+    """A typed value as a CSV file would have it."""
+    if isinstance(cell, str):
+        return cell
+    if isinstance(cell, float):
+        return str(cell).removesuffix(".0").replace(".", decimal)
+    if isinstance(cell, list | dict):
+        return json.dumps(cell, ensure_ascii=False, default=str)
+    return str(cell)
+
+
+def _may_have_digits(table: Table, column: int) -> bool:
+    """In ids, truth values and prose, a cell that looks like a number is no sign of a typo."""
+    words = table.words[column]
+    if is_id_name(table.names[column]) or all(word.lower() in TRUTH_WORDS for word in words):
+        return True
+    # Dates and amounts hardly repeat either, but they start with digits.
+    with_digits = sum(any(map(str.isdigit, word.split()[0])) for word in words)
+    return 2 * with_digits < len(words) and is_free_text(table, column)

@@ -1,0 +1,78 @@
+"""A column that lists each row's tags."""
+
+import csv
+import io
+from itertools import compress
+
+import pytest
+
+from jssvm.datasets import read
+from jssvm.datasets.tables.tags import tag_cell
+
+
+def table(*cells):
+    csv.writer(text := io.StringIO()).writerows([("x", "tags"), *((1, cell) for cell in cells)])
+    return text.getvalue()
+
+
+def tags(data):
+    return [list(compress(data.label_names, row)) for row in data.Y]
+
+
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [
+        *(
+            (cell, ["a", "b"])
+            for cell in (
+                *("[a, b]", "{'a', 'b'}", "('a', 'b')", "['a' 'b']", "['a'\n 'b']", '["a","b"]'),
+                *("{a,b}", 'c("a", "b")', "<a><b>", "array(['a', 'b'], dtype=object)"),
+                *("[np.str_('a'), np.str_('b')]", "['a', None, 'b', nan]", "a; b;", "[['a'], [b]]"),
+                *('{"choices": ["a", "b"]}', "{'choices': ['a', 'b']}", '{"a":1,"b":true,"c":0}'),
+            )
+        ),
+        *((cell, ["0", "1"]) for cell in ("[0, 1]", "[0 1]", "(0, 1)", "0,1")),
+        *((cell, []) for cell in ("None", "NA", "nan", "N/A", "null", "[]", "set()", "[nan]")),
+        ("['fees, charges', 'refund']", ["fees, charges", "refund"]),
+        ("""["it's", "caf\\u00e9 (x)"]""", ["café (x)", "it's"]),
+        ("('a',)", ["a"]),
+        ("[deep learning]", ["deep learning"]),
+        ("C#, C++, F (lang)", ["C#", "C++", "F (lang)"]),
+        ("EU;NA", ["EU", "NA"]),
+    ],
+)
+def test_a_cell_lists_its_tags(write, cell, expected):
+    data = read(write("a.csv", table(cell, "z")), tags="tags")
+    assert (tags(data), data.label_names) == ([expected, ["z"]], [*expected, "z"])
+    again = read(write("b.csv", table(tag_cell(expected, None), "z")), schema=data.schema)
+    assert tags(again) == tags(data)
+
+
+@pytest.mark.parametrize("mark", ["#", "_", " "])
+def test_another_mark_is_named_and_remembered(write, mark):
+    path = write("a.csv", table(f"a{mark}b", "a"))
+    with pytest.warns(UserWarning, match=f"give tag_separator '{mark}'"):
+        assert read(path, tags="tags").label_names == ["a", f"a{mark}b"]
+    data = read(path, tags="tags", tag_separator=mark)
+    assert tags(data) == tags(read(path, schema=data.schema)) == [["a", "b"], ["a"]]
+    assert tag_cell(["a", "b"], mark) == f"a{mark}b"
+
+
+def test_a_stored_model_keeps_a_label_named_none(write):
+    path = write("a.csv", table("None", "z"))
+    schema = read(path, tags="tags").schema | {"label_names": ["None", "z"], "n_labels": 2}
+    assert tags(read(path, schema=schema)) == [["None"], ["z"]]
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        (["[0, 1, 0]", "[1, 1, 0]"], "holds a 0 or 1 for every label"),
+        (['{"a": "x", "b": "y"}'], "line 2, column 'tags': cannot tell the tags"),
+        (['{"choices": ["a"'], "neither JSON nor Python"),
+        (["['a', 'b"], "is not closed"),
+        (["None", "nan"], "is empty"),
+    ],
+)
+def test_refusals_name_the_cause(refusal, cells, cause):
+    assert cause in refusal(read, "a.csv", table(*cells), tags="tags")
