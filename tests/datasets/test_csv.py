@@ -158,6 +158,13 @@ def test_a_quote_in_tsv_swallows_no_row(write, rows, cells):
     assert read(write("a.tsv", text), labels="y", id="note").ids == (cells or rows)
 
 
+def test_a_stray_quote_among_uneven_rows(write, refusal):
+    text = 'note\tx\ty\n"a\t1\t0\nb\t2\t1\nc"\t3\t0\t\n'
+    assert read(write("a.tsv", text), labels="y", id="note").ids == ['"a', "b", 'c"']
+    short = text.replace('"a\t1\t0', '"a\t1')
+    assert "line 2: a quote seems to swallow" in refusal(read, "a.tsv", short, labels="y")
+
+
 @pytest.mark.parametrize("separator", ",\t")
 def test_a_cell_may_be_long(write, separator):
     cell = "word " * 30_000 + "end"

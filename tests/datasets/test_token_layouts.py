@@ -34,6 +34,7 @@ def found(data):
     [
         tokens("{word}\t{tag}"),
         tokens("{tag}\t{word}"),
+        tokens('"{word}"\t"{tag}"'),
         tokens("{n}\t{word}\t{tag}", "# sent_id = 1\n# newpar\n# text = find # soup\n"),
         tokens("{n}\t{word}\t{tag}", "#\thttp://example.org\t[2009-10-17]\n"),
         tokens("doc{s}\t{n}\t{word}\t{tag}"),
@@ -96,6 +97,7 @@ def test_a_token_may_hold_a_space_or_be_one(write):
     words = ["New Ulm", "\u3000", "is", "\xa0", " ", "far"]
     data = read(write("a.tsv", "".join(f"{word}\tB-LOC\n" for word in words)))
     assert found(data) == ([words], [["B-LOC"] * 6])
+    assert found(read(write("c.tsv", "New Ulm\tB-LOC\n"))) == ([["New Ulm"]], [["B-LOC"]])
     words.remove(" ")
     assert found(read(write("b.tsv", "\n".join(words)), schema=data.schema)) == ([words], None)
 

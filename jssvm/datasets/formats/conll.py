@@ -23,6 +23,7 @@ _METADATA = re.compile(r"# ?[\w.-]+(?: [\w.-]+)? =(?: |$)|# (?:newdoc|newpar|sen
 _WORD_HEADING = re.compile(r"(word|token|form|text)s?", re.IGNORECASE)
 _TAG_HEADING = re.compile(r"ner|(\w+_)?(tag|label)s?", re.IGNORECASE)
 _DOCUMENT = "-DOCSTART-"
+_FEW_TOKENS = 10  # so few may all be names of two words; among more, such a space parts columns
 
 Lines = list[tuple[int, str]]  # of a sentence: the number and text of each
 _Split = Callable[[str], list[str]]
@@ -73,13 +74,14 @@ def paragraphs(stream: Iterable[str], blank: str | None = None) -> Iterator[Line
 
 
 def with_tabs(lines: list[str]) -> list[str]:
-    """The same lines, unless a spreadsheet has saved them with commas or semicolons."""
+    """The same lines, unless they were saved as CSV, or with every cell in quotes."""
     filled = [line for line in lines if line.strip()]
-    for mark in ";,":
-        if all(mark in line and "\t" not in line for line in filled):
+    for mark in "\t;,":
+        shown = '"\t"' if mark == "\t" else mark
+        if all(shown in line and "\t" not in line.replace(mark, "") for line in filled):
             rows = [next(csv.reader([line], delimiter=mark), []) for line in lines]
             # Not lines such as "1,5 NUM", which happen to hold the mark.
-            if all(" " not in row[-1].strip() for row in rows if row):
+            if not all(" " in row[-1].strip() for row in rows if row):
                 return list(map("\t".join, rows))
     return lines
 
@@ -104,7 +106,9 @@ def _splitter(tokens: list[str], has_tabs: bool) -> tuple[_Split, int]:
     """Spaces separate columns if they give every token the same number. Also, the usual number."""
     widths = Counter(len(_between_spaces(line)) for line in tokens)
     [(width, _)] = widths.most_common(1)
-    if len(widths) == 1 or not (has_tabs or width == 1):
+    by_chance = len(tokens) <= _FEW_TOKENS and all(re.search(r"\S \S.*\t", line) for line in tokens)
+    is_even = len(widths) == 1 and not by_chance
+    if is_even or not (has_tabs or width == 1):
         return _between_spaces, width
     return _between_tabs, mode(line.count("\t") + 1 for line in tokens)
 

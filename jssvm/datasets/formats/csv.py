@@ -102,13 +102,22 @@ def _evenest(heads: dict[str, Rows]) -> str:
 
 def _rows(lines: list[str], separator: str, first: int) -> Rows:
     """The rows that are not blank, from line `first` on."""
-    if separator == "\t":
-        # Most TSV has no quoting. A quote does not open a cell if its line is a whole row as it is.
-        split = [(n, line.rstrip("\n").split("\t")) for n, line in enumerate(lines, 1)][first - 1 :]
-        width = len(split[0][1])
-        if all(len(cells) == width for line, cells in split if '"' in lines[line - 1]):
-            return [(n, list(map(unquote, cells))) for n, cells in split if not is_blank(cells)]
-    return list(_split(lines, separator, first, True))
+    if separator != "\t":
+        return list(_split(lines, separator, first, True))
+    # Most TSV has no quoting. A quote does not open a cell if its line is a whole row as it is.
+    plain = [(n, line.rstrip("\n").split("\t")) for n, line in enumerate(lines, 1)][first - 1 :]
+    width = len(plain[0][1])
+    with_quotes = [cells for line, cells in plain if '"' in lines[line - 1]]
+    if all(len(cells) >= width and is_blank(cells[width:]) for cells in with_quotes):
+        return [(line, list(map(unquote, cells))) for line, cells in plain if not is_blank(cells)]
+    rows = list(_split(lines, separator, first, True))
+    for line, cells in rows:
+        if any("\n" in cell and cell.count("\t") >= width - 1 for cell in cells):
+            raise ValueError(
+                f"line {line}: a quote seems to swallow the next rows; give every row {width} "
+                "cells or, if one cell does hold tabs and line breaks, save the file as CSV"
+            )
+    return rows
 
 
 def unquote(cell: str) -> str:

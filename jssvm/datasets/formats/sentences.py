@@ -86,8 +86,10 @@ def _keys(
     words = _first_key(frame, [*text, trained.get("words_key"), *usual])
     if words is None or len(text) > 1:
         raise ValueError(f"name the one key with the tokens or the text in text; there are {known}")
-    # Under a schema, another key may hold tags of another kind.
-    found = [tags] if tags else [] if "tags_key" in trained else spans or _tag_keys(frame, words)
+    found = [tags] if tags else spans
+    # A list under another key than in training holds tags of another kind.
+    if not found and "tags_key" not in trained:
+        found = _tag_keys(frame, words)
     if len(found) > 1 or not (found or schema):
         raise ValueError(f"name the key to learn in tags: one of {quote_some(found) or known}")
     has_tags = found and frame[found[0]].notna().any()

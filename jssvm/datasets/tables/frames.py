@@ -52,22 +52,25 @@ def from_frame(
             roles = replace(roles, ignore=[*roles.ignore, *left_out])
         used |= others.difference(nested)
 
-    cells: dict[int, list[object]] = {}
     as_text = labels | verbatim | categorical
+    texts: dict[int, list[str]] = {}
+    typed: dict[int, list[object]] = {}  # the cells of columns that are not all text
     for column in sorted(used):
-        series = pd.Series(frame.iloc[:, column].tolist(), dtype=object)  # in Python's own types
-        if column not in as_text and pd.api.types.infer_dtype(series) in _NUMBER_TYPES:
+        series = frame.iloc[:, column]
+        kind = pd.api.types.infer_dtype(series)
+        if kind in _NUMBER_TYPES and column not in as_text:
             table.cells[:, column] = series.to_numpy(float, na_value=np.nan)
-        else:
-            cells[column] = series.where(series.notna(), "").tolist()
+            continue
+        texts[column] = series.tolist()
+        if kind != "string" or series.hasnans:
+            cells = zip(texts[column], series.isna(), strict=True)
+            typed[column] = ["" if is_missing else cell for cell, is_missing in cells]
+            # A typed number has no decimal mark to show.
+            texts[column] = [cell if isinstance(cell, str) else "" for cell in typed[column]]
     for column in verbatim:
-        # Ids, tags and free text are neither numbers nor categories: only a blank is missing.
-        codes, words = pd.Series([tidy(_text(cell)) or None for cell in cells[column]]).factorize()
-        table.cells[:, column] = np.where(codes < 0, np.nan, codes)
-        table.words[column] = words.tolist()
-        del cells[column]
-    decimal = decimal or decimal_mark(table, cells, separator)
-    texts = {column: [_text(cell, decimal) for cell in each] for column, each in cells.items()}
+        _fill_verbatim(table, column, typed.pop(column, texts.pop(column)))
+    decimal = decimal or decimal_mark(table, texts, separator)
+    texts |= {column: [_text(cell, decimal) for cell in typed[column]] for column in typed}
     given = {column: texts[column] for column in sorted(labels - verbatim)}
     texts |= unknown_as_blank(given) if roles.partial else blanks_as_off(table, given)
     for column, each in texts.items():
@@ -84,8 +87,17 @@ def _found(table: Table, names: Sequence[str]) -> set[int]:
     return {column for column in find_columns(table, names) if column is not None}
 
 
+def _fill_verbatim(table: Table, column: int, cells: Sequence[object]) -> None:
+    """Ids, tags and free text are neither numbers nor categories, and only a blank is missing."""
+    import pandas as pd
+
+    codes, words = pd.factorize(np.array([tidy(_text(cell)) or None for cell in cells], object))
+    table.cells[:, column], table.words[column] = np.where(codes < 0, np.nan, codes), list(words)
+
+
 def _is_nested(frame: "DataFrame", column: int) -> bool:
-    return not {list, dict}.isdisjoint(map(type, frame.iloc[:, column].tolist()))
+    series = frame.iloc[:, column]
+    return series.dtype.kind == "O" and not {list, dict}.isdisjoint(map(type, series.tolist()))
 
 
 def _text(cell: object, decimal: str = ".") -> str:

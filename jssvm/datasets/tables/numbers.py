@@ -44,10 +44,8 @@ def cell_number(text: str, decimal: str) -> float | None:
     return _number(_clean(visible(text)), decimal)
 
 
-def decimal_mark(table: Table, cells: dict[int, list[object]], separator: str) -> str:
+def decimal_mark(table: Table, columns: dict[int, list[str]], separator: str) -> str:
     """The mark that the first telling cell shows. 1,234 and 1.234 tell nothing."""
-    # A typed number has no mark.
-    columns = {i: [cell if isinstance(cell, str) else "" for cell in cells[i]] for i in cells}
     # Spreadsheets turn to semicolons where the decimal mark is a comma.
     suspect_marks = ".," if separator == ";" else ","
     if not any(mark in "".join(texts) for texts in columns.values() for mark in suspect_marks):
