@@ -9,7 +9,7 @@ import jssvm
 
 # A module may import from the rows above its own.
 LAYERS = [
-    ["runtime"],
+    ["runtime", "labels"],
     ["structures", "features"],
     ["inference", "models"],
     ["choice"],
@@ -64,3 +64,14 @@ assert not {f"sklearn.{name}" for name in ("cluster", "metrics")} & set(sys.modu
 assert before.items() <= jax.config.values.items()
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_reading_a_token_file_imports_neither_jax_nor_scikit_learn(tmp_path):
+    path = tmp_path / "names.conll"
+    path.write_text("Ada B-PER\nwrote O\n\nShe O\nleft O\n", encoding="utf-8")
+    code = """
+import sys, jssvm.datasets, jssvm.labels.tag_schemes
+assert len(jssvm.datasets.read(sys.argv[1]).Y) == 2
+assert not {"jax", "sklearn"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", code, path], check=True)

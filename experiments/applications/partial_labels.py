@@ -12,7 +12,7 @@ from absl import app, flags
 from experiments import protocol
 from experiments.common import Cell, Run, launch
 from jssvm.estimators import ChainSSVM, GraphSSVM, MultiLabelSSVM
-from jssvm.estimators.entities import entities, entity_f1
+from jssvm.labels.entities import entities, entity_f1
 
 METHODS = flags.DEFINE_list("methods", None, "Only these rows, such as partial,off,4.")
 

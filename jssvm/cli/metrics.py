@@ -7,7 +7,7 @@ from scipy.stats import sem
 from sklearn.metrics import f1_score, precision_recall_fscore_support
 
 from jssvm.datasets import Dataset
-from jssvm.estimators.entities import entities, entity_f1, mark_entities
+from jssvm.labels.entities import entities, entity_f1, mark_entities
 
 
 def measure(data: Dataset, found: Any) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from jssvm import datasets
 from jssvm.cli import INTERRUPTED, cluster, costs, flags, inputs, metrics, picture, report
 from jssvm.datasets import Dataset
 from jssvm.estimators import ChainSSVM, GraphSSVM, MultiLabelSSVM
-from jssvm.estimators.unknown_marks import without_marks
+from jssvm.labels.unknown_marks import without_marks
 from jssvm.storage import archive, destinations
 from jssvm.training.solution import relative_gap
 

@@ -15,7 +15,7 @@ from jssvm.estimators.chain import ChainClassifier
 from jssvm.estimators.forms import is_missing, listed, plain
 from jssvm.estimators.max_margin import MaxMargin
 from jssvm.estimators.nodes import NodeClassifier
-from jssvm.estimators.unknown_marks import MARKS
+from jssvm.labels.unknown_marks import MARKS
 from jssvm.models.multiclass import Multiclass
 from jssvm.problems.problem import Problem
 from jssvm.runtime import devices

@@ -11,7 +11,7 @@ from jssvm.estimators.forms import listed
 from jssvm.estimators.hidden import HiddenStates
 from jssvm.estimators.max_margin import MaxMargin
 from jssvm.estimators.nodes import NodeClassifier, for_lists_of_examples
-from jssvm.estimators.tag_schemes import SCHEMES, forbidden_pairs
+from jssvm.labels.tag_schemes import SCHEMES, forbidden_pairs
 from jssvm.models import Chain
 from jssvm.runtime.options import one_of
 from jssvm.runtime.ragged import row_counts
@@ -97,7 +97,7 @@ class ChainSSVM(HiddenStates, ChainClassifier, MaxMargin):
       classes: all classes, if training lacks some.
       symmetric: whether a → b and b → a share their weight.
       forbidden: pairs of classes (from, to) that never follow each other, with None for the start
-        or the end; or the scheme that the tags follow: "bio", "iob1", "bioes" or "bilou".
+        or the end; or the scheme that the tags follow: "bio", "iob1", "bioes", "bilou" or "bmes".
       min_count: how often a named feature must occur in training to be kept.
       hidden_states: how many states each class has, which the labels do not tell apart.
     """

@@ -12,7 +12,7 @@ from jssvm.estimators import hosts
 from jssvm.estimators.forms import column_names, listed, selected, text_names, with_nan
 from jssvm.estimators.max_margin import MaxMargin
 from jssvm.estimators.partial import Truth
-from jssvm.estimators.unknown_marks import MARKS
+from jssvm.labels.unknown_marks import MARKS
 from jssvm.models import MultiLabel, chow_liu
 from jssvm.prediction.label_counts import Counts
 from jssvm.problems.margin import checked_sample_weight

@@ -9,7 +9,7 @@ from typing import Any, NoReturn, cast
 import numpy as np
 import scipy.sparse
 
-from jssvm.estimators import hosts, named_features, unknown_marks
+from jssvm.estimators import hosts, named_features
 from jssvm.estimators.base import Structured
 from jssvm.estimators.forms import (
     PerExample,
@@ -21,6 +21,7 @@ from jssvm.estimators.forms import (
     text_names,
 )
 from jssvm.estimators.partial import Truth
+from jssvm.labels import unknown_marks
 from jssvm.models.base import Tabular
 from jssvm.runtime import limits
 from jssvm.runtime.options import COUNT, check

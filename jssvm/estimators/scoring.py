@@ -11,9 +11,9 @@ import sklearn  # its modules load on first use, so a plain fit starts sooner
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import _safe_indexing
 
-from jssvm.estimators.entities import entities, entity_f1, mark_entities
 from jssvm.estimators.forms import PerExample
 from jssvm.estimators.held_out import Answers, Fold, Pooled
+from jssvm.labels.entities import entities, entity_f1, mark_entities
 from jssvm.runtime.options import FUNCTION, NONE, Rule, check, one_of
 
 _NAME = Rule(

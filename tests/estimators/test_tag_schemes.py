@@ -7,7 +7,7 @@ import pytest
 
 import jssvm
 from jssvm.estimators import ChainCRF, ChainSSVM
-from jssvm.estimators.tag_schemes import forbidden_pairs
+from jssvm.labels.tag_schemes import forbidden_pairs
 from tests.estimators.samples import all_scores, states_of
 
 

@@ -10,7 +10,7 @@ import pytest
 import jssvm
 from jssvm.cli import main
 from jssvm.estimators import ChainCRF, ChainSSVM, GraphSSVM, MulticlassSVM, MultiLabelSSVM
-from jssvm.estimators.unknown_marks import marks_among
+from jssvm.labels.unknown_marks import marks_among
 from tests.estimators.samples import TAGS, chains, graphs, same, table
 
 

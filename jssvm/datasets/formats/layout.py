@@ -7,6 +7,7 @@ from operator import itemgetter
 
 from jssvm.datasets.dataset import Schema
 from jssvm.datasets.tokens import Columns
+from jssvm.labels.entities import mark_entities
 
 _ASK = "give word_column and tag_column, counted from 1"
 
@@ -87,8 +88,6 @@ def check_columns(width: int, word: int | None, tag: int | None) -> None:
 
 def are_chunk_tags(counts: Counter[str]) -> bool:
     """Also tags without prefixes, among which O is the commonest."""
-    from jssvm.estimators.entities import mark_entities  # late, since it brings in JAX
-
     return mark_entities(counts) or counts["O"] == max(counts.values())
 
 

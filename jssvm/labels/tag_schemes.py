@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from jssvm.estimators.entities import tag_parts
+from jssvm.labels.entities import tag_parts
 
 
 class _Scheme(NamedTuple):

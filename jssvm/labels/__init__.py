@@ -1,0 +1,1 @@
+"""What users' labels mean. The readers need it, so it imports neither JAX nor scikit-learn."""
