@@ -9,6 +9,7 @@ def run(options: dict[str, Any]) -> int:
     """Prints how good the model's predictions are."""
     model, data = inputs.model_and_data(options)
     inputs.require_labels(options["data"], data)
+    data = inputs.with_unknown_tags(data, model.classes_)
     if "top" in options and data.task != "multilabel":
         raise ValueError(f"--top does not apply to {data.task} data")
     with inputs.naming(options["data"]):

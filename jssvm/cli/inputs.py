@@ -1,9 +1,12 @@
 """The files that commands read."""
 
 import contextlib
+import dataclasses
 import warnings
 from collections.abc import Iterator
 from typing import Any
+
+import numpy as np
 
 import jssvm
 from jssvm import datasets
@@ -12,6 +15,7 @@ from jssvm.datasets import Dataset
 from jssvm.datasets.dataset import Schema
 from jssvm.estimators import MultiLabelSSVM
 from jssvm.estimators.chain import ChainClassifier
+from jssvm.labels.unknown_marks import without_marks
 
 
 def read(path: str, options: dict[str, Any], schema: Schema | None = None) -> Dataset:
@@ -24,6 +28,13 @@ def require_labels(path: str, data: Dataset) -> None:
     """Refuses a file that there is nothing to compare with."""
     if data.Y is None:
         raise ValueError(f"{path}: has no labels to evaluate against; use jssvm predict")
+
+
+def with_unknown_tags(data: Dataset, classes: np.ndarray) -> Dataset:
+    """With None for −100 and −1, as in training, unless they are among a model's `classes`."""
+    if data.task == "multilabel":
+        return data
+    return dataclasses.replace(data, Y=without_marks(data.Y, classes))
 
 
 @contextlib.contextmanager

@@ -1,6 +1,5 @@
 """`jssvm train`."""
 
-import dataclasses
 import os
 import sys
 import time
@@ -13,7 +12,6 @@ from jssvm import datasets
 from jssvm.cli import INTERRUPTED, cluster, costs, flags, inputs, metrics, picture, report
 from jssvm.datasets import Dataset
 from jssvm.estimators import ChainSSVM, GraphSSVM, MultiLabelSSVM
-from jssvm.labels.unknown_marks import without_marks
 from jssvm.storage import archive, destinations
 from jssvm.training.solution import relative_gap
 
@@ -126,8 +124,7 @@ def _finish(model: Any, test: Dataset | None, results: dict, options: dict[str, 
                 results["plot"] = str(path)
             picture.write(model, path)
         if test is not None:
-            if test.task != "multilabel":
-                test = dataclasses.replace(test, Y=without_marks(test.Y, model.classes_))
+            test = inputs.with_unknown_tags(test, model.classes_)
             with inputs.naming(options.get("test") or options["dataset"]):
                 results |= metrics.measure(test, model.predict(test.X))
             del results["per_label"]  # it would push the bounds off the screen

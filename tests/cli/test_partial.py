@@ -53,3 +53,10 @@ def test_figures_count_only_known_tags():
     results = measure(Dataset(None, truth, "chain"), found)
     assert (results["hamming_loss"], results["node_error"]) == (1 / 4, 1 / 3)
     assert "chunk_f1" not in results and list(results["per_label"]) == ["B-N", "I-V", "O"]
+
+
+def test_evaluate_passes_over_the_tags_that_training_took_as_unknown(folder, jssvm_command):
+    (folder / "a.conll").write_text("a 0\nb 1\nc 2\n\nc 2\na 0\nb 1\n")
+    (folder / "b.conll").write_text("a 0\nb -100\nc 2\n\nc -1\na 0\nb 1\n")
+    for line in ("train --train=a.conll --test=b.conll --tol=0.05", "evaluate --data=b.conll"):
+        assert json.loads(jssvm_command(f"{line} --model=m --json")[1])["node_error"] == 0
