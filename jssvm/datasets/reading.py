@@ -105,7 +105,8 @@ def read(
         id: Tables: a column that is no feature, and is returned as `ids`.
         groups: Tables: the same, returned as `groups`. A schema does not remember it.
         ignore: Tables: columns to leave out, given like `labels`.
-        keep: Tables: columns that are features, though they look like identifiers.
+        keep: Tables: columns that are features, though they look like identifiers. They also
+            keep the categories that occur in only one row.
         impute: Tables: "mean" or "median", the training column's statistic that fills a missing
             number. A missing category then sets no feature. By default both are errors.
         header: CSV and Excel: False if no row names the columns. They are then "1", "2" and so on.

@@ -8,6 +8,7 @@ from sys import intern
 import numpy as np
 
 from jssvm.datasets.dataset import Schema
+from jssvm.labels.unknown_marks import IGNORED
 
 Columns = Sequence[Sequence[str]]  # of a sentence: its words, its parts of speech, and so on
 Features = list[dict[str, str]]
@@ -15,7 +16,6 @@ Features = list[dict[str, str]]
 _SHARED_KEYS = 30  # the most that CPython's dicts share
 _REMEMBERED_WORDS = 2**14  # so few make up most of a text
 _UNKNOWN_TAGS = ("_", "?")
-_IGNORED_TAG = -100  # PyTorch's
 _REACH = 2
 _SINGLES = [(offset,) for offset in range(-_REACH, _REACH + 1)]
 _WORD_WINDOWS = [*_SINGLES, (-1, 0), (0, 1)]
@@ -66,8 +66,8 @@ def tagger_inputs(sentences: Iterable[Columns], schema: Schema) -> list[Features
 
 def tag_array(tags: Sequence[str | int | None], partial: bool) -> np.ndarray:
     """With None for each unknown tag."""
-    unknown = (_IGNORED_TAG, *(_UNKNOWN_TAGS if partial else ()))
-    if not partial and _IGNORED_TAG not in tags:
+    unknown = (IGNORED, *(_UNKNOWN_TAGS if partial else ()))
+    if not partial and IGNORED not in tags:
         return np.array(tags)
     return np.array([None if tag in unknown else tag for tag in tags], object)
 

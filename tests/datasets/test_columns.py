@@ -83,3 +83,27 @@ def test_a_column_of_groups_is_no_feature(write, name, roles):
     for column, message in [("z", "no groups column"), ("y", "is a label or a feature")]:
         with pytest.raises(ValueError, match=message):
             read(path, labels="y", ignore="who", groups=column)
+
+
+@pytest.mark.parametrize("partial", [False, True])
+@pytest.mark.parametrize("cells", ["1 0 -100", "1.0 -1.0 -100.0", "yes no -100"])
+def test_a_label_of_minus_100_is_unknown(write, cells, partial):
+    path = write("a.csv", "x,y\n" + "".join(f"1,{cell}\n" for cell in cells.split()))
+    assert read(path, labels="y", partial=partial).Y.tolist() == [[1], [0], [-1]]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.arff"])
+def test_a_category_of_one_row_is_not_stored(write, name, recwarn):
+    arff = "@relation r\n@attribute c string\n@attribute y {0,1}\n@data\n"
+    rows = "blue,1\nblue,0\nhunter2,1\nred,0\nred,1\n"
+    path = write(name, (arff if "arff" in name else "c,y\n") + rows)
+    data = read(path, labels="y")
+    assert data.X.tolist() == [[1, 0], [1, 0], [0, 0], [0, 1], [0, 1]]
+    assert "hunter2" not in json.dumps(data.schema) and not recwarn
+    assert read(path, labels="y", keep="c").feature_names == ["c=blue", "c=hunter2", "c=red"]
+
+
+def test_words_that_all_differ_are_left_out_though_some_are_missing(write):
+    path = write("a.csv", "c,x,y\nab,1,1\n,1,0\ncd,1,1\nef,1,0\ngh,1,0\n")
+    with pytest.warns(UserWarning, match="left out column 'c'"):
+        assert read(path, labels="y").feature_names == ["x"]

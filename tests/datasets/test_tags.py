@@ -29,9 +29,15 @@ def tags(data):
                 *("{a,b}", 'c("a", "b")', "<a><b>", "array(['a', 'b'], dtype=object)"),
                 *("[np.str_('a'), np.str_('b')]", "['a', None, 'b', nan]", "a; b;", "[['a'], [b]]"),
                 *('{"choices": ["a", "b"]}', "{'choices': ['a', 'b']}", '{"a":1,"b":true,"c":0}'),
+                *("frozenset({'a', 'b'})", "'a', 'b'", '"a","b"', "[u'a', u'b']", "[“a”, ‘b’]"),
+                *("a\uff0cb", "a\tb", "(np.str_('a'), np.str_('b'))"),
             )
         ),
         *((cell, ["0", "1"]) for cell in ("[0, 1]", "[0 1]", "(0, 1)", "0,1")),
+        *(
+            (cell, ["0", "3"])
+            for cell in ("[0. 3.]", "[np.int64(0), np.int64(3)]", "tensor([0, 3], device='cuda:0')")
+        ),
         *((cell, []) for cell in ("None", "NA", "nan", "N/A", "null", "[]", "set()", "[nan]")),
         ("['fees, charges', 'refund']", ["fees, charges", "refund"]),
         ("""["it's", "caf\\u00e9 (x)"]""", ["café (x)", "it's"]),
@@ -58,6 +64,13 @@ def test_another_mark_is_named_and_remembered(write, mark):
     assert tag_cell(["a", "b"], mark) == f"a{mark}b"
 
 
+def test_among_numbered_tags_minus_100_and_minus_1_are_unknown_or_padding(write):
+    data = read(write("a.csv", table("0", "[1, 2, -100]", "-100", "-1", "")), tags="tags")
+    assert data.label_names == ["0", "1", "2"]
+    assert data.Y.tolist() == [[1, 0, 0], [0, 1, 1], [-1] * 3, [-1] * 3, [0] * 3]
+    assert read(write("a.csv", table("-1", "0", "1")), tags="tags").label_names == ["-1", "0", "1"]
+
+
 def test_a_stored_model_keeps_a_label_named_none(write):
     path = write("a.csv", table("None", "z"))
     schema = read(path, tags="tags").schema | {"label_names": ["None", "z"], "n_labels": 2}
@@ -70,7 +83,7 @@ def test_a_stored_model_keeps_a_label_named_none(write):
         (["[0, 1, 0]", "[1, 1, 0]"], "holds a 0 or 1 for every label"),
         (['{"a": "x", "b": "y"}'], "line 2, column 'tags': cannot tell the tags"),
         (['{"choices": ["a"'], "neither JSON nor Python"),
-        (["['a', 'b"], "is not closed"),
+        *(([cell], "is not closed") for cell in ("['a', 'b", "[a, b", "{'a', 'b", "('a',")),
         (["None", "nan"], "is empty"),
     ],
 )

@@ -37,12 +37,11 @@ def to_dataset(table: Table, roles: Roles, schema: Schema | None) -> Dataset:
             raise ValueError(f"groups names {quote(roles.groups)}, which is a label or a feature")
         groups = table.texts(column)
     names = feature_names(schema), list(schema["label_names"])
-    return Dataset(
-        _features(table, schema), Y, "multilabel", *names, schema, ids=ids, groups=groups
-    )
+    X = _features(table, schema, is_training)
+    return Dataset(X, Y, "multilabel", *names, schema, ids=ids, groups=groups)
 
 
-def _features(table: Table, schema: Schema) -> Any:
+def _features(table: Table, schema: Schema, is_training: bool) -> Any:
     text, fill = schema.get("text", {}), schema.get("fill")
     is_sparse = sparse.issparse(table.cells) or bool(text)
     if not is_sparse:
@@ -54,6 +53,8 @@ def _features(table: Table, schema: Schema) -> Any:
     for name, column in zip(schema["columns"], columns, strict=True):
         if name in schema["categories"]:
             block = _indicators(table, column, schema["categories"][name], fill is not None)
+            if not is_training:
+                _warn_of_other_words(table, column, block)
         elif table.words.get(column, ["0", "1"]) != ["0", "1"] or (
             fill and np.isnan(table.column(column)).any()
         ):
@@ -84,15 +85,20 @@ def _indicators(
     alike = {_category_key(word): place for word, place in exact.items()}
     found = {word: exact.get(word, alike.get(_category_key(word), -1)) for word in set(words)}
     places = np.array([found[word] for word in words])
-    for row in np.flatnonzero((places < 0) & ~missing)[:1]:
-        warn(
-            table.path,
-            f"{table.place(row, column)}: the training file has no category "
-            f"{quote(words[row])}, so it sets no feature",
-        )
     rows = np.flatnonzero((places >= 0) & ~missing)
     shape = (len(words), len(categories))
     return sparse.csc_matrix((np.ones(len(rows)), (rows, places[rows])), shape=shape)
+
+
+def _warn_of_other_words(table: Table, column: int, indicators: sparse.csc_matrix) -> None:
+    is_other = (indicators.getnnz(axis=1) == 0) & ~np.isnan(table.column(column))
+    for row in np.flatnonzero(is_other)[:1]:
+        warn(
+            table.path,
+            f"{table.place(row, column)}: the model has no category "
+            f"{quote(table.texts(column)[row])}, which training saw once or never, so it sets "
+            "no feature",
+        )
 
 
 def _category_key(word: str) -> str:

@@ -10,12 +10,14 @@ from jssvm.datasets.dataset import Schema
 from jssvm.datasets.files import quote, quote_some, warn
 from jssvm.datasets.tables.table import (
     Table,
+    column_numbers,
     find_columns,
     fold_name,
     require_columns,
     word_value,
 )
 from jssvm.datasets.tables.tags import tags_by_row
+from jssvm.labels.unknown_marks import IGNORED, UNLABELLED, marks_outside
 from jssvm.runtime import limits
 
 # Only for labels: among features, N may be north and F female.
@@ -44,17 +46,25 @@ def read_labels(
             raise ValueError(
                 "partial needs a column for each label: in tags, an absent label is off"
             )
-        rows = tags_by_row(table, columns[0], schema)
-        if not rows[-1] and fold_name(table.texts(0)[-1]) in ("total", "totals"):
-            raise ValueError(f"line {table.lines[-1]}: remove the row of totals")
-        return binarize(table.path, rows, schema["label_names"])
+        return _tag_labels(table, columns[0], schema)
     _check_size(len(table.lines), len(columns))
-    values = [_values(table, column) for column in columns]
+    values = [column_numbers(table, column, _label_value) for column in columns]
     if partial and any((each == 0).any() and (each == -1).any() for each in values):
-        values = [np.where(each == -1, np.nan, each) for each in values]
+        values = [np.where(each == -1, IGNORED, each) for each in values]
     return np.stack(
         [_label(table, *pair, partial) for pair in zip(columns, values, strict=True)], 1
     )
+
+
+def _tag_labels(table: Table, column: int, schema: Schema) -> np.ndarray:
+    """A row that has only −100 or −1 is unknown. Beside tags, they pad the list."""
+    rows = tags_by_row(table, column, schema)
+    if not rows[-1] and fold_name(table.texts(0)[-1]) in ("total", "totals"):
+        raise ValueError(f"line {table.lines[-1]}: remove the row of totals")
+    marks = set(marks_outside(schema["label_names"]))
+    Y = binarize(table.path, [set(row) - marks for row in rows], schema["label_names"])
+    Y[[bool(row) and marks.issuperset(row) for row in rows]] = UNLABELLED
+    return Y
 
 
 def binarize(path: Path, on: Sequence[Iterable[Any]], labels: Sequence[Any]) -> np.ndarray:
@@ -100,18 +110,10 @@ def _check_size(rows: int, labels: int) -> None:
     limits.DENSE_CELLS.check(rows * labels)
 
 
-def _values(table: Table, column: int) -> np.ndarray:
-    """NaN where a label is missing, and +∞ for a word that is no label."""
-    values = table.column(column)
-    if not (words := table.words.get(column)):
-        return values
-    numbers = np.nan_to_num(np.array(list(map(_label_value, words)), float), nan=np.inf)
-    return np.append(numbers, np.nan)[np.nan_to_num(values, nan=-1).astype(int)]
-
-
 def _label(table: Table, column: int, values: np.ndarray, partial: bool) -> np.ndarray:
-    unknown, words = np.isnan(values), table.words.get(column)
-    for row in () if partial else np.flatnonzero(unknown).tolist():
+    missing, words = np.isnan(table.column(column)), table.words.get(column)
+    unknown = missing | (values == IGNORED)
+    for row in () if partial else np.flatnonzero(missing).tolist():
         raise ValueError(
             f"{table.place(row, column)}: missing label; fill it in, remove the row, or give "
             "partial to learn from the known labels"
@@ -132,4 +134,4 @@ def _label(table: Table, column: int, values: np.ndarray, partial: bool) -> np.n
             f"{table.place(row, column)}: a label must be 0 or 1, not "
             f"{quote(cell) if words else cell}; {remedy}"
         )
-    return np.where(unknown, -1, values == 1).astype(np.int32)
+    return np.where(unknown, UNLABELLED, values == 1).astype(np.int32)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from jssvm.datasets.tables.table import (
     word_value,
 )
 from jssvm.datasets.tables.tags import tag_names
-from jssvm.datasets.tables.text import fit_terms
+from jssvm.datasets.tables.text import FEWEST_ROWS, fit_terms
 from jssvm.runtime import limits
 
 IMPUTERS: dict[str, Any] = {"mean": np.mean, "median": np.median}
@@ -91,7 +92,8 @@ def infer_schema(table: Table, roles: Roles) -> Schema:
     # Rows that share an id are a group, so this column may have another role too.
     taken += require_columns(table, [roles.groups] if roles.groups else [], "groups")
     others = sorted(set(range(len(table.names))).difference(taken))
-    features = _feature_columns(table, others, require_columns(table, roles.keep, "kept"))
+    keep = require_columns(table, roles.keep, "kept")
+    features = _feature_columns(table, others, keep)
     if not features and not text:
         raise ValueError("no features: every column is a label, an id or ignored")
     categories = {}
@@ -99,7 +101,9 @@ def infer_schema(table: Table, roles: Roles) -> Schema:
         if not table.names[column]:
             raise ValueError(f"column {column + 1} has no name; give it one in the header")
         if _is_categorical(table, column):
-            words = categories[table.names[column]] = table.words[column]
+            is_chosen = column in keep or column in table.nominal
+            words = table.words[column] if is_chosen else _repeated_words(table, column)
+            categories[table.names[column]] = words
             limits.CATEGORIES.check(len(words), f"column {quote(table.names[column])}: ")
     names = [table.names[column] for column in labels]
     if roles.tags:
@@ -136,12 +140,24 @@ def feature_names(schema: Schema) -> list[str]:
 
 def is_free_text(table: Table, column: int) -> bool:
     """The commonest value does not count, for it may be a stand-in such as "no comment"."""
-    codes, words = table.column(column), table.words[column]
-    counts = np.bincount(codes[~np.isnan(codes)].astype(int), minlength=1)
+    words, counts = table.words[column], _word_counts(table, column)
     once = np.sum(counts == 1) / max(counts.sum() - counts.max(), 1)
     if len(words) > 2 and np.median([len(word.split()) for word in words]) >= _PHRASE_WORDS:
         return once > _ONCE_OF_PHRASES
     return len(words) >= _MANY_VALUES and once > _ONCE_OF_VALUES
+
+
+def _word_counts(table: Table, column: int) -> np.ndarray:
+    codes = table.column(column)
+    return np.bincount(codes[~np.isnan(codes)].astype(int), minlength=len(table.words[column]))
+
+
+def _repeated_words(table: Table, column: int) -> list[str]:
+    """As in a text, a word of one row teaches nothing and may be a secret."""
+    words, counts = table.words[column], _word_counts(table, column)
+    # A table of a few rows, as in a manual, is too short for two words to repeat.
+    is_short = counts.sum() < 2 * FEWEST_ROWS
+    return words if is_short else list(compress(words, counts >= FEWEST_ROWS))
 
 
 def _is_categorical(table: Table, column: int) -> bool:
@@ -173,10 +189,9 @@ def _feature_columns(table: Table, columns: list[int], keep: list[int]) -> list[
 def _hardly_repeats(table: Table, column: int) -> bool:
     if None not in map(word_value, table.words.get(column, [])):
         return False
-    values, declared = table.column(column), column in table.nominal
-    differs = len(np.unique(values)) == len(values) and not np.isnan(values).any()
+    counts, declared = _word_counts(table, column), column in table.nominal
     # Two rows differ by chance too often for that to say anything, and so do a few declared words.
-    all_differ = differs and len(values) > (_MANY_VALUES if declared else 2)
+    all_differ = counts.max() == 1 and counts.sum() > (_MANY_VALUES if declared else 2)
     return all_differ or (not declared and is_free_text(table, column))
 
 

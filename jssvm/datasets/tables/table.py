@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -110,10 +110,12 @@ def check_commas(names: Sequence[str], absent: Sequence[str]) -> None:
             )
 
 
-def column_numbers(table: Table, column: int) -> np.ndarray:
-    """NaN where a cell is missing, or is a word that stands for no number."""
+def column_numbers(
+    table: Table, column: int, value: Callable[[str], float | None] = word_value
+) -> np.ndarray:
+    """NaN where a cell is missing, or is a word that has no `value`."""
     values = table.column(column)
     if column not in table.words:
         return values
-    numbers = np.array([*map(word_value, table.words[column]), None], dtype=float)
+    numbers = np.array([*map(value, table.words[column]), None], dtype=float)
     return numbers[np.nan_to_num(values, nan=-1).astype(int)]

@@ -8,20 +8,23 @@ import re
 from jssvm.datasets.dataset import Schema
 from jssvm.datasets.files import quote, warn
 from jssvm.datasets.tables.table import Table, fold_word
+from jssvm.labels.unknown_marks import marks_among
 
-_BETWEEN_TAGS = ",;|\n"
-_OTHER_MARKS = " #_/+"  # which join tags in some files, and are part of a tag in others
-_NO_TAG = {"", "-", "none", "null", "nan", "na", "n/a", "#n/a", "<na>"}
+_BETWEEN_TAGS = ",;|\n\t\N{FULLWIDTH COMMA}\N{FULLWIDTH SEMICOLON}"
+_OTHER_MARKS = " #_/+、"  # which join tags in some files, and are part of a tag in others
+_NO_TAG = {"", "-", "none", "null", "nan", "na", "n/a", "#n/a", "<na>", "character(0)"}
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
-# Lists, sets and tuples of Python, JSON, NumPy, R and SQL.
+# Lists, sets and tuples of Python, JSON, NumPy, PyTorch, R and SQL, and quoted tags alone.
 _LIST = re.compile(
-    r"(?:array\()?\[(.*)\](?:, dtype=\S+)?\)?|\{(.*)\}"
-    rf"|(?:set|c)?\(((?:{_QUOTED}|[^()])*+)\)",
+    r"(?:\w+\()?[\[{](.*)[\]}](?:, \w+=\S+)*\)?"
+    rf"|(?:set|frozenset|c)?\(((?:{_QUOTED}|[^()])*+)\)|((?:{_QUOTED}[\s,;|]*)++)",
     re.DOTALL,
 )
+_OPEN_LIST = re.compile(r"""[\[{(]['"]|[\[{][^\]}]*$""")
+_NUMPY_SCALAR = re.compile(rf"np\.\w+\(({_QUOTED}|[^()]*)\)")
 _MAPPING = re.compile(rf"[\[\s]*\{{\s*{_QUOTED}\s*:")
-_ITEM = re.compile(rf"(?:np\.str_\()?({_QUOTED})\)?|([^\s\[\],;|][^\n\[\],;|]*)")
-_NUMBERS = re.compile(r"\d+(?:\s+\d+)+\s*")  # as NumPy prints them
+_ITEM = re.compile(rf"u?({_QUOTED})|[“‘](.*?)[”’](?!\w)|([^\s\[\],;|][^\n\[\],;|]*)")
+_NUMBERS = re.compile(r"-?\d+\.?(?:\s+-?\d+\.?)*\s*")  # as NumPy prints them
 _IN_ANGLES = re.compile(r"<([^<>]+)>")  # as Stack Exchange exports them
 
 
@@ -32,6 +35,7 @@ def tag_names(table: Table, column: int, separator: str | None) -> list[str]:
     # Beside another tag, NA is North America or the like.
     beside_others = {fold_word(tag) for row in rows if len(row) > 1 for tag in row}
     tags = spelling.keys() - (_NO_TAG - ({"na"} & beside_others))
+    tags -= marks_among(tags)
     if not tags:
         raise ValueError(f"no labels: column {name} is empty")
     if tags <= {"0", "1", "0.0", "1.0", "true", "false"} and (
@@ -84,16 +88,19 @@ def _split(cell: str, separator: str | None) -> list[str]:
     def cut(text: str) -> list[str]:
         return text.split(separator) if separator else re.split(f"[{_BETWEEN_TAGS}]", text)
 
+    cell = _NUMPY_SCALAR.sub(r"\1", cell)
     if _MAPPING.match(cell):
         tags = _inside(_literal(cell))
     elif listed := _LIST.fullmatch(cell):
         tags = []
-        for quoted, bare in _ITEM.findall("".join(listed.groups(""))):
-            if quoted:
-                tags.append(str(_literal(quoted)))
+        for quoted, curly, bare in _ITEM.findall("".join(listed.groups(""))):
+            if quoted or curly:
+                tags.append(curly or str(_literal(quoted)))
+            elif _NUMBERS.fullmatch(bare):
+                tags += bare.replace(".", "").split()
             else:
-                tags += bare.split() if _NUMBERS.fullmatch(bare) else cut(bare)
-    elif cell[:2] in ("['", '["'):
+                tags += cut(bare)
+    elif _OPEN_LIST.match(cell):
         raise ValueError(f"the list {quote(cell)} is not closed; it may have been cut short")
     else:
         tags = cut(cell) if _IN_ANGLES.sub("", cell) else _IN_ANGLES.findall(cell)

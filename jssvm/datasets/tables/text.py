@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from sklearn.feature_extraction.text import TfidfVectorizer
 
 # A word of one row teaches nothing, and may be a password that the saved model would give away.
-_FEWEST_ROWS = 2
+FEWEST_ROWS = 2
 # By the name in a schema. One that names none was made with scikit-learn's words.
 _TOKENISERS = {"unicode": terms, None: "word"}
 
@@ -26,7 +26,7 @@ def fit_terms(table: Table, column: int) -> Schema:
         fitted = _vectorizer(tokeniser).fit(table.texts(column))
     except ValueError:
         raise ValueError(
-            f"column {quote(table.names[column])} has no word that occurs in {_FEWEST_ROWS} or "
+            f"column {quote(table.names[column])} has no word that occurs in {FEWEST_ROWS} or "
             "more rows; add rows, or leave it out of text"
         ) from None
     words = fitted.get_feature_names_out().tolist()
@@ -47,7 +47,7 @@ def _vectorizer(tokeniser: str | None, vocabulary: list[str] | None = None) -> "
         raise ValueError(f"training used the unknown tokeniser {tokeniser!r}; upgrade jssvm")
     return TfidfVectorizer(
         analyzer=_TOKENISERS[tokeniser],
-        min_df=_FEWEST_ROWS,
+        min_df=FEWEST_ROWS,
         sublinear_tf=True,
         vocabulary=vocabulary,
     )
