@@ -183,3 +183,13 @@ def test_a_table_without_a_header(write, refusal, text):
     new = read(write("b.csv", "1.5,1200\n"), schema=data.schema)
     assert (new.X.tolist(), new.Y) == (X[:1], None)
     assert "needs the same 4 columns" in refusal(read, "b.csv", "1,2,3\n", schema=data.schema)
+
+
+@pytest.mark.parametrize("text", ["1,2.5,4\n0,3.5,1\n", "1,red,7\n0,red,9\n", "1,0,1\n0,3,1\n"])
+def test_a_first_label_of_1_is_not_taken_for_the_name_of_column_1(refusal, text):
+    assert "give header=False" in refusal(read, "a.csv", text, labels="1")
+
+
+@pytest.mark.parametrize("header", ["0,1,2", "x,1,z"])
+def test_a_header_may_be_numbers(write, header):
+    assert read(write("a.csv", header + "\n5,0,7\n"), labels="1").X.tolist() == [[5, 7]]

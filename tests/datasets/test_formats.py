@@ -187,3 +187,27 @@ def test_one_of_several_lists_of_tags_is_named(write, refusal):
 )
 def test_refusals_name_the_cause(refusal, text, cause):
     assert cause in refusal(read, "a.jsonl", text)
+
+
+@pytest.mark.parametrize("mark", ",;")
+def test_fasttext_that_a_spreadsheet_saved_in_two_columns(write, mark):
+    text = '__label__a __label__b,printer fire\r\n__label__b,"fire, printer"\r\n'
+    data = read(write("a.csv", text.replace(",", mark)))
+    assert (data.label_names, data.Y.tolist()) == (["a", "b"], [[1, 1], [0, 1]])
+    assert data.feature_names == ["text:fire", "text:printer"]
+
+
+@pytest.mark.parametrize(
+    ("words", "tags", "options"),
+    [
+        ("Tokens", "Tags", {}),
+        ("sentence", "labels", {}),
+        ("text", "ner", {}),
+        ("toks", "gold", {"text": "toks", "tags": "gold"}),
+    ],
+)
+def test_tokens_under_other_keys(write, words, tags, options):
+    text = jsonl(*({words: each["tokens"], tags: each["tags"]} for each in SENTENCES))
+    data = read(write("a.jsonl", text), **options)
+    assert data.X == read(write("b.jsonl", jsonl(*SENTENCES))).X
+    assert [y.tolist() for y in data.Y] == [sentence["tags"] for sentence in SENTENCES]

@@ -22,6 +22,10 @@ def table(name, values):
         ("id", [1, "", 2, 3]),
         ("id", ["a1", "a2", "a2", "a3"]),
         *((name, SCATTERED) for name in ("OrderNo", "order_no", "Case #", "userID", "id_user")),
+        *((name, SCATTERED) for name in ("customerid", "PATIENTID", "Kundennummer", "sku")),
+        ("ticket", [9000, 9001]),
+        ("ticket", np.repeat(range(9000, 9020), 3)),
+        ("Beleg", 9000 + np.cumsum(np.arange(20) % 7 + 3)),
         ("OrderNo", ["1001A", 1002, 1003, 1004]),
         ("patient_id", np.repeat(SCATTERED[:20], 3)),
         ("Beleg", range(9000, 9004)),
@@ -33,6 +37,12 @@ def table(name, values):
 def test_an_identifier_is_left_out_and_named(write, name, values):
     with pytest.warns(UserWarning, match=f"left out identifiers: '{name}'"):
         assert read(write("a.csv", table(name, values)), labels="y").feature_names == ["x"]
+
+
+def test_hashes_are_left_out_though_one_has_only_digits(write):
+    hashes = ["12345678", *(f"{number:04x}a7f{number % 10}c" for number in SCATTERED)]
+    with pytest.warns(UserWarning, match="left out column 'commit'"):
+        assert read(write("a.csv", table("commit", hashes)), labels="y").feature_names == ["x"]
 
 
 @pytest.mark.filterwarnings("error")

@@ -37,6 +37,8 @@ def found(data):
         tokens('"{word}"\t"{tag}"'),
         tokens("{n}\t{word}\t{tag}", "# sent_id = 1\n# newpar\n# text = find # soup\n"),
         tokens("{n}\t{word}\t{tag}", "#\thttp://example.org\t[2009-10-17]\n"),
+        tokens("{s}-{n}\t{word}\t{tag}"),
+        tokens("w{n}\t{word}\t{tag}"),
         tokens("doc{s}\t{n}\t{word}\t{tag}"),
         tokens("{word}\t{tag}", "# a remark\n"),
         "Word\tTag\n" + tokens("{word}\t{tag}"),
@@ -76,6 +78,18 @@ def test_parts_of_speech_before_the_words_are_asked_about(write, refusal):
     assert "give word_column and tag_column" in refusal(read, "a.txt", text)
     data = read(write("a.txt", text), word_column=2)
     assert found(data) == ([["the", "dog"], ["a", "cat"]], [["DET", "NOUN"]] * 2)
+
+
+def test_tags_may_be_numbers(write, refusal):
+    data = read(write("a.tsv", "a\t0\nb\t1\nc\t0\n\nd\t1\ne\t-100\n"))
+    assert found(data) == ([[*"abc"], [*"de"]], [["0", "1", "0"], ["1", "-100"]])
+    assert "give word_column" in refusal(read, "a.txt", "0\ta\n1\tb\n0\tc\n\n1\td\n0\te\n")
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.tsv"])
+def test_a_file_may_start_with_tokens_that_are_spaces(write, name):
+    data = read(write(name, "\u3000\tO\n \tO\n\xa0\tO\nUlm\tB-LOC\n"))
+    assert found(data)[0] == [["\u3000", " ", "\xa0", "Ulm"]]
 
 
 def test_conll_2003_has_its_names_last(write):

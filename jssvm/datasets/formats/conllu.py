@@ -111,7 +111,8 @@ def _words(lines: Lines) -> _Sentence:
         if len(fields) != CONLLU_FIELDS:
             raise ValueError(
                 f"line {number}: has {len(fields)} columns where CoNLL-U has {CONLLU_FIELDS}; "
-                "put a tab between them and _ for an empty one, and start a comment with #"
+                "put a tab between them and _ for an empty one, and start a comment with #; for "
+                "other columns, give format conll"
             )
         if fields[_ID] != str(len(rows) + 1):
             raise ValueError(

@@ -37,7 +37,6 @@ _LONGEST_CELL = 2**31 - 1  # the most that the csv module takes on every platfor
 def read_csv(
     path: Path,
     *,
-    decimal: str | None = None,
     encoding: str | None = None,
     schema: Schema | None = None,
     **options: Any,
@@ -57,7 +56,7 @@ def read_csv(
         else:
             separator = _evenest(heads)
             frame = without_header(_rows(lines, separator, heads[separator][0][0]), schema)
-        return from_frame(path, "csv", frame, roles, schema, decimal, separator)
+        return from_frame(path, "csv", frame, roles, schema, separator)
 
 
 def read_matrix(path: Path, encoding: str | None = None) -> dict[str, dict[str, float]]:

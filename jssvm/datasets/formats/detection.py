@@ -59,7 +59,7 @@ def infer_format(path: Path, encoding: str | None, options: Set[str], schema: Sc
         return "fasttext"
     if named == "csv":
         return tagged or "conll" if is_tagger or _has_tokens(with_tabs(lines), "\t") else named
-    if re.match(r'\[?\s*\{\s*"[^\n]*":', head):
+    if re.match(r'\s*\[?\s*\{\s*"[^\n]*":', head):
         return "jsonl"
     if named == "conll" or trained_on == "crfsuite":
         return tagged or "conll"
@@ -82,7 +82,7 @@ def infer_format(path: Path, encoding: str | None, options: Set[str], schema: Sc
         return tagged or "conll"
     if trained_on:
         return trained_on
-    if is_tagger or _has_tokens(lines, None):
+    if is_tagger or _has_tokens(lines, "\t "):
         return "conll"
     raise ValueError(
         f"{path}: cannot tell the format; give format ({', '.join(FORMATS)}), "
@@ -97,21 +97,24 @@ def other_than_columns(path: Path, encoding: str | None) -> str | None:
 
 def _head(path: Path, encoding: str | None) -> list[str]:
     with open_text(path, encoding) as stream:
-        if not (head := "".join(islice(stream, _HEAD_LINES)).strip()):
+        if not (head := "".join(islice(stream, _HEAD_LINES)).strip("\n")).strip():
             raise ValueError("no rows")
-        return head.split("\n")
+        return head.rstrip().split("\n")
 
 
-def _has_tokens(lines: list[str], separator: str | None) -> bool:
+def _has_tokens(lines: list[str], separators: str) -> bool:
     """Whether lines have columns, and either chunk tags or blank lines between sentences."""
     filled = [line for line in lines if line.strip() and not line.startswith("# ")]
-    if 2 * sum(len(line.split(separator)) > 1 for line in filled) <= len(filled):
+    if 2 * sum(not {*separators}.isdisjoint(line.rstrip()) for line in filled) <= len(filled):
         return False
     if 2 * sum(_CHUNK_TAG.search(line) is not None for line in filled) > len(filled):
         return True
-    # A table may have blank lines too, but below its header its rows tend to end in numbers.
-    numbers = sum(line.split()[-1].isdecimal() for line in filled)
-    may_be_table = separator is not None and 2 * numbers >= len(filled) - 1
+    # A table may have blank lines too, but its rows tend to end in numbers, and to have no word
+    # or else a header.
+    numbers = [line.split()[-1].lstrip("-").isdecimal() for line in filled]
+    starts_with_token = numbers[0] and any(map(str.isalpha, filled[0]))
+    may_be_table = separators == "\t" and 2 * sum(numbers) >= len(filled) - 1
+    may_be_table &= not starts_with_token
     return not all(map(str.strip, lines)) and not may_be_table
 
 

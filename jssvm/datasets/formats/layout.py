@@ -1,5 +1,6 @@
 """Which columns of a token file hold the inputs and the tags. Here columns count from 0."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain, groupby, pairwise
@@ -10,6 +11,7 @@ from jssvm.datasets.tokens import Columns
 from jssvm.labels.entities import mark_entities
 
 _ASK = "give word_column and tag_column, counted from 1"
+_PLACE = re.compile(r"[a-z]?\d+(?:[-_.:][a-z]?\d+)*")  # of a token, such as 3, w3 or 1-3
 
 
 def training_layout(
@@ -29,7 +31,8 @@ def training_layout(
         others = [column for column in free if column != tag]
         word = next((c for c in others if not _keeps_count(sentences, c)), others[0])
         # Letters and bases may be fewer than their tags, but words never are.
-        if is_guess and not are_chunk_tags(counts[tag]) and max(map(len, counts[word])) > 1:
+        are_letters = max(map(len, counts[word])) == 1 and not all(map(str.isdecimal, counts[word]))
+        if is_guess and not are_chunk_tags(counts[tag]) and not are_letters:
             varied = max(len(counts[column]) for column in others if column >= word)
             if len(counts[tag]) > varied:
                 raise ValueError(f"the last column varies too much to be the tags; {_ASK}")
@@ -114,4 +117,5 @@ def _keeps_count(sentences: list[Columns], column: int) -> bool:
 
 
 def _rises(cells: Sequence[str]) -> bool:
-    return all(map(str.isdecimal, cells)) and all(int(a) < int(b) for a, b in pairwise(cells))
+    places = (list(map(int, re.findall(r"\d+", cell))) for cell in cells)
+    return all(map(_PLACE.fullmatch, cells)) and all(a < b for a, b in pairwise(places))

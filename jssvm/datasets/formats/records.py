@@ -76,7 +76,9 @@ def _from_records(
     if schema:
         are_sentences = schema["task"] == "chain"
     else:
-        are_sentences = "labels" not in options and holds_sentences(frame, options.get("tags"))
+        are_sentences = "labels" not in options and holds_sentences(
+            frame, options.get("text", ()), options.get("tags")
+        )
     for name in sorted(
         options.keys() - _OF_SENTENCES if are_sentences else {*options} & {"features"}
     ):
@@ -84,5 +86,4 @@ def _from_records(
         raise ValueError(f"{name} does not apply to {kind}; leave it out")
     if are_sentences:
         return from_sentences(path, format, frame, schema, **options)
-    decimal = options.pop("decimal", None)
-    return from_frame(path, format, frame, Roles(**options), schema, decimal)
+    return from_frame(path, format, frame, Roles(**options), schema)

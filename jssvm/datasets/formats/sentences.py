@@ -23,10 +23,10 @@ _SPAN_FIELDS = (("start_offset", "start"), ("end_offset", "end"), ("label", "typ
 _Span = tuple[int, int, str]  # start, end and type, in characters from 0
 
 
-def holds_sentences(frame: "DataFrame", tags: str | None) -> bool:
+def holds_sentences(frame: "DataFrame", text: Sequence[str], tags: str | None) -> bool:
+    tokens = _first_key(frame, [*text, *_TOKEN_KEYS, *_TEXT_KEYS])
     if tags in frame:
-        frame = frame[[key for key in frame if key in (tags, *_TOKEN_KEYS)]]
-    tokens = _first_key(frame, _TOKEN_KEYS)
+        frame = frame[[key for key in frame if key in (tags, tokens)]]
     return bool(_span_keys(frame) or (tokens and _tag_keys(frame, tokens)))
 
 
@@ -97,7 +97,8 @@ def _keys(
 
 
 def _first_key(frame: "DataFrame", keys: Sequence[str | None]) -> str | None:
-    return next((key for key in keys if key in frame), None)
+    spelt = {str(key).lower(): key for key in frame} | {key: key for key in frame}
+    return next((spelt[key] for key in keys if key in spelt), None)
 
 
 def _span_keys(frame: "DataFrame") -> list[str]:
@@ -112,7 +113,9 @@ def _tag_keys(frame: "DataFrame", tokens: str) -> list[str]:
     lengths = {key: np.array(list(map(_length, cells.tolist()))) for key, cells in frame.items()}
     counts = lengths.pop(tokens)
     keys = [key for key in lengths if np.mean((lengths[key] == counts) & (counts > 0)) >= 0.5]
-    return [key for key in keys if any(part in key for part in ("tag", "label", "ner"))] or keys
+    return [
+        key for key in keys if any(part in key.lower() for part in ("tag", "label", "ner"))
+    ] or keys
 
 
 def _length(cell: object) -> int:

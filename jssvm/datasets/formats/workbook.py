@@ -21,7 +21,6 @@ def read_workbook(
     path: Path,
     *,
     sheet: str | None = None,
-    decimal: str | None = None,
     encoding: str | None = None,
     schema: Schema | None = None,
     **options: Any,
@@ -49,7 +48,7 @@ def read_workbook(
             frame = under_header([row for row in chosen if row[0] >= first])
         else:
             frame = without_header(chosen, schema)
-        return from_frame(path, "xlsx", frame, roles, schema, decimal)
+        return from_frame(path, "xlsx", frame, roles, schema)
 
 
 def _choose(sheets: dict[str, Rows], sheet: str | None, wanted: list[str]) -> Rows:

@@ -11,11 +11,10 @@ import numpy as np
 from jssvm.datasets.dataset import Dataset, Schema
 from jssvm.datasets.files import quote_some, warn
 from jssvm.datasets.tables.features import to_dataset
-from jssvm.datasets.tables.identifiers import is_id_name
 from jssvm.datasets.tables.labels import blanks_as_off, unknown_as_blank
 from jssvm.datasets.tables.numbers import column_cells, decimal_mark, refuse_spoilt_numbers
-from jssvm.datasets.tables.schema import Roles, is_free_text
-from jssvm.datasets.tables.table import TRUTH_WORDS, Table, find_columns, tidy
+from jssvm.datasets.tables.schema import Roles
+from jssvm.datasets.tables.table import Table, find_columns, tidy
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -29,7 +28,6 @@ def from_frame(
     frame: "DataFrame",
     roles: Roles,
     schema: Schema | None,
-    decimal: str | None = None,
     separator: str = ",",
 ) -> Dataset:
     """The frame's index says where each row is in the file. A cell is text, or a typed value."""
@@ -69,7 +67,7 @@ def from_frame(
             texts[column] = [cell if isinstance(cell, str) else "" for cell in typed[column]]
     for column in verbatim:
         _fill_verbatim(table, column, typed.pop(column, texts.pop(column)))
-    decimal = decimal or decimal_mark(table, texts, separator)
+    decimal = roles.decimal or decimal_mark(table, texts, separator)
     texts |= {column: [_text(cell, decimal) for cell in typed[column]] for column in typed}
     given = {column: texts[column] for column in sorted(labels - verbatim)}
     texts |= unknown_as_blank(given) if roles.partial else blanks_as_off(table, given)
@@ -78,7 +76,7 @@ def from_frame(
         table.cells[:, column] = values
         if words:
             table.words[column] = words
-            if column not in as_text and not _may_have_digits(table, column):
+            if column not in as_text:
                 refuse_spoilt_numbers(table, column, decimal)
     return to_dataset(table, roles, schema)
 
@@ -109,13 +107,3 @@ def _text(cell: object, decimal: str = ".") -> str:
     if isinstance(cell, list | dict):
         return json.dumps(cell, ensure_ascii=False, default=str)
     return str(cell)
-
-
-def _may_have_digits(table: Table, column: int) -> bool:
-    """In ids, truth values and prose, a cell that looks like a number is no sign of a typo."""
-    words = table.words[column]
-    if is_id_name(table.names[column]) or all(word.lower() in TRUTH_WORDS for word in words):
-        return True
-    # Dates and amounts hardly repeat either, but they start with digits.
-    with_digits = sum(any(map(str.isdigit, word.split()[0])) for word in words)
-    return 2 * with_digits < len(words) and is_free_text(table, column)

@@ -28,11 +28,13 @@ def likeliest_header(rows: Rows, wanted: Sequence[str]) -> tuple[int, int, int]:
     return max(scores, key=lambda score: score[:2], default=(0, 0, 0))
 
 
-def header_line(rows: Rows, wanted: Sequence[str]) -> int:
+def header_line(rows: Rows, wanted: list[str]) -> int:
     matches, width, line = likeliest_header(rows, wanted)
     # Columns were named by their places, and a row of data happens to hold such a number.
     is_data = all(map(str.isdecimal, wanted)) and (
-        matches < len(set(wanted)) or any(n < line and len(row) >= width > 1 for n, row in rows)
+        matches < len(set(wanted))
+        or any(n < line and len(row) >= width > 1 for n, row in rows)
+        or (wanted == ["1"] and _is_like_the_next([row for n, row in rows if n >= line][:2]))
     )
     if not matches or is_data:
         check_commas([str(cell) for _, row in rows[:TITLE_ROWS] for cell in row], wanted)
@@ -42,6 +44,14 @@ def header_line(rows: Rows, wanted: Sequence[str]) -> int:
             "(--noheader) and number the columns from 1"
         )
     return line
+
+
+def _is_like_the_next(rows: list[Sequence[object]]) -> bool:
+    """Whether the first row has digits where the second has, unless it numbers the columns."""
+    digits = [[any(map(str.isdigit, str(cell))) for cell in cells] for cells in rows]
+    places = [int(name) for name in map(tidy, map(str, rows[0])) if name.isdecimal()]
+    is_numbering = places == sorted(set(places)) and len(places) == _width(rows[0])
+    return digits[:1] == digits[1:] and not is_numbering
 
 
 def under_header(rows: Rows) -> "DataFrame":

@@ -8,10 +8,14 @@ from scipy import sparse, special
 from jssvm.datasets.tables.table import Table, word_value
 
 # These match a name's words, in lower case with spaces between.
-_ID = re.compile(r"(.* )?(id|uid|uuid|guid)( \d+)?|id .*|(user|row|order|doc|item)id|unnamed \d+|")
+_THING = (
+    "(ticket|order|invoice|case|record|row|account|customer|client|user|member|employee|patient"
+    "|student|product|item|doc|document|session|transaction|phone)"
+)
+_ID = re.compile(rf"(.* )?(id|uid|uuid|guid)( \d+)?|id .*|{_THING}id|unnamed \d+|")
 _MAYBE_ID = re.compile(
-    r"(.* )?(no|nr|num|number|#|key|code|ref|serial)|(row )?(index|idx)( level \d+)?|level \d+"
-    r"|(ticket|order|invoice|case|record|row|account|customer|phone)(no|nr|num|number)?"
+    r"(.* )?(no|nr|num|number|#|key|pk|sku|code|ref|reference|serial|identifier|\w*nummer)"
+    rf"|(row )?(index|idx)( level \d+)?|level \d+|{_THING}(no|nr|num|number)?"
 )
 _QUANTITY = re.compile(
     r"\b(year|month|week|day|hour|time|age|price|cost|amount|total|salary|income|revenue|count"
@@ -22,6 +26,7 @@ _YEARS = range(1800, 2101)
 _FEW_VALUES = 10  # fewer may be codes of categories, or differ in every row by chance
 _FEW_REPEATS = 0.1  # of the rows; exports often list a ticket twice
 _HIGH_START = 1000  # a quantity does not rise from there by one a row, even in a short file
+_MEAN_GAP = 10  # between rising numbers, of which an export may hold only some
 _LONG_DIGITS = 9  # account and card numbers have as many, and the same number in every row
 _CHANCE = 0.001  # the share of true quantities that may be left out for repeating too rarely
 
@@ -42,7 +47,7 @@ def is_identifier(table: Table, column: int) -> bool:
         return False
     name, distinct = _words(table.names[column]), len(np.unique(values))
     words = table.words.get(column, [])
-    if _ID.fullmatch(name):
+    if _ID.fullmatch(name) or (_MAYBE_ID.fullmatch(name) and values.min() >= _HIGH_START):
         # The size of a customer's number means nothing, but words that repeat are categories.
         is_number = None not in map(word_value, words) and column not in table.nominal
         return 2 * distinct > rows or (is_number and distinct >= _FEW_VALUES)
@@ -66,6 +71,8 @@ def _are_serial_numbers(values: np.ndarray, distinct: int) -> bool:
         return True
     if set(np.diff(values)) - {0} in ({1}, {-1}):
         return rows >= _FEW_VALUES or low >= _HIGH_START
+    if (np.diff(values) >= 0).all() and low >= _HIGH_START and high - low <= _MEAN_GAP * rows:
+        return rows >= _FEW_VALUES
     # Shuffled, or with gaps: measurements in so narrow a range would repeat far more often.
     span = high - low + 1
     expected_repeats = max(rows + span * np.expm1(rows * np.log1p(-1 / span)), 0)

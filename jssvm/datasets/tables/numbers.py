@@ -7,6 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from jssvm.datasets.files import quote
+from jssvm.datasets.tables.identifiers import is_id_name
+from jssvm.datasets.tables.schema import is_free_text
 from jssvm.datasets.tables.table import TRUTH_WORDS, Table, fold_word, visible
 
 _NO_TEXT = {"", "?", "-", "n/a", "#n/a"}
@@ -95,10 +97,14 @@ def column_cells(
 def refuse_spoilt_numbers(table: Table, column: int, decimal: str) -> None:
     """Stop a typo, a unit or a date from turning a column of quantities into categories."""
     words = table.words[column]
-    is_text = [_number(word, decimal) is None for word in words]
-    quantities = sum(_QUANTITY.fullmatch(word) is not None for word in words)
-    if not any(map(_NUMBER[decimal].fullmatch, words)) and 2 * quantities < len(words):
+    if is_id_name(table.names[column]) or all(word.lower() in TRUTH_WORDS for word in words):
         return
+    numbers = set(filter(_NUMBER[decimal].fullmatch, words))
+    is_mostly_words = 2 * len(numbers.union(filter(_QUANTITY.fullmatch, words))) < len(words)
+    # Among prose or hashes, a cell that looks like a number is no sign of a typo.
+    if is_mostly_words and (not numbers or is_free_text(table, column)):
+        return
+    is_text = [_number(word, decimal) is None for word in words]
     row = int(np.isin(table.column(column), np.flatnonzero(is_text)).argmax())
     raise ValueError(
         f"{table.place(row, column)}: {quote(words[int(table.cells[row, column])])} is not a "

@@ -39,6 +39,7 @@ class Roles:
     id: str | None = None
     groups: str | None = None
     impute: str | None = None
+    decimal: str | None = None
     partial: bool = False
     header: bool = True
 
@@ -60,7 +61,10 @@ class Roles:
         """The columns that a file is expected to have."""
         roles = self.under(schema)
         if not (roles.labels or roles.tags):
-            raise ValueError("no labels: name the label columns in labels, or one column in tags")
+            raise ValueError(
+                "no labels: name the label columns in labels, or one column in tags; for a text "
+                "file with a token on each line, give tag_column"
+            )
         return [*(schema["columns"] if schema else ()), *roles.labels, *roles.verbatim]
 
     @property
