@@ -18,6 +18,7 @@ LAYERS = [
     ["problems"],
     ["solvers"],
     ["training"],
+    ["selection"],
     ["storage"],
     ["estimators"],
     ["theory", "datasets", "plots"],

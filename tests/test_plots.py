@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from jssvm import plots
 from jssvm.estimators import ChainSSVM, MultiLabelSSVM
-from jssvm.training.selection import CrossValidation
+from jssvm.selection import CrossValidation
 from tests.estimators.samples import fitted
 
 

@@ -23,7 +23,7 @@ from threadpoolctl import threadpool_limits
 from experiments.common import Cell, Run, launch
 from jssvm import datasets
 from jssvm.estimators import MultiLabelSSVM
-from jssvm.estimators.choosing import ENOUGH_EXAMPLES
+from jssvm.selection.selector import ENOUGH_EXAMPLES
 
 SETS = [
     *("flags", "emotions", "scene", "yeast", "medical", "enron", "cal500", "mediamill-subset"),

@@ -17,7 +17,7 @@ from experiments.common import Cell, Run
 from experiments.finley_joachims import published as paper
 from jssvm import datasets
 from jssvm.datasets import Dataset
-from jssvm.training.selection import PAPER_CS, CrossValidation
+from jssvm.selection import PAPER_CS, CrossValidation
 from jssvm.training.solution import relative_gap
 
 DATASETS = ("scene", "yeast", "reuters10", "synth1", "synth2", "synth2+intercept")

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from jssvm.estimators.partial import Truth
+from jssvm.labels.truth import Truth
 from jssvm.models.base import Model
 from jssvm.prediction import Predictor
 from jssvm.prediction.questions import MaxMarginals, Probabilities, TopK

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import numbers
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
@@ -11,17 +10,15 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
-from jssvm.estimators.choosing import Choices, Chooser
-from jssvm.estimators.folds import CV
-from jssvm.estimators.scoring import SCORING
 from jssvm.problems.digests import describe, digest
-from jssvm.problems.margin import MarginProblem
 from jssvm.runtime.options import BELOW_ONE, COUNT, NONE, POSITIVE, Rule, check, one_of
+from jssvm.selection.folds import CV
+from jssvm.selection.scoring import SCORING
+from jssvm.selection.selector import Choices, Selector, is_searched
 from jssvm.solvers.names import choose_solver
 from jssvm.storage import schema
 from jssvm.storage.checkpoint import Checkpoint
 from jssvm.training.driver import solve
-from jssvm.training.selection import PAPER_CS, CrossValidation, cross_validate
 from jssvm.training.solution import Solution
 
 Callback = Callable[[Solution], bool | None]
@@ -53,7 +50,7 @@ class Certified(BaseEstimator):
         check(BELOW_ONE, tol=self.tol)
         check(COUNT | NONE, max_iter=self.max_iter)
         check(SCORING, scoring=self.scoring)
-        if self._searches:
+        if is_searched(self.C):
             check(CV, cv=self.cv)
         before = dict(vars(self))
         try:
@@ -66,26 +63,31 @@ class Certified(BaseEstimator):
                 ) from None
             raise
 
-    @property
-    def _searches(self) -> bool:
-        return not (isinstance(self.C, numbers.Real) or POSITIVE.holds(self.C))
+    def _selector_options(self, seed: int) -> dict[str, Any]:
+        names = "C", "cv", "scoring", "solver"
+        return {name: getattr(self, name) for name in names} | {
+            "verbose": bool(self.verbose),
+            "seed": seed,
+        }
 
-    def _choose(self, chooser: Chooser, checkpoint: Checkpoint | None = None) -> Choices:
+    def _select(self, selector: Selector, checkpoint: Checkpoint | None) -> Choices:
         """All that is chosen on held-out examples. A checkpoint remembers it."""
-        if not chooser.is_needed():
-            found = self._cross_validation(chooser.problem, chooser.seed, checkpoint)
-            return Choices(chooser.problem, found.best_C if found else self.C, found)
-        if not checkpoint:
-            return chooser.choose()
+        if not (checkpoint and selector.holds_out):
+            return selector.select()
+        options = self._search_options()
+        if selector.is_plain_grid:  # its results are all that there is to remember
+            results = checkpoint.remembered(options, lambda: selector.select().results)
+            return Choices(selector.problem, results.best_C, results)
         fresh: list[Choices] = []
 
         def search() -> dict[str, Any]:
-            fresh.append(chooser.choose())
+            fresh.append(selector.select())
             return fresh[0].findings
 
-        groups = digest("", np.asarray(chooser.groups, str))
-        findings = checkpoint.remembered(self._search_options() + groups, search)
-        return fresh[0] if fresh else chooser.restored(findings)
+        findings = checkpoint.remembered(
+            options + digest("", np.asarray(selector.groups, str)), search
+        )
+        return fresh[0] if fresh else selector.restored(findings)
 
     def _solve(
         self,
@@ -112,20 +114,6 @@ class Certified(BaseEstimator):
         self.n_iter_ = len(solution.history["dual"])
         self._resume = solution.resume if self.warm_start else None
         return solution
-
-    def _cross_validation(
-        self, problem: MarginProblem, seed: int, checkpoint: Checkpoint | None
-    ) -> CrossValidation | None:
-        if not self._searches:
-            return None
-        values = PAPER_CS if isinstance(self.C, str) else self.C
-        decoder = getattr(self, "decoder", "auto")
-        shared = {"solver": self.solver, "seed": seed, "verbose": bool(self.verbose)}
-
-        def search() -> CrossValidation:
-            return cross_validate(problem, Cs=values, folds=self.cv, decoder=decoder, **shared)
-
-        return checkpoint.remembered(self._search_options(), search) if checkpoint else search()
 
     def _search_options(self) -> str:
         # An option that a later release adds must not outdate the search in a checkpoint.

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from jssvm.estimators.forms import PerExample
 from jssvm.estimators.nodes import NodeClassifier
-from jssvm.estimators.partial import Truth
 from jssvm.inference.algorithms.reach import AFFORDABLE_LABELLINGS, count_labellings
+from jssvm.labels.truth import Truth
 from jssvm.models.base import is_forest
+from jssvm.prediction.per_example import PerExample
 from jssvm.prediction.questions import MaxMarginals
 from jssvm.runtime import devices, limits
 from jssvm.runtime.options import COUNT, check

@@ -1,6 +1,7 @@
 """The options and the `fit` that the structural SVMs over MRFs share."""
 
 import dataclasses
+import functools
 import os
 from typing import Any, Self
 
@@ -8,21 +9,25 @@ import numpy as np
 from sklearn.utils.metaestimators import available_if
 
 from jssvm.choice import automatic_decoder, decoder_after, is_own
-from jssvm.estimators import class_weights, hosts, partial, sizes
+from jssvm.estimators import hosts, partial, sizes
 from jssvm.estimators.base import Structured
-from jssvm.estimators.calibration import probabilities
 from jssvm.estimators.certified import Callback, Certified
-from jssvm.estimators.forms import PerExample, listed
-from jssvm.estimators.network_choosing import NetworkChooser
-from jssvm.estimators.partial import Truth
+from jssvm.estimators.forms import listed
 from jssvm.features import Fourier, Kernel, Nystroem
 from jssvm.inference import as_oracle
+from jssvm.labels.truth import Truth
 from jssvm.losses.names import as_loss
+from jssvm.models import MultiLabel
+from jssvm.prediction.per_example import PerExample
 from jssvm.prediction.questions import MaxMarginals
 from jssvm.problems.margin import checked_sample_weight
 from jssvm.problems.problem import Problem
 from jssvm.runtime import devices
 from jssvm.runtime.options import FLAG, NUMBER, at_least, check, one_of
+from jssvm.selection import class_weights
+from jssvm.selection.calibration import probabilities
+from jssvm.selection.network_selector import NetworkSelector
+from jssvm.selection.selector import is_auto, is_searched
 from jssvm.solvers.names import choose_solver
 from jssvm.storage.checkpoint import Checkpoint
 from jssvm.training.scale import warn_of_scale
@@ -92,15 +97,33 @@ class MaxMargin(Structured, Certified):
                 truth.require_all()
             weights = self._weighed(truth.states, sample_weight)
             by_node = None if node_weight is None else self._by_node(listed(node_weight), inputs)
-            problem = self._problem(inputs, truth, weights, seed, by_node)
+            problem = self._problem(inputs, truth, weights, by_node, seed=seed)
             sizes.check_solver_state(problem, choose_solver(self.solver, problem))
             file = None
             if checkpoint is not None:
                 file = Checkpoint(checkpoint, problem, inputs, truth.by_example())
-            warn_of_scale(problem, None if self._searches else self.C, likelihood=self._likelihood)
-            given = X, y, sample_weight, groups
-            chooser = NetworkChooser(self, problem, *given, seed, inputs=inputs, truth=truth)
-            choices, last = self._choose(chooser, file), getattr(self, "predictor_", None)
+            warn_of_scale(
+                problem, None if is_searched(self.C) else self.C, likelihood=self._likelihood
+            )
+            selector = NetworkSelector(
+                problem=problem,
+                X=X,
+                y=y,
+                sample_weight=sample_weight,
+                groups=groups,
+                inputs=inputs,
+                truth=truth,
+                build=functools.partial(self._problem, seed=seed),
+                classes=self.classes_,
+                hidden=self._hidden,
+                decoder=self._decoder,
+                likelihood=self._likelihood,
+                class_weights=getattr(self, "class_weight_", None),
+                calibrates=bool(self.probability),
+                chooses_edges=is_auto(getattr(self, "edges", None)),
+                **self._selector_options(seed),
+            )
+            choices, last = self._select(selector, file), getattr(self, "predictor_", None)
             predictor = self._solve(choices, seed, last, callback, file).predictor
             offsets = None if choices.offsets is None else choices.offsets.repeat(self._hidden)
             self.predictor_ = dataclasses.replace(predictor, offsets=offsets)
@@ -145,8 +168,10 @@ class MaxMargin(Structured, Certified):
         inputs: Any,
         truth: Truth,
         sample_weight: Any,
+        node_weight: Any,
+        *,
         seed: int,
-        node_weight: Any = None,
+        edges: np.ndarray | None = None,
         row_length: float = 1.0,
     ) -> Problem:
         feature_map, kernel, states = self.feature_map, self.kernel, truth.states
@@ -156,6 +181,8 @@ class MaxMargin(Structured, Certified):
             settings = {name: getattr(self, name) for name in ("degree", "gamma", "coef0")}
             kernel = None if kernel == "linear" else Kernel(kernel, **settings)
         model, width = self._model(inputs, states, sample_weight), self.n_features_in_
+        if edges is not None:  # the search for `edges="auto"` found these
+            model = MultiLabel(len(self.classes_), edges=edges)
         if len(set(hosts.from_all(self.devices, f"{model}{width}"))) > 1:
             raise ValueError("the hosts differ in their options, features or labels")
         rows = sum(self._node_counts(inputs) or [len(states)])

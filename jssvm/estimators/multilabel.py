@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_array, validate_data
 from jssvm.estimators import hosts
 from jssvm.estimators.forms import column_names, listed, selected, text_names, with_nan
 from jssvm.estimators.max_margin import MaxMargin
-from jssvm.estimators.partial import Truth
+from jssvm.labels.truth import Truth
 from jssvm.labels.unknown_marks import MARKS
 from jssvm.models import MultiLabel, chow_liu
 from jssvm.prediction.label_counts import Counts

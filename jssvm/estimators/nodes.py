@@ -12,7 +12,6 @@ import scipy.sparse
 from jssvm.estimators import hosts, named_features
 from jssvm.estimators.base import Structured
 from jssvm.estimators.forms import (
-    PerExample,
     column_names,
     is_missing,
     listed,
@@ -20,9 +19,10 @@ from jssvm.estimators.forms import (
     selected,
     text_names,
 )
-from jssvm.estimators.partial import Truth
 from jssvm.labels import unknown_marks
+from jssvm.labels.truth import Truth
 from jssvm.models.base import Tabular
+from jssvm.prediction.per_example import PerExample
 from jssvm.runtime import limits
 from jssvm.runtime.options import COUNT, check
 from jssvm.runtime.ragged import Ragged, row_counts

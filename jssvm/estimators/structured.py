@@ -9,12 +9,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from jssvm.estimators import model_state
 from jssvm.estimators.certified import Callback, Certified
-from jssvm.estimators.choosing import Chooser
 from jssvm.problems import python_calls
 from jssvm.problems.margin import checked_sample_weight
 from jssvm.problems.python_latent import LatentData, LatentPythonProblem, is_latent
 from jssvm.problems.python_problem import Coefficients, PythonData, PythonProblem
 from jssvm.runtime.options import FLAG, NONE, check, number
+from jssvm.selection.selector import Selector
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
@@ -84,7 +84,8 @@ class StructuredSVM(Certified):
                 nonnegative=self.nonnegative,
             )
             last = Coefficients(self.coef_) if hasattr(self, "coef_") else None
-            choices = self._choose(Chooser(self, problem, X, y, sample_weight, groups, seed))
+            given = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups}
+            choices = Selector(problem=problem, **given, **self._selector_options(seed)).select()
             self.coef_: np.ndarray = self._solve(choices, seed, last, callback).weights
         return self
 

@@ -14,9 +14,9 @@ MOVED = {
     "jssvm.hinge": ("jssvm", "hinge_loss"),
     "jssvm.mrf": ("jssvm", "Marginals", "binary_mrf", "chain_mrf", "pairwise_mrf", "to_binary"),
     "jssvm.problem": ("jssvm", "Problem"),
-    "jssvm.selection": ("jssvm.training.selection", "CrossValidation", "cross_validate"),
     "jssvm.solvers.driver": ("jssvm", "ConvergenceWarning", "solve"),
     "jssvm.solvers.solution": ("jssvm", "Solution", "predict"),
+    "jssvm.training.selection": ("jssvm.selection", "CrossValidation", "cross_validate"),
 }
 
 

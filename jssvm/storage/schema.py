@@ -70,7 +70,7 @@ VALUES = {
         "prediction:Predictor", "model weights intercept kernel support feature_map", "offsets"
     ),
     "FeatureMap": Record("features.maps:FeatureMap", "kernel mixing phase landmarks"),
-    "CrossValidation": Record("training.selection:CrossValidation", "Cs losses gaps"),
+    "CrossValidation": Record("selection:CrossValidation", "Cs losses gaps"),
 }
 
 _FIT = "C cv tol max_iter warm_start random_state verbose"

@@ -8,7 +8,7 @@ import pytest
 import jssvm
 from jssvm import datasets, models
 from jssvm.features import Kernel
-from jssvm.training.selection import PAPER_CS
+from jssvm.selection import PAPER_CS
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("data_folder")]
 

@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse
 
 import jssvm
-from jssvm.estimators import ChainSSVM, MultiLabelSSVM, certified
+from jssvm.estimators import ChainSSVM, MultiLabelSSVM
 from jssvm.storage import archive
 from tests.estimators.samples import DATA, table
 
@@ -80,7 +80,7 @@ def test_shuffled_rows_are_the_same_data_but_not_the_same_state(path):
 def test_cross_validation_is_repeated_only_under_other_options(tmp_path, monkeypatch):
     options, path = {"C": [1.0, 10.0], "cv": 2}, tmp_path / "progress"
     first = MultiLabelSSVM(**options).fit(*table(), checkpoint=path)
-    monkeypatch.setattr(certified, "cross_validate", lambda *args, **kwargs: crash(None))
+    monkeypatch.setattr("jssvm.selection.search.Search.trial", lambda *args, **kwargs: crash(None))
     assert MultiLabelSSVM(**options, tol=0.01).fit(*table(), checkpoint=path).C_ == first.C_
     with pytest.raises(Crash):
         MultiLabelSSVM(**options | {"cv": 3}).fit(*table(), checkpoint=path)

@@ -2,18 +2,21 @@
 
 import dataclasses
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from jssvm.problems.certificate import relative_gap
 from jssvm.problems.margin import MarginProblem
+from jssvm.selection.folds import Fold
 from jssvm.training.convergence import ConvergenceWarning
 from jssvm.training.driver import solve
-from jssvm.training.selection import CrossValidation
 from jssvm.training.solution import Solution
 
+# The 14 values of Finley and Joachims, section 3.3.
+PAPER_CS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1e3, 3e3, 1e4, 3e4)
 STEP = 3.0  # between the values of C: the held-out loss is flat within half of that
 _MOST_STEPS = 12  # in one direction, which spans a factor of 500,000
 _MOST_TIES = 3  # in a row. Too small a C always gives one answer, so a tie leads upwards
@@ -21,9 +24,24 @@ _MOST_TIES = 3  # in a row. Too small a C always gives one answer, so a tie lead
 # Shorter steps would save little more, and on few rows they change the choice of C.
 LOOSE_TOL, _LOOSE_MAX_ITER = 0.02, 60
 _LOOSE_LATENT_TOL = 0.1  # later rounds move few completions each, and take most of a fit's time
+_UNFINISHED = 10  # times the tolerance: at such a gap the ranking of the values is in doubt
 
 # Each fold's held-out loss, from each fold's fit.
-Judge = Callable[[Sequence[Solution]], np.ndarray]
+Judge = Callable[[Sequence[Fold], Sequence[Solution]], np.ndarray]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class CrossValidation:
+    """The held-out loss of each fold at each C."""
+
+    Cs: np.ndarray  # [values], ascending
+    losses: np.ndarray  # [folds, values]
+    gaps: np.ndarray  # [folds, values]: where each fit stopped; above `tol` if it hit `max_iter`
+
+    @property
+    def best_C(self) -> float:
+        """The C of least mean loss; the smallest, if several tie."""
+        return float(self.Cs[np.argmin(self.losses.mean(axis=0))])
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -47,10 +65,9 @@ class Search:
     the examples left out.
     """
 
-    folds: Sequence[MarginProblem]  # what each fold trains on
+    folds: Sequence[Fold]
     judge: Judge
-    options: dict[str, Any]  # of `solve`
-    train: Callable[..., Solution] = solve
+    options: dict[str, Any]  # of `solve`; without `tol` and `max_iter`, the fits are loose
     best: Trial = dataclasses.field(init=False)
     _tried: dict[float, tuple[np.ndarray, list[float]]] = dataclasses.field(default_factory=dict)
 
@@ -58,8 +75,8 @@ class Search:
         """Fits and judges one C. Of values that tie, the smallest is best."""
         starts = start.solutions if start else [None] * len(self.folds)
         pairs = zip(self.folds, starts, strict=True)
-        solutions = [self._fit(fold.replace(C=C), before) for fold, before in pairs]
-        found = Trial(C, solutions, np.asarray(self.judge(solutions), float))
+        solutions = [self._fit(fold.training.replace(C=C), before) for fold, before in pairs]
+        found = Trial(C, solutions, np.asarray(self.judge(self.folds, solutions), float))
         if not self._tried or (found.loss, C) < (self.best.loss, self.best.C):
             self.best = found
         uppers = [s.primal if s.primal < np.inf else s.estimate for s in solutions]
@@ -71,7 +88,7 @@ class Search:
         tol = _LOOSE_LATENT_TOL if problem.latent else LOOSE_TOL
         loose = {"tol": tol, "max_iter": _LOOSE_MAX_ITER}
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # `gaps` tells
-            solution = self.train(problem, start=start, **loose | self.options)
+            solution = solve(problem, start=start, **loose | self.options)
         if solution.status == "interrupted":
             raise KeyboardInterrupt
         return solution
@@ -105,3 +122,54 @@ class Search:
         Cs = sorted(self._tried)
         losses, gaps = zip(*map(self._tried.get, Cs), strict=True)
         return CrossValidation(np.array(Cs), np.transpose(losses), np.transpose(gaps))
+
+
+def grid_by_fold(
+    folds: Sequence[Fold], judge: Judge, Cs: Sequence[float], *, verbose: bool, **options: Any
+) -> CrossValidation:
+    """`Search.grid` on one fold after another, so that only one fold's solver states are held.
+
+    `judge` must not need the folds together, and `options` are those of `solve`.
+    """
+    from tqdm.auto import tqdm
+
+    def counting(some: Sequence[Fold], solutions: Sequence[Solution]) -> np.ndarray:
+        bar.update()
+        return judge(some, solutions)
+
+    rows, hidden = [], not verbose or jax.process_index() > 0
+    with tqdm(
+        total=len(folds) * len(Cs), desc="cross-validation", disable=hidden, leave=False
+    ) as bar:
+        for fold in folds:
+            search = Search([fold], counting, options)
+            search.grid(Cs)
+            rows.append(search.results)
+    losses, gaps = np.vstack([row.losses for row in rows]), np.vstack([row.gaps for row in rows])
+    found = CrossValidation(rows[0].Cs, losses, gaps)
+    gap = gaps[:, found.Cs == found.best_C].max()
+    if gap > _UNFINISHED * options.get("tol", LOOSE_TOL):
+        message = (
+            f"fits at the best C, {found.best_C:g}, were unfinished: a gap of {gap:.2g} was left"
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    return found
+
+
+def ascending(problem: MarginProblem, Cs: Iterable[float]) -> list[float]:
+    """The distinct values, each checked as the problem checks its own."""
+    values = sorted({problem.replace(C=C).C for C in Cs})
+    if not values:
+        raise ValueError("the list of Cs is empty: give at least one value of C")
+    return values
+
+
+def training_losses(
+    folds: Sequence[Fold], solutions: Sequence[Solution], decoder: Any
+) -> np.ndarray:
+    """With a decoder, a `Judge` by the loss that the problem is trained for."""
+    losses = []
+    for fold, solution in zip(folds, solutions, strict=True):
+        assert fold.left_out and solution.resume
+        losses.append(fold.left_out.mean_loss(solution.resume.best, decoder))
+    return np.array(losses)

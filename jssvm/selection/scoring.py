@@ -11,10 +11,11 @@ import sklearn  # its modules load on first use, so a plain fit starts sooner
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import _safe_indexing
 
-from jssvm.estimators.forms import PerExample
-from jssvm.estimators.held_out import Answers, Fold, Pooled
 from jssvm.labels.entities import entities, entity_f1, mark_entities
+from jssvm.prediction.per_example import PerExample
 from jssvm.runtime.options import FUNCTION, NONE, Rule, check, one_of
+from jssvm.selection.folds import Fold
+from jssvm.selection.held_out import FoldPredictions, HeldOutPredictions, Offsets
 
 _NAME = Rule(
     'the name of a scikit-learn scorer, such as "f1_micro",',
@@ -23,10 +24,10 @@ _NAME = Rule(
 SCORING = NONE | FUNCTION | _NAME | one_of("hamming", "entity_f1")
 
 
-class _Answering(ClassifierMixin, BaseEstimator):
+class _PrecomputedEstimator(ClassifierMixin, BaseEstimator):
     """Stands in for a fold's estimator before a scorer, with answers that are known already."""
 
-    def __init__(self, X: Any, classes: Any, answer: Callable[[str], Any]) -> None:
+    def __init__(self, X: Any, classes: np.ndarray, answer: Callable[[str], Any]) -> None:
         self.X, self.classes_, self.answer = X, classes, answer
 
     def _for(self, X: Any, method: str) -> Any:
@@ -48,7 +49,7 @@ class _Answering(ClassifierMixin, BaseEstimator):
 class Scorer:
     """`scoring` as a loss: minus the score."""
 
-    scoring: Any
+    scoring: str | Callable[..., float]
     X: Any  # the user's
     decides: bool = False  # whether it has looked at predictions, which offsets can change
 
@@ -80,39 +81,42 @@ class Scorer:
 
         return self._called(fold, np.zeros(0), fold.truth, answer, fold.weights)
 
-    def of_network(self, answers: Answers, pooled: Pooled) -> float:
-        """The loss of one of the `pooled` folds."""
-        estimator, fold, truth = answers.estimator, answers.fold, answers.truth
-        classes, offsets = estimator.classes_, pooled.offsets
+    def of_network(self, predictions: FoldPredictions, held_out: HeldOutPredictions) -> float:
+        """The loss of one of the `held_out` folds."""
+        fold, truth = predictions.fold, predictions.truth
+        classes, offsets = predictions.decoding.classes, held_out.offsets
         if self.is_hamming(labels=truth.ndim == 2):
-            return node_error(answers, offsets)
+            return node_error(predictions, offsets)
         if self.scoring == "entity_f1":
-            if not answers.predictor.model.is_chain:
+            if not predictions.predictor.model.is_chain:
                 raise ValueError('scoring="entity_f1" is for the tags of a chain')
-            sides = [answers.by_example(classes[rows]) for rows in (truth, answers.states(offsets))]
+            sides = [
+                predictions.by_example(classes[rows])
+                for rows in (truth, predictions.states(offsets))
+            ]
             return self._of_entities(classes, *sides)
         # scikit-learn's own measures know no sequences, so they get all nodes in one array.
         flat = getattr(self._metric, "__module__", "").startswith("sklearn.")
-        flat = truth.ndim == 1 and (flat or not answers.predictor.model.rows_vary)
+        flat = truth.ndim == 1 and (flat or not predictions.predictor.model.rows_vary)
 
         def formed(rows: np.ndarray) -> Any:
             if truth.ndim == 2:
-                return answers.by_example(rows)
-            return rows[truth >= 0] if flat else PerExample(answers.by_example(rows))
+                return predictions.by_example(rows)
+            return rows[truth >= 0] if flat else PerExample(predictions.by_example(rows))
 
         def answer(method: str) -> Any:
             if method == "predict":
-                return formed(labelled(answers.states(offsets)))
-            margins = answers.margins(offsets)
+                return formed(labelled(predictions.states(offsets)))
+            margins = predictions.margins(offsets)
             if method == "predict_proba":
-                return formed(pooled.probabilities(margins))
+                return formed(held_out.probabilities(margins))
             two = flat and len(classes) == 2
             return formed(margins[:, 1] - margins[:, 0] if two else margins)
 
         def labelled(states: np.ndarray) -> np.ndarray:
             return states if truth.ndim == 2 else classes[states]
 
-        weights = answers.weights[truth >= 0] if flat else fold.weights
+        weights = predictions.weights[truth >= 0] if flat else fold.weights
         # Each label's own classes, or scikit-learn would take two labels for the classes of one.
         shown = np.tile([0, 1], (len(classes), 1)) if truth.ndim == 2 else classes
         return self._called(fold, shown, formed(labelled(truth)), answer, weights)
@@ -123,7 +127,9 @@ class Scorer:
         self.decides = True
         return -entity_f1(entities(truth), entities(found))
 
-    def _called(self, fold: Fold, classes: Any, y: Any, answer: Callable, weights: Any) -> float:
+    def _called(
+        self, fold: Fold, classes: np.ndarray, y: Any, answer: Callable, weights: np.ndarray
+    ) -> float:
         def noted(method: str) -> Any:
             self.decides |= method == "predict"
             return answer(method)
@@ -133,19 +139,21 @@ class Scorer:
         weighted = (
             {"sample_weight": weights} if np.ptp(weights) and "sample_weight" in takes else {}
         )
-        score = self._function(_Answering(X, classes, noted), X, y, **weighted)
+        score = self._function(_PrecomputedEstimator(X, classes, noted), X, y, **weighted)
         if np.ndim(score) or not np.isfinite(score):
             raise ValueError(f"scoring gave {score!r} on a fold, and must give a finite number")
         return -float(score)
 
 
-def node_error(answers: Answers, offsets: Any, costs: Any = 1.0) -> float:
-    """The Hamming loss of a fold, where an error costs `costs`, shaped like `answers.truth`."""
-    counts = answers.truth >= 0
-    wrong = (answers.states(offsets) != answers.truth) * costs * counts
+def node_error(
+    predictions: FoldPredictions, offsets: Offsets, costs: np.ndarray | float = 1.0
+) -> float:
+    """The Hamming loss of a fold, where an error costs `costs`, shaped like `predictions.truth`."""
+    counts = predictions.truth >= 0
+    wrong = (predictions.states(offsets) != predictions.truth) * costs * counts
     if counts.ndim == 2:
         errors, nodes = wrong.sum(axis=1), counts.sum(axis=1)
     else:
-        starts = np.cumsum([0, *map(len, answers.fold.truth)])[:-1]
+        starts = np.cumsum([0, *map(len, predictions.fold.truth)])[:-1]
         errors, nodes = np.add.reduceat(1.0 * wrong, starts), np.add.reduceat(1 * counts, starts)
-    return float(np.average(errors / np.maximum(nodes, 1), weights=answers.fold.weights))
+    return float(np.average(errors / np.maximum(nodes, 1), weights=predictions.fold.weights))

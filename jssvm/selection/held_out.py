@@ -1,30 +1,30 @@
-"""Examples that a fit has not seen, and its answers for them."""
+"""A network's predictions for the examples that its fit has not seen."""
 
 import dataclasses
 import functools
 from typing import Any
 
 import numpy as np
+from jax.sharding import Mesh
 
 from jssvm.choice import is_own
-from jssvm.estimators.calibration import calibrate, log_odds, probabilities, with_other_labels
 from jssvm.models.base import checked_features
 from jssvm.prediction import Predictor
 from jssvm.prediction.questions import MaxMarginals
-from jssvm.problems.margin import MarginProblem
-from jssvm.runtime import devices
+from jssvm.selection.calibration import calibrate, log_odds, probabilities, with_other_labels
+from jssvm.selection.folds import Fold
+
+Offsets = np.ndarray | float  # [K], or 0 for none
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Fold:
-    """What to train on, and what is held out."""
+class Decoding:
+    """How the estimator turns a model's scores into classes."""
 
-    training: MarginProblem
-    examples: np.ndarray  # [h]: the numbers of those held out
-    inputs: Any  # theirs, in the model's form
-    truth: Any  # their labels; in a network, −1 at a node that does not count
-    weights: np.ndarray  # [h]: the user's sample weights
-    left_out: MarginProblem | None  # prices them alone; None if only some nodes are held out
+    classes: np.ndarray
+    hidden: int  # how many of the model's states each class has
+    decoder: Any
+    mesh: Mesh | None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -38,10 +38,10 @@ class _Rescored(Predictor):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Answers:
-    """A network's for one fold. An array has a row for each row of features."""
+class FoldPredictions:
+    """For one fold. An array has a row for each row of features."""
 
-    estimator: Any
+    decoding: Decoding
     fold: Fold
     predictor: Predictor  # with no offsets
 
@@ -70,25 +70,26 @@ class Answers:
 
     def _by_class(self, table: np.ndarray) -> np.ndarray:
         """[rows, K, each class's hidden states]."""
-        return table.reshape(len(table), -1, self.estimator._hidden)
+        return table.reshape(len(table), -1, self.decoding.hidden)
 
-    def _with(self, offsets: Any) -> _Rescored:
+    def _with(self, offsets: Offsets) -> _Rescored:
         moved = self._by_class(self._scores) + np.expand_dims(offsets, -1)
         scores = moved.reshape(self._scores.shape).astype(self._scores.dtype)
         return _Rescored(self.predictor.model, self.predictor.weights, scores=scores)
 
-    def states(self, offsets: Any) -> np.ndarray:
+    def states(self, offsets: Offsets) -> np.ndarray:
         """The decoder's answer, shaped like `truth`."""
-        moved, estimator = self._with(offsets), self.estimator
-        if self._edgeless and not is_own(estimator._decoder):
+        moved, decoding = self._with(offsets), self.decoding
+        if self._edgeless and not is_own(decoding.decoder):
             return 1 * (moved.scores > 0) if self.truth.ndim == 2 else moved.scores.argmax(axis=1)
-        settings: Any = {"fractions": False, "mesh": devices.as_mesh(estimator.devices)}
-        found = moved.decode(self.fold.inputs, estimator._decoder, **settings)["labels"]
-        return self._rows(found) // estimator._hidden
+        found = moved.decode(
+            self.fold.inputs, decoding.decoder, fractions=False, mesh=decoding.mesh
+        )
+        return self._rows(found["labels"]) // decoding.hidden
 
-    def margins(self, offsets: Any) -> np.ndarray:
+    def margins(self, offsets: Offsets) -> np.ndarray:
         """[rows, K]: the max-marginals."""
-        moved, mesh = self._with(offsets), devices.as_mesh(self.estimator.devices)
+        moved, mesh = self._with(offsets), self.decoding.mesh
         if self._edgeless:
             return moved.scores
         found = moved.run(MaxMarginals(), self.fold.inputs, mesh=mesh)["answer"]
@@ -104,11 +105,11 @@ class Answers:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Pooled:
-    """The answers of all folds together, under some offsets."""
+class HeldOutPredictions:
+    """The predictions for all folds together, under some offsets."""
 
-    folds: list[Answers]
-    offsets: Any = 0.0
+    folds: list[FoldPredictions]
+    offsets: Offsets = 0.0
 
     def _joined(self, name: str) -> np.ndarray:
         return np.concatenate([getattr(fold, name) for fold in self.folds])

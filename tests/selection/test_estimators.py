@@ -40,7 +40,7 @@ def test_auto_follows_the_scale_of_the_features_and_ends_with_a_whole_fit():
 
 @pytest.mark.parametrize("scoring", [None, "average_precision"])
 def test_held_out_losses_are_those_of_separate_fits(scoring, monkeypatch):
-    monkeypatch.setattr("jssvm.training.search.LOOSE_TOL", 1e-4)
+    monkeypatch.setattr("jssvm.selection.search.LOOSE_TOL", 1e-4)
     (X, Y), groups, cv = samples.table(), np.arange(32) % 6, GroupKFold(2)
     model = MultiLabelSSVM(C=[3.0, 30.0], cv=cv, scoring=scoring).fit(X, Y, groups=groups)
     for C, losses in zip(model.cv_results_.Cs, model.cv_results_.losses.T, strict=True):
@@ -113,7 +113,7 @@ def test_a_checkpoint_remembers_the_choices(tmp_path, monkeypatch):
     X, Y = samples.table()
     model = MultiLabelSSVM(C="auto", scoring="recall_micro", cv=2)
     first = clone(model).fit(X, Y, checkpoint=tmp_path / "fit")
-    monkeypatch.delattr("jssvm.training.search.Search.trial")
+    monkeypatch.delattr("jssvm.selection.search.Search.trial")
     model.fit(X, Y, checkpoint=tmp_path / "fit")
     assert model.C_ == first.C_ and np.array_equal(model.offsets_, first.offsets_)
 
@@ -173,7 +173,7 @@ def test_auto_edges_train_on_rows_of_length_one(tmp_path, monkeypatch):
 
     jssvm.save(model, tmp_path / "model")
     assert np.array_equal(jssvm.load(tmp_path / "model").predict(X), model.predict(X))
-    monkeypatch.delattr("jssvm.training.search.Search.trial")
+    monkeypatch.delattr("jssvm.selection.search.Search.trial")
     again = clone(model).fit(X, Y, checkpoint=tmp_path / "fit")
     assert again.C_ == model.C_ and again.coef_ == pytest.approx(model.coef_, abs=0.02)
 

@@ -1,7 +1,8 @@
 """Which examples, or which nodes of a single example, each fold holds out."""
 
-from collections.abc import Iterable
-from typing import Any
+import dataclasses
+from collections.abc import Iterable, Iterator
+from typing import Any, NoReturn
 
 import numpy as np
 import scipy.sparse
@@ -9,7 +10,9 @@ import scipy.sparse.csgraph
 import sklearn  # its modules load on first use, so a plain fit starts sooner
 
 from jssvm.models.base import Model
-from jssvm.runtime.options import COUNT, Rule, at_least, check
+from jssvm.problems.margin import MarginProblem
+from jssvm.runtime import devices
+from jssvm.runtime.options import COUNT, Rule, at_least, check, number
 from jssvm.runtime.ragged import Ragged
 
 Split = tuple[np.ndarray, np.ndarray]  # the numbers of those trained on, and of those held out
@@ -23,7 +26,37 @@ CV = Rule("a number of folds", at_least(2).holds) | _SPLITTER | _SPLITS
 _RUNS_A_FOLD = 4  # of neighbouring nodes: few cut few edges, and several reach every class
 
 
-def splits(cv: Any, counted: np.ndarray, order: np.ndarray, y: Any, groups: Any) -> list[Split]:
+@dataclasses.dataclass(frozen=True, eq=False)
+class Fold:
+    """What to train on, and what is held out. Only a scorer or a network needs the last three."""
+
+    training: MarginProblem
+    left_out: MarginProblem | None  # prices the held-out examples; None if nodes are held out
+    examples: np.ndarray  # [h]: the numbers of those held out
+    inputs: Any = None  # theirs, in the model's form
+    truth: Any = None  # their labels; in a network, −1 at a node that does not count
+    weights: Any = None  # [h]: the user's sample weights
+
+    def of(self, problem: MarginProblem) -> "Fold":
+        """The same fold of another problem over the same examples."""
+        assert self.left_out
+        training = problem.replace(sample_weight=self.training.sample_weight)
+        left_out = problem.replace(sample_weight=self.left_out.sample_weight)
+        return dataclasses.replace(self, training=training, left_out=left_out)
+
+
+def weighted_folds(problem: MarginProblem, parts: list[Split]) -> Iterator[Fold]:
+    """Each is the whole problem with some weights 0, so that nothing more is compiled."""
+    weight = problem.sample_weight
+    for train, held in parts[: devices.over_hosts(problem.mesh, len(parts)).min()]:
+        shares = (np.bincount(part, minlength=len(weight)) * weight for part in (train, held))
+        training, left_out = (problem.replace(sample_weight=share) for share in shares)
+        yield Fold(training, left_out, held)
+
+
+def splits(
+    cv: Any, counted: np.ndarray, order: np.ndarray, y: Any = None, groups: Any = None
+) -> list[Split]:
     """The folds of n examples or nodes. There are none if fewer than two are counted.
 
     Args:
@@ -53,6 +86,12 @@ def splits(cv: Any, counted: np.ndarray, order: np.ndarray, y: Any, groups: Any)
     return [(own[a], own[b]) for a, b in splitter.split(own, None, groups)]
 
 
+def check_count(folds: int, examples: int) -> None:
+    """Refuses more folds than there are examples to hold out."""
+    wanted = f"from 2 to the {examples} examples"
+    check(number(wanted, lambda count: 2 <= count <= examples, whole=True), folds=folds)
+
+
 def _checked(split: Any, counted: np.ndarray) -> Split:
     try:
         train, held = (np.arange(len(counted))[list(part)] for part in split)
@@ -63,14 +102,26 @@ def _checked(split: Any, counted: np.ndarray) -> Split:
     return train, held[counted[held]]
 
 
-def _refuse(fault: str) -> Any:
+def _refuse(fault: str) -> NoReturn:
     raise ValueError(f"cv {fault}")
+
+
+def classes_present(labels: np.ndarray, nodes: np.ndarray, *, binary: bool) -> np.ndarray:
+    """[n, K]: which classes each example has, or which `binary` labels are on.
+
+    `labels` holds all examples' states in turn, with −1 if unknown, and `nodes` [n] counts them.
+    """
+    if binary:
+        return labels.reshape(len(nodes), -1) == 1
+    present = np.zeros((len(nodes), labels.max() + 2), bool)
+    present[np.arange(len(nodes)).repeat(nodes), labels] = True
+    return present[:, :-1]  # an unknown class went to the last column
 
 
 def stratified_order(present: np.ndarray, seed: int) -> np.ndarray:
     """[n]: a random order by each example's rarest class, so that every fold gets its share.
 
-    `present` [n, K] tells which classes an example has, or which labels are on.
+    `present` is from `classes_present`.
     """
     rank = np.argsort(np.argsort(-present.sum(axis=0), kind="stable")).astype(np.int16)
     rarest = (present * (rank + 1)).max(axis=1, initial=0)

@@ -1,0 +1,221 @@
+"""What a network's held-out scores choose beside C: edges, offsets and a calibration."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from jssvm.labels.truth import Truth
+from jssvm.problems.problem import Problem
+from jssvm.runtime.options import COUNT
+from jssvm.selection import class_weights, folds
+from jssvm.selection.calibration import probabilities
+from jssvm.selection.edges import dependent_pairs
+from jssvm.selection.folds import Fold
+from jssvm.selection.held_out import Decoding, FoldPredictions, HeldOutPredictions
+from jssvm.selection.offsets import tuned_offsets
+from jssvm.selection.scoring import node_error
+from jssvm.selection.search import STEP, Search
+from jssvm.selection.selector import ENOUGH_EXAMPLES, Choices, Selector, is_auto
+from jssvm.training.scale import row_length
+from jssvm.training.solution import Solution
+
+
+@dataclasses.dataclass(eq=False, kw_only=True)
+class NetworkSelector(Selector):
+    """Chooses for a model with nodes, whose held-out scores say more than a loss does."""
+
+    inputs: Any  # X in the model's form
+    truth: Truth
+    # The estimator's problem of (inputs, truth, sample_weight, node_weight), with any other
+    # `edges` and `row_length` as keywords.
+    build: Callable[..., Problem]
+    classes: np.ndarray
+    hidden: int  # how many of the model's states each class has
+    class_weights: Any  # see `class_weights.class_weights`; None if there are none
+    calibrates: bool
+    chooses_edges: bool
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.model, self.states = self.problem.data.model, self.truth.states
+        mesh = self.problem.mesh
+        if mesh and mesh.is_multi_process and (self.scorer or self._needs_predictions):
+            raise ValueError('scoring, probability, class_weight and edges="auto" need one host')
+
+    def _problem_with(self, edges: np.ndarray, length: float) -> Problem:
+        """The problem of all examples, with those edges between the labels."""
+        given = self.inputs, self.truth, self.problem.sample_weight, self._node_weights
+        return self.build(*given, edges=edges, row_length=length)
+
+    @property
+    def _node_weights(self) -> list[np.ndarray] | None:
+        """[nodes] for each example, if the user gave them."""
+        weight, nodes = self.problem.node_weight, self.problem.data.nodes
+        return None if weight is None else np.split(weight, np.cumsum(nodes)[:-1])
+
+    @property
+    def _weighs_nodes(self) -> bool:
+        """Whether class weights differ within an example, so that its weight cannot stand in."""
+        return self.class_weights is not None and self.problem.data.nodes.max() > 1
+
+    @property
+    def _needs_predictions(self) -> bool:
+        return self.calibrates or self._weighs_nodes
+
+    @property
+    def _wants_offsets(self) -> bool:
+        if self.scorer is None:
+            return self._weighs_nodes
+        return not self.scorer.is_hamming(labels=not self.model.nodes_vary)
+
+    @property
+    def _chooses_more_than_c(self) -> bool:
+        return self._needs_predictions or self._wants_offsets or self.chooses_edges
+
+    @property
+    def holds_out(self) -> bool:
+        return super().holds_out or self._chooses_more_than_c
+
+    @property
+    def is_plain_grid(self) -> bool:
+        return super().is_plain_grid and not (self._chooses_more_than_c or self.problem.latent)
+
+    def restored(self, findings: dict[str, Any]) -> Choices:
+        found = super().restored(findings)
+        if found.edges is not None:
+            found.problem = self._problem_with(found.edges, found.row_length or 1.0)
+        return found
+
+    def _examples(self) -> tuple[Any, Any]:
+        return self.inputs, self.states
+
+    def _rows(self, examples: np.ndarray) -> int:
+        return self.problem.data.layout.sizes[examples].sum()
+
+    def _present(self) -> np.ndarray:
+        labels, nodes = np.concatenate(self.states), self.problem.data.nodes
+        return folds.classes_present(labels, nodes, binary=not self.model.nodes_vary)
+
+    def _counted(self) -> np.ndarray:
+        return super()._counted() & self.truth.labelled()
+
+    def _folds(self) -> list[Fold]:
+        counted = np.flatnonzero(self._counted())
+        if self.problem.sum(len(counted)) != 1 or not self.model.rows_vary:
+            return super()._folds()
+        return self._folds_of_nodes(counted)
+
+    def _folds_of_nodes(self, only: np.ndarray) -> list[Fold]:
+        """A single chain or graph trains on part of itself, and is then decoded whole."""
+        x, states, cv = self.inputs[only[0]], self.states[only[0]], self.cv
+        if not np.any(states >= 0):
+            return []
+        runs = folds.neighbourhoods(
+            self.model.graph(x)[0], states >= 0, cv if COUNT.holds(cv) else 1
+        )
+        found: list[Fold] = []
+        for train, held in folds.splits(cv, states >= 0, runs, states, self.groups):
+            if self.problem.latent:  # few labelled nodes would have few edges among themselves
+                part, nodes = x, np.arange(len(states))
+                unseen = np.setdiff1d(nodes, train)
+                known = self.truth.without(only[0], unseen, len(self.classes))
+            else:
+                part, nodes = folds.some_nodes(self.model, x, states, train)
+                known = Truth([states[nodes]])
+            if not len(nodes):
+                continue
+            by_node = self._node_weights and [self._node_weights[only[0]][nodes]]
+            training = self.build([part], known, None, by_node)
+            truth = np.full_like(states, -1)
+            truth[held] = states[held]
+            found.append(Fold(training, None, only, [x], [truth], np.ones(1)))
+            # Each fold has its own shapes to compile, so here a node counts as an example.
+            if self._may_skip_folds and len(found) * len(held) >= ENOUGH_EXAMPLES:
+                break
+        return found
+
+    def _predictions(
+        self, parts: Sequence[Fold], solutions: Sequence[Solution]
+    ) -> HeldOutPredictions:
+        pairs = zip(parts, solutions, strict=True)
+        decoding = Decoding(self.classes, self.hidden, self.decoder, self.problem.mesh)
+        return HeldOutPredictions(
+            [FoldPredictions(decoding, fold, found.predictor) for fold, found in pairs]
+        )
+
+    def _judge(self, parts: Sequence[Fold], solutions: Sequence[Solution]) -> np.ndarray:
+        if self.scorer is None and not self._weighs_nodes and parts[0].left_out:
+            return super()._judge(parts, solutions)
+        held_out = self._predictions(parts, solutions)
+        offsets = self._offsets(held_out, thorough=False)
+        return self._losses(
+            held_out if offsets is None else HeldOutPredictions(held_out.folds, offsets)
+        )
+
+    def _losses(self, held_out: HeldOutPredictions) -> np.ndarray:
+        def loss(predictions: FoldPredictions) -> float:
+            if self.scorer:
+                return self.scorer.of_network(predictions, held_out)
+            if self.class_weights is None:
+                return node_error(predictions, held_out.offsets)
+            costs = class_weights.of_nodes(self.class_weights, predictions.truth)
+            return node_error(predictions, held_out.offsets, costs)
+
+        return np.array(list(map(loss, held_out.folds)))
+
+    def _offsets(self, held_out: HeldOutPredictions, *, thorough: bool) -> np.ndarray | None:
+        if not self._wants_offsets:
+            return None
+        if self.scorer and not self.scorer.decides:
+            self._losses(held_out)
+            if not self.scorer.decides:  # it ranks scores, or judges probabilities
+                return None
+        return tuned_offsets(
+            lambda offsets: self._losses(HeldOutPredictions(held_out.folds, offsets)).mean(),
+            held_out.calibration,
+            held_out.log_odds,
+            held_out.cases,
+            binary=not self.model.nodes_vary,
+            prior=0.0 if self.scorer else class_weights.as_log_odds(self.class_weights),
+            thorough=thorough,
+        )
+
+    def _try_edges(self, choices: Choices, search: Search) -> Search:
+        """The better of the search without edges and one with them, which it enters in `choices`.
+
+        A pair's feature is 0 or 1. Beside long rows, the penalty would keep its weight too small to
+        change a decision, so the edges train on rows of length 1.
+        """
+        held_out = self._predictions(search.folds, search.best.solutions)
+        alone = probabilities(held_out.margins, held_out.calibration, binary=True)
+        if not len(pairs := dependent_pairs(held_out.truth, alone)):
+            return search
+        joined = self._problem_with(pairs, length := row_length(self.problem))
+        rival = Search([fold.of(joined) for fold in search.folds], self._judge, self._solve_options)
+        if auto := is_auto(self.C):
+            rival.climb(choices.C * length**2 / STEP)  # edges take some of the features' work
+        else:
+            rival.trial(choices.C * length**2)
+        if rival.best.loss >= search.best.loss:
+            return search
+        choices.problem, choices.edges, choices.row_length = joined, pairs, length
+        if auto:
+            choices.results = dataclasses.replace(rival.results, Cs=rival.results.Cs / length**2)
+            choices.C = choices.results.best_C
+        return rival
+
+    def _finish(self, choices: Choices, search: Search) -> None:
+        if self.chooses_edges:
+            search = self._try_edges(choices, search)
+        held_out = self._predictions(search.folds, search.best.solutions)
+        choices.offsets = self._offsets(held_out, thorough=True)
+        if self.calibrates:
+            moved = (
+                held_out
+                if choices.offsets is None
+                else HeldOutPredictions(held_out.folds, choices.offsets)
+            )
+            choices.calibration = moved.joint_calibration
+        super()._finish(choices, search)
