@@ -2,19 +2,27 @@
 
 import csv
 import os
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Callable, Iterable, Iterator, Set
+from itertools import chain, islice
 from numbers import Integral
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from jssvm.datasets.dataset import Dataset, Schema
-from jssvm.datasets.files import warn
+from jssvm.datasets.files import open_bytes, open_text, warn
 from jssvm.datasets.formats.arff import read_arff
 from jssvm.datasets.formats.conll import read_conll
 from jssvm.datasets.formats.conllu import read_conllu
 from jssvm.datasets.formats.crfsuite import read_crfsuite
 from jssvm.datasets.formats.csv import read_csv
-from jssvm.datasets.formats.detection import FORMATS, SYNONYMS, infer_format, other_than_columns
+from jssvm.datasets.formats.detection import (
+    FORMATS,
+    HEAD_LINES,
+    SYNONYMS,
+    infer_format,
+    named_format,
+    tagged_format,
+)
 from jssvm.datasets.formats.fasttext import read_fasttext
 from jssvm.datasets.formats.libsvm import read_libsvm, read_svmhmm
 from jssvm.datasets.formats.ocr import read_ocr
@@ -25,7 +33,7 @@ from jssvm.datasets.tokens import TEMPLATES
 
 
 class _Format(NamedTuple):
-    read: Callable[..., Dataset]
+    read: Callable[..., Dataset]  # takes the path, the open file, a schema or None, and options
     needs: dict[str, set[str]]  # for each task that it can hold, the entries of a schema
     options: Set[str] = frozenset()
 
@@ -49,6 +57,7 @@ _READERS = {
     "conllu": _Format(read_conllu, _TOKENS, _OF_TOKENS),
     "crfsuite": _Format(read_crfsuite, {"chain": {"named_features"}}),
 }
+_BINARY = ("xlsx", "parquet")
 _CHOICES: dict[str, tuple[Any, ...]] = {
     "index_base": (0, 1),
     "decimal": (".", ","),
@@ -140,21 +149,37 @@ def read(
     _check_options(path, options)
     if schema is not None and not (isinstance(schema, dict) and "task" in schema):
         raise ValueError(f"{path}: schema must be the schema of the training Dataset")
-    if format is None:
-        chosen = infer_format(path, encoding, options.keys(), schema)
-    else:
-        chosen = SYNONYMS.get(format.lower(), format.lower())
-        if chosen not in FORMATS:
-            raise ValueError(f"{path}: unknown format {format!r}; use {', '.join(FORMATS)}")
-        # A pipe can be read only once.
-        doubtful = chosen == "conll" and not (schema or tag_column) and path.is_file()
-        if doubtful and (other := other_than_columns(path, encoding)):
+    chosen = named_format(path) if format is None else SYNONYMS.get(format.lower(), format.lower())
+    if format is not None and chosen not in FORMATS:
+        raise ValueError(f"{path}: unknown format {format!r}; use {', '.join(FORMATS)}")
+    if chosen in _BINARY:
+        with open_bytes(path) as content:
+            return _read_as(chosen, path, content, schema, options)
+    with open_text(path, encoding) as stream:
+        head = list(islice(stream, HEAD_LINES))
+        if format is None:
+            chosen = infer_format(chosen, head, options.keys(), schema)
+        elif (
+            chosen == "conll"
+            and not (schema or tag_column)
+            and (other := tagged_format(head, None))
+        ):
             warn(path, f"read as columns, but looks like format {other}")
+        return _read_as(chosen, path, chain(head, stream), schema, options)
+
+
+def _read_as(
+    format: str,
+    path: Path,
+    source: Iterator[str] | BinaryIO,
+    schema: Schema | None,
+    options: dict[str, Any],
+) -> Dataset:
     if schema is not None:
-        _check_schema(path, chosen, schema)
-    for name in sorted(options.keys() - _READERS[chosen].options):
-        raise ValueError(f"{path}: {name} does not apply to the {chosen} format; leave it out")
-    return _READERS[chosen].read(path, encoding=encoding, schema=schema, **options)
+        _check_schema(format, schema)
+    for name in sorted(options.keys() - _READERS[format].options):
+        raise ValueError(f"{name} does not apply to the {format} format; leave it out")
+    return _READERS[format].read(path, source, schema, **options)
 
 
 def _names(names: str | os.PathLike[str] | Iterable[str] | None) -> list[str] | None:
@@ -190,11 +215,11 @@ def _check_options(path: Path, options: dict[str, Any]) -> None:
         raise ValueError(f"{path}: word_column and tag_column must differ")
 
 
-def _check_schema(path: Path, format: str, schema: Schema) -> None:
+def _check_schema(format: str, schema: Schema) -> None:
     needs = _READERS[format].needs
     if schema["task"] not in needs:
         raise ValueError(
-            f"{path}: the {format} format holds {min(needs)} data, but training was on "
+            f"the {format} format holds {min(needs)} data, but training was on "
             f"{schema['task']} data; give a file like the training file"
         )
     if (
@@ -206,6 +231,6 @@ def _check_schema(path: Path, format: str, schema: Schema) -> None:
     ):
         trained_on = schema.get("format", "data without column names")
         raise ValueError(
-            f"{path}: a file in the {format} format cannot be lined up with training on "
+            f"a file in the {format} format cannot be lined up with training on "
             f"{trained_on}; give a file like the training file"
         )

@@ -1,6 +1,8 @@
 import bz2
 import gzip
 import lzma
+import os
+import threading
 
 import pytest
 
@@ -67,3 +69,10 @@ def test_wrong_options_are_named(refusal, name, options, cause):
 def test_a_missing_file_is_an_os_error(tmp_path):
     with pytest.raises(FileNotFoundError, match="absent.svm"):
         read(tmp_path / "absent.svm")
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs a named pipe")
+def test_a_pipe_is_read_once(tmp_path):
+    os.mkfifo(path := tmp_path / "pipe")
+    threading.Thread(target=path.write_text, args=[ARFF], daemon=True).start()
+    assert read(path).X.tolist() == [[2]]

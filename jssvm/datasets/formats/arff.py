@@ -16,7 +16,7 @@ import numpy as np
 from scipy import sparse
 
 from jssvm.datasets.dataset import Dataset, Schema
-from jssvm.datasets.files import open_text, quote, uncompressed_name
+from jssvm.datasets.files import quote, uncompressed_name
 from jssvm.datasets.tables.features import to_dataset
 from jssvm.datasets.tables.schema import Roles
 from jssvm.datasets.tables.table import Table, word_value
@@ -61,18 +61,15 @@ class _Header:
         return codes[word]
 
 
-def read_arff(
-    path: Path, *, encoding: str | None = None, schema: Schema | None = None, **options: Any
-) -> Dataset:
+def read_arff(path: Path, stream: Iterator[str], schema: Schema | None, **options: Any) -> Dataset:
     roles = Roles(**options)
-    with open_text(path, encoding) as stream:
-        lines = _without_comments(stream)
-        header = _read_header(lines)
-        table, weights = _read_rows(path, header, lines)
-        if schema is None and not roles.tags:
-            roles = replace(roles, labels=_label_names(path, header, roles.labels))
-        data = to_dataset(table, roles, schema)
-        return data if (weights == 1).all() else replace(data, sample_weight=weights)
+    lines = _without_comments(stream)
+    header = _read_header(lines)
+    table, weights = _read_rows(path, header, lines)
+    if schema is None and not roles.tags:
+        roles = replace(roles, labels=_label_names(path, header, roles.labels))
+    data = to_dataset(table, roles, schema)
+    return data if (weights == 1).all() else replace(data, sample_weight=weights)
 
 
 def _without_comments(stream: Iterator[str]) -> _Lines:

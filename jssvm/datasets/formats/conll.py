@@ -11,7 +11,6 @@ from statistics import mode
 from sys import intern
 
 from jssvm.datasets.dataset import Dataset, Schema
-from jssvm.datasets.files import open_text
 from jssvm.datasets.formats.csv import unquote
 from jssvm.datasets.formats.layout import later_layout, split_by_first_column, training_layout
 from jssvm.datasets.tokens import Columns, tag_array, tagger_inputs
@@ -31,36 +30,35 @@ _Split = Callable[[str], list[str]]
 
 def read_conll(
     path: Path,
+    stream: Iterator[str],
+    schema: Schema | None,
     *,
     word_column: int | None = None,
     tag_column: int | None = None,
     features: str = "window",
     partial: bool = False,
-    encoding: str | None = None,
-    schema: Schema | None = None,
 ) -> Dataset:
     word, tag = (column and column - 1 for column in (word_column, tag_column))
-    with open_text(path, encoding) as stream:
-        sentences = _read_columns(with_tabs(list(stream)))
-        # A file may have no blank lines, and tell its sentences apart in its first column.
-        in_use = [word_column, tag_column]
-        if schema:
-            in_use += [schema.get("word_column", 1), schema.get("tag_column")]
-        if len(sentences) == 1 and len(sentences[0]) > (1 if schema else 2) and 1 not in in_use:
-            sentences = split_by_first_column(sentences[0])
-        if schema is None:
-            inputs, tag = training_layout(sentences, word, tag)
-            schema = {
-                "task": "chain",
-                "format": "conll",
-                "token_columns": len(inputs),
-                "features": features,
-                "word_column": inputs[0] + 1,
-                "tag_column": tag + 1,
-                "width": len(sentences[0]),
-            }
-        else:
-            inputs, tag = later_layout(sentences, word, tag, schema)
+    sentences = _read_columns(with_tabs(list(stream)))
+    # A file may have no blank lines, and tell its sentences apart in its first column.
+    in_use = [word_column, tag_column]
+    if schema:
+        in_use += [schema.get("word_column", 1), schema.get("tag_column")]
+    if len(sentences) == 1 and len(sentences[0]) > (1 if schema else 2) and 1 not in in_use:
+        sentences = split_by_first_column(sentences[0])
+    if schema is None:
+        inputs, tag = training_layout(sentences, word, tag)
+        schema = {
+            "task": "chain",
+            "format": "conll",
+            "token_columns": len(inputs),
+            "features": features,
+            "word_column": inputs[0] + 1,
+            "tag_column": tag + 1,
+            "width": len(sentences[0]),
+        }
+    else:
+        inputs, tag = later_layout(sentences, word, tag, schema)
     X = tagger_inputs(([columns[column] for column in inputs] for columns in sentences), schema)
     Y = None if tag is None else [tag_array(columns[tag], partial) for columns in sentences]
     return Dataset(X, Y, "chain", schema=schema)

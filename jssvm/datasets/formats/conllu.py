@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from sys import intern
 
 from jssvm.datasets.dataset import Dataset, Schema
-from jssvm.datasets.files import open_text, quote, quote_some, warn
+from jssvm.datasets.files import quote, quote_some, warn
 from jssvm.datasets.formats.conll import Lines, paragraphs
 from jssvm.datasets.formats.layout import are_chunk_tags, check_columns
 from jssvm.datasets.tokens import tag_array, tagger_inputs
@@ -20,33 +21,32 @@ _Sentence = list[list[str]]  # the fields of each word
 
 def read_conllu(
     path: Path,
+    stream: Iterator[str],
+    schema: Schema | None,
     *,
     word_column: int | None = None,
     tag_column: int | None = None,
     features: str = "window",
     partial: bool = False,
-    encoding: str | None = None,
-    schema: Schema | None = None,
 ) -> Dataset:
     # A model that was trained on another format has its columns elsewhere.
     trained = schema if schema and schema.get("format") == "conllu" else {}
     word = (word_column or trained.get("word_column", _FORM + 1)) - 1
     tag_column = tag_column or (trained and trained.get("tag_column", _UPOS + 1)) or None
-    with open_text(path, encoding) as stream:
-        sentences = [words for lines in paragraphs(stream) if (words := _words(lines))]
-        if not sentences:
-            raise ValueError("no rows")
-        tag = tag_column - 1 if tag_column else _default_tag_column(path, sentences)
-        check_columns(CONLLU_FIELDS, word, tag)
-        tags = _misc_tags(sentences) if tag == _MISC else _column(sentences, tag)
-        tagged = {cell != "_" for cells in tags for cell in cells}
-        # Only the UPOS is required of every word; elsewhere _ is a value, such as "no features".
-        has_gaps = len(tagged) == 2 and tag == _UPOS and not partial
-        if has_gaps or (tagged == {False} and schema is None):
-            raise ValueError(
-                f"no labels: a word's tag, in column {tag + 1}, is _; tag every word, tag some "
-                "and give partial, or name another column in tag_column"
-            )
+    sentences = [words for lines in paragraphs(stream) if (words := _words(lines))]
+    if not sentences:
+        raise ValueError("no rows")
+    tag = tag_column - 1 if tag_column else _default_tag_column(path, sentences)
+    check_columns(CONLLU_FIELDS, word, tag)
+    tags = _misc_tags(sentences) if tag == _MISC else _column(sentences, tag)
+    tagged = {cell != "_" for cells in tags for cell in cells}
+    # Only the UPOS is required of every word; elsewhere _ is a value, such as "no features".
+    has_gaps = len(tagged) == 2 and tag == _UPOS and not partial
+    if has_gaps or (tagged == {False} and schema is None):
+        raise ValueError(
+            f"no labels: a word's tag, in column {tag + 1}, is _; tag every word, tag some "
+            "and give partial, or name another column in tag_column"
+        )
     schema = schema or {
         "task": "chain",
         "format": "conllu",

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import re
+from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 from sys import intern
@@ -10,15 +11,13 @@ from sys import intern
 import numpy as np
 
 from jssvm.datasets.dataset import Dataset, Schema
-from jssvm.datasets.files import open_text, quote
+from jssvm.datasets.files import quote
 
 _NAME_AND_VALUE = re.compile(r"((?:\\.|[^\\])*):([^:]+)")
 _ESCAPE = re.compile(r"\\([:\\])")
 
 
-def read_crfsuite(
-    path: Path, *, encoding: str | None = None, schema: Schema | None = None
-) -> Dataset:
+def read_crfsuite(path: Path, stream: Iterator[str], schema: Schema | None) -> Dataset:
     is_training = schema is None
     schema = schema or {
         "task": "chain",
@@ -28,19 +27,18 @@ def read_crfsuite(
     }
     spelt = _unescape if schema.get("unescaped_tags") else str
     X, Y, untagged = [], [], []
-    with open_text(path, encoding) as stream:
-        for is_text, lines in groupby(enumerate(stream, 1), lambda line: bool(line[1].strip())):
-            if is_text:
-                rows = [(number, *_token(number, line)) for number, line in lines]
-                X.append([features for _, _, features in rows])
-                Y.append(np.array([spelt(tag) for _, tag, _ in rows]))
-                untagged += [number for number, tag, _ in rows if not tag]
-        if not X:
-            raise ValueError("no rows")
-        if untagged and (is_training or len(untagged) < sum(map(len, Y))):
-            raise ValueError(f"line {untagged[0]}: no label; start each line with its tag")
-        if not any(map(any, X)):
-            raise ValueError("no features: put a tab between the tag and each item")
+    for is_text, lines in groupby(enumerate(stream, 1), lambda line: bool(line[1].strip())):
+        if is_text:
+            rows = [(number, *_token(number, line)) for number, line in lines]
+            X.append([features for _, _, features in rows])
+            Y.append(np.array([spelt(tag) for _, tag, _ in rows]))
+            untagged += [number for number, tag, _ in rows if not tag]
+    if not X:
+        raise ValueError("no rows")
+    if untagged and (is_training or len(untagged) < sum(map(len, Y))):
+        raise ValueError(f"line {untagged[0]}: no label; start each line with its tag")
+    if not any(map(any, X)):
+        raise ValueError("no features: put a tab between the tag and each item")
     return Dataset(X, None if untagged else Y, "chain", schema=schema)
 
 

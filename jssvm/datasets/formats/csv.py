@@ -34,29 +34,22 @@ _QUOTED_CELL = re.compile(r'\s*"((?:[^"]|"")*+)"\s*')
 _LONGEST_CELL = 2**31 - 1  # the most that the csv module takes on every platform
 
 
-def read_csv(
-    path: Path,
-    *,
-    encoding: str | None = None,
-    schema: Schema | None = None,
-    **options: Any,
-) -> Dataset:
+def read_csv(path: Path, stream: Iterator[str], schema: Schema | None, **options: Any) -> Dataset:
     roles = Roles(**options)
-    with open_text(path, encoding) as stream:
-        lines = list(stream)
-        heads = _heads(lines)
-        wanted = roles.names(schema)
-        if roles.under(schema).header:
-            # A header of one name shows no separator, so then the file's name says which.
-            named = "\t" if uncompressed_name(path).suffix.lower() == ".tsv" else ","
-            separator = max(
-                heads, key=lambda each: (*likeliest_header(heads[each], wanted)[:2], each == named)
-            )
-            frame = under_header(_rows(lines, separator, header_line(heads[separator], wanted)))
-        else:
-            separator = _evenest(heads)
-            frame = without_header(_rows(lines, separator, heads[separator][0][0]), schema)
-        return from_frame(path, "csv", frame, roles, schema, separator)
+    lines = list(stream)
+    heads = _heads(lines)
+    wanted = roles.names(schema)
+    if roles.under(schema).header:
+        # A header of one name shows no separator, so then the file's name says which.
+        named = "\t" if uncompressed_name(path).suffix.lower() == ".tsv" else ","
+        separator = max(
+            heads, key=lambda each: (*likeliest_header(heads[each], wanted)[:2], each == named)
+        )
+        frame = under_header(_rows(lines, separator, header_line(heads[separator], wanted)))
+    else:
+        separator = _evenest(heads)
+        frame = without_header(_rows(lines, separator, heads[separator][0][0]), schema)
+    return from_frame(path, "csv", frame, roles, schema, separator)
 
 
 def read_matrix(path: Path, encoding: str | None = None) -> dict[str, dict[str, float]]:

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Set
-from itertools import islice
 from pathlib import Path
 
 from jssvm.datasets.dataset import Schema
-from jssvm.datasets.files import open_text, uncompressed_name
+from jssvm.datasets.files import uncompressed_name
 from jssvm.datasets.formats.conll import with_tabs
 from jssvm.datasets.formats.conllu import CONLLU_FIELDS
 from jssvm.datasets.formats.fasttext import LABEL
@@ -28,17 +27,21 @@ _NOT_DATA_SETS = {
     ".uai": "holds scores, not examples; read it with read_uai",
     ".zip": "is an archive; unpack it first",
 }
-_HEAD_LINES = 300  # several sentences, and the attributes of most ARFF files
+HEAD_LINES = 300  # several sentences, and the attributes of most ARFF files
 _CRFSUITE_ITEM = re.compile(r"[^=]+=.*|.+:[-+]?[\d.]+(?:[eE][-+]?\d+)?")
 _CHUNK_TAG = re.compile(r"(?<!\S)(?:O|[BIMES]-\S+)(?!\S)")
 
 
-def infer_format(path: Path, encoding: str | None, options: Set[str], schema: Schema | None) -> str:
-    """`options` are the names of those that `read` was given."""
+def named_format(path: Path) -> str:
+    """The format that the file's name suggests, or else its suffix."""
     suffix = uncompressed_name(path).suffix.lower()
     if suffix in _NOT_DATA_SETS:
         raise ValueError(f"{path}: {_NOT_DATA_SETS[suffix]}")
-    named = SYNONYMS.get(suffix[1:], suffix[1:])
+    return SYNONYMS.get(suffix[1:], suffix[1:])
+
+
+def infer_format(named: str, head: list[str], options: Set[str], schema: Schema | None) -> str:
+    """From a text file's `named_format` and first lines, and the names of `read`'s options."""
     trained = schema or {}
     trained_on = trained.get("format")
     is_table = bool(options & {"labels", "tags"}) or "columns" in trained
@@ -52,27 +55,29 @@ def infer_format(path: Path, encoding: str | None, options: Set[str], schema: Sc
     is_certain = is_table if named == "csv" else named not in ("libsvm", "conll")
     if named in FORMATS and is_certain:
         return named
-    lines = _head(path, encoding)
-    head, tagged = "\n".join(lines), _tagged_format(lines, schema)
+    if not (text := "".join(head).strip("\n").rstrip()):
+        raise ValueError("no rows")
+    lines = text.split("\n")
+    tagged = tagged_format(lines, schema)
     filled = [line for line in lines if line.strip()]
     if 2 * sum(LABEL.search(line) is not None for line in filled) >= len(filled):
         return "fasttext"
     if named == "csv":
         return tagged or "conll" if is_tagger or _has_tokens(with_tabs(lines), "\t") else named
-    if re.match(r'\s*\[?\s*\{\s*"[^\n]*":', head):
+    if re.match(r'\s*\[?\s*\{\s*"[^\n]*":', text):
         return "jsonl"
     if named == "conll" or trained_on == "crfsuite":
         return tagged or "conll"
-    if re.search(r"(?im)^[^#\n]*\bqid:", head):
+    if re.search(r"(?im)^[^#\n]*\bqid:", text):
         return "svmhmm"
     if named == "libsvm":
         return named
-    if re.search(r"(?im)^\s*@attribute\s", head):
+    if re.search(r"(?im)^\s*@attribute\s", text):
         return "arff"
     if options & {"labels", "tags"}:
         return "csv"
     rows = [line.split() for line in lines]
-    if _mostly_pairs(rows) and not (tagged and head[0].isalpha() and "\t" in head):
+    if _mostly_pairs(rows) and not (tagged and text[0].isalpha() and "\t" in text):
         return "libsvm"
     if any(len(row) == OCR_FIELDS and row[1].isalpha() and row[0].isdigit() for row in rows):
         return "ocr"
@@ -85,21 +90,8 @@ def infer_format(path: Path, encoding: str | None, options: Set[str], schema: Sc
     if is_tagger or _has_tokens(lines, "\t "):
         return "conll"
     raise ValueError(
-        f"{path}: cannot tell the format; give format ({', '.join(FORMATS)}), "
-        "and labels for a table"
+        f"cannot tell the format; give format ({', '.join(FORMATS)}), and labels for a table"
     )
-
-
-def other_than_columns(path: Path, encoding: str | None) -> str | None:
-    """The format of a file that is CoNLL-U or CRFsuite's, though it could pass for columns."""
-    return _tagged_format(_head(path, encoding), None)
-
-
-def _head(path: Path, encoding: str | None) -> list[str]:
-    with open_text(path, encoding) as stream:
-        if not (head := "".join(islice(stream, _HEAD_LINES)).strip("\n")).strip():
-            raise ValueError("no rows")
-        return head.rstrip().split("\n")
 
 
 def _has_tokens(lines: list[str], separators: str) -> bool:
@@ -122,13 +114,14 @@ def _has_conllu_width(schema: Schema | None) -> bool:
     return (schema or {}).get("token_columns") == CONLLU_FIELDS - 1
 
 
-def _tagged_format(lines: list[str], schema: Schema | None) -> str | None:
+def tagged_format(lines: list[str], schema: Schema | None) -> str | None:
+    """The format of lines that are CoNLL-U or CRFsuite's, though they could pass for columns."""
     trained_on = (schema or {}).get("format")
     if trained_on == "crfsuite":
         return trained_on
     if _has_conllu_width(schema):
         return None
-    rows = [re.split(r"[ \t]+" if "\t" not in line else "\t", line) for line in lines]
+    rows = [re.split(r"[ \t]+" if "\t" not in line else "\t", line.rstrip("\n")) for line in lines]
     rows = [row for row in rows if any(row)]
     words = [row for row in rows if not row[0].startswith("#")]
     numbered = sum(len(row) >= CONLLU_FIELDS and row[0].isdecimal() for row in words)

@@ -2,9 +2,8 @@
 
 import io
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import groupby, pairwise
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from jssvm.datasets.dataset import Dataset, Schema
-from jssvm.datasets.files import open_text, quote
+from jssvm.datasets.files import quote
 from jssvm.datasets.tables.labels import binarize
 from jssvm.runtime import limits
 
@@ -29,21 +28,10 @@ class _Row:
     pairs: str
 
 
-def _read(
-    parse: Callable[..., Dataset],
-    path: Path,
-    *,
-    index_base: int | None = None,
-    encoding: str | None = None,
-    schema: Schema | None = None,
+def read_libsvm(
+    path: Path, stream: Iterator[str], schema: Schema | None, *, index_base: int | None = None
 ) -> Dataset:
-    with open_text(path, encoding) as stream:
-        return parse(path, _split_rows(stream), index_base, schema)
-
-
-def _label_sets(
-    path: Path, rows: list[_Row], index_base: int | None, schema: Schema | None
-) -> Dataset:
+    rows = _split_rows(stream)
     n_features = n_labels = None
     if rows and not rows[0].pairs and (sizes := _SIZES_HEADER.fullmatch(rows[0].labels)):
         n_rows, n_features, n_labels = map(int, sizes.groups())
@@ -69,11 +57,11 @@ def _label_sets(
     return Dataset(X, Y, "multilabel", None, schema.get("label_names"), schema)
 
 
-def _sequences(
-    path: Path, lines: list[_Row], index_base: int | None, schema: Schema | None
+def read_svmhmm(
+    path: Path, stream: Iterator[str], schema: Schema | None, *, index_base: int | None = None
 ) -> Dataset:
     rows, qids = [], []
-    for row in lines:
+    for row in _split_rows(stream):
         if not (row.labels or row.pairs):
             continue
         match = _QID.fullmatch(row.pairs)
@@ -96,9 +84,6 @@ def _sequences(
             "text_tags": tags.dtype.kind == "U",
         }
     return Dataset([X[span] for span in spans], Y, "chain", schema=schema)
-
-
-read_libsvm, read_svmhmm = partial(_read, _label_sets), partial(_read, _sequences)
 
 
 def sequence_spans(keys: list[str], lines: list[int], key_name: str) -> list[slice]:

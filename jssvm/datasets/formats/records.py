@@ -2,11 +2,12 @@
 
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from jssvm.datasets.dataset import Dataset, Schema
-from jssvm.datasets.files import open_bytes, open_text, quote
+from jssvm.datasets.files import quote
 from jssvm.datasets.formats.sentences import from_sentences, holds_sentences
 from jssvm.datasets.tables.frames import from_frame
 from jssvm.datasets.tables.schema import Roles
@@ -18,30 +19,24 @@ _BETWEEN_RECORDS = re.compile(r"[\s,\ufeff]*")
 _OF_SENTENCES = {"text", "tags", "features", "partial"}
 
 
-def read_jsonl(
-    path: Path, *, encoding: str | None = None, schema: Schema | None = None, **options: Any
-) -> Dataset:
+def read_jsonl(path: Path, stream: Iterator[str], schema: Schema | None, **options: Any) -> Dataset:
     import pandas as pd
 
-    with open_text(path, encoding) as stream:
-        lines, records = _parse_json("".join(stream))
-        frame = pd.DataFrame(records, index=lines, dtype=object)
-        return _from_records(path, "jsonl", frame, schema, options)
+    lines, records = _parse_json("".join(stream))
+    frame = pd.DataFrame(records, index=lines, dtype=object)
+    return _from_records(path, "jsonl", frame, schema, options)
 
 
-def read_parquet(
-    path: Path, *, encoding: str | None = None, schema: Schema | None = None, **options: Any
-) -> Dataset:
+def read_parquet(path: Path, content: BinaryIO, schema: Schema | None, **options: Any) -> Dataset:
     import pandas as pd
     from pyarrow import ArrowException
 
-    with open_bytes(path) as content:
-        try:
-            frame = pd.read_parquet(content, dtype_backend="pyarrow")
-        except ArrowException as error:
-            raise ValueError(f"not a Parquet file, or a damaged one ({error})") from None
-        frame = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
-        return _from_records(path, "parquet", frame.set_axis(frame.index + 1), schema, options)
+    try:
+        frame = pd.read_parquet(content, dtype_backend="pyarrow")
+    except ArrowException as error:
+        raise ValueError(f"not a Parquet file, or a damaged one ({error})") from None
+    frame = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
+    return _from_records(path, "parquet", frame.set_axis(frame.index + 1), schema, options)
 
 
 def _parse_json(text: str) -> tuple[list[int], list[dict[str, object]]]:

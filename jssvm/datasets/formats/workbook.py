@@ -1,10 +1,10 @@
 """A sheet of an Excel or OpenDocument workbook."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from jssvm.datasets.dataset import Dataset, Schema
-from jssvm.datasets.files import open_bytes, quote, quote_some
+from jssvm.datasets.files import quote, quote_some
 from jssvm.datasets.tables.frames import from_frame
 from jssvm.datasets.tables.header import (
     Rows,
@@ -19,36 +19,35 @@ from jssvm.datasets.tables.schema import Roles
 
 def read_workbook(
     path: Path,
+    content: BinaryIO,
+    schema: Schema | None,
     *,
     sheet: str | None = None,
-    encoding: str | None = None,
-    schema: Schema | None = None,
     **options: Any,
 ) -> Dataset:
     import pandas as pd
     from python_calamine import CalamineError
 
     roles = Roles(**options)
-    with open_bytes(path) as content:
-        try:
-            book = pd.read_excel(
-                content, None, header=None, dtype=object, na_filter=False, engine="calamine"
-            )
-        except CalamineError as error:
-            raise ValueError(f"not a workbook, or a damaged or locked one ({error})") from None
-        sheets: dict[str, Rows] = {}
-        for name, cells in book.items():
-            rows = enumerate(cells.to_numpy().tolist(), 1)
-            sheets[name] = [(number, row) for number, row in rows if not is_blank(row)]
-        wanted = roles.names(schema)
-        has_header = roles.under(schema).header
-        chosen = _choose(sheets, sheet, wanted if has_header else [])
-        if has_header:
-            first = header_line(chosen, wanted)
-            frame = under_header([row for row in chosen if row[0] >= first])
-        else:
-            frame = without_header(chosen, schema)
-        return from_frame(path, "xlsx", frame, roles, schema)
+    try:
+        book = pd.read_excel(
+            content, None, header=None, dtype=object, na_filter=False, engine="calamine"
+        )
+    except CalamineError as error:
+        raise ValueError(f"not a workbook, or a damaged or locked one ({error})") from None
+    sheets: dict[str, Rows] = {}
+    for name, cells in book.items():
+        rows = enumerate(cells.to_numpy().tolist(), 1)
+        sheets[name] = [(number, row) for number, row in rows if not is_blank(row)]
+    wanted = roles.names(schema)
+    has_header = roles.under(schema).header
+    chosen = _choose(sheets, sheet, wanted if has_header else [])
+    if has_header:
+        first = header_line(chosen, wanted)
+        frame = under_header([row for row in chosen if row[0] >= first])
+    else:
+        frame = without_header(chosen, schema)
+    return from_frame(path, "xlsx", frame, roles, schema)
 
 
 def _choose(sheets: dict[str, Rows], sheet: str | None, wanted: list[str]) -> Rows:

@@ -36,14 +36,13 @@ def from_frame(
     settled = roles.under(schema)
     names = [tidy(str(name)).replace("\n", " ") for name in frame.columns]
     table = Table(path, format, names, np.zeros(frame.shape, order="F"), {}, frame.index.tolist())
-    if schema is None:
-        settled.require(table)
     labels, verbatim = _found(table, settled.labels), _found(table, settled.verbatim)
     categorical = _found(table, list(schema["categories"]) if schema else [])
     # Only these are parsed, so that nothing in another column can get a file refused.
     used = _found(table, settled.names(schema))
     if schema is None:
-        others = {*range(len(names))} - used - _found(table, roles.ignore)
+        # This also refuses a misspelt name, before its column is taken for a feature.
+        others = {*range(len(names))} - used - set(roles.columns(table)["ignored"])
         if nested := [column for column in sorted(others) if _is_nested(frame, column)]:
             left_out = [names[column] for column in nested]
             warn(path, f"left out {quote_some(left_out)}, whose cells hold lists or objects")

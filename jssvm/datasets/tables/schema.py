@@ -72,31 +72,24 @@ class Roles:
         """The columns whose cells are neither numbers nor categories."""
         return [*self.text, *filter(None, (self.tags, self.id, self.groups))]
 
-    def require(self, table: Table) -> None:
-        """Refuses a misspelt name, before its column is taken for a feature."""
-        named = {"label": self.labels, "text": self.text, "ignored": self.ignore}
+    def columns(self, table: Table) -> dict[str, list[int]]:
+        """The columns in each role. A misspelt name is refused."""
+        named = {"label": self.labels, "text": self.text, "ignored": self.ignore, "kept": self.keep}
         single = {"tags": self.tags, "id": self.id, "groups": self.groups}
-        for role, names in (named | {key: [n] for key, n in single.items() if n}).items():
-            require_columns(table, names, role)
+        named |= {role: [name] if name else [] for role, name in single.items()}
+        return {role: require_columns(table, names, role) for role, names in named.items()}
 
 
 def infer_schema(table: Table, roles: Roles) -> Schema:
-    labels = require_columns(table, roles.labels, "label")
-    text = require_columns(table, roles.text, "text")
-    single: dict[str, Any] = {
-        role: require_columns(table, [name], role)[0]
-        for role, name in (("tags", roles.tags), ("id", roles.id))
-        if name
-    }
-    taken = [*labels, *text, *single.values(), *{*require_columns(table, roles.ignore, "ignored")}]
+    found = roles.columns(table)
+    labels, text, keep = found["label"], found["text"], found["kept"]
+    taken = [*labels, *text, *found["tags"], *found["id"], *set(found["ignored"])]
     if len(set(taken)) < len(taken):
         raise ValueError(
             "a column is named twice in labels, ignore, text, tags and id; name it once"
         )
-    # Rows that share an id are a group, so this column may have another role too.
-    taken += require_columns(table, [roles.groups] if roles.groups else [], "groups")
-    others = sorted(set(range(len(table.names))).difference(taken))
-    keep = require_columns(table, roles.keep, "kept")
+    # Rows that share an id are a group, so that column may have another role too.
+    others = sorted(set(range(len(table.names))).difference(taken, found["groups"]))
     features = _feature_columns(table, others, keep)
     if not features and not text:
         raise ValueError("no features: every column is a label, an id or ignored")
@@ -111,7 +104,7 @@ def infer_schema(table: Table, roles: Roles) -> Schema:
             limits.CATEGORIES.check(len(words), f"column {quote(table.names[column])}: ")
     names = [table.names[column] for column in labels]
     if roles.tags:
-        names = tag_names(table, single["tags"], roles.tag_separator)
+        names = tag_names(table, found["tags"][0], roles.tag_separator)
     schema: Schema = {
         "task": "multilabel",
         "format": table.format,
@@ -119,7 +112,7 @@ def infer_schema(table: Table, roles: Roles) -> Schema:
         "label_names": names,
         "columns": [table.names[column] for column in features],
         "categories": categories,
-        **{role: table.names[column] for role, column in single.items()},
+        **{role: table.names[column] for role in ("tags", "id") for column in found[role]},
     }
     if roles.tag_separator:
         schema["tag_separator"] = roles.tag_separator
