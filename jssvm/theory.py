@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 from sklearn.utils.extmath import row_norms
 
-from jssvm.estimators.base import Structured
+from jssvm.estimators.base import NetworkEstimator
 from jssvm.features.kernels import gram_matrix
 from jssvm.inference.algorithms.enumeration import restore, split_in_thirds
 from jssvm.inference.algorithms.reach import enumerable
@@ -40,7 +40,7 @@ class Bound:
     examples: int  # m
 
 
-def margin_loss(estimator: Structured, X: Any, y: Any, *, gamma: float) -> np.ndarray:
+def margin_loss(estimator: NetworkEstimator, X: Any, y: Any, *, gamma: float) -> np.ndarray:
     """[n]: the worst per-label loss of a classifier whose scores are off by γ for each wrong label.
 
     With s the score and Δ the number of wrong labels out of l, it is the largest Δ(y) / l over the
@@ -69,7 +69,7 @@ def margin_loss(estimator: Structured, X: Any, y: Any, *, gamma: float) -> np.nd
 
 
 def generalization_bound(
-    estimator: Structured,
+    estimator: NetworkEstimator,
     X: Any,
     y: Any,
     *,

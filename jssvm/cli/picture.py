@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from jssvm import plots
-from jssvm.estimators.certified import Certified
+from jssvm.estimators.max_margin import MaxMargin
 from jssvm.storage import destinations
 from jssvm.storage.destinations import FileKind, FilePath
 
@@ -21,7 +21,7 @@ def check_writable(path: str) -> None:
     destinations.check_writable(path, _PICTURE)
 
 
-def write(model: Certified, path: FilePath) -> None:
+def write(model: MaxMargin, path: FilePath) -> None:
     """The bounds, the edge weights and any cross-validation curve, side by side."""
     from matplotlib.figure import Figure
 

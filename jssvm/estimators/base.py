@@ -1,40 +1,59 @@
-"""What every estimator can answer once it is fitted."""
+"""What every estimator over an MRF can answer once it is fitted."""
 
 import dataclasses
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from jax.sharding import Mesh
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from jssvm.estimators.inputs import node_labels
+from jssvm.estimators.inputs.node_features import node_counts
+from jssvm.inference.oracle import OracleLike
 from jssvm.labels.truth import Truth
-from jssvm.models.base import Model
-from jssvm.prediction import Predictor
-from jssvm.prediction.questions import MaxMarginals, Probabilities, TopK
+from jssvm.models.base import Model, Tabular
+from jssvm.prediction import Predictor, hidden_states
+from jssvm.prediction.per_example import PerExample
+from jssvm.prediction.questions import MaxMarginals, Probabilities, Question, TopK
 from jssvm.problems.margin import checked_sample_weight
 from jssvm.runtime import devices, limits
 from jssvm.runtime.options import COUNT, check
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
-class Structured(BaseEstimator):
-    """Prediction from a `Predictor`. Subclasses translate users' data to and from the model's.
+class NetworkEstimator(BaseEstimator):
+    """Prediction from a `Predictor`.
+
+    A subclass gives `_inputs` and `_model`. Each node has a class, unless it also overrides the
+    methods that translate labels.
 
     Every method takes `known`, labels to hold fixed. It has the form of Y, with None or NaN (or −1
     or −100, if it is no class) where a label is free. For a node, a set of classes allows those
     alone.
     """
 
-    decoder: Any = "auto"
-    devices: Any = None
+    decoder: OracleLike = "auto"
+    devices: int | str | Mesh | None = None
+
+    predictor_: Predictor = dataclasses.field(init=False)
 
     def _inputs(self, X: Any, *, reset: bool) -> Any:
         """X, checked, in the model's form. With `reset`, learns its features."""
         raise NotImplementedError
 
+    def _model(self, inputs: Any, states: Any, sample_weight: ArrayLike | None) -> Model:
+        """The model that the options describe, for this training data."""
+        raise NotImplementedError
+
+    def _per_node(self, name: str, Y: Any, inputs: Any) -> list[list[Any]]:
+        return node_labels.per_node(name, Y, node_counts(inputs))
+
     def _truth(self, Y: Any, inputs: Any, *, reset: bool) -> Truth:
         """Y, checked, as whole numbers. With `reset`, learns classes."""
-        raise NotImplementedError
+        return node_labels.truth(self, self._per_node("y", Y, inputs), reset=reset)
 
     def _states(self, Y: Any, inputs: Any, *, reset: bool) -> Any:
         """`Truth.states`, where no label may be unknown."""
@@ -42,33 +61,24 @@ class Structured(BaseEstimator):
         truth.require_all()
         return truth.states
 
-    @property
-    def _hidden(self) -> int:
-        """How many of the model's states each class has."""
-        return 1
-
-    @property
-    def _decoder(self) -> Any:
-        """The decoder that prediction uses."""
-        return self.decoder
-
     def _allowed(self, known: Any, inputs: Any) -> Any:
         """For each example, [nodes, states]: what `known` leaves open."""
-        raise NotImplementedError
+        masks = node_labels.allowed_classes(self._per_node("known", known, inputs), self.classes_)
+        return hidden_states.of_states(masks, self._hidden)
 
     def _labels(self, states: Any) -> Any:
         """The inverse of `_states`."""
-        raise NotImplementedError
+        return PerExample(self.classes_[row // self._hidden] for row in states)
 
-    def _model(self, inputs: Any, states: Any, sample_weight: Any) -> Model:
-        """The model that the options describe, for this training data."""
-        raise NotImplementedError
+    @property
+    def _hidden(self) -> int:
+        """How many of the model's states each class has."""
+        return vars(self).get("hidden_states_", 1)
 
-    def _node_counts(self, inputs: Any) -> list[int] | None:
-        """Each example's nodes; None if they are the labels, which all examples share."""
-        return None
-
-    predictor_: Predictor = dataclasses.field(init=False)
+    @property
+    def _decoder(self) -> OracleLike:
+        """The decoder that prediction uses."""
+        return self.decoder
 
     def _fitted(self) -> Predictor:
         if not hasattr(self, "predictor_"):  # scikit-learn's check is slow beside one sentence
@@ -81,12 +91,15 @@ class Structured(BaseEstimator):
         allowed = None if known is None else self._allowed(known, inputs)
         return inputs, {"allowed": allowed, "mesh": devices.as_mesh(self.devices)}
 
-    def _ask(self, question: Any, X: Any, known: Any) -> Any:
+    def _ask(self, question: Question, X: Any, known: Any) -> Any:
         inputs, settings = self._prepared(X, known)
         answers = self.predictor_.run(question, inputs, **settings)
         for example in np.flatnonzero(~answers["possible"]):
             raise ValueError(f"example {example} has no allowed labelling")
-        return answers["answer"]
+        if not self.predictor_.model.nodes_vary:
+            return answers["answer"]
+        reduce = np.max if question == MaxMarginals() else np.sum
+        return hidden_states.of_classes(answers["answer"], self._hidden, reduce)
 
     def predict(self, X: Any, *, known: Any = None, return_proved: bool = False) -> Any:
         """The best labelling that the decoder finds for each example.
@@ -101,16 +114,20 @@ class Structured(BaseEstimator):
     def predict_fractional(self, X: Any, *, known: Any = None) -> Any:
         """The node marginals of the LP relaxation's optimum, before any rounding."""
         inputs, settings = self._prepared(X, known)
-        return self.predictor_.decode(inputs, "relaxed", **settings)["fractions"]
+        found = self.predictor_.decode(inputs, "relaxed", **settings)["fractions"]
+        return found if self._hidden == 1 else hidden_states.of_classes(found, self._hidden, np.sum)
 
     def predict_top_k(self, X: Any, k: int, *, known: Any = None) -> list[list[tuple[Any, float]]]:
         """For each example, its k best (labelling, score), best first; fewer if it has fewer."""
         check(COUNT, k=k)
         limits.TOP_K.check(int(k))
         inputs, settings = self._prepared(X, known)
-        return self._top_k(inputs, int(k), settings)
-
-    def _top_k(self, inputs: Any, k: int, settings: dict[str, Any]) -> list[list[tuple]]:
+        k = int(k)
+        if (m := self._hidden) > 1:
+            lists = hidden_states.top_k(
+                self.predictor_, inputs, node_counts(inputs), k, m, **settings
+            )
+            return [[(self._labels([y])[0], score) for y, score in best] for best in lists]
         found = self.predictor_.run(TopK.at_least(k), inputs, **settings)
         return [
             [
@@ -129,7 +146,7 @@ class Structured(BaseEstimator):
         """Max-marginals: the best score with a node in each state, or with a label on minus off."""
         return self._ask(MaxMarginals(), X, known)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """1 − Hamming loss: the mean over examples of the fraction of nodes that are right.
 
         An unknown label does not count, and any class of a set is right.
@@ -142,6 +159,11 @@ class Structured(BaseEstimator):
         if not weights.any():
             raise ValueError("there is nothing to score: no example has both a label and a weight")
         return float(np.average(right / np.maximum(nodes, 1), weights=weights))
+
+    def _tables(self) -> np.ndarray:
+        """The edge weights of a chain or graph, as tables over pairs of states."""
+        model = cast(Tabular, self._fitted().model)
+        return np.asarray(model.tables(self.predictor_.weights.edge))
 
     def _linear_weights(self) -> np.ndarray:
         """[labels or classes, features + 1], the intercept last."""
@@ -159,3 +181,12 @@ class Structured(BaseEstimator):
     def intercept_(self) -> np.ndarray:
         """[labels or classes]; zeros without `fit_intercept`."""
         return self._linear_weights()[:, -1]
+
+
+def for_lists_of_examples(tags: Tags) -> Tags:
+    """scikit-learn's tags, where X has an item for each example and y a class for each node."""
+    inputs, target = tags.input_tags, tags.target_tags
+    inputs.two_d_array, inputs.three_d_array, inputs.dict = False, True, True
+    target.required, target.two_d_labels = True, True
+    target.multi_output, target.single_output = True, False
+    return tags

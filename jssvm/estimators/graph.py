@@ -1,21 +1,23 @@
 """Labelling the nodes of graphs."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags
 
-from jssvm.estimators.forms import listed
-from jssvm.estimators.hidden import HiddenStates
+from jssvm.estimators.base import for_lists_of_examples
+from jssvm.estimators.inputs import graphs
 from jssvm.estimators.max_margin import MaxMargin
-from jssvm.estimators.nodes import for_lists_of_examples, numbers
+from jssvm.labels.unknown_marks import Label
 from jssvm.models import Graph
 from jssvm.runtime.options import FLAG, check
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
-class GraphSSVM(HiddenStates, MaxMargin):
+class GraphSSVM(MaxMargin):
     """A max-margin Markov network over graphs.
 
     X is a list of (node features [V, d], edges [E, 2]), or of those and edge features [E, F].
@@ -30,22 +32,16 @@ class GraphSSVM(HiddenStates, MaxMargin):
       hidden_states: how many states each class has, which the labels do not tell apart.
     """
 
+    classes: Iterable[Label] | None = None
+    symmetric: bool = False
     attractive: bool = False
+    min_count: int = 1
+    hidden_states: int = 1
 
-    def _inputs(self, X: Any, *, reset: bool) -> list[Any]:
-        X = listed(X)
-        if not hasattr(X, "__len__"):
-            raise ValueError("X must be a list of (node features, edges)")
-        for i, x in enumerate(X):
-            if not (isinstance(x, Sequence) and len(x) in (2, 3)):
-                raise ValueError(f"example {i} must be (node features, edges[, edge features])")
-        nodes = self._node_features([x[0] for x in X], reset)
-        graphs = [_edges(i, x[1]) for i, x in enumerate(X)]
-        given = [x[2] if len(x) == 3 else None for x in X]
-        features = self._edge_features(given, list(map(len, graphs)), reset)
-        return list(zip(nodes, graphs, *([features] if features else []), strict=True))
+    def _inputs(self, X: Any, *, reset: bool) -> list[tuple]:
+        return graphs.checked(self, X, reset=reset)
 
-    def _model(self, inputs: Any, states: Any, sample_weight: Any) -> Graph:
+    def _model(self, inputs: Any, states: Any, sample_weight: ArrayLike | None) -> Graph:
         check(FLAG, attractive=self.attractive)
         return Graph(
             len(self.classes_) * self._hidden,
@@ -59,16 +55,5 @@ class GraphSSVM(HiddenStates, MaxMargin):
         """[first end's class, second end's class], after [edge features] if there are any."""
         return self._tables()
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         return for_lists_of_examples(super().__sklearn_tags__())
-
-
-def _edges(index: int, given: Any) -> np.ndarray:
-    if not hasattr(given, "shape") and hasattr(given, "__iter__"):
-        given = list(given) or None
-    if given is None or getattr(given, "shape", ())[:1] == (0,):
-        return np.zeros((0, 2), int)
-    edges = numbers(given, f"example {index}: edges", "[edges, 2]")
-    if not isinstance(edges, np.ndarray) or edges.shape[1] != 2 or np.any(edges % 1 != 0):
-        raise ValueError(f"example {index}: edges must be [edges, 2] node numbers")
-    return edges.astype(np.int64)

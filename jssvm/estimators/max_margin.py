@@ -3,68 +3,88 @@
 import dataclasses
 import functools
 import os
-from typing import Any, Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
 from jssvm.choice import automatic_decoder, decoder_after, is_own
-from jssvm.estimators import hosts, partial, sizes
-from jssvm.estimators.base import Structured
-from jssvm.estimators.certified import Callback, Certified
-from jssvm.estimators.forms import listed
+from jssvm.estimators.base import NetworkEstimator
+from jssvm.estimators.fitting import sizes, stages
+from jssvm.estimators.fitting.problem import build_problem
+from jssvm.estimators.fitting.stages import Callback
+from jssvm.estimators.inputs.containers import listed
 from jssvm.features import Fourier, Kernel, Nystroem
 from jssvm.inference import as_oracle
-from jssvm.labels.truth import Truth
-from jssvm.losses.names import as_loss
-from jssvm.models import MultiLabel
+from jssvm.inference.oracle import OracleLike
+from jssvm.labels.unknown_marks import Label
+from jssvm.losses.names import LossLike
 from jssvm.prediction.per_example import PerExample
 from jssvm.prediction.questions import MaxMarginals
 from jssvm.problems.margin import checked_sample_weight
-from jssvm.problems.problem import Problem
-from jssvm.runtime import devices
-from jssvm.runtime.options import FLAG, NUMBER, at_least, check, one_of
+from jssvm.runtime import devices, limits
+from jssvm.runtime.arrays import Matrix
+from jssvm.runtime.options import COUNT, FLAG, NUMBER, at_least, check, one_of
 from jssvm.selection import class_weights
 from jssvm.selection.calibration import probabilities
+from jssvm.selection.folds import FoldsLike
 from jssvm.selection.network_selector import NetworkSelector
 from jssvm.selection.selector import is_auto, is_searched
+from jssvm.solvers.base import Solver
 from jssvm.solvers.names import choose_solver
 from jssvm.storage.checkpoint import Checkpoint
 from jssvm.training.scale import warn_of_scale
 
-_FEATURE_MAPS = {"nystroem": Nystroem, "fourier": Fourier}
+
+def not_offered(value: Any) -> Any:
+    """The field of an option that this estimator holds at one value."""
+    return dataclasses.field(default=value, init=False)
 
 
-def _offers_probabilities(estimator: Any) -> bool:
+def _offers_probabilities(estimator: "MaxMargin") -> bool:
     if not estimator.probability:
         raise AttributeError("predict_proba needs probability=True")
     return True
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
-class MaxMargin(Structured, Certified):
+class MaxMargin(NetworkEstimator):
     """docs/estimators.md has the options and the fitted attributes."""
 
-    oracle: Any = "auto"
-    loss: Any = "hamming"
+    C: float | str | Sequence[float] = 100.0
+    cv: FoldsLike = 5
+    scoring: str | Callable[..., float] | None = None
+    solver: str | Solver = "auto"
+    tol: float = 1e-3
+    max_iter: int | None = None
+    warm_start: bool = False
+    random_state: int | np.random.RandomState | None = 0
+    verbose: bool = False
+    oracle: OracleLike = "auto"
+    loss: LossLike = "hamming"
     rescaling: str = "margin"
-    kernel: Any = "linear"
+    kernel: str | Kernel | Callable[..., Any] = "linear"
     degree: int = 3
     gamma: float | str = "scale"
     coef0: float = 0.0
-    feature_map: Any = None
+    feature_map: str | Nystroem | Fourier | None = None
     fit_intercept: bool = True
-    class_weight: Any = None
+    class_weight: str | Mapping[Label, float] | None = None
     probability: bool = False
+    hidden_states: int = not_offered(1)
+
+    _likelihood: ClassVar[bool] = False  # whether scores are in nats, and not in units of the loss
 
     def fit(
         self,
         X: Any,
         y: Any,
-        sample_weight: Any = None,
+        sample_weight: ArrayLike | None = None,
         *,
         node_weight: Any = None,
-        groups: Any = None,
+        groups: ArrayLike | None = None,
         callback: Callback | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
     ) -> Self:
@@ -87,23 +107,26 @@ class MaxMargin(Structured, Certified):
         if self._likelihood and node_weight is not None:
             raise ValueError("node_weight weighs a loss, and a likelihood has none")
         X, y = listed(X), listed(y)
-        with self._fitting() as seed:
+        with stages.begin(self) as seed:
             self._keep(own_oracle_=is_own(self.oracle) or None)
             decoder = None if self._decoder == "auto" else as_oracle(self._decoder)
             self.__dict__.pop("schema_", None)
             inputs = self._inputs(X, reset=True)
             truth = self._truth(y, inputs, reset=True)
+            self._keep(hidden_states_=self._checked_hidden_states())
             if self._likelihood:
                 truth.require_all()
             weights = self._weighed(truth.states, sample_weight)
             by_node = None if node_weight is None else self._by_node(listed(node_weight), inputs)
-            problem = self._problem(inputs, truth, weights, by_node, seed=seed)
+            problem = build_problem(self, inputs, truth, weights, by_node, seed=seed)
             sizes.check_solver_state(problem, choose_solver(self.solver, problem))
             file = None
             if checkpoint is not None:
                 file = Checkpoint(checkpoint, problem, inputs, truth.by_example())
             warn_of_scale(
-                problem, None if is_searched(self.C) else self.C, likelihood=self._likelihood
+                problem,
+                None if is_searched(self.C) else cast(float, self.C),
+                likelihood=self._likelihood,
             )
             selector = NetworkSelector(
                 problem=problem,
@@ -113,7 +136,7 @@ class MaxMargin(Structured, Certified):
                 groups=groups,
                 inputs=inputs,
                 truth=truth,
-                build=functools.partial(self._problem, seed=seed),
+                build=functools.partial(build_problem, self, seed=seed),
                 classes=self.classes_,
                 hidden=self._hidden,
                 decoder=self._decoder,
@@ -121,10 +144,11 @@ class MaxMargin(Structured, Certified):
                 class_weights=getattr(self, "class_weight_", None),
                 calibrates=bool(self.probability),
                 chooses_edges=is_auto(getattr(self, "edges", None)),
-                **self._selector_options(seed),
+                seed=seed,
+                **stages.selector_options(self),
             )
-            choices, last = self._select(selector, file), getattr(self, "predictor_", None)
-            predictor = self._solve(choices, seed, last, callback, file).predictor
+            choices, last = stages.select(self, selector, file), getattr(self, "predictor_", None)
+            predictor = stages.train(self, choices, seed, last, callback, file).predictor
             offsets = None if choices.offsets is None else choices.offsets.repeat(self._hidden)
             self.predictor_ = dataclasses.replace(predictor, offsets=offsets)
             self._keep(calibration_=choices.calibration, row_length_=choices.row_length)
@@ -133,18 +157,28 @@ class MaxMargin(Structured, Certified):
         return self
 
     @property
-    def _decoder(self) -> Any:
+    def _decoder(self) -> OracleLike:
         # It goes by the fit, so that a stored estimator predicts as it did when it was stored.
         return decoder_after(self.oracle if hasattr(self, "own_oracle_") else None, self.decoder)
 
-    def _keep(self, **fitted: Any) -> None:
+    def _keep(self, **fitted: object) -> None:
         """Sets the attributes that only some options give, and drops those of an earlier fit."""
         for name, value in fitted.items():
             self.__dict__.pop(name, None)
             if value is not None:
                 setattr(self, name, value)
 
-    def _weighed(self, states: Any, sample_weight: Any) -> Any:
+    def _checked_hidden_states(self) -> int | None:
+        """None if each class is one state."""
+        check(COUNT, hidden_states=self.hidden_states)
+        if (count := int(self.hidden_states)) == 1:
+            return None
+        limits.CLASSES.check(len(self.classes_) * count, "classes × hidden_states: ")
+        if (mesh := devices.as_mesh(self.devices)) and mesh.is_multi_process:
+            raise ValueError("hidden states start from clusters of all the nodes: use one host")
+        return count
+
+    def _weighed(self, states: Any, sample_weight: ArrayLike | None) -> ArrayLike | None:
         """The sample weights, times each example's mean class weight."""
         table, option = None, self.class_weight
         if option is not None:
@@ -162,55 +196,6 @@ class MaxMargin(Structured, Certified):
     def _names(self) -> tuple[list[Any], list[Any]]:
         """What a loss may call the binary labels, if there are any, and the states."""
         return [], self.classes_.tolist()
-
-    def _problem(
-        self,
-        inputs: Any,
-        truth: Truth,
-        sample_weight: Any,
-        node_weight: Any,
-        *,
-        seed: int,
-        edges: np.ndarray | None = None,
-        row_length: float = 1.0,
-    ) -> Problem:
-        feature_map, kernel, states = self.feature_map, self.kernel, truth.states
-        if isinstance(feature_map, str) and feature_map in _FEATURE_MAPS:
-            feature_map = _FEATURE_MAPS[feature_map](seed=seed)
-        if not isinstance(kernel, Kernel):
-            settings = {name: getattr(self, name) for name in ("degree", "gamma", "coef0")}
-            kernel = None if kernel == "linear" else Kernel(kernel, **settings)
-        model, width = self._model(inputs, states, sample_weight), self.n_features_in_
-        if edges is not None:  # the search for `edges="auto"` found these
-            model = MultiLabel(len(self.classes_), edges=edges)
-        if len(set(hosts.from_all(self.devices, f"{model}{width}"))) > 1:
-            raise ValueError("the hosts differ in their options, features or labels")
-        rows = sum(self._node_counts(inputs) or [len(states)])
-        sizes.check_weights(model, rows, width, kernel, feature_map)
-        loss = as_loss(self.loss).numbered(*self._names())
-        latent = any(hosts.from_all(self.devices, self._hidden > 1 or truth.allowed is not None))
-        if latent:
-            allowed = truth.masks(len(self._names()[1]))
-            loss = partial.loss_of_states(loss, allowed.shape[1], self._hidden)
-            states = partial.first_completions(model, inputs, allowed, self._hidden, seed)
-        problem = Problem(
-            model,
-            inputs,
-            states,
-            loss=loss,
-            rescaling=self.rescaling,
-            oracle=self.oracle,
-            kernel=kernel,
-            feature_map=feature_map,
-            intercept=self.fit_intercept,
-            row_length=row_length,
-            sample_weight=sample_weight,
-            node_weight=node_weight,
-            mesh=devices.as_mesh(self.devices),
-        )
-        if not latent:
-            return problem
-        return partial.partly_labelled(problem, allowed.repeat(self._hidden, axis=1), self._decoder)
 
     @available_if(_offers_probabilities)
     def predict_proba(self, X: Any, *, known: Any = None) -> Any:
@@ -230,12 +215,15 @@ class MaxMargin(Structured, Certified):
         return np.zeros(len(self.classes_)) if offsets is None else offsets[:: self._hidden]
 
     @property
-    def support_vectors_(self) -> Any:
+    def support_vectors_(self) -> Matrix:
         """With a kernel, the feature rows that prediction needs."""
         if self._fitted().support is None:
             raise AttributeError("support_vectors_ exists only with a kernel and no feature map")
         return self.predictor_.support
 
+    def __getstate__(self) -> dict[str, Any]:
+        return stages.without_solver_state(super().__getstate__())
 
-def _name(oracle: Any) -> str:
+
+def _name(oracle: object) -> str:
     return getattr(oracle, "name", "function")

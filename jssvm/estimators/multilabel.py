@@ -4,19 +4,19 @@ import dataclasses
 from typing import Any
 
 import numpy as np
-import scipy.sparse
-from sklearn.utils import ClassifierTags
+from numpy.typing import ArrayLike
+from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.validation import check_array, validate_data
 
-from jssvm.estimators import hosts
-from jssvm.estimators.forms import column_names, listed, selected, text_names, with_nan
+from jssvm.estimators.inputs import hosts, label_matrices
+from jssvm.estimators.inputs.containers import listed
 from jssvm.estimators.max_margin import MaxMargin
 from jssvm.labels.truth import Truth
-from jssvm.labels.unknown_marks import MARKS
 from jssvm.models import MultiLabel, chow_liu
 from jssvm.prediction.label_counts import Counts
 from jssvm.problems.margin import checked_sample_weight
 from jssvm.runtime import devices, limits
+from jssvm.runtime.arrays import Matrix
 from jssvm.runtime.options import NONE, at_least, check
 
 
@@ -36,7 +36,7 @@ class MultiLabelSSVM(MaxMargin):
     [[1, 0], [0, 1]]
     """
 
-    edges: Any = "full"
+    edges: str | ArrayLike = "full"
 
     def predict(
         self,
@@ -65,7 +65,7 @@ class MultiLabelSSVM(MaxMargin):
         labels = self._labels(answers["labels"])
         return (labels, answers["proved"]) if return_proved else labels
 
-    def _inputs(self, X: Any, *, reset: bool) -> Any:
+    def _inputs(self, X: Any, *, reset: bool) -> Matrix:
         X = listed(X)
         form = {"accept_sparse": "csr", "dtype": [float, np.float32], "ensure_all_finite": False}
         if not reset and hasattr(self, "schema_") and not hasattr(X, "columns"):
@@ -75,75 +75,14 @@ class MultiLabelSSVM(MaxMargin):
         limits.FEATURES.check(matrix.shape[1])
         return matrix
 
-    def _matrix(self, name: str, labels: Any, inputs: Any, width: int | None) -> Any:
-        """A dense or sparse matrix of numbers in the type that they came in; NaN if missing."""
-        if labels is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None"
-            )
-        if width and self.label_names_ and hasattr(labels, "columns"):
-            for column in sorted(set(self.label_names_).difference(column_names(labels))):
-                raise ValueError(f"{name} lacks the label {column!r}")
-            labels = selected(labels, self.label_names_)
-        try:
-            matrix = labels if scipy.sparse.issparse(labels) else with_nan(labels)
-        except (TypeError, ValueError) as error:
-            cells = "numbers" if name == "node_weight" else "0 and 1"
-            raise ValueError(f"{name} must be a matrix of {cells}: {error}") from None
-        rows = inputs.shape[0]
-        if matrix.ndim != 2 or matrix.shape != (rows, width or max(matrix.shape[1], 1)):
-            raise ValueError(
-                f"{name} must be [{rows}, {width or 'labels'}], a row for each row of X and a "
-                f"column for each label, not {matrix.shape}"
-            )
-        limits.LABELS.check(matrix.shape[1])
-        return matrix
+    def _truth(self, Y: Any, inputs: Matrix, *, reset: bool) -> Truth:
+        return label_matrices.truth(self, Y, inputs, reset=reset)
 
-    def _truth(self, Y: Any, inputs: Any, *, reset: bool) -> Truth:
-        Y = listed(Y)
-        matrix = self._matrix("y", Y, inputs, None if reset else len(self.classes_))
-        if scipy.sparse.issparse(matrix):
-            rows, labels, values = scipy.sparse.find(matrix)
-        else:
-            rows, labels = np.nonzero(matrix)
-            values = matrix[rows, labels]
-        unknown = np.isin(values, MARKS) | np.isnan(values)
-        for i in np.flatnonzero((values != 1) & ~unknown):
-            raise ValueError(
-                f"y[{rows[i]}, {labels[i]}] is {values[i]:g}: labels must be 0 or 1, or −1, −100, "
-                "None or NaN if unknown"
-            )
-        # Either −1 was meant as off, or the best model turns every label on.
-        if len(values) == np.prod(matrix.shape) and (unknown if reset else values == -1).any():
-            raise ValueError(
-                "y has no label that is known to be off: labels must be 0 or 1, and −1, None or "
-                "NaN marks an unknown one"
-            )
-        if reset:
-            self.classes_: np.ndarray = np.arange(matrix.shape[1])
-            dtype = Y.dtype if scipy.sparse.issparse(Y) else np.asarray(Y).dtype
-            self.label_dtype_ = dtype.name if dtype.kind in "biuf" else "int64"
-            self.label_names_ = text_names(Y)
-        states = np.zeros(matrix.shape, np.int8)
-        states[rows, labels] = np.where(unknown, -1, 1)
-        return Truth(states, states.reshape(-1, 1) != [1, 0] if unknown.any() else None)
+    def _allowed(self, known: Any, inputs: Matrix) -> np.ndarray:
+        return label_matrices.allowed_states(self, known, inputs)
 
-    def _allowed(self, known: Any, inputs: Any) -> np.ndarray:
-        known, names = listed(known), self.label_names_
-        if names and hasattr(known, "columns"):
-            given = column_names(known)
-            for column in (column for column in given if column not in names):
-                raise ValueError(f"known has the column {column!r}, which is not a label")
-            cells, known = np.asarray(known), np.full((len(known), len(names)), None)
-            known[:, [names.index(column) for column in given]] = cells
-        matrix = self._matrix("known", known, inputs, len(self.classes_))
-        matrix = matrix.toarray() if scipy.sparse.issparse(matrix) else matrix
-        for row, label in np.argwhere(~(np.isin(matrix, (*MARKS, 0, 1)) | np.isnan(matrix))):
-            raise ValueError(f"known[{row}, {label}] is {matrix[row, label]:g}, not 0, 1 or −1")
-        return np.stack([matrix != 1, matrix != 0], axis=-1)
-
-    def _by_node(self, node_weight: Any, inputs: Any) -> Any:
-        return self._matrix("node_weight", node_weight, inputs, len(self.classes_))
+    def _by_node(self, node_weight: Any, inputs: Matrix) -> Matrix:
+        return label_matrices.checked(self, "node_weight", node_weight, inputs, len(self.classes_))
 
     def _names(self) -> tuple[list[Any], list[Any]]:
         return self.label_names_ or self.classes_.tolist(), [0, 1]
@@ -151,7 +90,9 @@ class MultiLabelSSVM(MaxMargin):
     def _labels(self, states: Any) -> np.ndarray:
         return states.astype(self.label_dtype_)
 
-    def _model(self, inputs: Any, states: np.ndarray, sample_weight: Any) -> MultiLabel:
+    def _model(
+        self, inputs: Any, states: np.ndarray, sample_weight: ArrayLike | None
+    ) -> MultiLabel:
         edges = self.edges
         if isinstance(edges, str) and edges not in ("full", "none", "tree", "auto"):
             raise ValueError(
@@ -181,7 +122,7 @@ class MultiLabelSSVM(MaxMargin):
         square[*self.edges_.T] = weights
         return square
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         """Its `estimator_type` is not "classifier", or scikit-learn would take two labels for the
         two classes of one, and refuse NaN while it looks for classes to stratify by."""
         tags = super().__sklearn_tags__()

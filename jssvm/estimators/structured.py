@@ -1,24 +1,29 @@
 """The structural SVM of any model that can give Ψ, Δ and an argmax."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from jssvm.estimators import model_state
-from jssvm.estimators.certified import Callback, Certified
+from jssvm.estimators.fitting import stages
+from jssvm.estimators.fitting.stages import Callback
 from jssvm.problems import python_calls
 from jssvm.problems.margin import checked_sample_weight
 from jssvm.problems.python_latent import LatentData, LatentPythonProblem, is_latent
 from jssvm.problems.python_problem import Coefficients, PythonData, PythonProblem
 from jssvm.runtime.options import FLAG, NONE, check, number
+from jssvm.selection.folds import FoldsLike
 from jssvm.selection.selector import Selector
+from jssvm.solvers.base import Solver
+from jssvm.storage import model_state
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
-class StructuredSVM(Certified):
+class StructuredSVM(BaseEstimator):
     """Minimises ½‖w‖² + C · meanᵢ max over y of [Δ(yᵢ, y) + w·Ψ(xᵢ, y) − w·Ψ(xᵢ, yᵢ)].
 
     Inputs and outputs are any Python objects. The other options, and the fitted attributes beside
@@ -44,16 +49,25 @@ class StructuredSVM(Certified):
 
     model: Any = dataclasses.field(kw_only=False)
     exact: bool = False
-    nonnegative: Any = None
+    nonnegative: ArrayLike | None = None
     n_jobs: int | None = None
+    C: float | str | Sequence[float] = 100.0
+    cv: FoldsLike = 5
+    scoring: str | Callable[..., float] | None = None
+    solver: str | Solver = "auto"
+    tol: float = 1e-3
+    max_iter: int | None = None
+    warm_start: bool = False
+    random_state: int | np.random.RandomState | None = 0
+    verbose: bool = False
 
     def fit(
         self,
         X: Any,
         y: Any,
-        sample_weight: Any = None,
+        sample_weight: ArrayLike | None = None,
         *,
-        groups: Any = None,
+        groups: ArrayLike | None = None,
         callback: Callback | None = None,
     ) -> Self:
         """Trains to `tol`. Ctrl-C ends the fit with the best weights so far, and a warning.
@@ -69,7 +83,7 @@ class StructuredSVM(Certified):
         X, y = _listed(X, "X"), _listed(y, "y")
         if len(X) != len(y) or not len(X):
             raise ValueError(f"there are {len(X)} inputs and {len(y)} outputs")
-        with self._fitting() as seed:
+        with stages.begin(self) as seed:
             earlier = getattr(self, "model_state_", None)
             self.model_state_ = model_state.initialize(self.model, X, y, earlier)
             kind, data = (
@@ -84,9 +98,17 @@ class StructuredSVM(Certified):
                 nonnegative=self.nonnegative,
             )
             last = Coefficients(self.coef_) if hasattr(self, "coef_") else None
-            given = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups}
-            choices = Selector(problem=problem, **given, **self._selector_options(seed)).select()
-            self.coef_: np.ndarray = self._solve(choices, seed, last, callback).weights
+            selector = Selector(
+                problem=problem,
+                X=X,
+                y=y,
+                sample_weight=sample_weight,
+                groups=groups,
+                seed=seed,
+                **stages.selector_options(self),
+            )
+            choices = selector.select()
+            self.coef_: np.ndarray = stages.train(self, choices, seed, last, callback).weights
         return self
 
     def predict(self, X: Any) -> list[Any]:
@@ -111,7 +133,7 @@ class StructuredSVM(Certified):
                 "call initialize on the training data, or set those attributes"
             ) from error
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Minus the mean loss. If the model has `max_loss(y)`, 1 − Σ loss / Σ max_loss."""
         X = _listed(X, "X")
         truths, found = _listed(y, "y"), self._inference(X)
@@ -131,6 +153,9 @@ class StructuredSVM(Certified):
         if not hasattr(self.model, "max_loss"):
             return -float(loss)
         return float(1 - loss / np.average(list(map(self.model.max_loss, truths)), weights=weights))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return stages.without_solver_state(super().__getstate__())
 
 
 def _listed(values: Any, name: str) -> Any:

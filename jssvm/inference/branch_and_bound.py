@@ -6,7 +6,7 @@ from jax import Array
 from jax.custom_batching import sequential_vmap
 
 from jssvm.inference.algorithms.graph import couplings
-from jssvm.inference.algorithms.reach import MOST_SEARCHED, way_out
+from jssvm.inference.algorithms.reach import MOST_SEARCHED, oracle_advice
 from jssvm.inference.algorithms.roof_dual import roof_dual
 from jssvm.inference.greedy import improve
 from jssvm.inference.oracle import STEPS, named_oracle
@@ -33,7 +33,7 @@ def branch_and_bound(mrf: MRF, *, budget: int = DEFAULT_BUDGET) -> Inference:
     if mrf.states != 2 or len(mrf.node) > MOST_SEARCHED:
         raise ValueError(
             f"branch_and_bound needs 2 states and at most {MOST_SEARCHED:,} nodes, not "
-            f"{mrf.states} and {len(mrf.node):,}: {way_out(mrf)}"
+            f"{mrf.states} and {len(mrf.node):,}: {oracle_advice(mrf)}"
         )
     return _branch_and_bound(mrf, budget)
 

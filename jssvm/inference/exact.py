@@ -5,7 +5,7 @@ from jssvm.inference.algorithms.reach import (
     MOST_LABELLINGS,
     enumerable,
     is_attractive,
-    way_out,
+    oracle_advice,
 )
 from jssvm.inference.branch_and_bound import DEFAULT_BUDGET, branch_and_bound
 from jssvm.inference.exhaustive import exhaustive
@@ -35,5 +35,5 @@ def exact(mrf: MRF, *, budget: int = DEFAULT_BUDGET) -> Inference:
         return branch_and_bound(mrf, budget=budget)
     raise ValueError(
         f"exact inference is out of reach on a loopy graph of {nodes} nodes with {states} states: "
-        + way_out(mrf)
+        + oracle_advice(mrf)
     )

@@ -9,7 +9,7 @@ from jax import Array
 from jax.experimental.buffer_callback import buffer_callback
 
 from jssvm.inference.algorithms.minimum_cut import best_of_two, expansion
-from jssvm.inference.algorithms.reach import is_attractive, way_out
+from jssvm.inference.algorithms.reach import is_attractive, oracle_advice
 from jssvm.inference.oracle import named_oracle
 from jssvm.inference.result import Inference, from_labels
 from jssvm.structures import MRF
@@ -30,7 +30,7 @@ def graph_cut(mrf: MRF) -> Inference:
     [1, 1, 1]
     """
     if is_attractive(mrf) is False:
-        raise ValueError(f"graph_cut needs edges that favour agreement: {way_out(mrf)}")
+        raise ValueError(f"graph_cut needs edges that favour agreement: {oracle_advice(mrf)}")
     return _graph_cut(mrf)
 
 

@@ -15,6 +15,7 @@ from jssvm.runtime.pytree import hashable
 from jssvm.structures import MRF
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+OracleLike = str | Callable[..., Inference]  # a name, an `Oracle` or a function of an MRF
 
 STEPS = Rule(  # compiled code counts in 32 bits
     f"{COUNT.wanted} and below 2³¹",
@@ -151,7 +152,7 @@ class Oracle:
         return oracle
 
 
-def as_oracle(spec: str | Callable[..., Inference]) -> Callable[..., Inference]:
+def as_oracle(spec: OracleLike) -> Callable[..., Inference]:
     """The `Oracle` for a name or for a built-in function; any other callable as it is."""
     if not callable(spec):
         return Oracle(spec)

@@ -12,6 +12,7 @@ from jax import Array
 
 from jssvm.choice import fitting_oracle
 from jssvm.inference import Inference
+from jssvm.inference.oracle import OracleLike
 from jssvm.losses.hamming import Costs
 from jssvm.losses.names import RESCALING, as_loss
 from jssvm.losses.nonlinear import of_counts, of_sums
@@ -24,7 +25,12 @@ _IGNORED = -100  # PyTorch's label for a node that the loss leaves out
 
 
 def hinge_loss(
-    mrf: MRF, labels: Any, *, oracle: Any = "auto", loss: Any = "hamming", rescaling: str = "margin"
+    mrf: MRF,
+    labels: Any,
+    *,
+    oracle: OracleLike = "auto",
+    loss: Any = "hamming",
+    rescaling: str = "margin",
 ) -> Array:
     """max over y of [Δ(labels, y) + score(y) − score(labels)], for one example.
 
@@ -87,7 +93,7 @@ def _completion(
     )[1]
 
 
-def _nonlinear_hinge(mrf: MRF, labels: Array, oracle: Any, loss: Any, slack: bool) -> Array:
+def _nonlinear_hinge(mrf: MRF, labels: Array, oracle: OracleLike, loss: Any, slack: bool) -> Array:
     def choose(search: Search) -> Search:
         return search.chosen(mrf, not mrf.dense and not len(mrf.as_pairwise().edges), oracle)
 

@@ -1,6 +1,8 @@
 """Losses by name."""
 
-from typing import Any
+from collections.abc import Callable
+
+from jax.typing import ArrayLike
 
 from jssvm.losses.cost_matrix import CostMatrix
 from jssvm.losses.counts import CountLoss, f1, jaccard, subset
@@ -8,6 +10,7 @@ from jssvm.losses.hamming import Hamming
 from jssvm.runtime.options import Rule, check, instance, one_of
 
 Loss = Hamming | CostMatrix | CountLoss
+LossLike = str | Loss | Callable[..., ArrayLike]  # also a name, or a function of the counts
 
 _NAMED: dict[str, Loss] = {
     "hamming": Hamming(),
@@ -20,7 +23,7 @@ _OF_COUNTS = Rule(
 RESCALING = one_of("margin", "slack")
 
 
-def as_loss(loss: Any) -> Loss:
+def as_loss(loss: LossLike) -> Loss:
     """The loss that a name or a function stands for."""
     check(one_of(*_NAMED) | instance(Loss, "a Hamming, a CostMatrix") | _OF_COUNTS, loss=loss)
     return _NAMED[loss] if isinstance(loss, str) else CountLoss(loss) if callable(loss) else loss

@@ -14,6 +14,7 @@ from jssvm.inference.algorithms.reach import (
     MOST_LABELLINGS,
     count_labellings,
 )
+from jssvm.inference.oracle import OracleLike
 from jssvm.runtime.arrays import default_float
 from jssvm.structures import MRF, chain_mrf
 
@@ -33,7 +34,7 @@ class Search:
     most: int | None = None  # the largest step, if all can be whole numbers
     width: int | None = None  # how many values the count takes, in a loss of counts
 
-    def chosen(self, mrf: MRF, edgeless: bool, oracle: Any) -> "Search":
+    def chosen(self, mrf: MRF, edgeless: bool, oracle: OracleLike) -> "Search":
         """With a method for MRFs up to the size of `mrf`, or a ValueError that says what to use."""
         what = "a loss of the counts of errors" if self.width else 'rescaling="slack"'
         if oracle != "auto" and as_oracle(oracle) not in [Oracle(name) for name in _EXACT]:
@@ -43,9 +44,10 @@ class Search:
         labellings = AFFORDABLE_LABELLINGS if oracle == "auto" else MOST_LABELLINGS
         if found := self._fastest(mrf, edgeless, labellings):
             return found
-        raise ValueError(f"{what} {self._way_out(mrf, edgeless)}")
+        raise ValueError(f"{what} {self._refusal(mrf, edgeless)}")
 
-    def _way_out(self, mrf: MRF, edgeless: bool) -> str:
+    def _refusal(self, mrf: MRF, edgeless: bool) -> str:
+        """Why no search fits this MRF, and what to use instead."""
         nodes = len(mrf.node)
         other = (
             'a Hamming with costs and rescaling="margin"' if self.width else 'rescaling="margin"'

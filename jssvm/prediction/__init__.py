@@ -15,6 +15,7 @@ from jax.sharding import Mesh
 from jssvm.features import Kernel
 from jssvm.features.maps import FeatureMap
 from jssvm.inference import as_oracle
+from jssvm.inference.oracle import OracleLike
 from jssvm.models.base import Model, Weights, checked_features
 from jssvm.prediction import active_labels, blocks, label_counts, tagging
 from jssvm.prediction.couplings import Couplings
@@ -73,7 +74,7 @@ class Predictor:
     def decode(
         self,
         inputs: Any,
-        decoder: Any,
+        decoder: OracleLike,
         *,
         allowed: Sequence[np.ndarray] | None = None,
         mesh: Mesh | None = None,
@@ -104,7 +105,13 @@ class Predictor:
             label_counts.enforce(answers, request.scores, allowed, edges, counts)
         return answers
 
-    def _request(self, inputs: Any, allowed: Any, labels: Any, mesh: Mesh | None) -> Request:
+    def _request(
+        self,
+        inputs: Any,
+        allowed: Sequence[np.ndarray] | None,
+        labels: Sequence[np.ndarray] | None,
+        mesh: Mesh | None,
+    ) -> Request:
         unpacked = self.model.unpack(inputs)
         scores = self.node_scores(checked_features(unpacked, allow_empty=True))
         edge = self.weights.edge

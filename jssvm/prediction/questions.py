@@ -9,6 +9,7 @@ from jax import Array
 
 from jssvm import inference
 from jssvm.choice import fitting_oracle
+from jssvm.inference.oracle import OracleLike
 from jssvm.inference.result import ask
 from jssvm.structures import MRF
 
@@ -44,7 +45,7 @@ class Question(abc.ABC):
 class Decode(Question):
     """The best labelling that a decoder finds, and how good it is."""
 
-    decoder: Any  # "auto", an `Oracle` or a function
+    decoder: OracleLike  # "auto" is the only name that it takes
 
     per_node = ("labels", "fractions")
 

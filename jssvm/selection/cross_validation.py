@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from jssvm.inference.oracle import OracleLike
 from jssvm.problems.problem import Problem
 from jssvm.selection.folds import (
     check_count,
@@ -30,7 +31,7 @@ def cross_validate(
     Cs: Sequence[float] = PAPER_CS,
     folds: int = 5,
     solver: str | Solver = "auto",
-    decoder: Any = "auto",
+    decoder: OracleLike = "auto",
     tol: float = 1e-2,
     max_iter: int | None = 40,
     seed: int = 0,
@@ -51,7 +52,8 @@ def cross_validate(
       seed: of the shuffle and the solver.
       verbose: whether to show progress on standard error.
     """
-    data, counted = problem.data, problem.sample_weight > 0
+    data: Any = problem.data
+    counted = problem.sample_weight > 0
     check_count(folds, counted.sum())
     present = classes_present(np.asarray(data.labels), data.nodes, binary=not data.model.nodes_vary)
     parts = splits(folds, counted, stratified_order(present, seed))

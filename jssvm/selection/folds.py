@@ -2,12 +2,13 @@
 
 import dataclasses
 from collections.abc import Iterable, Iterator
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
 import scipy.sparse
 import scipy.sparse.csgraph
 import sklearn  # its modules load on first use, so a plain fit starts sooner
+from numpy.typing import ArrayLike
 
 from jssvm.models.base import Model
 from jssvm.problems.margin import MarginProblem
@@ -16,6 +17,17 @@ from jssvm.runtime.options import COUNT, Rule, at_least, check, number
 from jssvm.runtime.ragged import Ragged
 
 Split = tuple[np.ndarray, np.ndarray]  # the numbers of those trained on, and of those held out
+
+
+class Splitter(Protocol):
+    """One of scikit-learn's, such as `KFold`, or anything with their methods."""
+
+    def split(self, X: Any, y: Any, groups: Any) -> Iterable[Split]: ...
+
+    def get_n_splits(self) -> int: ...
+
+
+FoldsLike = int | Splitter | Iterable[tuple[ArrayLike, ArrayLike]]  # what `CV` allows
 
 _SPLITTER = Rule("a scikit-learn splitter", lambda cv: hasattr(cv, "get_n_splits"))
 _SPLITS = Rule(

@@ -8,6 +8,7 @@ import numpy as np
 from jax.sharding import Mesh
 
 from jssvm.choice import is_own
+from jssvm.inference.oracle import OracleLike
 from jssvm.models.base import checked_features
 from jssvm.prediction import Predictor
 from jssvm.prediction.questions import MaxMarginals
@@ -23,7 +24,7 @@ class Decoding:
 
     classes: np.ndarray
     hidden: int  # how many of the model's states each class has
-    decoder: Any
+    decoder: OracleLike
     mesh: Mesh | None
 
 

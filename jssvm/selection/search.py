@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jssvm.inference.oracle import OracleLike
 from jssvm.problems.certificate import relative_gap
 from jssvm.problems.margin import MarginProblem
 from jssvm.selection.folds import Fold
@@ -86,7 +87,7 @@ class Search:
 
     def _fit(self, problem: MarginProblem, start: Solution | None) -> Solution:
         tol = _LOOSE_LATENT_TOL if problem.latent else LOOSE_TOL
-        loose = {"tol": tol, "max_iter": _LOOSE_MAX_ITER}
+        loose: dict[str, Any] = {"tol": tol, "max_iter": _LOOSE_MAX_ITER}
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # `gaps` tells
             solution = solve(problem, start=start, **loose | self.options)
         if solution.status == "interrupted":
@@ -165,7 +166,7 @@ def ascending(problem: MarginProblem, Cs: Iterable[float]) -> list[float]:
 
 
 def training_losses(
-    folds: Sequence[Fold], solutions: Sequence[Solution], decoder: Any
+    folds: Sequence[Fold], solutions: Sequence[Solution], decoder: OracleLike
 ) -> np.ndarray:
     """With a decoder, a `Judge` by the loss that the problem is trained for."""
     losses = []

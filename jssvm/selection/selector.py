@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from jssvm.inference.oracle import OracleLike
 from jssvm.problems import python_calls
 from jssvm.problems.margin import MarginProblem, checked_sample_weight
 from jssvm.runtime.options import COUNT, POSITIVE
@@ -69,7 +70,7 @@ class Selector:
     solver: str | Solver
     verbose: bool
     seed: int
-    decoder: Any = "auto"
+    decoder: OracleLike = "auto"
     likelihood: bool = False  # whether scores are in nats, and not in units of the loss
 
     def __post_init__(self) -> None:
@@ -128,7 +129,7 @@ class Selector:
 
     @property
     def _solve_options(self) -> dict[str, Any]:
-        return {"solver": self.solver, "seed": self.seed, "verbose": self.verbose}
+        return {"solver": self.solver, "seed": self.seed, "verbose": bool(self.verbose)}
 
     def _values(self) -> list[float]:
         if not self._lists_values:

@@ -11,6 +11,14 @@ from typing import Any
 MOVED = {
     "jssvm.datasets.conll_format": ("jssvm.datasets", "window_features"),
     "jssvm.datasets.uai_format": ("jssvm.datasets", "read_uai"),
+    "jssvm.estimators.baselines": (
+        "jssvm.estimators",
+        "ChainCRF",
+        "ChainPerceptron",
+        "MulticlassSVM",
+    ),
+    "jssvm.estimators.forms": ("jssvm.prediction.per_example", "PerExample"),
+    "jssvm.estimators.saving": ("jssvm", "load", "save"),
     "jssvm.hinge": ("jssvm", "hinge_loss"),
     "jssvm.mrf": ("jssvm", "Marginals", "binary_mrf", "chain_mrf", "pairwise_mrf", "to_binary"),
     "jssvm.problem": ("jssvm", "Problem"),

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from sklearn.feature_extraction import DictVectorizer
 
-from jssvm.estimators import ChainSSVM, named_features
+from jssvm.estimators import ChainSSVM
+from jssvm.estimators.inputs import named_features
 from jssvm.runtime.ragged import Ragged
 
 FORMS = {

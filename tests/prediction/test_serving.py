@@ -19,6 +19,7 @@ from jssvm.estimators import (
     MulticlassSVM,
     MultiLabelSSVM,
 )
+from jssvm.estimators.inputs.node_features import node_counts
 from jssvm.models import Chain, MultiLabel, Weights
 from jssvm.prediction import Predictor, blocks
 from jssvm.prediction.questions import Decode
@@ -84,7 +85,7 @@ def with_random_weights(case):
     elif kind is MulticlassSVM:
         y = np.arange(20) % STATES
     else:
-        y = [np.arange(count) % STATES for count in estimator._node_counts(inputs)]
+        y = [np.arange(count) % STATES for count in node_counts(inputs)]
     model = estimator._model(inputs, estimator._states(y, inputs, reset=True), None)
     zeros = model.zeros(estimator.n_features_in_ + 1)
     weights = Weights(*(rng.normal(size=part.shape).astype(part.dtype) for part in zeros))

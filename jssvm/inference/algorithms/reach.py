@@ -28,7 +28,7 @@ def require_enumerable(mrf: MRF) -> None:
     if not enumerable(mrf, MOST_LABELLINGS):
         raise ValueError(
             f"{mrf.states}^{len(mrf.node)} labellings are too many to enumerate "
-            f"(the limit is 2^26): {way_out(mrf)}"
+            f"(the limit is 2^26): {oracle_advice(mrf)}"
         )
 
 
@@ -55,7 +55,7 @@ def is_attractive(mrf: MRF) -> bool | None:
     )
 
 
-def way_out(mrf: MRF) -> str:
+def oracle_advice(mrf: MRF) -> str:
     """For an error message: the oracles that can run on this MRF."""
     if mrf.acyclic:
         return "use `tree`"

@@ -1,9 +1,12 @@
 """The containers that users' data come in: generators, and tables of pandas, polars and pyarrow."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+import scipy.sparse
+
+from jssvm.runtime.arrays import Matrix
 
 
 def listed(value: Any) -> Any:
@@ -32,6 +35,30 @@ def with_nan(values: Any) -> np.ndarray:
         floats = [np.nan if is_missing(cell) else float(cell) for cell in cells]
         return np.reshape(floats, array.shape)
     return array if array.dtype.kind in "biuf" else array.astype(float)
+
+
+def numbers(value: Any, name: str, shape: str) -> Matrix:
+    """A dense or CSR matrix of numbers, or a ValueError that names it."""
+    try:
+        matrix = (
+            scipy.sparse.csr_array(value) if scipy.sparse.issparse(value) else np.asarray(value)
+        )
+        if matrix.dtype.kind not in "biuf":
+            matrix = matrix.astype(
+                float, casting="same_kind" if matrix.dtype.kind == "c" else "unsafe"
+            )
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be numbers, shaped {shape}: {error}") from None
+    if matrix.ndim != 2:
+        raise ValueError(f"{name} must be shaped {shape}, not {matrix.shape}")
+    return matrix
+
+
+def length(value: Any) -> int:
+    """The rows of a matrix or the items of a list; 0 for anything else."""
+    if hasattr(value, "shape"):
+        return value.shape[0] if value.shape else 0
+    return len(value) if hasattr(value, "__len__") and not isinstance(value, Mapping) else 0
 
 
 def column_names(table: Any) -> list[Any]:

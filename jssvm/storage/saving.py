@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 import jssvm
-from jssvm.estimators import model_state
-from jssvm.estimators.structured import StructuredSVM
 from jssvm.runtime.options import COUNT
-from jssvm.storage import archive, destinations
+from jssvm.storage import archive, destinations, model_state
 from jssvm.storage.destinations import FilePath
 from jssvm.storage.schema import ESTIMATORS
 from jssvm.storage.values import decode, encode
@@ -20,7 +19,7 @@ from jssvm.storage.values import decode, encode
 _STEERING = {"scoring": None, "cv": 5}  # with their defaults
 
 
-def save(estimator: Any, path: FilePath) -> Path:
+def save(estimator: BaseEstimator, path: FilePath) -> Path:
     """Writes a fitted estimator to one file, and returns its path.
 
     It replaces only a model or an empty file, and only once the new file is complete. A fit that
@@ -82,7 +81,7 @@ def load(path: FilePath, *, model: Any = None) -> Any:
                 for part in ("options", "fitted")
             )
             record = ESTIMATORS[document["estimator"]]
-            needs_model = record.kind is StructuredSVM
+            needs_model = "model" in inspect.signature(record.kind).parameters
             estimator = record.build(options, **({"model": model} if needs_model else {}))
             vars(estimator).update({key: fitted[key] for key in filter(_is_fitted_name, fitted)})
             (_check_coefficients if needs_model else _check_predictor)(estimator)
@@ -128,19 +127,19 @@ def _check_model(path: FilePath, model: Any, size: int) -> None:
         raise ValueError(f"{path} holds {size} weights, but size_joint_feature is {own}")
 
 
-def _initialize(model: Any, estimator: StructuredSVM) -> None:
+def _initialize(model: Any, estimator: BaseEstimator) -> None:
     if state := getattr(estimator, "model_state_", None):
         model_state.restore(model, state)
     if not getattr(model, "size_joint_feature", None):  # all that a file of 0.2.0 can tell
         model.size_joint_feature = len(estimator.coef_)
 
 
-def _check_coefficients(estimator: Any) -> None:
+def _check_coefficients(estimator: BaseEstimator) -> None:
     if estimator.coef_.ndim != 1 or not np.isfinite(estimator.coef_).all():
         raise ValueError("its weights are not a finite vector")
 
 
-def _check_predictor(estimator: Any) -> None:
+def _check_predictor(estimator: BaseEstimator) -> None:
     """JAX clamps an index that is out of range, so wrong shapes could predict without an error."""
     predictor = estimator.predictor_
     if predictor.kernel:
@@ -153,7 +152,8 @@ def _check_predictor(estimator: Any) -> None:
         if weights.shape != zeros.shape or not np.isfinite(weights).all():
             raise ValueError("its weights do not fit its model")
     classes, states = len(estimator.classes_), predictor.weights.node.shape[1]
-    if not COUNT.holds(estimator._hidden) or classes * estimator._hidden != states:
+    hidden = getattr(estimator, "hidden_states_", 1)
+    if not COUNT.holds(hidden) or classes * hidden != states:
         raise ValueError("its classes do not fit its model")
     calibration = getattr(estimator, "calibration_", None)
     terms = 2 if predictor.model.nodes_vary else 5  # see `calibration.probabilities`

@@ -8,9 +8,12 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
+from jax.sharding import Mesh
 from sklearn.exceptions import ConvergenceWarning
 
+from jssvm.inference.oracle import OracleLike
 from jssvm.losses.cost_matrix import CostMatrix
+from jssvm.losses.names import Loss
 from jssvm.models.base import Model, Weights, checked_features, zeros
 from jssvm.prediction import Predictor
 from jssvm.problems.latent import PartlyLabelled
@@ -23,7 +26,7 @@ from jssvm.structures import PairwiseMRF
 _CLUSTERING_ITERATIONS = 20  # of k-means: training moves the nodes among the states anyway
 
 
-def loss_of_states(loss: Any, classes: int, hidden: int) -> Any:
+def loss_of_states(loss: Any, classes: int, hidden: int) -> Loss:
     """The loss under which each of a class's `hidden` states costs what the class does."""
     if hidden == 1 or not loss.additive:
         return loss
@@ -31,7 +34,7 @@ def loss_of_states(loss: Any, classes: int, hidden: int) -> Any:
     return CostMatrix(np.kron(costs.table, np.ones((hidden, hidden))), count=not costs.mean)
 
 
-def partly_labelled(problem: Problem, allowed: np.ndarray, decoder: Any) -> PartlyLabelled:
+def partly_labelled(problem: Problem, allowed: np.ndarray, decoder: OracleLike) -> PartlyLabelled:
     """The problem whose labels are only a first guess among the `allowed` [nodes, states]."""
     data, weight = problem.with_node_costs(None).data, problem.node_weight
 
@@ -47,7 +50,7 @@ def partly_labelled(problem: Problem, allowed: np.ndarray, decoder: Any) -> Part
 
 
 def _set_costs(
-    costs_of: Callable[[np.ndarray], np.ndarray], allowed: np.ndarray, mesh: Any
+    costs_of: Callable[[np.ndarray], np.ndarray], allowed: np.ndarray, mesh: Mesh | None
 ) -> np.ndarray:
     """[nodes, states]: what each state costs under the allowed truth that makes it cheapest.
 

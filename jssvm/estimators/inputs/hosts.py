@@ -6,11 +6,12 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from jax.sharding import Mesh
 
 from jssvm.runtime import devices
 
 
-def from_all(option: Any, value: Any) -> list[Any]:
+def from_all(option: int | str | Mesh | None, value: Any) -> list[Any]:
     """Each host's `value`, which is plain JSON of any size. `option` is the estimator's devices."""
     mesh = devices.as_mesh(option)
     if mesh is None or not mesh.is_multi_process:
@@ -21,6 +22,6 @@ def from_all(option: Any, value: Any) -> list[Any]:
     return [json.loads(row[:size].tobytes()) for row, size in zip(rows, lengths, strict=True)]
 
 
-def union(option: Any, values: Iterable[Any]) -> list[Any]:
+def union(option: int | str | Mesh | None, values: Iterable[Any]) -> list[Any]:
     """All hosts' values, sorted."""
     return sorted(dict.fromkeys(itertools.chain(*from_all(option, list(values)))))

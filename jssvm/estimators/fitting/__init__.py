@@ -1,0 +1,1 @@
+"""The parts of `fit`: building the problem, choosing what is left open, and solving."""

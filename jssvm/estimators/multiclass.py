@@ -1,0 +1,92 @@
+"""The multiclass SVM, which the papers compare with."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d, validate_data
+
+from jssvm.estimators.inputs.containers import is_missing, listed, plain
+from jssvm.estimators.max_margin import MaxMargin, not_offered
+from jssvm.inference.oracle import OracleLike
+from jssvm.labels.unknown_marks import MARKS, Label
+from jssvm.models.multiclass import Multiclass
+from jssvm.prediction.questions import Question
+from jssvm.runtime.arrays import Matrix
+
+
+@dataclasses.dataclass(kw_only=True, repr=False, eq=False)
+class MulticlassSVM(ClassifierMixin, MaxMargin):
+    """Crammer and Singer's multiclass SVM: the structural SVM of a single node.
+
+    X is [n, d], dense or sparse, and y is [n] classes, with None for an unknown one, or a set of
+    those that it may be. The options are those of `ChainSSVM` that do not concern edges, hidden
+    states or inference. C multiplies the mean hinge, so it is n times `LinearSVC`'s. `coef_` has
+    a row for each class, even if there are only two.
+
+    >>> MulticlassSVM().fit([[0.0], [1.0]], ["low", "high"]).predict([[0.9]]).tolist()
+    ['high']
+    """
+
+    classes: Iterable[Label] | None = None
+    oracle: OracleLike = not_offered("auto")
+    decoder: OracleLike = not_offered("auto")
+
+    def _inputs(self, X: Any, *, reset: bool) -> Matrix:
+        X = listed(X)
+        return validate_data(self, X, reset=reset, accept_sparse="csr", dtype=[float, np.float32])
+
+    def _per_node(self, name: str, Y: Any, inputs: Any) -> list[list[Any]]:
+        Y = listed(Y)
+        if name == "y":
+            if Y is None:
+                raise ValueError("MulticlassSVM requires y to be passed, but the target y is None")
+            # NumPy would turn a NaN or −1 among text into the class "nan" or "-1".
+            if isinstance(cells := plain(Y), list | tuple) and any(
+                _is_open(cell) or plain(cell) in MARKS for cell in cells
+            ):
+                Y = list(map(plain, cells))
+            else:
+                Y = column_or_1d(Y, warn=True).tolist()
+            if known := [label for label in Y if not _is_open(label)]:
+                check_classification_targets(known)
+        if not hasattr(Y, "__len__") or len(Y) != inputs.shape[0]:
+            raise ValueError(f"{name} must hold a class for each of the {inputs.shape[0]} rows")
+        return [[label] for label in Y]
+
+    def _labels(self, states: Any) -> np.ndarray:
+        return self.classes_[np.concatenate(states)]
+
+    def _model(self, inputs: Any, states: Any, sample_weight: ArrayLike | None) -> Multiclass:
+        return Multiclass(len(self.classes_))
+
+    def _ask(self, question: Question, X: Any, known: Any) -> np.ndarray:
+        return np.concatenate(super()._ask(question, X, known))
+
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """The accuracy over the known labels. scikit-learn's would count the unknown ones."""
+        return MaxMargin.score(self, X, y, sample_weight)
+
+    def predict_fractional(self, X: Any, *, known: Any = None) -> np.ndarray:
+        """[n, classes]: the indicators of `predict`, since one node leaves nothing to relax."""
+        return (self.predict(X, known=known)[:, None] == self.classes_).astype(float)
+
+    def decision_function(self, X: Any, *, known: Any = None) -> np.ndarray:
+        """The scores [n, classes]; for two classes [n], the second's less the first's."""
+        scores = super().decision_function(X, known=known)
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _is_open(label: object) -> bool:
+    """Whether a row's label is unknown, or a set of classes."""
+    return isinstance(label, set | frozenset) or is_missing(plain(label))

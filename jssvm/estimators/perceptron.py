@@ -1,0 +1,77 @@
+"""The averaged structured perceptron, which the papers compare with."""
+
+import copy
+import dataclasses
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags, check_random_state
+
+from jssvm.estimators.base import NetworkEstimator, for_lists_of_examples
+from jssvm.estimators.inputs import sequences
+from jssvm.labels.unknown_marks import Label
+from jssvm.models import Chain
+from jssvm.problems.problem import Problem
+from jssvm.runtime import devices
+from jssvm.runtime.options import COUNT, check
+from jssvm.solvers.baselines import averaged_perceptron
+
+
+@dataclasses.dataclass(kw_only=True, repr=False, eq=False)
+class ChainPerceptron(NetworkEstimator):
+    """The averaged structured perceptron: `ChainSSVM`'s model, with no margin and no objective.
+
+    Attributes:
+      epochs: the passes over the data, each in a new random order.
+      batch_size: the examples whose updates are averaged, on each device. An update touches every
+        weight, so raise this for wide sparse features.
+    """
+
+    classes: Iterable[Label] | None = None
+    symmetric: bool = False
+    forbidden: str | Iterable[tuple[Label | None, Label | None]] | None = None
+    min_count: int = 1
+    epochs: int = 10
+    batch_size: int = 1
+    fit_intercept: bool = True
+    random_state: int | np.random.RandomState | None = 0
+
+    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+        """Trains on sequences, as `ChainSSVM` takes them. `sample_weight` [n] scales updates."""
+        check(COUNT, epochs=self.epochs, batch_size=self.batch_size)
+        fitted = copy.copy(self)  # so that a fit that fails changes nothing
+        inputs = fitted._inputs(X, reset=True)
+        states = fitted._states(y, inputs, reset=True)
+        problem = Problem(
+            fitted._model(inputs, states, sample_weight),
+            inputs,
+            states,
+            C=1.0,
+            intercept=self.fit_intercept,
+            sample_weight=sample_weight,
+            mesh=devices.as_mesh(self.devices),
+        )
+        fitted.predictor_ = averaged_perceptron(
+            problem,
+            epochs=int(self.epochs),
+            batch_size=int(self.batch_size),
+            seed=int(check_random_state(self.random_state).randint(2**31)),
+        )
+        self.__dict__ = fitted.__dict__
+        return self
+
+    def _inputs(self, X: Any, *, reset: bool) -> Sequence[Any]:
+        return sequences.checked(self, X, reset=reset)
+
+    def _model(self, inputs: Any, states: Any, sample_weight: ArrayLike | None) -> Chain:
+        return sequences.chain_model(self, self._hidden)
+
+    @property
+    def transition_(self) -> np.ndarray:
+        """[from, to], or [edge features, from, to]."""
+        return self._tables()
+
+    def __sklearn_tags__(self) -> Tags:
+        return for_lists_of_examples(super().__sklearn_tags__())
