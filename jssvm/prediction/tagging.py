@@ -5,6 +5,7 @@ for no compilation. All sequences advance together, so a step costs a few NumPy 
 """
 
 import dataclasses
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -31,9 +32,6 @@ def decode(question: Decode, request: Request) -> Iterator[Part]:
     if (never_last := model.never_last) is not None:
         request = dataclasses.replace(request, scores=request.scores.copy())
         request.scores[np.ix_((request.starts + lengths - 1)[lengths > 0], never_last)] = -np.inf
-    if request.count == 1 and 0 < lengths[0] <= min(_LONGEST, _CELLS_A_STEP // states**2):
-        yield _decoded_alone(request, table)
-        return
     order = np.argsort(-lengths, kind="stable")
     start = np.count_nonzero(lengths > _LONGEST)
     if start:
@@ -60,7 +58,9 @@ def _decoded(request: Request, some: np.ndarray, table: np.ndarray) -> Part:
     labels[sequence, step] = _viterbi(best, table[:-1], real.sum(axis=1).tolist())
     possible = np.ones(len(some), bool)
     possible[sequence[best.max(axis=0) == -np.inf]] = False
-    return _part(request, some, labels, possible)
+    fractions = (labels[..., None] == np.arange(len(best))).astype(node.dtype)
+    flags = {"allowed": possible, "impossible": ~possible, "proved": possible}
+    return Part(some, flags, {"labels": labels, "fractions": fractions})
 
 
 def _viterbi(best: np.ndarray, table: np.ndarray, counts: list[int]) -> np.ndarray:
@@ -72,37 +72,29 @@ def _viterbi(best: np.ndarray, table: np.ndarray, counts: list[int]) -> np.ndarr
       table: [from, to].
       counts: for each step, how many sequences reach it. They are the first ones.
     """
-    steps, start = [], 0
-    for before, count in zip(counts, counts[1:], strict=False):
-        steps.append((slice(start, start + count), slice(start + before, start + before + count)))
-        start += before
-    across = table[:, :, None]
+    steps = _steps(counts)
     for previous, current in steps:
-        best[:, current] += np.maximum.reduce(best[:, None, previous] + across)
+        scores = best[:, current]
+        across = table if scores.ndim == 1 else table[:, :, None]
+        scores += np.maximum.reduce(best[:, None, previous] + across)
     labels = best.argmax(axis=0)
     for previous, current in reversed(steps):
-        labels[previous] = (best[:, previous] + table.take(labels[current], axis=1)).argmax(axis=0)
+        labels[previous] = (best[:, previous] + table[:, labels[current]]).argmax(axis=0)
     return labels
 
 
-def _decoded_alone(request: Request, table: np.ndarray) -> Part:
-    """The same sums for a single sequence, in a third of the calls."""
-    best = request.scores.astype(float)
-    if request.allowed is not None:
-        best[~request.allowed[0]] = -np.inf
-    best[0] += table[-1]
-    table, maximum = table[:-1], np.maximum.reduce
-    for previous, current in zip(best[:-1, :, None], best[1:], strict=True):
-        current += maximum(previous + table)
-    path = [best[-1].argmax()]
-    for pointers in reversed((best[:-1, None] + table.T).argmax(axis=2).tolist()):
-        path.append(pointers[path[-1]])
-    labels = np.array([path[::-1]], np.int32)
-    return _part(request, np.zeros(1, int), labels, best[-1:, path[0]] > -np.inf)
+def _steps(counts: list[int]) -> list[tuple[int | slice, int | slice]]:
+    """For each step but the first, the nodes that precede it and its own.
 
-
-def _part(request: Request, some: np.ndarray, labels: np.ndarray, possible: np.ndarray) -> Part:
-    scores = request.scores
-    fractions = (labels[..., None] == np.arange(scores.shape[1])).astype(scores.dtype)
-    flags = {"allowed": possible, "impossible": ~possible, "proved": possible}
-    return Part(some, flags, {"labels": labels, "fractions": fractions})
+    Where one sequence is left they are numbers, since NumPy is quicker without an axis of length 1.
+    """
+    steps: list[tuple[int | slice, int | slice]] = []
+    start = 0
+    for before, count in itertools.pairwise(counts):
+        end = start + before
+        if count == 1:
+            steps.append((start, end))
+        else:
+            steps.append((slice(start, start + count), slice(end, end + count)))
+        start = end
+    return steps
