@@ -4,6 +4,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # Tests are mostly compilation, which uses one core, so each core gets a worker.
 PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile
+# Their slow tests check numbers, so they run the very code that users get.
+NUMERICAL := tests/inference tests/solvers
 
 .PHONY: demo test test-full test-jax test-bounds lint bench
 
@@ -15,7 +17,8 @@ test: $(VENV)/.dev
 
 # Everything in `test`, and the real-data optima, scripts and notebooks.
 test-full: test
-	$(PYTEST) -m slow
+	$(PYTEST) -m slow --optimised $(NUMERICAL)
+	$(PYTEST) -m slow $(addprefix --ignore=,$(NUMERICAL))
 
 # The oldest JAX supported, then the newest, which needs a newer Python.
 NEWEST_PYTHON ?= python3.13

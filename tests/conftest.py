@@ -1,19 +1,27 @@
 import os
+import tempfile
 
 import jax
 import pytest
 
 
+def pytest_addoption(parser):
+    parser.addoption("--optimised", action="store_true", help="compile as users' programs do")
+
+
 def pytest_configure(config):
-    # Commands and examples that run in this process must not fill the user's own cache.
+    # Workers and commands share one cache for this run, and leave the user's own alone.
     if jax.config.jax_compilation_cache_dir is None:
-        jax.config.update("jax_enable_compilation_cache", False)
-    # The quick tests run tiny problems, so nearly all their time is compilation. Unoptimised code
-    # compiles up to four times faster. The slow tests run the optimised code that users get.
+        folder = tempfile.TemporaryDirectory()
+        config.add_cleanup(folder.cleanup)
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
+        jax.config.update("jax_compilation_cache_dir", folder.name)
+    # Most of the tests' time is compilation. XLA's older code generator halves it, and the quick
+    # tests' problems are so small that they can do without optimisation too.
+    flags = ["--xla_cpu_use_fusion_emitters=false"] if jax.__version_info__ < (0, 11) else []
     if config.getoption("markexpr") == "not slow":
-        flags = ["--xla_backend_optimization_level=0"]
-        if jax.__version_info__ < (0, 11):
-            flags.append("--xla_cpu_use_fusion_emitters=false")
+        flags.append("--xla_backend_optimization_level=0")
+    if flags and not config.getoption("optimised"):
         os.environ.setdefault("XLA_FLAGS", " ".join(flags))
 
 

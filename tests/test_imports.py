@@ -45,7 +45,7 @@ def test_imports_point_one_way():
             other = rest.partition(".")[0]
             if package == "jssvm" and other in RANK and other != own and RANK[other] >= RANK[own]:
                 wrong.append(f"{path.relative_to(root)} imports {name}")
-            if package == "jaxopt" and path.name != "kernels.py":
+            if package == "jaxopt" and path.name not in ("kernels.py", "gradients.py"):
                 wrong.append(f"{path.relative_to(root)} imports jaxopt")
     assert wrong == []
 

@@ -11,6 +11,8 @@ import scipy.sparse
 
 import jssvm
 from jssvm import models
+from jssvm.solvers import M3N
+from jssvm.training.warm_start import identity
 from tests.solvers import reference
 from tests.solvers.reference import assert_certified
 
@@ -150,7 +152,7 @@ def test_an_oracle_must_return_an_inference():
 def test_functions_of_one_name_do_not_share_solver_states():
     case = reference.multilabel()
     kernels = [jssvm.features.Kernel(lambda a, b, s=s: s * a @ b.T) for s in (1, 1, 2)]
-    first, same, other = (case.problem(kernel=k).data.digest for k in kernels)
+    first, same, other = (identity(case.problem(kernel=k), M3N())[0].tolist() for k in kernels)
     assert first == same != other
 
 

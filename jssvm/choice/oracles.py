@@ -3,6 +3,7 @@
 from typing import Any
 
 from jssvm.inference import Oracle, as_oracle, enumerable
+from jssvm.inference.result import own_oracle
 from jssvm.structures import MRF
 
 # Nodes of a two-state graph that a decoder searches unasked: the worst case is exponential.
@@ -18,6 +19,8 @@ def training_oracle(oracle: Any, shape: MRF, forest: bool) -> Any:
     "auto" is exact on forests and on attractive graphs with two states, and else relaxed.
     An `Oracle` keeps its options. Only a name leaves them to be chosen here.
     """
+    if shape.oracle:
+        return fitting_oracle(oracle, shape, forest)
     if oracle == "auto":
         cut = shape.attractive and shape.states == 2
         oracle = "exact" if forest or cut else "relaxed"
@@ -52,8 +55,12 @@ def decoder_after(oracle: Any, decoder: Any) -> Any:
     return oracle if decoder == "auto" and is_own(oracle) else decoder
 
 
-def fitting_oracle(oracle: Any, shape: MRF, forest: bool) -> Any:
+def fitting_oracle(oracle: Any, shape: Any, forest: bool) -> Any:
     """The oracle for MRFs of this shape. `exact` cannot see that a binary MRF is a forest."""
+    if shape.oracle:
+        if oracle not in ("auto", own_oracle):
+            raise ValueError("a jssvm.structure brings its own argmax, so no other oracle applies")
+        return own_oracle
     oracle = automatic_decoder(shape) if oracle == "auto" else as_oracle(oracle)
     exact = isinstance(oracle, Oracle) and oracle.name == "exact"
     return Oracle("tree") if exact and forest and not enumerable(shape) else oracle

@@ -13,24 +13,27 @@ _MANY_PARTS, _HIGH_PRICE = 1000, 1000
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Facts:
-    """What the choice of a solver, and of its sizes, goes by."""
+class Traits:
+    """The sizes and properties of a problem that are static. The choice of a solver goes by
+    them."""
 
-    examples: int
+    examples: int  # with padding
     weights: int
     parts: int  # the most that an example's nodes have
-    C: float
     features: int  # the width of the matrix that a preconditioner would factor
-    price: float = 1.0  # C / n, if the loss of one wrong node is scaled to 1
     kernel: bool = False
     recomputed: bool = False  # whether the kernel's Gram matrix is too large to store
-    binary: bool = False  # whether the outputs are binary labels with a score for each pair
+    binary: bool = False  # whether the outputs are binary labels
+    forest: bool = False  # whether no example has a cycle
     relaxed: bool = False  # whether training is over the local polytope of a loopy graph
     polytope: bool = False  # whether the oracle's maximum is that over the local polytope
     linear: bool = True  # whether a violation is linear in the marginals
-    forbids: bool = False  # whether a score can be −∞
-    signs: bool = False  # whether some weights must not be negative
-    compiled: bool = True  # whether the oracle is compiled, and so cheap beside a QP
+    forbids: bool | None = False  # whether a score can be −∞; None if the scores are traced
+    traceable: bool = True  # whether JAX can trace the oracle, which is then cheap beside a QP
+    users_argmax: bool = False  # whether the oracle is a structure's own, which may be slow
+    completed: bool = False  # whether the true outputs are completions of what is known
+    # With many labels, about how many pairs are on in a device's rows, and how many in any row.
+    true_pairs: tuple[int, int] | None = None
 
     @property
     def support(self) -> float:
@@ -41,18 +44,19 @@ class Facts:
         return min(self.weights / self.examples, self.parts)
 
 
-def fastest_solver(facts: Facts) -> str:
-    """The name of the solver to use."""
-    if not facts.compiled:
-        return "one_slack" if facts.weights <= _FEW_WEIGHTS else "frank_wolfe"
-    if facts.recomputed:
+def fastest_solver(traits: Traits, price: float) -> str:
+    """The name of the solver to use. `price` is C / n, if one wrong node has a loss of 1."""
+    if not traits.traceable:
+        return "one_slack" if traits.weights <= _FEW_WEIGHTS else "frank_wolfe"
+    if traits.recomputed:
         return "frank_wolfe"
     # ADMM is the one oracle too slow, and too inexact at a large C, to be asked in every pass.
-    admm = facts.relaxed and not facts.binary
-    large = facts.parts >= _MANY_PARTS or facts.price >= _HIGH_PRICE
-    if facts.weights <= _FEW_WEIGHTS and large and not admm:
+    admm = traits.relaxed and not traits.binary
+    large = traits.parts >= _MANY_PARTS or price >= _HIGH_PRICE
+    if traits.weights <= _FEW_WEIGHTS and (large or traits.users_argmax) and not admm:
         return "one_slack"
-    crowded = facts.examples <= _FEW_EXAMPLES and facts.support > _MANY_CONSTRAINTS
-    if facts.polytope and not facts.forbids and (facts.binary or facts.relaxed or crowded):
+    crowded = traits.examples <= _FEW_EXAMPLES and traits.support > _MANY_CONSTRAINTS
+    if traits.polytope and traits.forbids is False and (traits.binary or traits.relaxed or crowded):
         return "m3n"
-    return "cutting_plane" if facts.binary or facts.features <= MAX_EXACT_WIDTH else "frank_wolfe"
+    narrow = traits.binary or traits.features <= MAX_EXACT_WIDTH
+    return "cutting_plane" if narrow else "frank_wolfe"

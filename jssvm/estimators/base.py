@@ -18,7 +18,7 @@ from jssvm.models.base import Model, Tabular
 from jssvm.prediction import Predictor, hidden_states
 from jssvm.prediction.per_example import PerExample
 from jssvm.prediction.questions import MaxMarginals, Probabilities, Question, TopK
-from jssvm.problems.margin import checked_sample_weight
+from jssvm.problems.prices import checked_sample_weight
 from jssvm.runtime import devices, limits
 from jssvm.runtime.options import COUNT, check
 

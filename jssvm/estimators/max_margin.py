@@ -23,7 +23,8 @@ from jssvm.labels.unknown_marks import Label
 from jssvm.losses.names import LossLike
 from jssvm.prediction.per_example import PerExample
 from jssvm.prediction.questions import MaxMarginals
-from jssvm.problems.margin import checked_sample_weight
+from jssvm.problems.prices import checked_sample_weight
+from jssvm.problems.problem import Problem
 from jssvm.runtime import devices, limits
 from jssvm.runtime.arrays import Matrix
 from jssvm.runtime.options import COUNT, FLAG, NUMBER, at_least, check, one_of
@@ -122,7 +123,7 @@ class MaxMargin(NetworkEstimator):
             sizes.check_solver_state(problem, choose_solver(self.solver, problem))
             file = None
             if checkpoint is not None:
-                file = Checkpoint(checkpoint, problem, inputs, truth.by_example())
+                file = Checkpoint(checkpoint, problem, inputs, truth.by_example(), weights)
             warn_of_scale(
                 problem,
                 None if is_searched(self.C) else cast(float, self.C),
@@ -152,7 +153,7 @@ class MaxMargin(NetworkEstimator):
             offsets = None if choices.offsets is None else choices.offsets.repeat(self._hidden)
             self.predictor_ = dataclasses.replace(predictor, offsets=offsets)
             self._keep(calibration_=choices.calibration, row_length_=choices.row_length)
-            self.oracle_ = _name(choices.problem.oracle)
+            self.oracle_ = _name(cast(Problem, choices.problem).oracle)
             self.decoder_ = _name(decoder or automatic_decoder(problem.data.shapes[-1]))
         return self
 

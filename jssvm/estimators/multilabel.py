@@ -14,7 +14,7 @@ from jssvm.estimators.max_margin import MaxMargin
 from jssvm.labels.truth import Truth
 from jssvm.models import MultiLabel, chow_liu
 from jssvm.prediction.label_counts import Counts
-from jssvm.problems.margin import checked_sample_weight
+from jssvm.problems.prices import checked_sample_weight
 from jssvm.runtime import devices, limits
 from jssvm.runtime.arrays import Matrix
 from jssvm.runtime.options import NONE, at_least, check

@@ -12,9 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 from jssvm.estimators.fitting import stages
 from jssvm.estimators.fitting.stages import Callback
 from jssvm.problems import python_calls
-from jssvm.problems.margin import checked_sample_weight
+from jssvm.problems.prices import checked_sample_weight
 from jssvm.problems.python_latent import LatentData, LatentPythonProblem, is_latent
-from jssvm.problems.python_problem import Coefficients, PythonData, PythonProblem
+from jssvm.problems.python_problem import PythonData, PythonProblem
+from jssvm.problems.weight_layout import Coefficients
 from jssvm.runtime.options import FLAG, NONE, check, number
 from jssvm.selection.folds import FoldsLike
 from jssvm.selection.selector import Selector

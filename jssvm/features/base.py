@@ -10,7 +10,7 @@ class BlockSize(NamedTuple):
     """Of the blocks that a coordinate method visits."""
 
     rows: int
-    entries: int  # of constraints. Several differ from the truth at a node, each in about six parts
+    parts: int  # that constraints touch: about ten for each node where they leave the truth
     moves: int  # in a visit: more, the more the rows' scores cost beside their Gram matrix
 
 

@@ -1,6 +1,7 @@
 """Features that are written out, as a dense or a sparse matrix."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +14,7 @@ from jax.sharding import Mesh
 
 from jssvm.features.base import BlockSize
 from jssvm.runtime import devices
-from jssvm.runtime.arrays import Matrix, default_float, matmul, round_up
+from jssvm.runtime.arrays import Matrix, default_float, matmul, namespace, round_up
 from jssvm.runtime.pytree import Leaf, pytree, static
 
 _PIECE = 8  # entries: a row wastes half a piece, and each piece costs a scatter
@@ -22,12 +23,12 @@ _LONGEST_PIECE = 32  # up to here, rows of like length are one piece each
 _NARROW, _DENSE_SHARE = 2048, 0.05
 _LEAST_COLUMNS = 64  # leaving out more would save nothing, and give each small data set a shape
 _MOST_COPIED = 2**26  # entries of a dense copy, made from a sparse matrix or to transpose one
-_MOST_GATHERED = 2**17  # entries whose weights are gathered at once, and still fit a cache
+_MOST_SPREAD = 2**21  # cells of the narrow matrix behind a Gram matrix, which then fit a cache
 
 
 class _Explicit:
     # Scores cost a few products with the Gram matrix of so many rows, so a few moves pay for them.
-    block_size = BlockSize(rows=128, entries=2048, moves=4)
+    block_size = BlockSize(rows=128, parts=1536, moves=4)
 
     def joined(self) -> Any:
         return devices.joined(self)
@@ -108,18 +109,24 @@ class Sparse(_Explicit):
         return self.values[:, :, None] * change[:, None, :]
 
     def dot(self, weights: Array) -> Array:
-        if self.columns.size <= _MOST_GATHERED:
-            return self._by_row(matmul(self.values[:, None, :], weights[self.columns])[:, 0])
+        # A few entries of every piece at a time, so that the gathered weights never fill memory.
+        count, entries = self.columns.shape
+        rounds = max(
+            -(-entries // _PIECE), 2
+        )  # with one, XLA would redo the weights in each gather
+        widths = [(0, 0), (0, -entries % rounds)]
+        arrays = [
+            jnp.pad(a, widths).T.reshape(rounds, -1, count) for a in (self.columns, self.values)
+        ]
 
-        # An entry of every piece at a time, so that the gathered weights never fill memory.
-        def add(total: Array, entry: tuple[Array, Array]) -> tuple[Array, None]:
-            return total + entry[1][:, None] * weights[entry[0]], None
+        def add(total: Array, some: list[Array]) -> tuple[Array, None]:
+            terms = (
+                values[:, None] * weights[columns] for columns, values in zip(*some, strict=True)
+            )
+            return total + sum(terms), None
 
-        zeros = jnp.zeros((len(self.columns), weights.shape[1]), weights.dtype)
-        unroll = _PIECE if self.columns.shape[1] == _PIECE else 1
-        return self._by_row(
-            jax.lax.scan(add, zeros, (self.columns.T, self.values.T), unroll=unroll)[0]
-        )
+        zeros = jnp.zeros((count, weights.shape[1]), weights.dtype)
+        return self._by_row(jax.lax.scan(add, zeros, arrays)[0])
 
     def transpose(self, change: Array) -> Array:
         if self.transposed:
@@ -143,10 +150,17 @@ class Sparse(_Explicit):
 
     def gram(self) -> Callable[[Array], Array]:
         # Each column takes the number of one of its entries: a narrow matrix, without a sort.
-        numbers = jnp.arange(self.columns.size).reshape(self.columns.shape)
-        columns = jnp.empty(self.width, int).at[self.columns].set(numbers)[self.columns]
-        narrow = dataclasses.replace(self, columns=columns, width=numbers.size, transposed=None)
-        return lambda change: narrow.dot(narrow.transpose(change))
+        size, kind = self.columns.size, jnp.int16 if self.columns.size < 2**15 else jnp.int32
+        numbers = jnp.arange(size, dtype=kind).reshape(self.columns.shape)
+        columns = jnp.empty(self.width, kind).at[self.columns].set(numbers)[self.columns]
+        narrow = dataclasses.replace(
+            self, columns=columns.astype(jnp.int32), width=size, transposed=None
+        )
+        if size * len(columns) > _MOST_SPREAD:
+            return lambda change: narrow.dot(narrow.transpose(change))
+        places = narrow.columns, jnp.arange(len(columns))[:, None]
+        spread = jnp.zeros((size, len(columns)), self.values.dtype).at[places].add(self.values)
+        return functools.partial(matmul, narrow.dot(spread))
 
     def written_out(self) -> Array:
         """The rows as a dense matrix."""
@@ -160,7 +174,7 @@ def with_ones(matrix: Matrix) -> Matrix:
     ones = np.ones((matrix.shape[0], 1), matrix.dtype)
     if scipy.sparse.issparse(matrix):
         return scipy.sparse.hstack([matrix, scipy.sparse.csr_array(ones)], format="csr")
-    return np.hstack([matrix, ones])
+    return namespace(matrix).hstack([matrix, ones])
 
 
 def explicit(matrix: Matrix, mesh: Mesh | None = None) -> Dense | Sparse:

@@ -16,8 +16,7 @@ from jax.sharding import Mesh
 from jssvm.features.base import BlockSize
 from jssvm.features.explicit import Dense, Sparse, explicit
 from jssvm.runtime import devices
-from jssvm.runtime.arrays import Matrix, default_float, in_chunks, matmul
-from jssvm.runtime.devices import REPLICATED
+from jssvm.runtime.arrays import Matrix, default_float, in_chunks, is_traced, matmul
 from jssvm.runtime.options import FUNCTION, POSITIVE, check, one_of
 from jssvm.runtime.pytree import Leaf, pytree, static
 
@@ -58,6 +57,10 @@ class Kernel:
         """The kernel with a number for `gamma`."""
         if not isinstance(self.gamma, str):
             return self
+        if self.function not in ("poly", "rbf"):  # it has no use for gamma
+            return dataclasses.replace(self, gamma=1.0)
+        if is_traced(matrix):
+            raise TypeError(f'gamma="{self.gamma}" cannot follow traced features: give a number')
         matrix = matrix.astype(float)
         sparse = scipy.sparse.issparse(matrix)
         variance = matrix.multiply(matrix).mean() - matrix.mean() ** 2 if sparse else matrix.var()
@@ -113,7 +116,7 @@ class Gram(_Coefficients):
     matrix: Array  # [N, training rows]
     ids: Leaf  # [N]
 
-    block_size = BlockSize(rows=128, entries=2048, moves=16)
+    block_size = BlockSize(rows=128, parts=1536, moves=16)
 
     @property
     def shape(self) -> tuple[int, int]:  # type: ignore[override]
@@ -149,8 +152,8 @@ class Streamed(_Coefficients):
     degree: int = static()
     intercept: bool = static()
 
-    # Every row of a block costs a row of the kernel, so entries must not run out first.
-    block_size = BlockSize(rows=_BLOCK_ROWS, entries=48 * _BLOCK_ROWS, moves=96)
+    # Every row of a block costs a row of the kernel, so parts must not run out first.
+    block_size = BlockSize(rows=_BLOCK_ROWS, parts=16 * _BLOCK_ROWS, moves=96)
     recomputed = True
 
     @property
@@ -250,12 +253,12 @@ def gram_matrix(kernel: Kernel, matrix: Matrix, support: Matrix, intercept: bool
         gram = jnp.asarray(values, default_float()) + intercept
         if gram.shape != (matrix.shape[0], support.shape[0]):
             raise ValueError(f"a kernel must map [a, d] and [b, d] to [a, b], not {gram.shape}")
-    if not np.isfinite(np.asarray(gram).sum(dtype=float)):
+    if not is_traced(gram) and not np.isfinite(np.asarray(gram).sum(dtype=float)):
         raise ValueError("the kernel overflows or gives NaN: scale the features, or lower gamma")
     return gram
 
 
-_gram = devices.program(REPLICATED, out=REPLICATED)(Streamed.transposed_gram)
+_gram = devices.program(Streamed.transposed_gram)
 
 
 def kernel_features(

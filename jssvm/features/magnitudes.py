@@ -1,28 +1,33 @@
 """How large the terms of a product with the features are, which sets its rounding error."""
 
-import dataclasses
 from typing import Self
 
+import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
+from jax import Array
 from jax.sharding import Mesh
 
 from jssvm.features.kernels import Kernel
 from jssvm.runtime import devices
-from jssvm.runtime.arrays import Matrix
+from jssvm.runtime.arrays import Matrix, default_float, is_traced, namespace
+from jssvm.runtime.pytree import Leaf, pytree
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@pytree
 class Magnitudes:
     """Bounds on the entries of a matrix X, over all hosts."""
 
-    columns: np.ndarray  # [width]: the largest square in each
-    entries: int  # the most that a row has
-    longest_row: float  # the largest ‖x‖
+    columns: Leaf  # [width]: the largest square in each
+    entries: Leaf  # the most that a row has
+    longest_row: Leaf  # the largest ‖x‖
 
     @classmethod
     def of(cls, matrix: Matrix, mesh: Mesh | None) -> Self:
         """Those of explicit features."""
+        if is_traced(matrix):
+            squares = matrix**2
+            return cls(squares.max(0), float(matrix.shape[1]), jnp.sqrt(squares.sum(1).max()))
         if scipy.sparse.issparse(matrix):
             squares, columns = np.square(matrix.data), np.zeros(matrix.shape[1], matrix.dtype)
             np.maximum.at(columns, matrix.indices, squares)
@@ -33,23 +38,21 @@ class Magnitudes:
             entries, rows = matrix.shape[1], np.einsum("ij,ij->i", matrix, matrix)
         own = np.array([entries, rows.max(initial=0)], float)
         entries, longest = devices.over_hosts(mesh, own).max(0).tolist()
-        return cls(devices.over_hosts(mesh, columns).max(0), int(entries), longest**0.5)
+        return cls(devices.over_hosts(mesh, columns).max(0), entries, longest**0.5)
 
     @classmethod
-    def uniform(cls, width: int, entry: float, longest_row: float) -> Self:
+    def uniform(cls, width: int, entry: Leaf, longest_row: Leaf) -> Self:
         """Those of a matrix with no entry larger than `entry`."""
-        return cls(np.full(width, entry**2), width, longest_row)
+        return cls(
+            namespace(entry).full(width, entry**2, default_float()), float(width), longest_row
+        )
 
-    def terms(self, weights: np.ndarray) -> float:
+    def terms(self, weights: Array) -> Array:
         """A bound on √Σⱼ (xⱼ Wⱼₖ)² for every row x and every column k of the `weights` W."""
         if not weights.size:
-            return 0.0
-        squares = np.square(weights.reshape(len(self.columns), -1))
-        total = float((self.columns @ squares).max())
-        if self.entries < len(self.columns):
-            squares *= self.columns[:, None]
-            total = min(total, self.entries * float(squares.max()))
-        return total**0.5
+            return jnp.zeros(())
+        squares = weights.reshape(len(self.columns), -1) ** 2 * self.columns[:, None]
+        return jnp.sqrt(jnp.minimum(squares.sum(0).max(), self.entries * squares.max()))
 
 
 def of_kernel(kernel: Kernel, matrix: Matrix, intercept: bool) -> Magnitudes:
@@ -57,7 +60,7 @@ def of_kernel(kernel: Kernel, matrix: Matrix, intercept: bool) -> Magnitudes:
     square, gamma = Magnitudes.of(matrix, None).longest_row ** 2, float(kernel.gamma)
     if kernel.function == "rbf":
         # An entry is at most 1, but errs as the distances do, and they as the coordinates do.
-        diagonal, entry = 1.0, max(1.0, (gamma * square) ** 0.5 / 2)
+        diagonal, entry = 1.0, namespace(square).maximum(1.0, (gamma * square) ** 0.5 / 2)
     else:
         poly = kernel.function == "poly"
         diagonal = entry = (gamma * square + kernel.coef0) ** kernel.degree if poly else square

@@ -1,15 +1,17 @@
-"""An upper bound on XᵀX that is cheap to invert, worked out once on the host.
+"""An upper bound on XᵀX that is cheap to invert, worked out once.
 
 Solvers take their steps in this metric, which makes them blind to the scale and the correlation
-of the features. One factoring serves every C, step size and set of sample weights.
+of the features. One factoring serves every C, step size and set of sample weights. It runs in
+NumPy and float64 if the features are at hand, and else in JAX.
 """
 
 import dataclasses
-import math
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 from jax import Array
@@ -17,7 +19,8 @@ from jax.sharding import Mesh
 
 from jssvm.features.base import Features
 from jssvm.runtime import devices
-from jssvm.runtime.arrays import Matrix, default_float, matmul
+from jssvm.runtime.arrays import Matrix, default_float, matmul, namespace
+from jssvm.runtime.devices import PerDevice
 from jssvm.runtime.pytree import Leaf, pytree
 
 MAX_EXACT_WIDTH = 2048  # wider features keep only their leading directions
@@ -34,15 +37,15 @@ class Diagonal:
     """A preconditioner with a bound for each weight. Sign constraints need one: in any other
     metric, the nearest allowed weights are not found by clipping."""
 
-    values: Leaf  # shaped like the weights
+    values: Leaf  # they broadcast to the shape of the weights
+
+    def times(self, factors: Leaf) -> "Diagonal":
+        """The bound times a number, or one for each column."""
+        return Diagonal(self.values * jnp.asarray(factors, default_float()))
 
     def solve(self, scale: Array, gradient: Array) -> Array:
         """(I + scale · bound)⁻¹ `gradient`."""
         return gradient / (1 + scale * self.values)
-
-    def diagonal(self, shape: tuple[int, ...]) -> "Diagonal":
-        """A diagonal bound for weights of this shape."""
-        return self
 
 
 @pytree
@@ -57,7 +60,9 @@ class Spectrum:
 
     def times(self, factors: Any) -> "Spectrum":
         """The bound times a number, or one for each column."""
-        return dataclasses.replace(self, factors=np.ravel(factors).astype(default_float()))
+        return dataclasses.replace(
+            self, factors=self.factors * jnp.ravel(jnp.asarray(factors, default_float()))
+        )
 
     def solve(self, scale: Array, gradient: Array) -> Array:
         """(I + scale · bound)⁻¹ `gradient`, whose entries are [width, columns] in any shape."""
@@ -72,15 +77,13 @@ class Spectrum:
         solved = rest.T * vectors + matmul(self.basis, (along * (shrink - rest)).T)
         return solved.reshape(gradient.shape)
 
-    def diagonal(self, shape: tuple[int, ...]) -> Diagonal:
-        """A diagonal bound for weights of this shape: the diagonal, scaled up as far as needed."""
-        basis, values, tail, factors = devices.fetch(jax.tree.leaves(self))
-        root = basis * np.sqrt(values)
-        lengths = np.linalg.norm(root, axis=1, keepdims=True)
-        scale = np.linalg.norm(root / np.where(lengths > 0, lengths, 1), 2) ** 2
-        bounds = (scale * lengths**2 + tail) * factors
-        columns = math.prod(shape) // len(root)
-        return Diagonal(np.broadcast_to(bounds, (len(root), columns)).reshape(shape))
+    def diagonal(self) -> Diagonal:
+        """A diagonal bound, [width, 1]: the diagonal, scaled up as far as needed."""
+        xp = namespace(self)
+        root = self.basis * xp.sqrt(self.values)
+        lengths = xp.linalg.norm(root, axis=1, keepdims=True)
+        scale = xp.linalg.norm(root / xp.where(lengths > 0, lengths, 1), 2) ** 2
+        return Diagonal((scale * lengths**2 + self.tail) * self.factors)
 
 
 def solve(preconditioner: Any, scale: Array, gradient: Any) -> Any:
@@ -88,72 +91,84 @@ def solve(preconditioner: Any, scale: Array, gradient: Any) -> Any:
     return jax.tree.map(lambda part, bound: bound.solve(scale, part), gradient, preconditioner)
 
 
-def _spectrum(basis: np.ndarray, values: np.ndarray, tail: float) -> Spectrum:
-    arrays = basis, np.maximum(values, 0), np.asarray(tail), np.ones(1)
-    return Spectrum(*(np.ascontiguousarray(a, default_float()).reshape(a.shape) for a in arrays))
+def _spectrum(basis: Leaf, values: Leaf, tail: Leaf) -> Spectrum:
+    xp = namespace(basis)
+    arrays = basis, xp.maximum(values, 0), tail, np.ones(1)
+    return Spectrum(*(xp.asarray(array, default_float()).copy() for array in arrays))
 
 
-def _exact(square: np.ndarray) -> Spectrum:
-    values, basis = np.linalg.eigh(square)
-    # The margin covers what rounding the basis to the working precision mixes into each direction.
-    margin = np.finfo(default_float()).eps * (np.diag(square) @ basis**2)
-    return _spectrum(basis, values + _ROUNDINGS * margin, 0.0)
-
-
-def _leading(times: Callable[[np.ndarray], np.ndarray], width: int, rank: int) -> Spectrum:
-    """A Nyström approximation from below, and the largest eigenvalue of what it leaves."""
-
-    tiny = np.finfo(float).tiny
-
-    def orthonormal(vectors: np.ndarray, square: np.ndarray) -> np.ndarray:
-        values, rotation = np.linalg.eigh(square)
-        least = _LEAST_SHARE**2 * values.max() + tiny
-        return vectors @ (rotation / np.sqrt(np.maximum(values, least)))
-
-    random = np.random.default_rng(0)
-    sketch = times(random.standard_normal((width, rank)))
-    sketch = orthonormal(sketch, sketch.T @ sketch)
-    image = times(sketch)
-    shift = _LEAST_SHARE * np.linalg.norm(image, axis=0).max()  # or rounding would be inverted
-    image += shift * sketch
-    factor = orthonormal(image, sketch.T @ image + shift * np.eye(rank))
-    square = factor.T @ factor
-    values, basis = np.linalg.eigvalsh(square), orthonormal(factor, square)
-    probe = random.standard_normal((width, _PROBES))
-    for _ in range(_POWER_STEPS):
-        probe /= np.linalg.norm(probe, axis=0) + tiny
-        probe = times(probe) - factor @ (factor.T @ probe)
-    rest = _POWER_MARGIN * np.linalg.norm(probe, axis=0).max()
-    return _spectrum(basis, values, rest + _LEAST_SHARE * values.max())  # or `solve` would cancel
-
-
-def explicit_spectrum(matrix: Matrix, mesh: Mesh | None) -> Spectrum:
-    """The spectrum of XᵀX, for the rows that all hosts hold between them."""
-    matrix, width = matrix.astype(float), matrix.shape[1]
-    if width > MAX_EXACT_WIDTH:
-        return _leading(
-            lambda v: devices.over_hosts(mesh, matrix.T @ (matrix @ v)).sum(0), width, _RANK
-        )
-    square = matrix.T @ matrix
-    square = square.toarray() if scipy.sparse.issparse(square) else square
-    return _exact(devices.over_hosts(mesh, square).sum(0))
-
-
-def kernel_spectrum(features: Features, real: np.ndarray, mesh: Mesh | None) -> Spectrum:
-    """The spectrum of the Gram matrix, which is what XᵀX does to a kernel's coefficients."""
-
-    def times(vectors: np.ndarray) -> np.ndarray:
-        product = _dot(mesh, features, (vectors * real[:, None]).astype(default_float()))
-        return np.array(product, float) * real[:, None]
-
-    width = len(real)
-    return (
-        _leading(times, width, _KERNEL_RANK)
-        if width > MAX_EXACT_WIDTH
-        else _exact(times(np.eye(width)))
+def _exact(square: Leaf, xp: ModuleType) -> Spectrum:
+    values, basis = xp.linalg.eigh(square)
+    # The margin covers what rounding the basis to the working precision mixes into each direction,
+    # and what the factoring itself loses.
+    margin = np.finfo(default_float()).eps * (xp.diag(square) @ basis**2)
+    return _spectrum(
+        basis, values + _ROUNDINGS * margin + np.finfo(square.dtype).eps * values[-1], 0.0
     )
 
 
-@devices.program(devices.SHARDED, devices.REPLICATED, out=devices.SHARDED)
-def _dot(features: Features, weights: Array) -> Array:
-    return features.dot(weights)
+def _leading(times: Callable[[Leaf], Leaf], width: int, rank: int, xp: ModuleType) -> Spectrum:
+    """A Nyström approximation from below, and the largest eigenvalue of what it leaves."""
+    limits = np.finfo(float if xp is np else default_float())
+    least_share = max(_LEAST_SHARE, float(limits.eps) ** 0.5)
+
+    def orthonormal(vectors: Leaf, square: Leaf) -> Leaf:
+        values, rotation = xp.linalg.eigh(square)
+        least = least_share**2 * values.max() + limits.tiny
+        return vectors @ (rotation / xp.sqrt(xp.maximum(values, least)))
+
+    def normal(columns: int) -> Leaf:
+        if xp is np:
+            return np.random.default_rng(columns).standard_normal((width, columns))
+        return jax.random.normal(jax.random.key(columns), (width, columns))
+
+    sketch = times(normal(rank))
+    sketch = orthonormal(sketch, sketch.T @ sketch)
+    image = times(sketch)
+    shift = least_share * xp.linalg.norm(image, axis=0).max()  # or rounding would be inverted
+    image += shift * sketch
+    factor = orthonormal(image, sketch.T @ image + shift * xp.eye(rank))
+    square = factor.T @ factor
+    values, basis = xp.linalg.eigvalsh(square), orthonormal(factor, square)
+    probe = normal(_PROBES)
+    for _ in range(_POWER_STEPS):
+        probe /= xp.linalg.norm(probe, axis=0) + limits.tiny
+        probe = times(probe) - factor @ (factor.T @ probe)
+    rest = _POWER_MARGIN * xp.linalg.norm(probe, axis=0).max()
+    return _spectrum(basis, values, rest + least_share * values.max())  # or `solve` would cancel
+
+
+def of_product(
+    times: Callable[[Leaf], Leaf], width: int, xp: ModuleType, *, kernel: bool
+) -> Spectrum:
+    """The spectrum of the matrix that `times` multiplies [width, k] by, in NumPy or `jax.numpy`."""
+    if width <= MAX_EXACT_WIDTH:
+        return _exact(times(xp.eye(width)), xp)
+    return _leading(times, width, _KERNEL_RANK if kernel else _RANK, xp)
+
+
+def explicit_spectrum(matrix: Matrix, mesh: Mesh | None) -> Spectrum:
+    """On the host: the spectrum of XᵀX, for the rows that all hosts hold between them."""
+    matrix, width = matrix.astype(float), matrix.shape[1]
+    if width > MAX_EXACT_WIDTH:
+        return _leading(
+            lambda v: devices.over_hosts(mesh, matrix.T @ (matrix @ v)).sum(0), width, _RANK, np
+        )
+    square = matrix.T @ matrix
+    square = square.toarray() if scipy.sparse.issparse(square) else square
+    return _exact(devices.over_hosts(mesh, square).sum(0), np)
+
+
+def kernel_spectrum(features: Features, real: np.ndarray, mesh: Mesh | None) -> Spectrum:
+    """On the host: the spectrum of the Gram matrix, which is what XᵀX does to coefficients."""
+
+    def times(vectors: np.ndarray) -> np.ndarray:
+        product = _dot(mesh, PerDevice(features), (vectors * real[:, None]).astype(default_float()))
+        return np.array(product.rows, float) * real[:, None]
+
+    return of_product(times, len(real), np, kernel=True)
+
+
+@devices.program
+def _dot(features: PerDevice, weights: Array) -> PerDevice:
+    return PerDevice(features.rows.dot(weights))

@@ -162,4 +162,5 @@ def as_oracle(spec: OracleLike) -> Callable[..., Inference]:
 
 def as_argument(oracle: Callable[..., Inference]) -> Callable[..., Inference]:
     """The oracle as a pytree, which a compiled program can take as an ordinary argument."""
-    return oracle if isinstance(oracle, Oracle) else jax.tree_util.Partial(hashable(oracle))
+    is_pytree = isinstance(oracle, Oracle | jax.tree_util.Partial)
+    return oracle if is_pytree else jax.tree_util.Partial(hashable(oracle))

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jssvm.runtime.pytree import pytree
-from jssvm.structures import MRF, Marginals
+from jssvm.structures import Marginals, Structure
 
 
 @pytree
@@ -21,14 +21,20 @@ class Inference:
     state: Any = None  # where the oracle can start from next time, if it can start warm
 
 
-def from_labels(mrf: MRF, labels: Array, *, optimal: bool | Array) -> Inference:
+def from_labels(mrf: Structure, labels: Array, *, optimal: bool | Array) -> Inference:
     """The answer that consists of one labelling, which is its own bound if known to be optimal."""
     labels = labels.astype(jnp.int32)
     score = mrf.score(labels)
     return Inference(labels, mrf.indicators(labels), score, jnp.where(optimal, score, jnp.inf))
 
 
-def ask(oracle: Callable[[MRF], Any], mrf: MRF) -> Inference:
+def own_oracle(structure: Structure) -> Inference:
+    """The answer of the oracle that a structure brings."""
+    assert structure.oracle
+    return from_labels(structure, structure.oracle(structure), optimal=structure.exact)
+
+
+def ask(oracle: Callable[..., Any], mrf: Structure) -> Inference:
     """`oracle(mrf)`, for an oracle that may be a user's."""
     answer = oracle(mrf)
     if not isinstance(answer, Inference):

@@ -71,7 +71,7 @@ class CostMatrix:
                 f"the cost matrix must be [{states}, {states}], a row and a column for each class, "
                 f"not {list(matrix.shape)}. If training lacks a class, list them all in classes="
             )
-        if mrf.dense:
+        if mrf.binary:
             matrix = mrf.error_costs(np.ones(len(mrf.node)), matrix[0, 1:], matrix[1, :1])
         return Costs(matrix.astype(mrf.node.dtype), mean=not self.count)
 

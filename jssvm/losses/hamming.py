@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jssvm.runtime.pytree import Leaf, pytree, static
-from jssvm.structures import MRF
+from jssvm.structures import Structure
 
 
 @pytree
@@ -21,11 +21,11 @@ class Costs:
 
     linear: ClassVar[bool] = True  # whether H is linear in the marginals, as any oracle needs
 
-    def cells(self, mrf: MRF) -> int:
+    def cells(self, mrf: Structure) -> int:
         """About how many numbers the search for a constraint holds."""
         return mrf.cells
 
-    def node_losses(self, mrf: MRF, truth: Array, own: Array | None = None) -> Array:
+    def node_losses(self, mrf: Structure, truth: Array, own: Array | None = None) -> Array:
         """ℓ(truth), shaped like the node scores. Nodes whose `truth` is −1 are padding.
 
         An example's `own` costs [nodes, states] take the place of the table and the mean.
@@ -35,7 +35,7 @@ class Costs:
         losses = mrf.node_losses(self.table, truth)
         return losses / jnp.maximum((truth >= 0).sum(), 1) if self.mean else losses
 
-    def augment(self, mrf: MRF, truth: Array, own: Array | None = None) -> MRF:
+    def augment(self, mrf: Structure, truth: Array, own: Array | None = None) -> Structure:
         """θ + ℓ(truth), whose best labelling is the most violated constraint.
 
         The loss's constant is left out: subtract the score of `truth` in the result to get
@@ -44,16 +44,18 @@ class Costs:
         return dataclasses.replace(mrf, node=mrf.node + self.node_losses(mrf, truth, own))  # type: ignore[type-var]
 
     def separation(self, oracle: Any, truth: Array, own: Array | None = None) -> Any:
-        """The oracle whose answer for the augmented MRF is the most violated constraint."""
+        """The oracle whose answer for the augmented structure is the most violated constraint."""
         return oracle
 
-    def terms(self, mrf: MRF, truth: Array, change: Array, own: Any = None) -> tuple[Array, Any]:
+    def terms(
+        self, mrf: Structure, truth: Array, change: Array, own: Any = None
+    ) -> tuple[Array, Any]:
         """Δ for a `change` of the node marginals from the truth's, and the factor that H has on
         the change in score."""
         return jnp.sum(self.node_losses(mrf, truth, own) * change), 1
 
     def between(
-        self: Any, mrf: MRF, truth: Array, labels: Array, own: Array | None = None
+        self: Any, mrf: Structure, truth: Array, labels: Array, own: Array | None = None
     ) -> Array:
         """Δ(truth, labels), for two labellings of `mrf`."""
         change = mrf.indicators(labels).node - mrf.indicators(jnp.maximum(truth, 0)).node
@@ -108,8 +110,8 @@ class Hamming:
         }
         return dataclasses.replace(self, **lists) if lists else self
 
-    def costs(self, mrf: MRF) -> Costs:
-        """The loss for MRFs shaped like `mrf`."""
+    def costs(self, mrf: Structure) -> Costs:
+        """The loss for structures shaped like `mrf`."""
         size = mrf.node.shape[-1]
         loss = self.numbered((), range(size))
         for name in _PRICES:

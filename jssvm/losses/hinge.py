@@ -41,7 +41,7 @@ def hinge_loss(
     outside their allowed states (Yu and Joachims, 2009).
 
     Args:
-      mrf: the scores.
+      mrf: the scores: an MRF, or a `jssvm.structure`, whose labels are its indicators.
       labels: [nodes], the true states. NaN and −100 are unknown, and −1 marks padding, whose
         scores do not count. A list may also hold None, and sets of allowed states. Or
         [nodes, states] bools, True where a state is allowed; padding allows none.
@@ -50,11 +50,16 @@ def hinge_loss(
       rescaling: "margin", or "slack" for Δ(labels, y) · [1 + score(y) − score(labels)]. That, and a
         loss of counts, need every label, and a chain or an MRF small enough to enumerate.
     """
-    labels, allowed, has_sets = _checked(labels, len(mrf.node), mrf.states)
+    labels, allowed, has_sets = _checked(mrf.labels_of(labels), len(mrf.node), mrf.states)
     check(RESCALING, rescaling=rescaling)
     loss, slack = as_loss(loss), rescaling == "slack"
-    if slack or not loss.additive:
-        known = allowed is None or jnp.all(allowed.sum(axis=1) <= 1)
+    known = allowed is None or jnp.all(allowed.sum(axis=1) <= 1)
+    if mrf.oracle:
+        message = 'a jssvm.structure needs every label, rescaling="margin" and a Hamming loss'
+        require(loss.additive and not slack, message)
+        require(known, message)
+        mrf, allowed = dataclasses.replace(mrf, node=jnp.where(known, mrf.node, jnp.nan)), None  # type: ignore[type-var]
+    elif slack or not loss.additive:
         require(known, 'unknown labels need rescaling="margin" and a Hamming or CostMatrix loss')
         mrf, order = without_padding(mrf, labels >= 0)
         return jnp.where(known, _nonlinear_hinge(mrf, labels[order], oracle, loss, slack), jnp.nan)

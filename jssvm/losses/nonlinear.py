@@ -20,7 +20,7 @@ from jssvm.losses.counts import CountLoss, widths
 from jssvm.losses.hamming import Costs
 from jssvm.losses.search import Search
 from jssvm.runtime.pytree import Leaf, pytree, static
-from jssvm.structures import MRF
+from jssvm.structures import MRF, Structure
 
 
 @pytree
@@ -31,7 +31,9 @@ class Counts:
     row_of: Leaf  # [nodes + 1]: the row for each number of positives
     apart: bool = static()  # whether false positives and false negatives have a count each
 
-    def steps(self, mrf: MRF, truth: Array, own: None) -> tuple[Array, Callable[[Array], Array]]:
+    def steps(
+        self, mrf: Structure, truth: Array, own: None
+    ) -> tuple[Array, Callable[[Array], Array]]:
         """What each state of each node adds to the count, and Δ as a function of the count."""
         positives = jnp.sum(truth == 1 if self.apart else truth >= 0)
         wrong = (jnp.arange(mrf.states) != truth[:, None]) & (truth >= 0)[:, None]
@@ -46,9 +48,11 @@ class Sums:
 
     costs: Costs
 
-    def steps(self, mrf: MRF, truth: Array, own: Any) -> tuple[Array, Callable[[Array], Array]]:
+    def steps(
+        self, mrf: Structure, truth: Array, own: Any
+    ) -> tuple[Array, Callable[[Array], Array]]:
         costs = self.costs.node_losses(mrf, truth, own)
-        if mrf.dense:  # of on less off, where the true one costs nothing
+        if mrf.binary:  # of on less off, where the true one costs nothing
             costs = jnp.maximum(jnp.stack([-costs, costs], axis=1), 0)
         return costs, lambda total: total
 
@@ -69,10 +73,10 @@ class Nonlinear:
 
     linear: ClassVar[bool] = False
 
-    def cells(self, mrf: MRF) -> int:
+    def cells(self, mrf: Any) -> int:
         return max(self.search.cells(mrf), mrf.node.size + mrf.edge.size)
 
-    def augment(self, mrf: MRF, truth: Array, own: Array | None = None) -> MRF:
+    def augment(self, mrf: Structure, truth: Array, own: Array | None = None) -> Structure:
         """The scores stay as they are: `separation` sees to the loss."""
         return mrf
 
@@ -93,7 +97,9 @@ class Nonlinear:
         labels = self.search(mrf, jnp.maximum(truth, 0), steps, violation)
         return from_labels(mrf, labels, optimal=True)
 
-    def terms(self, mrf: MRF, truth: Array, change: Array, own: Any = None) -> tuple[Array, Any]:
+    def terms(
+        self, mrf: Structure, truth: Array, change: Array, own: Any = None
+    ) -> tuple[Array, Any]:
         steps, loss_of = self.loss.steps(mrf, truth, own)
         loss = loss_of(jnp.sum(mrf.node_scores(steps) * change.astype(steps.dtype)))
         return loss, loss if self.slack else 1

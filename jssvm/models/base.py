@@ -13,10 +13,10 @@ import scipy.sparse.csgraph
 from jax import Array
 from jax.typing import ArrayLike
 
-from jssvm.runtime.arrays import Matrix, default_float, matmul
+from jssvm.runtime.arrays import Matrix, default_float, is_traced, matmul, namespace
 from jssvm.runtime.pytree import Leaf
 from jssvm.runtime.ragged import Ragged
-from jssvm.structures import MRF, Marginals
+from jssvm.structures import MRF, Marginals, Structure
 
 
 class Weights(NamedTuple):
@@ -90,11 +90,6 @@ class Model(abc.ABC):
         return None
 
     @property
-    def joins_end_to_end(self) -> bool:
-        """Whether examples can be decoded as one long chain, as `Chain.end_to_end` builds it."""
-        return False
-
-    @property
     def edge_uses(self) -> int:
         """The most entries of an edge's table that one weight sets."""
         return 1
@@ -124,7 +119,7 @@ class Model(abc.ABC):
 class Function(Model):
     """A user's function of (weights, x), as a model whose first layer is empty."""
 
-    function: Callable[[Any, Any], MRF]
+    function: Callable[[Any, Any], Structure]
 
     @property
     def may_forbid(self) -> bool:
@@ -136,17 +131,17 @@ class Function(Model):
     def zeros(self, features: int) -> Weights:
         return Weights(zeros(0, 0), None)
 
-    def mrf(self, scores: Array, edge: Any, structure: Any) -> MRF:
+    def mrf(self, scores: Array, edge: Any, structure: Any) -> Any:
         return self(edge, structure)
 
     def unpack(self, inputs: Any) -> Unpacked:
         leaves, tree = jax.tree.flatten(inputs)
-        leaves = [np.asarray(leaf) for leaf in leaves]
+        leaves = [namespace(leaf).asarray(leaf) for leaf in leaves]
         if len({leaf.shape[:1] for leaf in leaves}) != 1 or isinstance(inputs, list):
             raise ValueError(
                 "inputs must be an array, or a tuple or dict of arrays, a row an example"
             )
-        if not all(np.isfinite(leaf).all() for leaf in leaves):
+        if not all(is_traced(leaf) or np.isfinite(leaf).all() for leaf in leaves):
             raise ValueError("inputs holds NaN or an infinity")
         count = len(leaves[0])
         return Unpacked(
@@ -157,10 +152,12 @@ class Function(Model):
             ),
         )
 
-    def __call__(self, weights: Any, x: Any) -> MRF:
+    def __call__(self, weights: Any, x: Any) -> Any:
         mrf = self.function(weights, x)
-        if not isinstance(mrf, MRF):
-            raise ValueError(f"a model must return an MRF, not {type(mrf).__name__}")
+        if not isinstance(mrf, Structure):
+            raise ValueError(
+                f"a model must return an MRF or a jssvm.structure, not {type(mrf).__name__}"
+            )
         return mrf
 
 
@@ -192,9 +189,11 @@ def stack_rows(matrices: Sequence[Matrix]) -> Matrix:
     """All rows in one matrix, which is sparse if any part is."""
     if isinstance(matrices, Ragged):
         return matrices.stacked
+    if getattr(matrices, "ndim", 0) == 3:
+        return matrices.reshape(-1, matrices.shape[2])  # type: ignore[attr-defined]
     if any(map(scipy.sparse.issparse, matrices)):
         return scipy.sparse.vstack([scipy.sparse.csr_array(m) for m in matrices], format="csr")
-    return np.concatenate(matrices)
+    return namespace(matrices).concatenate(matrices)
 
 
 def stack_padded(arrays: Sequence[np.ndarray], length: int, fill: float, dtype: Any) -> np.ndarray:
@@ -214,13 +213,15 @@ def checked_features(unpacked: Unpacked, *, allow_empty: bool = False) -> Matrix
     if not len(sizes):
         raise ValueError("there are no examples")
     sparse = scipy.sparse.issparse(matrix)
-    given = matrix if sparse else np.asarray(matrix)
+    given = matrix if sparse else namespace(matrix).asarray(matrix)
     if sparse and not isinstance(matrix, scipy.sparse.csr_array):
         given = scipy.sparse.csr_array(matrix)
     if given.ndim != 2:
         raise ValueError(f"features must be [rows, d], not {given.shape}")
     with np.errstate(over="ignore"):
         matrix = given.astype(default_float(), copy=False)
+    if is_traced(matrix):
+        return matrix
     values: Any = matrix.data if sparse else matrix
     # Squares must stay finite too, and their sums.
     limit = np.finfo(values.dtype).max ** 0.4

@@ -47,10 +47,6 @@ class Chain(Tabular):
         return True
 
     @property
-    def joins_end_to_end(self) -> bool:
-        return not self.edge_features
-
-    @property
     def _barrier(self) -> np.ndarray:
         """[K + 1, K]: −∞ for a forbidden transition, else 0. Row K is the start."""
         barrier = np.zeros((self.states + 1, self.states + 1), default_float())
@@ -70,21 +66,6 @@ class Chain(Tabular):
             wrong[last] |= self.never_last[labels[last]]
         return np.repeat(np.arange(len(nodes)), nodes)[wrong]
 
-    def edge_weight_of(self) -> np.ndarray:
-        """[K, K]: which entry of the flattened edge weights scores each transition."""
-        entries = np.arange(self.states**2).reshape(self.states, -1)
-        return np.minimum(entries, entries.T) if self.symmetric else entries
-
-    def end_to_end(self, edge: Array, scores: Array, starts: Array) -> ChainMRF:
-        """One MRF for sequences that follow each other, with no edge into the `starts` [T]."""
-        scores += jnp.where(starts[:, None], self._barrier[-1], 0)
-        if self.never_last is not None:
-            ended = jnp.where(jnp.roll(starts, -1)[:, None] & self.never_last, -jnp.inf, scores)
-            # Padding is sequences of one node, which need a state even if none may stand alone.
-            scores = jnp.where(ended.max(axis=1, keepdims=True) > -jnp.inf, ended, scores)
-        mrf = chain_mrf(scores, self.tables(edge) + self._barrier[:-1])
-        return dataclasses.replace(mrf, edges=jnp.where(starts[1:, None], -1, mrf.edges))
-
     def graph(self, x: Any) -> tuple[np.ndarray, Any]:
         nodes, edge_features = x if self.edge_features else (x, None)
         return np.arange(nodes.shape[0] - 1)[:, None] + [0, 1], edge_features
@@ -93,7 +74,7 @@ class Chain(Tabular):
         if self.edge_features:
             return None
         table = self._barrier.astype(float)
-        table[:-1] += np.ravel(edge)[self.edge_weight_of()]
+        table[:-1] += np.triu(edge) + np.triu(edge, 1).T if self.symmetric else edge
         return table
 
     def mrf(self, scores: Array, edge: Array, structure: tuple[Any, Array | None]) -> ChainMRF:

@@ -26,6 +26,7 @@ from jssvm.prediction.questions import Question
 from jssvm.prediction.request import Part, Request
 from jssvm.runtime import devices
 from jssvm.runtime.arrays import default_float
+from jssvm.runtime.devices import PerDevice
 from jssvm.structures import MRF, pairwise_mrf
 
 # Compiling costs far more than padding a small example, so the first sizes are far apart.
@@ -38,7 +39,7 @@ _MOST_EXAMPLES = 4096  # in a block, however small they are
 _LABELLINGS_A_CELL = 16  # enumeration's inner loop is about that much quicker than a message's
 _LOOPY_COST = 16  # an iterative method visits each cell many times
 _BLOCKS_AT_ONCE = 64  # packed together, and queued on the device
-# Each program holds about 85 of the 65,530 memory maps that Linux allows a process.
+# Each program holds memory, so a long-lived server keeps only those that it used last.
 _MOST_PROGRAMS = 128
 
 _lock = threading.RLock()  # so that two threads do not each make the same program
@@ -158,13 +159,16 @@ def _program(one: _Ask, signature: tuple, local: tuple | None) -> _Program:
     fitting = (_CPU_CELLS if devices.on_cpu() else _ACCELERATOR_CELLS) // one.cells(shape)
     block = min(1 << max(fitting.bit_length() - 1, 0), _MOST_EXAMPLES)
 
-    def many(edge: Any, examples: tuple) -> dict[str, Array]:
-        return jax.vmap(functools.partial(one, edge))(examples)
+    @devices.program
+    def many(edge: Any, examples: PerDevice) -> PerDevice:
+        return PerDevice(jax.vmap(functools.partial(one, edge))(examples.rows))
+
+    def call(edge: Any, examples: tuple) -> dict[str, Array]:
+        return many(mesh, edge, PerDevice(examples)).rows
 
     mesh = Mesh(np.array(local), (devices.AXIS,)) if local else None
-    call = devices.program(devices.REPLICATED, devices.SHARDED, out=devices.SHARDED)(many)
     block *= devices.local_shards(mesh)
-    return _Program(functools.partial(call, mesh), block, len(shape.node), shape.states)
+    return _Program(call, block, len(shape.node), shape.states)
 
 
 def _packed(request: Request, some: np.ndarray, rows: int, edges: int, program: _Program) -> tuple:

@@ -130,7 +130,7 @@ def _values(
     return (gamma * inner + coef0) ** degree if function == "poly" else inner
 
 
-@devices.program(out=devices.REPLICATED)
+@devices.program
 def _dense_product(
     rows: Array, support: Array, weights: Array, *numbers: Array, function: str, degree: int
 ) -> Array:

@@ -7,8 +7,7 @@ same for all of them. With one completion fixed for each example, this is an ord
 whose objective is at least the one above, and equal to it where those completions are the best.
 """
 
-import copy
-import functools
+import dataclasses
 from typing import Any, Protocol
 
 import jax
@@ -18,17 +17,15 @@ import optax
 from jax import Array
 
 from jssvm.choice import fitting_oracle
+from jssvm.inference.oracle import as_argument
 from jssvm.inference.result import ask
 from jssvm.problems.certificate import rounding
-from jssvm.problems.digests import digest
 from jssvm.problems.layout import Examples
-from jssvm.problems.margin import MarginProblem, Sensitivity
-from jssvm.problems.network_data import NetworkData
-from jssvm.problems.networks import Build
+from jssvm.problems.margin import MarginProblem
 from jssvm.problems.problem import Problem
 from jssvm.runtime import devices
-from jssvm.runtime.arrays import take
-from jssvm.runtime.devices import REPLICATED, SHARDED
+from jssvm.runtime.devices import PerDevice
+from jssvm.runtime.pytree import Tree, changed, checked_pytree, host_only
 
 # In losses of one wrong node. The first completions are guesses, so the first fit may contradict
 # them by more than scores differ. Each later fit has better ones, and is held closer to them.
@@ -53,6 +50,7 @@ class Latent(Protocol):
         the one given. Where that is 0, the one given stays."""
 
 
+@checked_pytree
 class PartlyLabelled(Problem):
     """A `Latent` problem in which each node has a set of allowed states.
 
@@ -63,76 +61,58 @@ class PartlyLabelled(Problem):
       decoder: finds the completions.
     """
 
-    latent = True
+    allowed: np.ndarray = host_only()
+    completer: Any = host_only()  # the oracle that finds the completions
+
+    latent, leeways = True, LEEWAYS
 
     def __init__(self, problem: Problem, allowed: np.ndarray, decoder: Any) -> None:
-        vars(self).update(vars(problem))
-        self.allowed, self.leeways = allowed, LEEWAYS
-        self._decoder = fitting_oracle(decoder, self.data.shapes[-1], self.data.forest)
-        self._data = copy.copy(self.data)
-        vars(self._data)["digest"] = digest(problem.data.digest, allowed)
-        # Each round's data come from the last one's, and so keep what a solver has factored.
-        self._latest = [problem.data]
+        decoder = as_argument(fitting_oracle(decoder, problem.data.shapes[-1], problem.data.forest))
+        vars(self).update(vars(problem), allowed=allowed, completer=decoder)
 
     @property
     def first_completions(self) -> np.ndarray:
         return self.data.labels
 
-    @functools.cached_property
-    def _labelled(self) -> np.ndarray:
-        """[count]: whether anything is known. If not, an example's term is 0 at any weights."""
-        nodes = self.data.nodes
-        return np.logical_or.reduceat(~self.allowed.all(axis=1), np.cumsum(nodes) - nodes)
+    def defining_arrays(self) -> list[np.ndarray]:
+        return [*super().defining_arrays(), self.allowed]
 
-    def sensitivity(self) -> Sensitivity:
-        """Another completion costs nothing, but is no mistake: the objective takes the best."""
-        return super().sensitivity()._replace(margin=self.unit_loss())
+    def _convex(self, completions: np.ndarray, costs: np.ndarray) -> Problem:
+        problem = Problem.__new__(Problem)
+        vars(problem).update(vars(self))
+        problem = problem.with_data(self.data.relabelled(completions, costs))
+        return changed(problem, traits=dataclasses.replace(problem.traits, completed=True))
 
     def given(self, completions: np.ndarray, leeway: float = 0) -> Problem:
-        costs = self.data.node_costs
-        assert costs is not None
+        costs, nodes = self.data.node_costs, self.data.nodes
         if leeway:
-            costs = np.where(self.allowed, -leeway * self.unit_loss(), costs)
+            costs = np.where(self.allowed, -leeway * self.mistake_cost, costs)
             costs[np.arange(len(costs)), completions] = 0
-        convex = Problem.__new__(Problem)
-        vars(convex).update(vars(self))
-        convex._data = self._latest[0] = self._latest[0].relabelled(completions, costs)
-        C = self.total(self._labelled[self.data.places])
-        if not C:
+        # If nothing is known of an example, its term is 0 at any weights.
+        labelled = np.logical_or.reduceat(~self.allowed.all(axis=1), np.cumsum(nodes) - nodes)
+        weight = self.sample_weight * labelled
+        if not (share := devices.sum_over_hosts(self.mesh, weight.sum())):
             raise ValueError("no example has both a known label and a weight")
-        return convex.replace(C=C, sample_weight=self.sample_weight * self._labelled)
+        return self._convex(completions, costs).replace(C=self.C * share, sample_weight=weight)
 
-    def completed(self, weights: Any, completions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        data: NetworkData = self.data.relabelled(completions, self.allowed)
-        completions, gains = completions.copy(), np.zeros(len(self.prices))
-        first, wanted = np.cumsum(data.nodes) - data.nodes, self.prices > 0
-        asked = data.in_chunks(_complete, self.at(weights), wanted, None, self._decoder)
-        for places, _, _, (labels, gain) in asked:
-            gains[places] = gain
-            examples, steps = data.places[places, None], np.arange(labels.shape[1])
-            better = (steps < data.nodes[examples]) & (gain > 0)[:, None]
-            completions[(first[examples] + steps)[better]] = labels[better]
-        return completions, gains
+    def completed(self, weights: Tree, completions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        data, masked = self.data, self._convex(completions, self.allowed).for_steps()
+        labels, gains = devices.fetch(_complete(self.mesh, masked, weights, self.completer).rows)
+        better = (self.in_order(gains) > 0).repeat(data.nodes)
+        pairs = zip(data.layout.collect(labels), data.nodes, strict=True)
+        return np.where(
+            better, np.concatenate([own[:size] for own, size in pairs]), completions
+        ), gains
 
 
-@devices.program(*[SHARDED] * 4, REPLICATED, out=SHARDED)
-def _complete(
-    group: Examples,
-    chunk: Array,
-    _: None,
-    parts: Array,
-    decoder: Any,
-    *,
-    build: Build,
-    shape: tuple,
-) -> tuple[Array, Array]:
-    """For a chunk of a group whose `costs` mark the allowed states: the decoder's completions, and
-    what they gain on the labels, if that is beyond rounding."""
-    rows, width, _ = shape
-    examples, shared = take(group, chunk), parts[rows * width :]
+@devices.program
+def _complete(problem: Problem, weights: Tree, decoder: Any) -> PerDevice:
+    """For a problem whose node costs mark the allowed states: the decoder's completions in
+    each group, and [n] what they gain on the labels, if that is beyond rounding."""
+    scores = problem.score_map.scores(weights)
 
-    def one(own: Array, example: Examples) -> tuple[Array, Array]:
-        mrf = build(own, shared, example.structure)
+    def one(example: Examples) -> tuple[Array, Array]:
+        mrf: Any = problem.build(example.own(scores.rows), scores.shared, example.structure)
         padding = (example.labels < 0)[:, None] & (jnp.arange(mrf.states) == 0)
         restricted = mrf.restricted((example.costs > 0) | padding)
         labels = ask(decoder, restricted).labels
@@ -141,4 +121,14 @@ def _complete(
         gain = optax.tree.sum(terms) - rounding() * optax.tree.sum(jax.tree.map(jnp.abs, terms))
         return labels, jnp.where(restricted.score(labels) > -jnp.inf, jnp.maximum(gain, 0), 0)
 
-    return jax.vmap(one)(examples.own(parts[: rows * width].reshape(rows, width)), examples)
+    def visit(places: Array, real: Array, examples: Examples, found: tuple) -> tuple:
+        return jax.tree.map(
+            lambda old, new: old.at[places].set(new), found, jax.vmap(one)(examples)
+        )
+
+    found = [
+        problem.in_chunks(group, wanted, visit, (group.truth, jnp.zeros(len(wanted))))
+        for group, wanted in zip(problem.groups, problem.by_group(problem.shares > 0), strict=True)
+    ]
+    labels, gains = zip(*found, strict=True)
+    return PerDevice((labels, jnp.concatenate(gains)))

@@ -12,12 +12,12 @@ from jax.sharding import Mesh
 
 from jssvm.models.base import Unpacked
 from jssvm.runtime import devices
-from jssvm.runtime.arrays import Matrix, round_up
+from jssvm.runtime.arrays import Matrix, namespace, round_up
 from jssvm.runtime.pytree import Leaf, pytree
 
 # Each group is compiled for by itself. That is worth this share of the data's unpadded size, and
 # this many nodes more, in padding saved.
-_GROUP_SHARE, _GROUP_NODES = 0.3, 4000
+_GROUP_SHARE, _GROUP_NODES = 0.5, 4000
 _RUNGS = 4  # sizes at which a group may end, for each doubling: close enough to waste under 20%
 _COUNT_BITS = 5  # of a rounded count of examples or rows: at most 6% is padding
 
@@ -75,19 +75,12 @@ class Layout:
             ends = rows.indptr[np.append(0, np.cumsum(self.source >= 0))]
             shape = len(self.source), matrix.shape[1]
             return scipy.sparse.csr_array((rows.data, rows.indices, ends), shape)
-        rows = matrix[self.source]
-        rows[self.source < 0] = 0
-        return rows
+        return namespace(matrix).where(self.source[:, None] >= 0, matrix[self.source], 0)
 
     def joined(self, grouped: Sequence[np.ndarray]) -> np.ndarray:
         """[n]: a value for each place of each group, in the order of a solver's arrays."""
         parts = [part.reshape(self.shards, -1, *part.shape[1:]) for part in grouped]
-        return np.concatenate(parts, 1).reshape(-1, *grouped[0].shape[1:])
-
-    def by_group(self, values: np.ndarray) -> list[np.ndarray]:
-        """The inverse of `joined`."""
-        ends = np.cumsum([len(members) // self.shards for members in self.members])[:-1]
-        return [part.ravel() for part in np.split(values.reshape(self.shards, -1), ends, 1)]
+        return namespace(parts).concatenate(parts, 1).reshape(-1, *grouped[0].shape[1:])
 
     def pad(
         self, values: np.ndarray, nodes: np.ndarray, widths: list[int], fill: int = -1
@@ -96,8 +89,9 @@ class Layout:
         first, padded = np.cumsum(nodes) - nodes, []
         for members, width in zip(map(_filled, self.members), widths, strict=True):
             steps = np.arange(width, dtype=np.int32)
-            padded.append(values.take(first[members, None] + steps, axis=0, mode="clip"))
-            padded[-1][steps >= nodes[members, None]] = fill
+            own = values.take(first[members, None] + steps, axis=0, mode="clip")
+            real = (steps < nodes[members, None]).reshape(*own.shape[:2], *[1] * (own.ndim - 2))
+            padded.append(namespace(values).where(real, own, fill))
         return padded
 
     def collect(self, grouped: Sequence[Any]) -> list[Any]:

@@ -1,219 +1,316 @@
-"""A device's examples as Markov networks: the compiled code that builds and queries their MRFs."""
+"""The margin problem of structures that JAX can trace, such as Markov networks."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 
 from jssvm.inference.result import ask
 from jssvm.losses.nonlinear import AnyCosts
+from jssvm.problems.constraints import Constraints, Entries
 from jssvm.problems.layout import Examples
-from jssvm.problems.margin import Update
-from jssvm.problems.score_maps import RowScores, ScoreMap, Scores, project
+from jssvm.problems.margin import MarginProblem, Point, Sensitivity
+from jssvm.problems.scales import Scales
+from jssvm.problems.score_maps import Scores, flattened
 from jssvm.runtime import devices
-from jssvm.runtime.arrays import take
-from jssvm.runtime.devices import REPLICATED, SHARDED
-from jssvm.runtime.pytree import Leaf, pytree, static
-from jssvm.structures import MRF, Marginals
+from jssvm.runtime.arrays import default_float, take
+from jssvm.runtime.loops import in_batches, indices
+from jssvm.runtime.pytree import Leaf, Tree, changed, checked_pytree, per_device, static
+from jssvm.structures import Marginals, Structure
+from jssvm.structures.polytope import LocalPolytope
 
-# One example's MRF, from its rows of the scores, the shared scores and its `Examples.structure`.
-Build = Callable[[Array, Array, Any], MRF]
+# One example's structure, from its rows of the scores, the shared scores and `Examples.structure`.
+Build = Callable[[Array, Array, Tree], Structure]
+
+# The numbers that an oracle works on at once: what fits a CPU's cache, or fills an accelerator.
+_CPU_CELLS, _ACCELERATOR_CELLS = 2**20, 2**25
+_RUN, _RUNS_AT_ONCE = 8, 512  # δ is searched in runs of so many parts, since most are all zeros
+# Of an edge's parts against a node's, in the distance between constraints. A wrong node changes
+# several edges, which would otherwise set every step's length.
+_EDGE_WEIGHT = 0.5
+# An answer of ADMM that is nearer to the truth than this is no vertex of the polytope. Its tables
+# sum
+# to 1 only up to rounding, which a large C would magnify into a false lower bound.
+_LEAST_FRACTION = 0.02
+_ARGMAX_ROUNDING = 1e-4  # of the terms of a score: a user's exact argmax may miss by this much
 
 
-@pytree
-class Networks:
-    """The second protocol of a margin problem, for solvers that need the MRFs themselves."""
+class LossSizes(NamedTuple):
+    """What each example's mistakes cost. Each field is [n]."""
 
-    score_map: RowScores
-    groups: tuple[Examples, ...]
-    prices: tuple[Leaf, ...]  # cᵢ, [n] for each group
+    cost: Leaf  # of some single mistakes, added up
+    mistakes: Leaf  # how many those are
+    margin: Leaf  # `Sensitivity.margin`
+    each: Leaf  # `Sensitivity.each`
+
+
+@checked_pytree
+class NetworkProblem(MarginProblem):
+    """Examples of like size are stacked in groups, and the oracle is mapped over each group."""
+
+    groups: tuple[Examples, ...] = per_device()
+    loss_sizes: LossSizes = per_device()
     costs: AnyCosts
+    oracle: Any  # a pytree, called with a structure
+    scales: Scales
     build: Build = static()
+    decoder: Any = static()  # type: ignore[misc]
+    polytope: LocalPolytope | None = static()  # of the structures, if they have one
+    rescaling: str = static()
 
-    def mrf(self, own: Array, shared: Array, example: Examples) -> MRF:
-        """One example's loss-augmented MRF."""
-        mrf = self.build(own, shared, example.structure)
-        return self.costs.augment(mrf, example.labels, example.costs)
+    def by_group(self, values: Array) -> list[Array]:
+        """Values [n], cut into those of each group."""
+        return jnp.split(values, np.cumsum([len(group.rows) for group in self.groups])[:-1])
 
-    def without_loss(self) -> "Networks":
-        """The networks whose MRFs are the model's own."""
-        groups = tuple(dataclasses.replace(group, costs=None) for group in self.groups)
-        return dataclasses.replace(self, groups=groups, costs=optax.tree.zeros_like(self.costs))
+    def structure(self, own: Array, shared: Array, example: Examples) -> Structure:
+        """One example's loss-augmented structure."""
+        structure = self.build(own, shared, example.structure)
+        return self.costs.augment(structure, example.labels, example.costs)
 
-    def each(self, function: Callable[[MRF, Examples], Any], scores: Scores, axis: int = 0) -> list:
-        """`function(mrf, example)` for every example, stacked along `axis` for each group."""
+    def each(self, function: Callable, scores: Scores, axis: int = 0) -> list:
+        """`function(structure, example)` for every example, stacked along `axis` for each group."""
 
-        def one(own: Array, example: Examples) -> Any:
-            return function(self.mrf(own, scores.shared, example), example)
+        def one(own: Array, example: Examples) -> Tree:
+            return function(self.structure(own, scores.shared, example), example)
 
         return [jax.vmap(one, out_axes=axis)(g.own(scores.rows), g) for g in self.groups]
 
+    def without_loss(self) -> Self:
+        """The problem whose structures are the model's own."""
+        groups = tuple(dataclasses.replace(group, costs=None) for group in self.groups)
+        return changed(self, groups=groups, costs=optax.tree.zeros_like(self.costs))
+
     def origin(self) -> Scores:
         """The scores at w = 0."""
-        rows, width, shared = self.score_map.shape
-        dtype = self.prices[0].dtype
-        return Scores(jnp.zeros((rows, width), dtype), jnp.zeros(shared, dtype))
+        return self.score_map.unflatten(jnp.zeros(self.score_map.size))
 
-    def tangent(self, function: Callable[[Scores], Array], scores: Scores) -> tuple[Array, Any]:
+    def tangent(self, function: Callable[[Scores], Array], scores: Scores) -> tuple[Array, Tree]:
         """The value at `scores` of a function of them, and its slope in w, summed over devices."""
         value, slope = jax.value_and_grad(function)(scores)
         return devices.total((value, self.score_map.transpose(slope)))
 
+    def at(self, weights: Tree, wanted: Array | None = None) -> Point:
+        if wanted is None:
+            return super().at(weights)
+        scores = self.score_map.scores_of(weights, self._rows_of(wanted))
+        return Point(weights, scores.flat(), self._norm(weights, scores))
 
-def constraint(
-    build: Build,
-    costs: AnyCosts,
-    own: Array,
-    example: Examples,
-    shared: Array,
-    marginals: Marginals,
-) -> tuple[Array, Array, Scores]:
-    """For an output's marginals: its loss, its violation at w = 0, and its δ.
+    def _rows_of(self, wanted: Array) -> Array:
+        """[rows]: which rows of the scores belong to the `wanted` [n]."""
+        mask = jnp.zeros(self.score_map.shape[0], bool)
+        for group, own in zip(self.groups, self.by_group(wanted), strict=True):
+            mask = mask.at[jnp.where(own[:, None] & (group.rows >= 0), group.rows, len(mask))].set(
+                True
+            )
+        return mask
 
-    The two differ only if a user's model has scores that no weight sets.
-    """
+    def in_chunks(
+        self,
+        group: Examples,
+        wanted: Array,
+        visit: Callable[[Array, Array, Examples, Tree], Tree],
+        carry: Tree,
+    ) -> Tree:
+        """`carry = visit(places, real, examples, carry)` for the `wanted` of a group, as many at a
+        time as suit an oracle. Where a chunk is not full, `real` is False and the place out of
+        range."""
 
-    def gain(scores: Scores) -> tuple[Array, Array]:
-        mrf = build(*scores, example.structure)
-        change = optax.tree.sub(marginals, mrf.indicators(example.truth))
-        loss, factor = costs.terms(mrf, example.labels, change.node, example.costs)
-        return factor * optax.tree.sum(optax.tree.mul(mrf.gradient(), change)), loss
+        def chunk(chosen: Array, real: Array, carry: Tree) -> Tree:
+            return visit(
+                jnp.where(real, chosen, len(self.shares)), real, take(group, chosen), carry
+            )
 
-    zeros = optax.tree.zeros_like(Scores(own, shared))
-    (offset, loss), change = jax.value_and_grad(gain, has_aux=True)(zeros)
-    real = example.rows[:, None] >= 0
-    return loss, loss + offset, Scores(jnp.where(real, change.rows, 0), change.shared)
+        cells = _CPU_CELLS if devices.on_cpu() else _ACCELERATOR_CELLS
+        chunks = -(-len(wanted) // max(cells // self.costs.cells(self.shape_of(group)), 1))
+        return in_batches(wanted, -(-len(wanted) // chunks), chunk, carry)
 
+    def in_all_chunks(self, wanted: Array, visit: Callable, carry: Tree) -> Tree:
+        """`in_chunks` for the `wanted` [n] of every group, with places from 0 to n."""
+        first = 0
+        for group, own in zip(self.groups, self.by_group(wanted), strict=True):
+            carry = self.in_chunks(
+                group, own, lambda places, *rest, first=first: visit(first + places, *rest), carry
+            )
+            first += len(own)
+        return carry
 
-def most_violated(
-    mrf: MRF, costs: AnyCosts, example: Examples, oracle: Any
-) -> tuple[Marginals, Array]:
-    """The oracle's answer, and how much more the best output may score."""
-    answer = ask(costs.separation(oracle, example.labels, example.costs), mrf)
-    allowed = answer.score > -jnp.inf  # a forbidden answer is no constraint, so the truth stands in
-    marginals = optax.tree.where(allowed, answer.marginals, mrf.indicators(example.truth))
-    return marginals, answer.bound - jnp.where(allowed, answer.score, mrf.score(example.truth))
+    def shape_of(self, group: Examples) -> Structure:
+        """The shapes of one of the group's structures."""
 
+        def first(group: Examples) -> Structure:
+            example, scores = take(group, 0), self.origin()
+            return self.build(example.own(scores.rows), scores.shared, example.structure)
 
-@devices.program(*[SHARDED] * 4, REPLICATED, REPLICATED, out=SHARDED)
-def separate(
-    group: Examples,
-    chunk: Array,
-    costs: AnyCosts,
-    parts: Array,
-    oracle: Any,
-    scale: Array,
-    *,
-    build: Build,
-    shape: tuple,
-) -> tuple[Array, Array, Array]:
-    """For a chunk of a group: each constraint's loss, its δ with the example's own rows first, and
-    how much more the most violated one may be."""
-    rows, width, _ = shape
-    examples, shared = take(group, chunk), scale * parts[rows * width :]
+        return jax.eval_shape(first, group)
 
-    def one(own: Array, example: Examples) -> tuple[Array, Array, Array]:
-        mrf = costs.augment(build(own, shared, example.structure), example.labels, example.costs)
-        marginals, excess = most_violated(mrf, costs, example, oracle)
-        _, loss, change = constraint(build, costs, own, example, shared, marginals)
-        return loss, change.flat(), excess
+    def most_violated(
+        self, own: Array, shared: Array, example: Examples
+    ) -> tuple[Array, Scores, Array]:
+        """One example's most violated constraint: its violation at w = 0, its δ, and how much more
+        the best output may score.
 
-    return jax.vmap(one)(scale * examples.own(parts[: rows * width].reshape(rows, width)), examples)
+        The first is its loss, unless a user's model has scores that no weight sets.
+        """
+        structure, costs, truth = self.structure(own, shared, example), self.costs, example.truth
+        answer = ask(costs.separation(self.oracle, example.labels, example.costs), structure)
+        # A forbidden answer is no constraint, so the truth stands in.
+        allowed, true = answer.score > -jnp.inf, structure.indicators(truth)
+        if self.traits.relaxed and not self.traits.binary:
+            allowed &= jnp.abs(answer.marginals.node - true.node).max() > _LEAST_FRACTION
+        change: Marginals = optax.tree.sub(optax.tree.where(allowed, answer.marginals, true), true)
 
+        def gain(scores: Scores) -> tuple[Array, Array]:
+            plain = self.build(*scores, example.structure)
+            loss, factor = costs.terms(plain, example.labels, change.node, example.costs)
+            return factor * optax.tree.sum(optax.tree.mul(plain.gradient(), change)), loss
 
-@devices.program(*[SHARDED] * 4, REPLICATED, out=SHARDED)
-def prediction_losses(
-    group: Examples,
-    chunk: Array,
-    costs: AnyCosts,
-    parts: Array,
-    oracle: Any,
-    *,
-    build: Build,
-    shape: tuple,
-) -> Array:
-    """For a chunk of a group: the loss of each prediction."""
-    rows, width, _ = shape
-    examples, shared = take(group, chunk), parts[rows * width :]
+        zeros = optax.tree.zeros_like(Scores(own, shared))
+        (offset, loss), slope = jax.value_and_grad(gain, has_aux=True)(zeros)
+        slope = slope._replace(rows=jnp.where(example.rows[:, None] >= 0, slope.rows, 0))
+        excess = answer.bound - jnp.where(allowed, answer.score, structure.score(truth))
+        return loss + offset, slope, excess
 
-    def one(own: Array, example: Examples) -> Array:
-        mrf = build(own, shared, example.structure)
-        return costs.between(mrf, example.labels, ask(oracle, mrf).labels, example.costs)
+    def separate(
+        self,
+        point: Point,
+        slack: Array,
+        wanted: Array | None = None,
+        *,
+        room: int = 0,
+        in_weights: bool = False,
+    ) -> Constraints:
+        scores, (rows, width, _) = self.score_map.unflatten(point.scores), self.score_map.shape
 
-    return jax.vmap(one)(examples.own(parts[: rows * width].reshape(rows, width)), examples)
+        def one(example: Examples) -> tuple[Array, Array]:
+            own = example.own(scores.rows)
+            loss, change, excess = self.most_violated(own, scores.shared, example)
+            violation = loss + jnp.sum(change.rows * own) + jnp.sum(change.shared * scores.shared)
+            if in_weights:
+                vector = flattened(
+                    self.score_map.take(jnp.maximum(example.rows, 0)).transpose(change)
+                )
+            else:
+                vector = change.flat()
+            size = jnp.sum(vector != 0, dtype=loss.dtype)
+            return jnp.stack(
+                [loss, violation, violation + excess, size, jnp.abs(own).sum()]
+            ), vector
 
+        def visit(places: Array, real: Array, examples: Examples, carry: tuple) -> tuple:
+            numbers, vectors = jax.vmap(one)(examples)
+            own_size = examples.rows.shape[1] * width
 
-@devices.program(SHARDED, *[REPLICATED] * 5, out=REPLICATED)
-def epoch(
-    networks: Networks,
-    oracle: Any,
-    floor: Any,
-    weights: Any,
-    carried: Any,
-    seed: Array,
-    *,
-    update: Update,
-    size: int,
-) -> tuple[Any, Any, Any, tuple[Array, Any]]:
-    """`MarginProblem.epoch`, with the oracle inside the compiled loop."""
-    counts = [-(-len(group.rows) // size) for group in networks.groups]
+            flat = (vectors * real[:, None]).ravel()
+            runs = jnp.pad(flat, (0, -len(flat) % _RUN)).reshape(-1, _RUN)
 
-    def visit(carry: tuple, batch: tuple[Examples, Array]) -> tuple[tuple, None]:
-        weights, carried, sums = carry
-        plane = _batch_plane(networks, oracle, weights, *batch)
-        weights, carried = update(weights, carried, optax.tree.scale(sum(counts), plane[1]))
-        weights = project(weights, floor)
-        return (weights, carried, optax.tree.add(sums, (weights, plane))), None
+            def append(chosen: Array, used: Array, entries: Entries) -> Entries:
+                values = (runs[chosen] * used[:, None]).ravel()
+                example, entry = jnp.divmod(
+                    (_RUN * chosen[:, None] + indices(_RUN)).ravel(), vectors.shape[1]
+                )
+                start = jnp.where(
+                    entry < own_size, examples.rows[example, 0] * width, rows * width - own_size
+                )
+                parts = entry if in_weights else start + entry
+                return entries.appended(places[example], parts, values, values != 0)
 
-    carry = weights, carried, optax.tree.zeros_like((weights, (networks.prices[0][0], weights)))
-    keys = jax.random.split(jax.random.fold_in(jax.random.key(seed), devices.index()), len(counts))
-    for group, prices, count, key in zip(
-        networks.groups, networks.prices, counts, keys, strict=True
-    ):
-        total = len(prices)
-        rows = jax.random.permutation(key, count * -(-total // count)).reshape(count, -1)
-        batches = take(group, rows % total), jnp.where(rows < total, prices[rows % total], 0)
-        carry, _ = jax.lax.scan(visit, carry, batches)
-    weights, carried, (summed, plane) = carry
-    return weights, carried, optax.tree.scale(1 / sum(counts), summed), plane
+            table, entries = carry
+            if room:
+                entries = in_batches(jnp.any(runs != 0, axis=1), _RUNS_AT_ONCE, append, entries)
+            return table.at[places].set(numbers), entries
 
+        # An example with no price has a slack to report too.
+        wanted = self.places >= 0 if wanted is None else wanted & (self.places >= 0)
+        empty = jnp.zeros((len(wanted), 5), default_float()), Entries.empty(room)
+        table, entries = self.in_all_chunks(wanted, visit, empty)
+        losses, violations, bounds, sizes, terms = table.T
+        inexact: Leaf = False
+        if self.traits.users_argmax:
+            missed = bounds < slack - _ARGMAX_ROUNDING * (terms + jnp.abs(losses) + slack)
+            inexact = self.count(missed & wanted) > 0
+        return Constraints(losses, violations, bounds, sizes.astype(jnp.int32), entries, inexact)
 
-def _batch_plane(
-    networks: Networks, oracle: Any, weights: Any, batch: Examples, prices: Array
-) -> tuple[Array, Any]:
-    """Σ cᵢ Δ and Σ cᵢ Aᵀδ of the oracle's answers for a minibatch on every device."""
-    block = networks.score_map.take(jnp.maximum(batch.rows, 0).ravel())
-    rows, shared = block.scores(weights)
-    own = jnp.where(batch.rows[..., None] >= 0, rows.reshape(*batch.rows.shape, -1), 0)
+    def minibatches(self, key: Array, size: int) -> list[Tree]:
+        keys = jax.random.split(jax.random.fold_in(key, devices.index()), len(self.groups))
+        batches = []
+        for group, prices, own in zip(self.groups, self.by_group(self.prices), keys, strict=True):
+            total, count = len(prices), -(-len(prices) // size)
+            rows = jax.random.permutation(own, count * -(-total // count)).reshape(count, -1)
+            batches.append(
+                (take(group, rows % total), jnp.where(rows < total, prices[rows % total], 0))
+            )
+        return batches
 
-    def one(own: Array, example: Examples, price: Array) -> tuple[Array, Scores]:
-        mrf = networks.mrf(own, shared, example)
-        marginals, _ = most_violated(mrf, networks.costs, example, oracle)
-        found = constraint(networks.build, networks.costs, own, example, shared, marginals)
-        return optax.tree.scale(price, found[1:])
+    def plane(self, weights: Tree, batch: tuple[Examples, Array]) -> tuple[Array, Tree]:
+        examples, prices = batch
+        block = self.score_map.take(jnp.maximum(examples.rows, 0).ravel())
+        rows, shared = block.scores(weights)
+        own = jnp.where(examples.rows[..., None] >= 0, rows.reshape(*examples.rows.shape, -1), 0)
 
-    losses, change = jax.vmap(one)(own, batch, prices)
-    slope = block.transpose(Scores(change.rows.reshape(rows.shape), change.shared.sum(0)))
-    return devices.total((losses.sum(), slope))
+        def one(own: Array, example: Examples, price: Array) -> tuple[Array, Scores]:
+            return optax.tree.scale(price, self.most_violated(own, shared, example)[:2])
 
+        losses, change = jax.vmap(one)(own, examples, prices)
+        slope = block.transpose(Scores(change.rows.reshape(rows.shape), change.shared.sum(0)))
+        return devices.total((losses.sum(), slope))
 
-@devices.program(SHARDED, REPLICATED, out=SHARDED)
-def scores(score_map: ScoreMap, weights: Any) -> Array:
-    """θ = Aw, [parts]."""
-    return score_map.scores(weights).flat()
+    def prediction_loss(self, weights: Tree, decoder: Any) -> Array:
+        """The weighted mean of Δ(yᵢ, the decoder's labelling)."""
+        scores = self.score_map.scores(weights)
 
+        def one(example: Examples) -> Array:
+            structure = self.build(example.own(scores.rows), scores.shared, example.structure)
+            labels = ask(decoder, structure).labels
+            return self.costs.between(structure, example.labels, labels, example.costs)
 
-@devices.program(SHARDED, SHARDED, out=REPLICATED)
-def transpose(score_map: ScoreMap, change: Array) -> Any:
-    """Aᵀδ for δ [parts], summed over devices."""
-    return devices.total(score_map.transpose(score_map.unflatten(change)))
+        def visit(places: Array, real: Array, examples: Examples, losses: Array) -> Array:
+            return losses.at[places].set(jax.vmap(one)(examples))
 
+        return (
+            self.total(self.in_all_chunks(self.shares > 0, visit, jnp.zeros(len(self.shares))))
+            / self.C
+        )
 
-@devices.program(SHARDED, REPLICATED, REPLICATED, out=REPLICATED)
-def pruned(score_map: ScoreMap, weights: Any, dual_weights: Any) -> Any:
-    """`MarginProblem.pruned`."""
-    return score_map.pruned(weights, dual_weights)
+    def defining_arrays(self) -> list[Leaf]:
+        return MarginProblem.defining_arrays(changed(self, scales=None))
+
+    def factored(self) -> Self:
+        if self.scales.bound is not None:
+            return self
+        real = self._rows_of(self.places >= 0)
+        return changed(self, scales=self.scales.factored(self.score_map, real))
+
+    def lengths(self) -> Scores:
+        return self.scales.lengths(self.score_map)
+
+    def metric(self, parts: Array) -> Array:
+        edges = self.score_map.look_up(self.scales.edge_metric(), parts)
+        return jnp.where(edges > 0, _EDGE_WEIGHT * edges, 1)
+
+    def preconditioner(self, uses: Array) -> Tree:
+        return self.factored().scales.preconditioner(1.0, 1 / _EDGE_WEIGHT, tables=False)
+
+    def unit_loss(self, losses: Array | None = None, lengths: Array | None = None) -> Array:
+        """Under slack rescaling the margin is 1, and a larger loss acts as a larger C does. Under
+        margin rescaling a smaller loss does, so here it counts as its inverse."""
+        unit = functools.reduce(jnp.divide, map(self.total, self.loss_sizes[:2]))
+        unit = jnp.where(unit > 0, unit, 1)
+        return 1 / unit if self.rescaling == "slack" else unit
+
+    def sensitivity(self) -> Sensitivity:
+        if self.traits.completed:  # another completion costs nothing, but is no mistake
+            return Sensitivity(self.unit_loss(), self.loss_sizes.each)
+        margin = jnp.min(jnp.where(self.shares > 0, self.loss_sizes.margin, jnp.inf))
+        return Sensitivity(-devices.largest(-margin), self.loss_sizes.each)
+
+    def term_size(self, weights: Tree) -> Array:
+        return self.scales.term_size(self.score_map, weights)
+
+    def longest_row(self) -> Array:
+        return self.scales.longest_row(self.score_map)

@@ -1,49 +1,77 @@
-"""The margin problem of a model whose outputs are labellings of an MRF."""
+"""`Problem`: a model, its data, a loss and C, checked and packed into one pytree.
 
-import copy
+This file only builds it. `margin.py` says what a solver may do with one, and `networks.py` does it.
+"""
+
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
+from jax import Array
 from jax.sharding import Mesh
+from numpy.typing import ArrayLike
 
 from jssvm.choice import decoder_after, fitting_oracle, training_oracle
-from jssvm.choice.solvers import Facts
+from jssvm.choice.solvers import Traits
 from jssvm.features import Fourier, Kernel, Nystroem
 from jssvm.inference.oracle import Oracle, as_argument
 from jssvm.losses.names import RESCALING, Loss, as_loss
 from jssvm.models.base import Function, Model
-from jssvm.problems import networks
 from jssvm.problems.feature_data import FeatureData
 from jssvm.problems.function_data import FunctionData
-from jssvm.problems.margin import Constraints, MarginProblem, Point, Sensitivity, Update, inner
+from jssvm.problems.margin import Extent
 from jssvm.problems.network_data import NetworkData
-from jssvm.problems.networks import Networks
-from jssvm.problems.score_maps import RowScores
-from jssvm.problems.training_loss import TrainingLoss, checked_node_weight, weighted_costs
+from jssvm.problems.networks import NetworkProblem
+from jssvm.problems.prices import checked_c, shares_of
+from jssvm.problems.score_maps import WeightShapes
+from jssvm.problems.training_loss import checked_node_weight, training_loss, weighted_costs
 from jssvm.runtime import devices
-from jssvm.runtime.arrays import default_float
+from jssvm.runtime.arrays import is_traced, round_up
 from jssvm.runtime.options import NONE, POSITIVE, check, instance, require
-from jssvm.runtime.precision import uncached_copy
-from jssvm.runtime.pytree import hashable
-from jssvm.structures import MRF
+from jssvm.runtime.pytree import Tree, changed, checked_pytree, hashable, host_only
+from jssvm.structures import Structure
 
-# Of an edge's parts against a node's, in the distance between constraints. A wrong node changes
-# several edges, which would otherwise set every step's length.
-_EDGE_WEIGHT = 0.5
+# An edge costs `m3n` several times more in a list than in a table of all rows and edges. So the
+# list pays only past so many labels, and past so many rows × labels².
+_FEW_LABELS, _SMALL_TABLE = 24, 2**24
+_NOT_TRACEABLE = (
+    "this part of a problem cannot be traced. Only C, sample_weight, labels and dense inputs can, "
+    "without a feature map or node_weight, and a built-in model's edges and edge features cannot: "
+    "build the Problem outside jit, vmap or grad, or write the model as a function"
+)
 
 
-class Problem(MarginProblem):
+@dataclasses.dataclass(frozen=True, eq=False)
+class Arguments:
+    """What a `Problem` was made of, so that `replace` can make it again."""
+
+    loss: Loss
+    rescaling: str
+    oracle: Any
+    node_weight: np.ndarray | None  # [nodes of all examples]
+    inputs: Tree
+    labels: Tree
+    pack: Callable[[Tree, Tree], NetworkData]  # of inputs and labels
+
+
+@checked_pytree
+class Problem(NetworkProblem):
     """minimise ½‖w‖² + C · meanᵢ max over y of [Δ(yᵢ, y) + w·Ψ(xᵢ, y) − w·Ψ(xᵢ, yᵢ)].
 
+    It is a pytree. `C`, `sample_weight`, `labels` and dense `inputs` may be tracers. Those cannot
+    be checked, so if they are wrong the fit's bounds are NaN.
+
     Args:
-      model: one of `jssvm.models`, or a function from (weights, x) to an MRF whose scores are
-        linear in the weights.
+      model: one of `jssvm.models`, or a function from (weights, x) to an MRF or a
+        `jssvm.structure`, whose scores are linear in the weights.
       inputs: a data set in the model's form; for a function, arrays with a row for each example.
-      labels: each example's states, as whole numbers. With a function, −1 marks padding.
+      labels: each example's states, as whole numbers, or a structure's indicators. With a function,
+        −1 marks an MRF's padding; a structure's has the score −∞ and the indicator 0.
       like: for a function, any weights of the shape that it takes.
       C: the price of slack.
       loss: "hamming", "hamming_count", a `Hamming` or a `CostMatrix`; or "f1", "jaccard", "subset"
@@ -62,14 +90,16 @@ class Problem(MarginProblem):
       mesh: devices to split the examples over. With several hosts, each passes its own examples.
     """
 
+    arguments: Arguments = host_only()
+
     def __init__(
         self,
-        model: Model | Callable[[Any, Any], MRF],
-        inputs: Any,
-        labels: Any,
+        model: Model | Callable[[Tree, Tree], Structure],
+        inputs: Tree,
+        labels: Tree,
         *,
-        like: Any = None,
-        C: float = 100.0,
+        like: Tree = None,
+        C: ArrayLike = 100.0,
         loss: Any = "hamming",
         rescaling: str = "margin",
         oracle: Any = "auto",
@@ -77,91 +107,64 @@ class Problem(MarginProblem):
         feature_map: Nystroem | Fourier | None = None,
         intercept: bool = False,
         row_length: float = 1.0,
-        sample_weight: Any = None,
+        sample_weight: ArrayLike | None = None,
         node_weight: Any = None,
-        nonnegative: Any = None,
+        nonnegative: Tree = None,
         mesh: Mesh | None = None,
     ) -> None:
         if isinstance(model, Model) != (like is None):
             raise ValueError("a function as the model needs like=weights, and no other model does")
         if like is not None and (kernel or intercept):
             raise ValueError("kernel and intercept need one of jssvm.models")
+        if is_traced((row_length, node_weight, nonnegative)):
+            raise TypeError(_NOT_TRACEABLE)
         check(POSITIVE, row_length=row_length)
         require(row_length == 1 or (like is None and not kernel), "row_length needs plain features")
-        self.mesh = devices.as_mesh(mesh)
-        _check_kernel(kernel, feature_map, self.mesh)
-        common = {"nonnegative": nonnegative, "mesh": self.mesh}
-        self._data: NetworkData
+        mesh = devices.as_mesh(mesh)
+        _check_kernel(kernel, feature_map, mesh)
+        options: dict[str, Any] = {"nonnegative": nonnegative, "mesh": mesh}
         if isinstance(model, Model):
-            features: Any = {"kernel": kernel, "feature_map": feature_map, "row_length": row_length}
-            self._data = FeatureData(
-                model, inputs, labels, intercept=bool(intercept), **features, **common
-            )
+            options |= {"kernel": kernel, "feature_map": feature_map, "row_length": row_length}
+            kind: Callable = functools.partial(FeatureData, model, intercept=bool(intercept))
         else:
-            self._data = FunctionData(
-                Function(hashable(model)), inputs, labels, like=like, **common
-            )
-        self.zeros, self.floor = self._data.zeros, self._data.floor
-        self.shape = self._data.shape
-        self.node_weight = None  # or [nodes of all examples]
-        if node_weight is not None:
-            self.node_weight = checked_node_weight(node_weight, self._data.nodes)
-        self._set(C=C, loss=loss, rescaling=rescaling, oracle=oracle, sample_weight=sample_weight)
-
-    @property
-    def data(self) -> NetworkData:
-        return self._data
-
-    @property
-    def score_map(self) -> RowScores:
-        return self.data.transposable
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        own = {"loss": self.loss, "rescaling": self.rescaling, "oracle": self._given_oracle}
-        return super().settings | own
-
-    def _set(self, *, loss: Any, rescaling: str, oracle: Any, **settings: Any) -> None:  # type: ignore[override]
-        super()._set(**settings)
-        self._set_loss(as_loss(loss), rescaling, oracle)
-        data, shape, linear = self.data, self.data.shapes[-1], self._costs.linear
-        self._given_oracle = oracle
-        self.oracle = training_oracle(oracle, shape, data.forest) if linear else Oracle("exact")
-        fractional = getattr(self.oracle, "fractional", False)
-        exact_on_forest = data.forest and getattr(self.oracle, "proves", False)
-        self.facts = Facts(
-            examples=int(self.sum(data.count)),
-            weights=sum(leaf.size for leaf in jax.tree.leaves(self.zeros)),
-            parts=max(mrf.node.size for mrf in data.shapes),
-            C=self.C,
-            features=data.features,
-            price=self.C / self.sum(data.count) / self.unit_loss(),
-            kernel=data.kernel is not None,
-            recomputed=data.recomputed,
-            binary=shape.dense,
-            relaxed=fractional and not data.forest,
-            polytope=linear and (fractional or exact_on_forest),
-            linear=linear,
-            forbids=data.forbids,
-            signs=self.floor is not None,
+            kind = functools.partial(FunctionData, Function(hashable(model)), like=like)
+        pack = functools.partial(
+            _packed, functools.partial(kind, **options), not feature_map and node_weight is None
         )
-        vars(self).pop("networks", None)
+        data, C = pack(inputs, labels), checked_c(C)
+        if node_weight is not None:
+            node_weight = checked_node_weight(node_weight, data.nodes)
+        given = Arguments(as_loss(loss), rescaling, oracle, node_weight, inputs, labels, pack)
+        shares = shares_of(sample_weight, data.places, mesh)
+        vars(self).update(_fields(_weighted(data, given), given, shares), C=C)
 
-    def _set_loss(self, loss: Loss, rescaling: str, oracle: Any) -> None:
-        """Keeps what is set up already, since a search for C comes here for every value."""
-        check(RESCALING, rescaling=rescaling)
-        if self.node_weight is not None and loss is not getattr(self, "loss", None):
-            costs = weighted_costs(loss, self.data, self.node_weight)
-            self._data = self.data.with_node_costs(costs)
-        self.loss: Loss = loss
-        self.rescaling, given = rescaling, (loss, rescaling == "slack", oracle, self.data)
-        if not (hasattr(self, "_training_loss") and self._training_loss.is_for(*given)):
-            self._training_loss: TrainingLoss = TrainingLoss(*given)
-            self._costs = devices.copies(self.mesh, self._training_loss.costs)
+    def replace(self, **changes: Any) -> Self:
+        """The problem with another `C`, `sample_weight`, `loss`, `rescaling`, `oracle`, `inputs` or
+        `labels`. It shares the arrays that stay the same, and their factoring."""
+        names = changes.keys() & {"loss", "rescaling", "oracle", "inputs", "labels"}
+        own, problem = {name: changes.pop(name) for name in names}, self
+        if own:
+            if self.arguments is None:
+                raise TypeError(
+                    f"a Problem that was an argument of jit or vmap cannot change its {min(own)}: "
+                    "let the function close over the problem, or build it inside"
+                )
+            given, data = dataclasses.replace(self.arguments, **own), self.data
+            given = dataclasses.replace(given, loss=as_loss(given.loss))
+            if names & {"inputs", "labels"}:
+                data = given.pack(given.inputs, given.labels)
+                require(
+                    np.array_equal(data.places, self.data.places),
+                    "the examples must keep their number and sizes: build another Problem",
+                )
+            if names & {"inputs", "labels", "loss"}:
+                data = _weighted(data, given)
+            problem = changed(self, **_fields(data, given, self.shares))
+        return NetworkProblem.replace(problem, **changes)
 
-    @property
-    def loss_description(self) -> Any:
-        return self._training_loss.description
+    def with_data(self, data: NetworkData) -> Self:
+        """The problem of the same examples, with other labels, node costs or precision."""
+        return changed(self, **_fields(data, self.arguments, self.shares))
 
     def with_node_costs(self, costs: np.ndarray | None) -> Self:
         """The problem whose loss is Δ(yᵢ, y) = Σᵥ costs[v, yᵥ], with no mean over the nodes.
@@ -170,95 +173,146 @@ class Problem(MarginProblem):
         negative, and 0 at each true state. None goes back to `loss`.
         """
         require(
-            self.facts.linear,
+            self.traits.linear,
             'unknown labels and hidden states need rescaling="margin", and a loss that adds up '
             "over nodes, such as Hamming or CostMatrix",
         )
-        problem = copy.copy(self)
-        problem._data = self.data.with_node_costs(costs)
-        problem._set(**self.settings)
-        return problem
+        return self.with_data(self.data.with_node_costs(costs))
 
     def in_float64(self) -> Self | None:
-        if (data := self.data.in_float64()) is None:
-            return None
-        problem = uncached_copy(self)
-        problem._data, problem.zeros, problem.floor = data, data.zeros, data.floor
-        problem._set(**self.settings)
-        return problem
+        data = self.data and self.data.in_float64()
+        return data and self.with_data(data)
 
-    @functools.cached_property
-    def networks(self) -> Networks:
-        """The examples' MRFs, for a solver that needs more than constraints."""
-        data, prices = self.data, self.data.layout.by_group(self.prices.astype(default_float()))
-        found = Networks(self.score_map, data.placed_groups, tuple(prices), self._costs, data.build)
-        return devices.place(self.mesh, found, devices.SHARDED)
-
-    def at(self, weights: Any) -> Point:
-        scores = self.data.scores(weights)
-        return Point(weights, scores, abs(inner(weights, self._image(weights, scores))))
-
-    def image(self, weights: Any) -> Any:
-        return self._image(weights, self.at(weights).scores) if self.facts.kernel else weights
-
-    def _image(self, weights: Any, scores: np.ndarray) -> Any:
-        """Under a kernel, the inner product with a row's coefficients is that row's scores."""
-        return weights._replace(node=self.row_scores(scores)) if self.facts.kernel else weights
-
-    def pruned(self, weights: Any, dual_weights: Any) -> Any:
-        if not self.facts.kernel:
-            return weights
-        return devices.fetch(networks.pruned(self.mesh, self.score_map, weights, dual_weights))
-
-    def separate(
-        self, point: Point, slack: np.ndarray, examples: np.ndarray | None = None
-    ) -> Constraints:
-        wanted = self.data.places >= 0  # an example with no price has a slack to report too
-        if examples is not None:
-            wanted &= np.isin(np.arange(len(wanted)), examples) & (self.prices > 0)
-        losses, vectors, excess = self.data.separate(point, wanted, self._costs, self.oracle)
-        violations = point.violations(losses, vectors)
-        return Constraints(losses, vectors, violations, violations + excess)
-
-    def transpose(self, change: np.ndarray) -> Any:
-        return self.data.transpose(change.astype(default_float()))
-
-    def epoch(
-        self, update: Update, weights: Any, carried: Any, seed: int, batch_size: int
-    ) -> tuple[Any, Any, Any, tuple[float, Any]]:
-        fixed = {"update": update, "size": batch_size}
-        given = as_argument(self.oracle), self.floor, weights, carried, np.uint32(seed)
-        return devices.fetch(networks.epoch(self.mesh, self.networks, *given, **fixed))
-
-    @functools.cached_property
-    def metric(self) -> np.ndarray:
-        edges = self.data.edge_metric
-        return np.where(edges > 0, _EDGE_WEIGHT * edges, 1)
-
-    def preconditioner(self, vectors: scipy.sparse.csr_array) -> Any:
-        return self.data.preconditioner(1.0, 1 / _EDGE_WEIGHT, tables=False)
+    def factored(self) -> Self:
+        if self.scales.bound is not None:
+            return self
+        if found := self.data and self.data.factored():
+            return changed(self, score_map=found[0], scales=found[1])
+        return changed(self, scales=_factored_scales(self.mesh, self))
 
     @property
-    def lengths(self) -> np.ndarray:
-        return self.data.lengths
+    def mistake_cost(self) -> float:
+        """On the host: about the loss of one wrong node."""
+        shares, sizes = devices.fetch((self.shares, self.loss_sizes))
+        cost, mistakes = (devices.sum_over_hosts(self.mesh, shares @ own) for own in sizes[:2])
+        return cost / mistakes if cost else 1.0
 
-    def unit_loss(self, losses: Any = None, lengths: Any = None) -> float:
-        """Under slack rescaling the margin is 1, and a larger loss acts as a larger C does. Under
-        margin rescaling a smaller loss does, so here it counts as its inverse."""
-        unit = self._training_loss.least_mistake(self.total)
-        return 1 / unit if self.rescaling == "slack" else unit
+    @property
+    def price(self) -> float:
+        if is_traced((self.C, self.shares, self.loss_sizes)):
+            return 1.0
+        each = float(self.C) / devices.sum_over_hosts(self.mesh, len(self.sample_weight))
+        return each * self.mistake_cost ** (1 if self.rescaling == "slack" else -1)
 
-    def sensitivity(self) -> Sensitivity:
-        return self._training_loss.sensitivity(self.prices > 0)
-
-    def mean_loss(self, weights: Any, decoder: Any) -> float:
-        data = self.data
-        decoder = fitting_oracle(decoder_after(self.oracle, decoder), data.shapes[-1], data.forest)
-        losses = data.prediction_losses(self.at(weights), self.prices > 0, self._costs, decoder)
-        return self.total(losses) / self.C
+    def mean_loss(self, weights: Tree, decoder: Any) -> float:
+        shape = self.data.shapes[-1] if self.data else self.shape_of(self.groups[-1])
+        decoder = as_argument(
+            fitting_oracle(decoder_after(self.decoder, decoder), shape, self.traits.forest)
+        )
+        return float(_prediction_loss(self.mesh, self.for_steps(), weights, decoder))
 
 
-def _check_kernel(kernel: Any, feature_map: Any, mesh: Mesh | None) -> None:
+@devices.program
+def _factored_scales(problem: Problem) -> Tree:
+    return NetworkProblem.factored(jax.lax.stop_gradient(problem)).scales
+
+
+@devices.program
+def _prediction_loss(problem: Problem, weights: Tree, decoder: Any) -> Array:
+    return problem.prediction_loss(weights, decoder)
+
+
+def _packed(
+    pack: Callable[[Tree, Tree], NetworkData], traceable: bool, inputs: Tree, labels: Tree
+) -> NetworkData:
+    if is_traced((inputs, labels)) and not traceable:
+        raise TypeError(_NOT_TRACEABLE)
+    try:
+        return pack(inputs, labels)
+    except jax.errors.JAXTypeError as error:
+        if is_traced((inputs, labels)):
+            raise TypeError(_NOT_TRACEABLE) from error
+        raise
+
+
+def _weighted(data: NetworkData, given: Arguments) -> NetworkData:
+    """The data, with the costs of any `node_weight`."""
+    if given.node_weight is None:
+        return data
+    return data.with_node_costs(weighted_costs(given.loss, data, given.node_weight))
+
+
+def _fields(data: NetworkData, given: Arguments, shares: Array) -> dict[str, Any]:
+    """All of a `Problem` but its C."""
+    check(RESCALING, rescaling=given.rescaling)
+    costs, loss_sizes = training_loss(given.loss, given.rescaling == "slack", given.oracle, data)
+    shape, weights = data.shapes[-1], WeightShapes.of(data.zeros)
+    oracle = training_oracle(given.oracle, shape, data.forest) if costs.linear else Oracle("exact")
+    fractional = getattr(oracle, "fractional", False)
+    traits = Traits(
+        examples=len(data.places) // data.layout.shards * (data.mesh.size if data.mesh else 1),
+        weights=weights.size,
+        parts=max(shape.node.size for shape in data.shapes),
+        features=data.features,
+        kernel=data.kernel is not None,
+        recomputed=data.recomputed,
+        binary=shape.binary,
+        forest=data.forest,
+        relaxed=fractional and not data.forest,
+        polytope=costs.linear
+        and (fractional or (data.forest and getattr(oracle, "proves", False))),
+        linear=costs.linear,
+        forbids=data.forbids,
+        users_argmax=bool(shape.oracle),
+        true_pairs=_true_pairs(data),
+    )
+    _, width, shared = data.shape
+    extents = []
+    for group, own in zip(data.groups, data.shapes, strict=True):
+        (count, rows), parts = group.rows.shape, group.rows.shape[1] * width + shared
+        extents.append(
+            Extent(count // data.layout.shards, rows, parts, min(data.entries(own), parts))
+        )
+    return {
+        "score_map": data.score_map,
+        "shares": shares if data.valid is True else jnp.where(data.valid, shares, jnp.nan),
+        "places": data.places,
+        "floor": data.floor,
+        "layout": data.weight_layout,
+        "traits": traits,
+        "extents": tuple(extents),
+        "weight_shapes": weights,
+        "mesh": data.mesh,
+        "data": data,
+        "groups": data.groups,
+        "loss_sizes": loss_sizes,
+        "costs": costs,
+        "oracle": as_argument(oracle),
+        "decoder": decoder_after(oracle, "auto"),
+        "scales": data.scales,
+        "build": data.build,
+        "polytope": data.shapes[0].polytope(data.pairs),
+        "rescaling": given.rescaling,
+        "arguments": given,
+    }
+
+
+def _true_pairs(data: NetworkData) -> tuple[int, int] | None:
+    """`Traits.true_pairs`, if there are many labels."""
+    labels, rows = data.shape[1], devices.sum_over_hosts(data.mesh, data.count)
+    few = labels <= _FEW_LABELS or rows * labels**2 <= _SMALL_TABLE
+    if few or data.pairs is None or is_traced(data.labels):
+        return None
+    truths = np.split(data.groups[0].labels * (data.places >= 0)[:, None], data.layout.shards)
+    sparse = [scipy.sparse.csr_array(truth) for truth in truths]
+    pairs = data.pairs.T if len(data.pairs) else None
+    counts = np.array([(y.T @ y).tocsr()[*pairs] if pairs is not None else [] for y in sparse])
+    most = devices.over_hosts(data.mesh, counts.sum(1).max()).max()
+    distinct = devices.over_hosts(data.mesh, counts.any(0)).any(0).sum()
+    return round_up(most), round_up(distinct)
+
+
+def _check_kernel(kernel: Kernel | None, feature_map: Any, mesh: Mesh | None) -> None:
     check(instance(Kernel, "a jssvm.features.Kernel") | NONE, kernel=kernel)
     check(instance(Nystroem | Fourier, "nystroem, fourier") | NONE, feature_map=feature_map)
     if feature_map and not kernel:

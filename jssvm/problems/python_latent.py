@@ -1,7 +1,6 @@
 """The `Latent` problem of a plain Python model with PyStruct's `latent` and `init_latent`."""
 
 import copy
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from jssvm.problems import python_calls as calls
 from jssvm.problems.python_problem import PythonData, PythonProblem
+from jssvm.runtime.pytree import checked_pytree
 
 _METHODS = ("latent", "init_latent")
 
@@ -45,9 +45,11 @@ class LatentData(PythonData):
         return data
 
 
+@checked_pytree
 class LatentPythonProblem(PythonProblem):
     """Its completions are a `LatentData`."""
 
+    __init__ = PythonProblem.__init__
     latent, leeways = True, ()
 
     @property
@@ -56,12 +58,13 @@ class LatentPythonProblem(PythonProblem):
 
     def given(self, completions: LatentData, leeway: float = 0) -> PythonProblem:
         signs = None if self.floor is None else self.floor == 0
-        return PythonProblem(completions, exact=self.exact, nonnegative=signs, **self.settings)
+        return PythonProblem(
+            completions, exact=self.exact, nonnegative=signs, C=self.C, sample_weight=self.shares
+        )
 
     def completed(self, weights: Any, completions: LatentData) -> tuple[LatentData, np.ndarray]:
         model, weights = completions.model, np.asarray(weights, float)
-        ask = functools.partial(calls.in_parallel, calls.complete, model)
-        found = ask(completions.observed, weights, completions.n_jobs)
+        found = completions.call(calls.complete, completions.observed, weights)
         before = [h for _, h in completions.examples]
         for i, (old, new) in enumerate(zip(before, found, strict=True)):
             if loss := model.loss(old, new):

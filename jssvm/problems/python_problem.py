@@ -1,48 +1,39 @@
 """The margin problem of a plain Python model: Ψ, Δ and an argmax, in PyStruct's protocol.
 
-Its parts are the entries of Ψ, so A = I and δ = Ψ(xᵢ, ŷ) − Ψ(xᵢ, yᵢ). Both bounds are computed on
-the host in float64.
+Its parts are the entries of Ψ, so A = I and δ = Ψ(xᵢ, ŷ) − Ψ(xᵢ, yᵢ). JAX cannot trace the model,
+so a solver's step runs as Python, and calls compiled code between the passes of the oracle.
 """
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import jax
+import jax.numpy as jnp
 import joblib
 import numpy as np
 import scipy.sparse
+from jax import Array
 
-from jssvm.choice.solvers import Facts
+from jssvm.choice.solvers import Traits
 from jssvm.features.spectrum import Diagonal
 from jssvm.problems import python_calls as calls
-from jssvm.problems.digests import digest
-from jssvm.problems.margin import (
-    Constraints,
-    MarginProblem,
-    Point,
-    TrainingData,
-    Update,
-    floor_of,
-    inner,
-)
-from jssvm.problems.score_maps import WeightScores
-from jssvm.runtime import limits
-from jssvm.runtime.arrays import default_float
+from jssvm.problems.constraints import Constraints, Entries
+from jssvm.problems.margin import Extent, MarginProblem, Point, floor_of
+from jssvm.problems.prices import checked_c, shares_of
+from jssvm.problems.score_maps import Scores, WeightScores, WeightShapes
+from jssvm.problems.weight_layout import WeightLayout
+from jssvm.runtime import limits, precision
+from jssvm.runtime.arrays import default_float, round_up
 from jssvm.runtime.options import COUNT, check
+from jssvm.runtime.pytree import Leaf, Tree, checked_pytree, static
 
 _METHODS = ("joint_feature", "loss", "inference", "loss_augmented_inference")
 _ORACLE_ROUNDING = 1e-5  # of the terms of a score: an exact oracle may work in float32
 _MISTAKE_LENGTH = 3  # ‖δ‖² of one wrong node in a built-in model, which step sizes are tuned to
 
 
-class Coefficients(NamedTuple):
-    """The weights of a Python model, in the place of a `Predictor`."""
-
-    own_weights: np.ndarray
-
-
-class PythonData(TrainingData):
+class PythonData:
     """A model's examples, each with Ψ(xᵢ, yᵢ)."""
 
     def __init__(self, model: Any, inputs: Sequence, outputs: Sequence, n_jobs: int | None) -> None:
@@ -52,6 +43,7 @@ class PythonData(TrainingData):
         self.size = getattr(model, "size_joint_feature", 0)
         check(COUNT, **{"the model's size_joint_feature": self.size})
         limits.WEIGHTS.check(self.size)
+        self.float64 = not precision.in_float32()  # as the model finds JAX, should it use it
         self.model, self.n_jobs, self.count = model, n_jobs, len(inputs)
         outputs = self._true_outputs(inputs, outputs)
         self.examples, self.places = list(zip(inputs, outputs, strict=True)), np.arange(self.count)
@@ -63,14 +55,18 @@ class PythonData(TrainingData):
         """The outputs in the form that `joint_feature` takes."""
         return outputs
 
+    def call(self, function: Callable, items: list, weights: Leaf) -> list:
+        """`function(model, item, weights)` for each item."""
+        with precision.float64(self.float64):
+            weights = np.asarray(weights, float)
+            return calls.in_parallel(function, self.model, items, weights, self.n_jobs)
+
     def answers(
         self, oracle: Callable, chosen: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, scipy.sparse.csr_array]:
         """Δ [chosen] and Ψ [chosen, weights] of the outputs `oracle(model, x, y, w)`."""
         numbered = [(i, *self.examples[i]) for i in chosen.tolist()]
-        found = calls.in_parallel(
-            functools.partial(calls.answer, oracle), self.model, numbered, weights, self.n_jobs
-        )
+        found = self.call(functools.partial(calls.answer, oracle), numbered, weights)
         losses, columns, values = zip(*found, (0, np.zeros(0, np.int32), np.zeros(0)), strict=True)
         arrays = (
             np.concatenate(values),
@@ -82,31 +78,24 @@ class PythonData(TrainingData):
         return np.array(losses[:-1], float), vectors
 
     @functools.cached_property
-    def digest(self) -> str:
+    def digest(self) -> np.ndarray:
         """Python objects have no value to compare, so this goes by their pickles."""
         try:
-            return digest(joblib.hash((self.model.__class__, self.examples)), self.truths)
+            found = bytes.fromhex(joblib.hash((self.model.__class__, self.examples, self.truths)))
         except Exception:  # whatever a user's object raises: no state is then taken over
-            return str(np.random.default_rng().integers(2**62))
-
-    def slopes(self, vectors: scipy.sparse.csr_array) -> np.ndarray:
-        """[n, weights]: Aᵀδ for each of the `vectors`."""
-        return vectors.toarray()
-
-    def predictor(self, weights: np.ndarray) -> Coefficients:
-        return Coefficients(np.array(weights, float))
-
-    def weights_of(self, predictor: Coefficients) -> np.ndarray | None:
-        return predictor.own_weights if np.shape(predictor.own_weights) == (self.size,) else None
+            found = np.random.default_rng().bytes(16)
+        return np.frombuffer(found, np.uint32)
 
 
+@checked_pytree
 class PythonProblem(MarginProblem):
     """minimise ½‖w‖² + C · meanᵢ max over y of [Δ(yᵢ, y) + w·Ψ(xᵢ, y) − w·Ψ(xᵢ, yᵢ)].
 
     `estimators.StructuredSVM` has the arguments.
     """
 
-    mesh = None
+    digest: Leaf  # stands for the examples among the arrays, which tell problems apart
+    exact: bool = static()
 
     def __init__(
         self,
@@ -117,118 +106,108 @@ class PythonProblem(MarginProblem):
         sample_weight: Any = None,
         nonnegative: Any = None,
     ) -> None:
-        self._data, self.exact, self.oracle = data, exact, f"exact={exact}"
-        self.zeros, self.shape = np.zeros(data.size), (data.size, 1, 0)
-        self.floor = floor_of(nonnegative, self.zeros)
-        self._set(C=C, sample_weight=sample_weight)
-
-    @property
-    def data(self) -> PythonData:
-        return self._data
-
-    @property
-    def facts(self) -> Facts:  # type: ignore[override]
-        size, signs = self.data.size, self.floor is not None
-        return Facts(
-            examples=self.data.count,
-            weights=size,
-            parts=size,
-            C=self.C,
-            features=size,
-            signs=signs,
-            compiled=False,
+        size, zeros = data.size, np.zeros(data.size)
+        shapes, places = WeightShapes.of(zeros), data.places.astype(np.int32)
+        # An output's Ψ has about as many entries as the truth's, and δ has both.
+        entries = min(round_up(2 * data.truths.nnz // data.count + 1, 1), size)
+        vars(self).update(
+            score_map=WeightScores(shapes),
+            C=checked_c(C),
+            shares=shares_of(sample_weight, places, None),
+            places=places,
+            floor=floor_of(nonnegative, zeros),
+            layout=WeightLayout(None),
+            traits=Traits(
+                examples=data.count, weights=size, parts=size, features=size, traceable=False
+            ),
+            extents=(Extent(data.count, size, size, entries),),
+            weight_shapes=shapes,
+            mesh=None,
+            data=data,
+            digest=data.digest,
+            exact=exact,
         )
-
-    @property
-    def score_map(self) -> WeightScores:
-        return WeightScores(self.data.size)
 
     def in_float64(self) -> Self:
         return self
 
-    def at(self, weights: np.ndarray) -> Point:
-        weights = np.asarray(weights, float)
-        return Point(weights, weights, inner(weights, weights))
-
-    def norm(self, weights: np.ndarray) -> float:
-        return inner(weights, weights)
+    def _answers(self, weights: np.ndarray, chosen: np.ndarray) -> tuple:
+        """Δ and δ of the oracle's answers, and the sum of the sizes of each one's terms."""
+        losses, features = self.data.answers(calls.most_violated, chosen, weights)
+        truths = self.data.truths[chosen]
+        return losses, features - truths, (abs(features) + abs(truths)) @ np.abs(weights) + losses
 
     def separate(
-        self, point: Point, slack: np.ndarray, examples: np.ndarray | None = None
+        self,
+        point: Point,
+        slack: Array,
+        wanted: Array | None = None,
+        *,
+        room: int = 0,
+        in_weights: bool = False,
     ) -> Constraints:
-        data, weights = self.data, point.weights
-        chosen = (
-            np.flatnonzero(self.prices) if examples is None else examples[self.prices[examples] > 0]
+        weights, count = np.asarray(point.weights, float), self.data.count
+        chosen = np.flatnonzero(
+            (np.asarray(self.shares) > 0) & (True if wanted is None else np.asarray(wanted))
         )
-        found, features = data.answers(calls.most_violated, chosen, weights)
-        place = np.full(data.count, len(chosen))  # the others get an extra row of zeros
-        place[chosen] = np.arange(len(chosen))
-        vectors = features - data.truths[chosen]
-        vectors.resize((len(chosen) + 1, data.size))
-        losses, vectors = np.append(found, 0)[place], vectors[place]
-        violations = point.violations(losses, vectors)
-        if not self.exact:
-            return Constraints(losses, vectors, violations, np.full(data.count, np.inf))
-        terms = (abs(features) + abs(data.truths[chosen])) @ np.abs(weights) + found + slack[chosen]
-        for i in chosen[violations[chosen] < slack[chosen] - _ORACLE_ROUNDING * terms]:
+        losses, vectors, terms = self._answers(weights, chosen)
+        violations, known = losses + vectors @ weights, np.asarray(slack)[chosen]
+        missed = violations < known - _ORACLE_ROUNDING * (terms + known)
+        for i in np.flatnonzero(missed & self.exact):
             raise ValueError(
-                f"example {i}: loss_augmented_inference is not exact. Its answer violates the "
-                f"margin by {violations[i]:.6g}, but the truth or an earlier answer by "
-                f"{slack[i]:.6g}. It must maximise loss(y, y_hat) + w · joint_feature(x, y_hat); "
+                f"example {chosen[i]}: loss_augmented_inference is not exact. Its answer violates "
+                f"the margin by {violations[i]:.6g}, but the truth or an earlier answer by "
+                f"{known[i]:.6g}. It must maximise loss(y, y_hat) + w · joint_feature(x, y_hat); "
                 "if it cannot, pass exact=False"
             )
-        return Constraints(losses, vectors, violations, violations)
 
-    def transpose(self, change: np.ndarray) -> np.ndarray:
-        return change
+        def spread(values: np.ndarray, dtype: Any = default_float()) -> np.ndarray:  # noqa: B008
+            return np.bincount(chosen, values, count).astype(dtype)
 
-    def epoch(
-        self, update: Update, weights: Any, carried: Any, seed: int, batch_size: int
-    ) -> tuple[Any, Any, Any, tuple[float, Any]]:
-        order = np.random.default_rng(seed).permutation(self.data.count)
-        batches = np.array_split(order, -(-len(order) // batch_size))
-        mean, loss, slope = self.zeros, 0.0, self.zeros
-        for batch in batches:
-            found = self.separate(self.at(weights), np.zeros(len(order)), batch)
-            own = found.vectors.T @ self.prices
-            weights, carried = _updated(weights, carried, len(batches) * own, update)
-            weights = self.project(np.asarray(weights, float))
-            mean, loss, slope = (
-                mean + weights / len(batches),
-                loss + self.total(found.losses),
-                slope + own,
+        def listed(values: np.ndarray, dtype: Any = np.int32) -> np.ndarray:
+            return np.pad(values[:room], (0, max(room - len(values), 0))).astype(dtype)
+
+        vectors.sort_indices()
+        sizes = np.diff(vectors.indptr)
+        lists = (
+            listed(chosen.repeat(sizes)),
+            listed(vectors.indices),
+            listed(vectors.data, default_float()),
+        )
+        bounds = spread(violations) + (0 if self.exact else np.inf)
+        entries = Entries(*lists, np.int32(vectors.nnz))
+        return Constraints(
+            spread(losses), spread(violations), bounds, spread(sizes, np.int32), entries
+        )
+
+    def minibatches(self, key: Array, size: int) -> list[Tree]:
+        count, batches = self.data.count, -(-self.data.count // size)
+        return [
+            np.asarray(jax.random.permutation(key, batches * -(-count // batches))).reshape(
+                batches, -1
             )
-        return weights, carried, mean, (loss, slope)
+        ]
 
-    @property
-    def metric(self) -> np.ndarray:
-        return np.broadcast_to(1.0, self.data.size)
+    def plane(self, weights: Array, batch: np.ndarray) -> tuple[Leaf, Leaf]:
+        prices, chosen = np.asarray(self.prices), batch[batch < self.data.count]
+        chosen = chosen[prices[chosen] > 0]
+        losses, vectors, _ = self._answers(np.asarray(weights, float), chosen)
+        return prices[chosen] @ losses, vectors.T @ prices[chosen]
 
-    lengths = metric
+    def lengths(self) -> Scores:
+        return Scores(np.ones((1, 1), default_float()), np.zeros(0, default_float()))
 
-    def preconditioner(self, vectors: scipy.sparse.csr_array) -> Diagonal:
-        """How many examples have each part."""
-        ends = vectors.indptr[:: vectors.shape[0] // self.data.count].copy()
-        used = scipy.sparse.csr_array(
-            (vectors.data != 0, vectors.indices.copy(), ends), self.data.truths.shape
-        )
-        used.sum_duplicates()
-        return Diagonal(np.bincount(used.indices, minlength=self.data.size).astype(default_float()))
+    def metric(self, parts: Array) -> Array:
+        return jnp.ones(parts.shape)
 
-    def unit_loss(self, losses: np.ndarray, lengths: np.ndarray) -> float:
-        return (
-            float(_MISTAKE_LENGTH * losses.sum() / lengths.sum())
-            if losses.any() and lengths.any()
-            else 1.0
-        )
+    def preconditioner(self, uses: Array) -> Diagonal:
+        return Diagonal(uses)
 
-    def mean_loss(self, weights: np.ndarray, decoder: Any) -> float:
-        chosen = np.flatnonzero(self.prices)
-        return (
-            self.prices[chosen] @ self.data.answers(calls.prediction, chosen, weights)[0] / self.C
-        )
+    def unit_loss(self, losses: Array | None = None, lengths: Array | None = None) -> Array:
+        assert losses is not None and lengths is not None
+        known = (losses.sum() > 0) & (lengths.sum() > 0)
+        return jnp.where(known, _MISTAKE_LENGTH * losses.sum() / lengths.sum(), 1)
 
-
-@functools.partial(jax.jit, static_argnums=3)
-def _updated(weights: Any, carried: Any, slope: Any, update: Update) -> tuple[Any, Any]:
-    return update(weights, carried, slope)
+    def mean_loss(self, weights: Array, decoder: Any) -> float:
+        chosen = np.flatnonzero(self.shares)
+        return self.shares[chosen] @ self.data.answers(calls.prediction, chosen, weights)[0]

@@ -6,92 +6,99 @@ the computed Ĥ(y) is within e·Sᵢ of H(y), and within ρΔ(y), where ρ = e /
 and ℓ, and each allowance takes the one that is less.
 """
 
-import dataclasses
-import functools
-import math
+from typing import NamedTuple, Self
 
-import jax
+import jax.numpy as jnp
 import numpy as np
+import optax
+from jax import Array
 
 from jssvm.problems.certificate import Certificate
 from jssvm.problems.margin import MarginProblem
 from jssvm.runtime import devices
-from jssvm.runtime.arrays import default_float
+from jssvm.runtime.arrays import default_float, namespace
+from jssvm.runtime.pytree import Leaf, changed
 
 # Features, weights, products and sums each lose half a unit, and an oracle then adds up scores.
 _UNITS = 4
 # At the scale that `dual_bound` picks, Σᵢ cᵢ Σᵧ αᵢᵧ Δ is at most this many times the dual.
 _LOSS_PER_DUAL = 2
+_NO_MARGIN = 1e-18  # stands in for ℓ = 0, so that no product of it is NaN
 
 
-class Rounding:
-    """The allowance for one problem, in the precision that is in force when this is made."""
+def _unit() -> float:
+    return _UNITS * float(np.finfo(default_float()).eps)
 
-    def __init__(self, problem: MarginProblem) -> None:
-        self.problem, self.unit = problem, _UNITS * float(np.finfo(default_float()).eps)
-        margin, self.each = problem.sensitivity()
-        self.per_loss = 1 / margin if margin > 0 else math.inf
-        self.total = problem.total(self.each)
 
-    def upper(self, found: Certificate) -> Certificate:
-        """The certificate with an upper bound that rounding cannot have made false.
+class Rounding(NamedTuple):
+    """The numbers that set the allowance for one problem, in the precision of its fit."""
+
+    per_loss: Leaf  # 1 / ℓ
+    total: Leaf  # Σᵢ cᵢ Sᵢ
+    length: Leaf  # √Σᵢ (cᵢ Sᵢ)²
+    largest_price: Leaf
+    row_error: Leaf  # the rounding of the longest row of A
+
+    @classmethod
+    def of(cls, problem: MarginProblem) -> Self:
+        (margin, each), largest = problem.sensitivity(), devices.largest(problem.prices.max())
+        return cls(
+            per_loss=1 / jnp.maximum(margin, _NO_MARGIN),
+            total=problem.total(each),
+            length=jnp.sqrt(largest) * jnp.sqrt(problem.total(problem.prices / largest * each**2)),
+            largest_price=largest,
+            row_error=_unit() * problem.longest_row(),
+        )
+
+    def upper(self, problem: MarginProblem, found: Certificate) -> tuple[Certificate, Array]:
+        """The certificate with an upper bound that rounding cannot have made false, and e.
 
         With s = 1 / (1 − ρ), H at sw is at most sĤ at w. So slightly longer weights need no
         allowance in the slack, where C would magnify it.
         """
-        error = self.unit * self.problem.data.term_size(found.weights)
-        found = dataclasses.replace(found, error=error)
-        if found.primal == math.inf or not error:
-            return found
+        error = _unit() * problem.term_size(found.weights)
         added, share = found.primal + error * self.total, error * self.per_loss
-        if share >= 1 or found.primal > added * (1 - share) ** 2:
-            return dataclasses.replace(found, primal=added, slack=found.slack + error * self.each)
-        scale = 1 / (1 - share)
-        return dataclasses.replace(
-            found,
-            weights=jax.tree.map(lambda leaf: leaf * scale, found.weights),
-            primal=scale**2 * found.primal,
-            slack=scale * found.slack,
-        )
+        lengthens = (share < 1) & (found.primal <= added * (1 - share) ** 2) & (added < np.inf)
+        scale = jnp.where(lengthens, 1 / (1 - share), 1)
+        more = jnp.where(lengthens | (added == np.inf), 0, error) * problem.sensitivity().each
+        weights, slack = optax.tree.scale(scale, found.weights), scale * found.slack + more
+        primal = jnp.where(lengthens, scale**2 * found.primal, added)
+        return changed(found, weights=weights, primal=primal, slack=slack), error
 
-    def lower(self, dual: float, best: Certificate) -> float:
-        """A lower bound that rounding cannot have made false, given the `best` weights w so far.
+    def lower(self, dual: Array, best: Certificate, error: Array) -> Array:
+        """A lower bound that rounding cannot have made false, given the `best` weights w so far and
+        the `error` of their scores.
 
         If the computed w(α) is off by ε, the optimum is at least `dual` − ε·w*. Of that, ε·w errs
         as the scores do. The rest is at most ‖ε‖ ‖w − w*‖, and ½‖w − w*‖² is at most the gap.
         """
-        if dual <= 0:
-            return dual
-        noise, upper = self._noise(dual), best.primal if best.primal < math.inf else best.estimate
-        dual -= best.error * self._weighted(dual)
-        distance = noise + math.sqrt(noise**2 + 2 * max(upper - dual, 0))
+        dual, upper = (
+            jnp.maximum(dual, 0),
+            jnp.where(best.primal < np.inf, best.primal, best.estimate),
+        )
+        noise = self._noise(dual)
+        dual -= error * self._weighted(dual)
+        distance = noise + jnp.sqrt(noise**2 + 2 * jnp.maximum(upper - dual, 0))
         return dual - noise * distance
 
-    def gap(self, best: Certificate, dual: float, tol: float) -> float:
-        """About what both allowances add to a relative gap of `tol`: the less of what they would if
-        the optimum were either bound."""
-        if min(dual, best.estimate) <= 0:
-            return self.gap(best, best.estimate, tol) if best.estimate > 0 else 0.0
-        return min(
-            2 * best.error * self._weighted(value) / value
-            + self._noise(value) * math.sqrt(2 * tol / value)
-            for value in (dual, best.estimate)
-        )
+    def gap(self, error: float, optima: tuple[float, ...], tol: float) -> float:
+        """On the host: about what both allowances add to a relative gap of `tol`. It is the least
+        that they would at any of these guesses of the optimum."""
+        gaps = [
+            2 * error * self._weighted(value) / value
+            + self._noise(value) * (2 * tol / value) ** 0.5
+            for value in optima
+            if value > 0
+        ]
+        return min(gaps, default=0.0)
 
-    def _weighted(self, dual: float) -> float:
+    def _weighted(self, dual: Leaf) -> Leaf:
         """A bound on Σᵢ cᵢ Σᵧ αᵢᵧ (the error of H(y)), in units of e."""
-        return min(_LOSS_PER_DUAL * dual * self.per_loss, self.total)
+        return namespace(dual).minimum(_LOSS_PER_DUAL * dual * self.per_loss, self.total)
 
-    def _noise(self, dual: float) -> float:
+    def _noise(self, dual: Leaf) -> Leaf:
         """‖ε‖, if the errors of the nodes' terms cᵢ δ x in w(α) are independent."""
-        largest_price, most = self._prices
+        xp = namespace(dual)
         mass = 2 * _LOSS_PER_DUAL * dual * self.per_loss  # Σ cᵢ |δ|: a wrong node changes two parts
-        squares = min(mass * min(mass, largest_price), 2 * most)
-        return self.unit * self.problem.data.longest_row * math.sqrt(squares)
-
-    @functools.cached_property
-    def _prices(self) -> tuple[float, float]:
-        """The largest cᵢ, and Σᵢ (cᵢ Sᵢ)²."""
-        problem = self.problem
-        largest = float(devices.over_hosts(problem.mesh, problem.prices.max()).max())
-        return largest, problem.total(problem.prices * self.each**2)
+        by_mass = xp.sqrt(mass) * xp.sqrt(xp.minimum(mass, self.largest_price))
+        return self.row_error * xp.minimum(by_mass, 2**0.5 * self.length)

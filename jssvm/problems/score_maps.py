@@ -1,7 +1,4 @@
-"""θ = Aw, the linear map from weights to scores, in the form that compiled loops use.
-
-Each device holds the map for its own examples.
-"""
+"""θ = Aw, the linear map from weights to scores. Each device holds it for its own examples."""
 
 import abc
 import dataclasses
@@ -11,14 +8,18 @@ from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 
 from jssvm.features.base import BlockSize, Features
 from jssvm.models.base import Weights
 from jssvm.runtime import devices
-from jssvm.runtime.arrays import take
-from jssvm.runtime.pytree import Leaf, pytree, static
+from jssvm.runtime.arrays import default_float, take
+from jssvm.runtime.loops import in_batches
+from jssvm.runtime.pytree import Leaf, Tree, pytree, static
+
+_BLOCKS_AT_ONCE = 8  # in a product with some of the rows: their weights still fit a cache
 
 
 class Scores(NamedTuple):
@@ -31,6 +32,36 @@ class Scores(NamedTuple):
         return jnp.concatenate([self.rows.ravel(), self.shared])
 
 
+class WeightShapes(NamedTuple):
+    """The form of the weights, as a value that can be static."""
+
+    tree: Any
+    shapes: tuple[tuple[int, ...], ...]
+
+    @classmethod
+    def of(cls, weights: Tree) -> "WeightShapes":
+        leaves, tree = jax.tree.flatten(weights)
+        return cls(tree, tuple(map(np.shape, leaves)))
+
+    @property
+    def size(self) -> int:
+        return sum(map(math.prod, self.shapes))
+
+    def zeros(self) -> Tree:
+        return self.tree.unflatten([jnp.zeros(shape, default_float()) for shape in self.shapes])
+
+    def unflatten(self, flat: Leaf) -> Tree:
+        """The inverse of `flattened`."""
+        ends = np.cumsum([0, *map(math.prod, self.shapes)])
+        parts = zip(ends, ends[1:], self.shapes, strict=False)
+        return self.tree.unflatten([flat[start:end].reshape(shape) for start, end, shape in parts])
+
+
+def flattened(weights: Tree) -> Array:
+    """All weights in one vector."""
+    return jnp.concatenate([jnp.ravel(leaf) for leaf in jax.tree.leaves(weights)])
+
+
 class ScoreMap(abc.ABC):
     """A and its transpose."""
 
@@ -40,39 +71,48 @@ class ScoreMap(abc.ABC):
         """The rows, their width, and the shared scores."""
 
     @abc.abstractmethod
-    def scores(self, weights: Any) -> Scores:
+    def scores(self, weights: Tree) -> Scores:
         """Aw."""
 
     @abc.abstractmethod
-    def transpose(self, change: Scores) -> Any:
+    def transpose(self, change: Scores) -> Tree:
         """Aᵀδ, for this device's δ alone."""
 
-    def image(self, weights: Any, scores: Scores) -> Any:
-        """`MarginProblem.image`, given `scores` = Aw."""
-        return weights
+    @abc.abstractmethod
+    def take(self, rows: Array) -> Self:
+        """The map for a block of rows."""
 
-    def pruned(self, weights: Any, dual_weights: Any) -> Any:
-        """`MarginProblem.pruned`."""
-        return weights
+    @property
+    @abc.abstractmethod
+    def block_size(self) -> BlockSize:
+        """What a coordinate method should take at once."""
+
+    @property
+    def size(self) -> int:
+        """How many parts there are."""
+        rows, width, shared = self.shape
+        return rows * width + shared
 
     def unflatten(self, parts: Leaf) -> Scores:
         """The inverse of `Scores.flat`."""
         rows, width, _ = self.shape
         return Scores(parts[: rows * width].reshape(rows, width), parts[rows * width :])
 
+    def look_up(self, scores: Scores, parts: Array) -> Array:
+        """The entries of these `parts`, in numbers that broadcast to the shapes of the scores."""
+        (rows, width, shared), own = self.shape, jnp.atleast_2d(scores.rows)
+        in_rows = own[(parts // width) % len(own), parts % own.shape[1]]
+        return (
+            jnp.where(parts < rows * width, in_rows, jnp.ravel(scores.shared)[parts - rows * width])
+            if shared
+            else in_rows
+        )
 
-class RowScores(ScoreMap):
-    """A map whose rows each belong to one example, so that a solver can work on a few."""
+    def constant(self) -> Array:
+        """[parts]: the scores that no weight sets."""
+        return jnp.zeros(self.size, default_float())
 
-    @abc.abstractmethod
-    def take(self, rows: Array) -> Self:
-        """The map for a block of rows."""
-
-    @abc.abstractmethod
-    def block_size(self, growth: int) -> BlockSize:
-        """Of a block with room for `growth` times the usual entries."""
-
-    def add(self, weights: Any, change: Scores) -> Any:
+    def add(self, weights: Tree, change: Scores) -> Tree:
         """w + Aᵀδ."""
         return optax.tree.add(weights, self.transpose(change))
 
@@ -84,9 +124,40 @@ class RowScores(ScoreMap):
         """All devices' blocks as one."""
         return devices.joined(self)
 
+    def image(self, weights: Tree, scores: Scores) -> Tree:
+        """The v with ⟨w, u⟩ = Σ v∘u for all weights u, given `scores` = Aw. It is w itself, except
+        under a kernel."""
+        return weights
+
+    def pruned(self, weights: Tree, dual_weights: Tree) -> Tree:
+        """Under a kernel, `weights` without the rows that the dual has dropped."""
+        return weights
+
+    def scores_of(self, weights: Tree, wanted: Array) -> Scores:
+        """Aw in the `wanted` [rows] and 0 in most others, at a cost set by the former."""
+
+        def fill(rows: Array, real: Array, scores: Array) -> Array:
+            return scores.at[rows].set(self.take(rows).scores(weights).rows)
+
+        zeros = jnp.zeros(self.shape[:2], default_float())
+        rows = in_batches(wanted, _BLOCKS_AT_ONCE * self.block_size.rows, fill, zeros)
+        return Scores(rows, self.scores(weights).shared)
+
+    def add_sparse(self, weights: Tree, change: Scores) -> Tree:
+        """`add`, at a cost set by the rows in which δ is not 0."""
+        none = jnp.zeros_like(change.shared)
+
+        def add(rows: Array, real: Array, weights: Tree) -> Tree:
+            return self.take(rows).add(weights, Scores(change.rows[rows] * real[:, None], none))
+
+        shared = Scores(jnp.zeros_like(change.rows[:1]), change.shared)
+        weights = self.take(jnp.zeros(1, jnp.int32)).add(weights, shared)
+        used = jnp.any(change.rows != 0, axis=1)
+        return in_batches(used, _BLOCKS_AT_ONCE * self.block_size.rows, add, weights)
+
 
 @pytree
-class FeatureScores(RowScores):
+class FeatureScores(ScoreMap):
     """A built-in model: a row of scores for each node's features, and shared edge weights."""
 
     features: Features
@@ -96,6 +167,10 @@ class FeatureScores(RowScores):
     @property
     def shape(self) -> tuple[int, int, int]:
         return self.features.shape[0], self.states, math.prod(self.edge_shape)
+
+    @property
+    def block_size(self) -> BlockSize:
+        return self.features.block_size
 
     def scores(self, weights: Weights) -> Scores:
         return Scores(self.features.dot(weights.node), weights.edge.ravel())
@@ -109,10 +184,6 @@ class FeatureScores(RowScores):
 
     def take(self, rows: Array) -> Self:
         return dataclasses.replace(self, features=self.features.take(rows))
-
-    def block_size(self, growth: int) -> BlockSize:
-        rows, entries, moves = self.features.block_size
-        return BlockSize(growth * rows, growth * entries, moves)
 
     def gram(self) -> Callable[[Scores], Scores]:
         times_gram = self.features.gram()
@@ -129,56 +200,76 @@ class FeatureScores(RowScores):
 
 
 @pytree
-class FunctionScores(RowScores):
-    """A user's JAX function: a row for each example, with all the scores of its MRF."""
+class FunctionScores(ScoreMap):
+    """A user's JAX function: a row for each example, with all the scores of its structure."""
 
-    inputs: Any  # [rows, ...]
-    function: Callable[[Any, Any], Array] = static()  # (w, x) to [width], affine in w
+    inputs: Tree  # [rows, ...]
+    function: Callable[[Tree, Tree], Array] = static()  # (w, x) to [width], affine in w
     width: int = static()
-    like: Any = static()  # the weights' tree, and the shape and type of each leaf
+    weights: WeightShapes = static()
 
     @property
     def shape(self) -> tuple[int, int, int]:
         return len(jax.tree.leaves(self.inputs)[0]), self.width, 0
 
-    def _linear(self) -> tuple[Callable[[Any], Array], Any]:
-        tree, leaves = self.like
-        zeros = tree.unflatten([jnp.zeros(*leaf) for leaf in leaves])
-        every = jax.vmap(self.function, (None, 0))
-        return jax.linearize(lambda weights: every(weights, self.inputs), zeros)[1], zeros
+    @property
+    def block_size(self) -> BlockSize:
+        # A row is a whole example, and a product with the Gram matrix runs the function twice.
+        return BlockSize(rows=16, parts=512, moves=2)
 
-    def scores(self, weights: Any) -> Scores:
-        rows = self._linear()[0](weights)
+    def _linearised(self) -> tuple[Array, Callable[[Tree], Array]]:
+        every = jax.vmap(self.function, (None, 0))
+        return jax.linearize(lambda weights: every(weights, self.inputs), self.weights.zeros())
+
+    def constant(self) -> Array:
+        return self._linearised()[0].ravel()
+
+    def scores(self, weights: Tree) -> Scores:
+        rows = self._linearised()[1](weights)
         return Scores(rows, jnp.zeros(0, rows.dtype))
 
-    def transpose(self, change: Scores) -> Any:
-        return jax.linear_transpose(*self._linear())(change.rows)[0]
+    def transpose(self, change: Scores) -> Tree:
+        return jax.linear_transpose(self._linearised()[1], self.weights.zeros())(change.rows)[0]
 
     def take(self, rows: Array) -> Self:
         return dataclasses.replace(self, inputs=take(self.inputs, rows))
 
-    def block_size(self, growth: int) -> BlockSize:
-        # A row is a whole example, and a product with the Gram matrix runs the function twice.
-        return BlockSize(rows=16, entries=256 * growth, moves=2)
-
 
 @pytree
 class WeightScores(ScoreMap):
-    """A user's Ψ: every entry is a part, whose score is its weight. So A = I."""
+    """A = I: every entry of Ψ is a part, whose score is its weight."""
 
-    size: int = static()
+    weights: WeightShapes = static()
+    chosen: Array | None = None  # the entries of a block, which must differ; by default all
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        return self.size, 1, 0
+        return self.weights.size if self.chosen is None else len(self.chosen), 1, 0
 
-    def scores(self, weights: Array) -> Scores:
-        return Scores(weights[:, None], jnp.zeros(0, weights.dtype))
+    @property
+    def block_size(self) -> BlockSize:
+        return BlockSize(rows=1024, parts=1024, moves=2)
 
-    def transpose(self, change: Scores) -> Array:
-        return change.rows[:, 0]
+    def scores(self, weights: Tree) -> Scores:
+        flat = flattened(weights)
+        return Scores((flat if self.chosen is None else flat[self.chosen])[:, None], flat[:0])
+
+    def transpose(self, change: Scores) -> Tree:
+        return self.add(self.weights.zeros(), change)
+
+    def add(self, weights: Tree, change: Scores) -> Tree:
+        chosen = slice(None) if self.chosen is None else self.chosen
+        return self.weights.unflatten(flattened(weights).at[chosen].add(change.rows[:, 0]))
+
+    add_sparse = add
+
+    def take(self, rows: Array) -> Self:
+        return dataclasses.replace(self, chosen=rows)
+
+    def gram(self) -> Callable[[Scores], Scores]:
+        return lambda change: change
 
 
-def project(weights: Any, floor: Any, maximum: Callable = jnp.maximum) -> Any:
+def project(weights: Tree, floor: Tree) -> Tree:
     """The nearest weights that are nowhere below `floor`."""
-    return weights if floor is None else jax.tree.map(maximum, weights, floor)
+    return weights if floor is None else jax.tree.map(jnp.maximum, weights, floor)

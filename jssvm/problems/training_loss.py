@@ -1,10 +1,7 @@
 """A loss and a rescaling, set up for a data set."""
 
-import operator
-from collections.abc import Callable
 from typing import Any
 
-import jax
 import numpy as np
 import scipy.sparse
 
@@ -12,10 +9,10 @@ from jssvm.losses.counts import CountLoss, widths
 from jssvm.losses.hamming import Costs
 from jssvm.losses.nonlinear import AnyCosts, of_counts, of_sums
 from jssvm.losses.search import Search, search_of_table, whole_steps
-from jssvm.problems.digests import digest
-from jssvm.problems.margin import Sensitivity
 from jssvm.problems.network_data import NetworkData
+from jssvm.problems.networks import LossSizes
 from jssvm.runtime import devices
+from jssvm.runtime.arrays import default_float, is_traced, namespace
 from jssvm.structures import MRF
 
 
@@ -59,77 +56,58 @@ def weighted_costs(loss: Any, data: NetworkData, weight: np.ndarray) -> np.ndarr
         for reduce in (np.maximum, np.add):  # by the largest first, or the sum could overflow
             each = reduce.reduceat(weight, starts)
             weight = weight / np.repeat(np.where(each > 0, each, 1), data.nodes)
-    if not shape.dense:
+    if not shape.binary:
         return costs.table[data.labels] * weight[:, None]
     truth, label = data.labels, np.tile(np.arange(len(shape.node)), data.count)
     return (costs.table[truth, label] * weight)[:, None] * (truth[:, None] != [0, 1])
 
 
-class TrainingLoss:
-    """The loss in compiled form. Unless it is linear, that includes an exact search for the data's
-    MRFs; if there is none, a ValueError says what to use instead."""
+def training_loss(
+    loss: Any, slack: bool, oracle: Any, data: NetworkData
+) -> tuple[AnyCosts, LossSizes]:
+    """The loss in compiled form, and what each example's mistakes cost.
 
-    def __init__(self, loss: Any, slack: bool, oracle: Any, data: NetworkData) -> None:
-        self._given, self._data = (loss, slack, oracle, data), data
-        self._sums = loss.costs(data.shapes[-1]) if loss.additive else None
-        self.costs: AnyCosts
-        self.description = loss  # of all that a solver's state depends on
-        if self._sums and not slack:
-            self.costs = self._sums
-        elif self._sums:
-            self.costs = of_sums(self._sums, self._chosen(_search_of_sums(self._sums, data)))
-            self.description = loss, slack
-        else:
-            examples = _positives(loss, data)
-            self.costs = of_counts(loss, slack, _largest(data), examples, self._chosen)
-            (table, _) = jax.tree.leaves(self.costs)
-            self._least = _mean_least(table, examples[examples > 0])
-            self._extremes = _extremes(loss, data, table, np.flatnonzero(examples))
-            self.description = digest("", table), slack  # two functions may have one description
+    Unless the loss is linear, it includes an exact search for the data's MRFs; if there is none, a
+    ValueError says what to use instead.
+    """
+    if data.shapes[0].oracle and (slack or not loss.additive):
+        raise ValueError('a jssvm.structure needs rescaling="margin" and a Hamming loss')
 
-    def is_for(self, *given: Any) -> bool:
-        """Whether it was made of these very arguments."""
-        return all(map(operator.is_, given, self._given))
-
-    def least_mistake(self, total: Callable[[Any], float]) -> float:
-        """About the loss of one wrong node. `total` sums over the examples, with their prices."""
-        data = self._data
-        if self._sums is None:
-            return self._least
-        if data.node_costs is not None:
-            cost, errors = map(total, data.error_totals)
-            return cost / errors if errors else 1.0
-        table = self._sums.table
-        cost = table.sum() / np.count_nonzero(table) if table.any() else 1.0
-        if not self._sums.mean:
-            return float(cost)
-        nodes = data.layout.joined([(g.labels >= 0).sum(1) for g in data.groups])
-        return float(cost / max(total(nodes) / total(1), 1))
-
-    def sensitivity(self, priced: np.ndarray) -> Sensitivity:
-        """For the examples that are `priced` [n]."""
-        data, slack = self._data, self._given[1]
-        nodes = np.maximum(data.layout.joined([(g.labels >= 0).sum(1) for g in data.groups]), 1)
-        if self._sums is None:
-            least, most = self._extremes
-        elif data.node_costs is not None:
-            truth = data.labels[:, None]
-            wrong = (truth != np.arange(data.shapes[0].states)) & (truth >= 0)
-            least = data.node_costs.min(where=wrong, initial=np.inf)
-            most = data.node_costs.max() * nodes
-        else:
-            table, count = self._sums.table, nodes if self._sums.mean else 1
-            wrong = np.logical_or(data.shapes[0].dense, np.eye(len(table), table.shape[1]) == 0)
-            least = table.min(where=wrong, initial=np.inf) / count
-            most = table.max() * nodes / count
-        # Under slack rescaling, Δ multiplies the scores and so their errors.
-        margin, each = (nodes**-0.5, most * nodes**0.5) if slack else (least, nodes**0.5)
-        margin = np.broadcast_to(margin, nodes.shape).min(where=priced, initial=np.inf)
-        return Sensitivity(float(devices.over_hosts(data.mesh, np.float64(margin)).min()), each)
-
-    def _chosen(self, search: Search) -> Search:
-        _, _, oracle, data = self._given
+    def chosen(search: Search) -> Search:
         return search.chosen(_largest(data), _edgeless(data), oracle)
+
+    xp, costs = namespace(data.labels), None
+    nodes = xp.maximum(data.layout.joined([(g.labels >= 0).sum(1) for g in data.groups]), 1)
+    if loss.additive:
+        sums = loss.costs(data.shapes[-1])
+        costs = of_sums(sums, chosen(_search_of_sums(sums, data))) if slack else sums
+        cost, mistakes, least, most = _sizes_of_sums(sums, data, nodes)
+    else:
+        examples = _positives(loss, data)
+        costs = of_counts(loss, slack, _largest(data), examples, chosen)
+        table = costs.loss.table  # type: ignore[union-attr]
+        cost, mistakes = _mean_least(table, examples[examples > 0]), 1
+        least, most = _extremes(loss, data, table, np.flatnonzero(examples))
+    # Under slack rescaling, Δ multiplies the scores and so their errors.
+    margin, each = (nodes**-0.5, most * nodes**0.5) if slack else (least, nodes**0.5)
+    sizes = (xp.broadcast_to(size, nodes.shape) for size in (cost, mistakes, margin, each))
+    return costs, LossSizes(*(size.astype(default_float()) for size in sizes))
+
+
+def _sizes_of_sums(sums: Costs, data: NetworkData, nodes: np.ndarray) -> tuple:
+    """`LossSizes.cost` and `mistakes`, the least loss of a mistake, and the largest of an
+    output."""
+    if data.node_costs is not None:
+        truth = data.labels[:, None]
+        wrong = (truth != np.arange(data.shapes[0].states)) & (truth >= 0)
+        each = [[g.costs.clip(0).sum((1, 2)), (g.costs > 0).sum((1, 2))] for g in data.groups]
+        cost, mistakes = data.layout.joined([np.stack(pair, axis=1) for pair in each]).T
+        least = data.node_costs.min(where=wrong, initial=np.inf)
+        return cost, mistakes, least, data.node_costs.max() * nodes
+    table, count = sums.table, nodes if sums.mean else 1
+    cost = table.sum() / np.count_nonzero(table) if table.any() else 1.0
+    wrong = np.logical_or(data.shapes[0].binary, np.eye(len(table), table.shape[1]) == 0)
+    return cost, count, table.min(where=wrong, initial=np.inf) / count, table.max() * nodes / count
 
 
 def _largest(data: NetworkData) -> MRF:
@@ -153,6 +131,8 @@ def _search_of_sums(costs: Costs, data: NetworkData) -> Search:
 
 def _positives(loss: CountLoss, data: NetworkData) -> np.ndarray:
     """[nodes + 1]: how many examples, on all hosts, have each number of positives."""
+    if is_traced(data.labels):
+        return np.ones(len(_largest(data).node) + 1, int)
     counted = (
         data.labels == 1 if loss.tells_errors_apart(data.shapes[0].states) else data.labels >= 0
     )

@@ -1,6 +1,7 @@
 """The working precision, shapes that recur, and work cut into chunks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import jax
@@ -14,6 +15,16 @@ Matrix = Any  # on the host: a NumPy array or a SciPy CSR matrix
 def default_float() -> np.dtype:
     """float32, or float64 when JAX's x64 switch is on."""
     return jax.dtypes.canonicalize_dtype(float)
+
+
+def is_traced(tree: Any) -> bool:
+    """Whether any array is a tracer, as under `jit`, `vmap` or `grad`, and so has no value yet."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def namespace(*trees: Any) -> ModuleType:
+    """`jax.numpy` for tracers, and else NumPy, which packs data without compiling anything."""
+    return jnp if is_traced(trees) else np
 
 
 def tiny(like: Any) -> float:
@@ -30,6 +41,16 @@ def round_up(size: int, bits: int = 4) -> int:
 def matmul(a: Array, b: Array) -> Array:
     """`a @ b` in full precision: accelerators round the default product too far for a bound."""
     return jnp.matmul(a, b, precision=jax.lax.Precision.HIGHEST)
+
+
+def inner(first: Any, second: Any) -> Array:
+    """The sum of the products of all entries of two pytrees.
+
+    XLA adds up a `sum` as a tree, which loses about one unit of rounding however many terms there
+    are. A `dot` keeps running sums, which can lose more than a bound allows for.
+    """
+    pairs = zip(jax.tree.leaves(first), jax.tree.leaves(second), strict=True)
+    return sum((jnp.sum(a * b) for a, b in pairs), jnp.zeros((), default_float()))
 
 
 def finite(scores: Array) -> Array:
@@ -53,15 +74,3 @@ def in_chunks(function: Callable[[Array], Any], count: int, size: int) -> Any:
         return function(rows[0])
     result = jax.lax.map(function, rows)
     return jax.tree.map(lambda leaf: leaf.reshape(rows.size, *leaf.shape[2:])[:count], result)
-
-
-def runs(sizes: np.ndarray, capacities: Sequence[int]) -> np.ndarray:
-    """[n]: the run of each item, where a run takes items in order while their `sizes` [n, d] fit
-    within the `capacities` [d]. Every item must fit by itself."""
-    ends = np.cumsum(sizes, axis=0)
-    limits = zip(ends.T, (ends - sizes + capacities).T, strict=True)
-    after = np.min([np.searchsorted(*pair, "right") for pair in limits], axis=0).tolist()
-    starts, item = np.zeros(len(sizes), int), 0
-    while item < len(after):
-        starts[item], item = 1, after[item]
-    return np.cumsum(starts) - 1

@@ -1,8 +1,9 @@
 """Examples split over devices and hosts, and the few sums that cross between them."""
 
 import contextvars
+import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -11,17 +12,19 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as Spec
 
+from jssvm.runtime import memory_maps
+from jssvm.runtime.pytree import Tree, per_device, pytree
+
 AXIS = "examples"
-SHARDED, REPLICATED = Spec(AXIS), Spec()  # cut along the first axis, or copied to each device
 
 _MESH: contextvars.ContextVar[Mesh | None] = contextvars.ContextVar("mesh", default=None)
-_CPU_OPTIONS: dict[str, Any] = {
-    # Projections are mostly min and max, and carrying NaN through them doubles their cost.
-    "xla_cpu_enable_fast_min_max": True,
-    "xla_cpu_prefer_vector_width": 512,
-}
-# XLA's older code generator compiles in half the time, but gathers and scatters at half the speed.
-_OLDER_EMITTER = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+
+
+@pytree
+class PerDevice:
+    """An argument or result of a `program`, of which each device has its own rows."""
+
+    rows: Tree = per_device()
 
 
 def as_mesh(devices: int | str | Mesh | None) -> Mesh | None:
@@ -42,6 +45,11 @@ def as_mesh(devices: int | str | Mesh | None) -> Mesh | None:
     return Mesh(np.array(chosen), (AXIS,)) if len(chosen) > 1 else None
 
 
+def sum_over_hosts(mesh: Mesh | None, value: Any) -> float:
+    """The sum of a number that each host has."""
+    return float(over_hosts(mesh, np.float64(value)).sum())
+
+
 def local_shards(mesh: Mesh | None) -> int:
     """How many parts this process cuts its rows into."""
     return 1 if mesh is None else len(mesh.local_devices)
@@ -57,41 +65,54 @@ def over_hosts(mesh: Mesh | None, value: Any) -> np.ndarray:
     return np.ascontiguousarray(raw).view(value.dtype).reshape(-1, *value.shape)
 
 
-def place(mesh: Mesh | None, tree: Any, spec: Spec) -> Any:
-    """Puts this host's arrays on its devices. Those already there stay."""
-    if mesh is None:
-        return jax.device_put(tree)
+def _own_fields(node: Any) -> set[str]:
+    fields = dataclasses.fields(node) if dataclasses.is_dataclass(node) else ()
+    return {field.name for field in fields if "per_device" in field.metadata}
 
-    def put(leaf: Any) -> jax.Array:
+
+def sharded(tree: Tree) -> list[bool]:
+    """For each leaf, whether it lies in a `per_device` field."""
+
+    def of_node(node: Any) -> list[bool]:
+        if not (own := _own_fields(node)):
+            return [False]
+        children, _ = jax.tree.flatten_with_path(node, is_leaf=lambda child: child is not node)
+        return [mark or key.name in own for (key,), child in children for mark in sharded(child)]
+
+    nodes = jax.tree.leaves(tree, is_leaf=lambda node: bool(_own_fields(node)))
+    return [mark for node in nodes for mark in of_node(node)]
+
+
+def place(mesh: Mesh | None, tree: Tree) -> Tree:
+    """Puts this host's arrays on its devices. Those already there stay."""
+
+    def put(leaf: Any, own: bool) -> jax.Array:
+        if isinstance(leaf, jax.core.Tracer):
+            return leaf
+        if mesh is None:
+            return leaf if isinstance(leaf, jax.Array) else jax.device_put(leaf)
         if getattr(getattr(leaf, "sharding", None), "mesh", None) == mesh:
             return leaf
-        return jax.make_array_from_process_local_data(NamedSharding(mesh, spec), np.asarray(leaf))
+        sharding = NamedSharding(mesh, Spec(AXIS) if own else Spec())
+        return jax.make_array_from_process_local_data(sharding, np.asarray(leaf))
 
-    return jax.tree.map(put, tree)
+    leaves, structure = jax.tree.flatten(tree)
+    with jax.ensure_compile_time_eval():  # what is kept for later fits must not become a tracer
+        return jax.tree.unflatten(structure, map(put, leaves, sharded(tree)))
 
 
 def copies(mesh: Mesh | None, tree: Any) -> Any:
-    """Arrays of which each device gets a whole copy when they are `SHARDED`."""
+    """Arrays of which each device gets a whole copy in a `per_device` field."""
     if mesh is None:
         return tree
     return jax.tree.map(lambda leaf: np.concatenate([leaf] * local_shards(mesh)), tree)
-
-
-def chunks_of(mesh: Mesh | None, chosen: Sequence[np.ndarray], size: int) -> Iterator[np.ndarray]:
-    """[shards, size] at a time of each device's `chosen` numbers, padded with −1. All hosts get
-    equally many chunks, since they must run the same programs."""
-    count = -(-over_hosts(mesh, max(map(len, chosen))).max() // size)
-    padded = np.full((len(chosen), count * size), -1, np.int32)
-    for row, numbers in zip(padded, chosen, strict=True):
-        row[: len(numbers)] = numbers
-    return iter(padded.reshape(len(chosen), count, size).swapaxes(0, 1))
 
 
 def fetch(tree: Any) -> Any:
     """The inverse of `place`: this host's part of each array, in NumPy."""
 
     def local(leaf: Any) -> Any:
-        if not isinstance(leaf, jax.Array):
+        if not isinstance(leaf, jax.Array) or isinstance(leaf, jax.core.Tracer):
             return leaf
         if leaf.is_fully_addressable or leaf.is_fully_replicated:
             return np.asarray(leaf)
@@ -106,79 +127,74 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
-def program(
-    *specs: Any, out: Any, donate: Sequence[int] = (), sparse: bool = False
-) -> Callable[[Callable], Callable]:
+def program(function: Callable) -> Callable:
     """Compiles a function for every device to run on its own examples: `f(mesh, *arrays, **fixed)`.
 
     Keyword arguments are static. Products are traced in full precision, those in a user's model or
     kernel too, because an accelerator's default rounds them too far for a bound.
-
-    Args:
-      specs: for each positional argument, `SHARDED` or `REPLICATED`.
-      out: the same for the results.
-      donate: the positional arguments whose memory the results may take over.
-      sparse: whether gathers and scatters take most of its time.
     """
 
-    def decorate(function: Callable) -> Callable:
-        @functools.wraps(function, updated=())
-        def traced(mesh: Mesh | None, fixed: tuple, *arrays: Any) -> Any:
-            local: Any = functools.partial(function, **dict(fixed))
-            if mesh is not None:
-                local = jax.shard_map(
-                    local, mesh=mesh, in_specs=specs, out_specs=out, check_vma=False
-                )
-            token = _MESH.set(mesh)
-            try:
-                with jax.default_matmul_precision("highest"):
-                    return local(*arrays)
-            finally:
-                _MESH.reset(token)
+    def traced(mesh: Mesh | None, fixed: tuple, *arrays: Tree) -> Tree:
+        memory_maps.make_room()
+        local = functools.partial(function, **dict(fixed))
+        token = _MESH.set(mesh)
+        try:
+            with jax.default_matmul_precision("highest"):
+                results = local(*arrays) if mesh is None else _on_each_device(mesh, local, arrays)
+        finally:
+            _MESH.reset(token)
+        # A weakly typed number would make the next call with these results compile again.
+        return jax.tree.map(
+            lambda leaf: jax.numpy.asarray(leaf, jax.numpy.result_type(leaf)), results
+        )
 
-        del traced.__wrapped__  # or `jit` would go by the signature of `function`
+    traced.__name__ = function.__name__
+    jitted = jax.jit(traced, static_argnums=(0, 1))
 
-        @functools.cache
-        def jitted() -> Callable:
-            return jax.jit(
-                traced,
-                static_argnums=(0, 1),
-                donate_argnums=[2 + index for index in donate],
-                compiler_options=_compiler_options(sparse),
-            )
+    @functools.wraps(function)
+    def call(mesh: Mesh | None, *arrays: Tree, **fixed: Any) -> Tree:
+        return jitted(
+            mesh, tuple(fixed.items()), *(arrays if mesh is None else place(mesh, arrays))
+        )
 
-        @functools.wraps(function)
-        def call(mesh: Mesh | None, *arrays: Any, **fixed: Any) -> Any:
-            if mesh is not None:
-                arrays = tuple(map(functools.partial(place, mesh), arrays, specs))
-            return run(jitted(), mesh, tuple(fixed.items()), *arrays)
-
-        return call
-
-    return decorate
+    return call
 
 
-def run(jitted: Callable, *arguments: Any) -> Any:
-    """Where every `program` is called."""
-    return jitted(*arguments)
+def _on_each_device(mesh: Mesh, function: Callable, arguments: tuple) -> Tree:
+    """`shard_map`, with the `per_device` fields of the arguments and of the results sharded."""
 
+    def split(tree: Tree) -> tuple[tuple[list, list], Callable[[list, list], Tree]]:
+        (leaves, structure), marks = jax.tree.flatten(tree), sharded(tree)
+        own, common = ([a for a, m in zip(leaves, marks, strict=True) if m == k] for k in (1, 0))
 
-@functools.cache
-def _compiler_options(sparse: bool) -> dict[str, Any] | None:
-    """The tuned options, unless this JAX refuses one of them."""
-    if not on_cpu():
-        return None
-    options = _CPU_OPTIONS if sparse else _CPU_OPTIONS | _OLDER_EMITTER
-    try:
-        jax.jit(lambda: ()).lower().compile(options)
-    except (jax.errors.JaxRuntimeError, ValueError):
-        return None
-    return options
+        def join(own: list, common: list) -> Tree:
+            sources = iter(common), iter(own)
+            return jax.tree.unflatten(structure, [next(sources[mark]) for mark in marks])
+
+        return (own, common), join
+
+    halves, join_arguments = split(arguments)
+    joins, specs = [], (Spec(AXIS), Spec())
+
+    def local(*halves: list) -> tuple[list, list]:
+        results, join = split(function(*join_arguments(*halves)))
+        joins.append(join)
+        return results
+
+    results = jax.shard_map(local, mesh=mesh, in_specs=specs, out_specs=specs, check_vma=False)(
+        *halves
+    )
+    return joins[-1](*results)
 
 
 def total(tree: Any) -> Any:
     """Inside a `program`: the sum over devices."""
     return tree if _MESH.get() is None else jax.lax.psum(tree, AXIS)
+
+
+def largest(value: jax.Array) -> jax.Array:
+    """Inside a `program`: the maximum over devices."""
+    return value if _MESH.get() is None else jax.lax.pmax(value, AXIS)
 
 
 def joined(tree: Any) -> Any:

@@ -8,13 +8,13 @@ class Limit(NamedTuple):
 
     what: str
     most: int
-    way_out: str
+    advice: str
 
     def check(self, count: int, place: str = "") -> None:
         """Raises ValueError if `count` is past the limit."""
         if count > self.most:
             raise ValueError(
-                f"{place}{count:,} {self.what} are past the limit of {self.most:,}; {self.way_out}"
+                f"{place}{count:,} {self.what} are past the limit of {self.most:,}; {self.advice}"
             )
 
 

@@ -1,17 +1,13 @@
 """Working in float64 for a while, with JAX's x64 switch left as it is."""
 
 import contextlib
-import copy
-import functools
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.experimental
 import numpy as np
 
 from jssvm.runtime.arrays import default_float
-
-Owner = TypeVar("Owner")
 
 
 def has_float64() -> bool:
@@ -24,20 +20,11 @@ def in_float32() -> bool:
     return default_float() == np.float32
 
 
-def float64() -> contextlib.AbstractContextManager:
-    """Turns the x64 switch on in this thread. It left `jax.experimental` in JAX 0.8."""
-    return getattr(jax if hasattr(jax, "enable_x64") else jax.experimental, "enable_x64")(True)  # noqa: B009
+def float64(on: bool = True) -> contextlib.AbstractContextManager:
+    """Turns the x64 switch on, or off, in this thread. It left `jax.experimental` in JAX 0.8."""
+    return getattr(jax if hasattr(jax, "enable_x64") else jax.experimental, "enable_x64")(on)  # noqa: B009
 
 
 def promoted(tree: Any) -> Any:
     """The host's arrays, with float64 in place of float32."""
     return jax.tree.map(lambda a: a.astype(float) if a.dtype == np.float32 else a, tree)
-
-
-def uncached_copy(owner: Owner) -> Owner:
-    """A shallow copy that computes each `cached_property` again."""
-    other = copy.copy(owner)
-    for name in vars(owner):
-        if isinstance(getattr(type(owner), name, None), functools.cached_property):
-            del vars(other)[name]
-    return other

@@ -32,4 +32,6 @@ def row_counts(matrices: Sequence[Matrix]) -> np.ndarray:
     """[n] of int32: the rows of each matrix."""
     if isinstance(matrices, Ragged):
         return matrices.lengths
+    if len(shape := list(getattr(matrices, "shape", ()))) == 3:
+        return np.full(shape[0], shape[1], np.int32)
     return np.array([matrix.shape[0] for matrix in matrices], np.int32)

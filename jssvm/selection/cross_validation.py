@@ -2,12 +2,12 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from jssvm.inference.oracle import OracleLike
 from jssvm.problems.problem import Problem
+from jssvm.runtime.arrays import is_traced
 from jssvm.selection.folds import (
     check_count,
     classes_present,
@@ -52,10 +52,15 @@ def cross_validate(
       seed: of the shuffle and the solver.
       verbose: whether to show progress on standard error.
     """
-    data: Any = problem.data
+    if problem.data is None or is_traced(problem):
+        raise TypeError(
+            "cross_validate runs on the host, so it cannot be traced: map jssvm.fit over sample "
+            "weights that are 0 on the examples left out"
+        )
+    data = problem.data
     counted = problem.sample_weight > 0
     check_count(folds, counted.sum())
-    present = classes_present(np.asarray(data.labels), data.nodes, binary=not data.model.nodes_vary)
+    present = classes_present(np.asarray(data.labels), data.nodes, binary=problem.traits.binary)
     parts = splits(folds, counted, stratified_order(present, seed))
     return grid_by_fold(
         list(weighted_folds(problem, parts)),

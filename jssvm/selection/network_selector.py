@@ -8,6 +8,7 @@ import numpy as np
 
 from jssvm.labels.truth import Truth
 from jssvm.problems.problem import Problem
+from jssvm.runtime import devices
 from jssvm.runtime.options import COUNT
 from jssvm.selection import class_weights, folds
 from jssvm.selection.calibration import probabilities
@@ -52,7 +53,7 @@ class NetworkSelector(Selector):
     @property
     def _node_weights(self) -> list[np.ndarray] | None:
         """[nodes] for each example, if the user gave them."""
-        weight, nodes = self.problem.node_weight, self.problem.data.nodes
+        weight, nodes = self.problem.arguments.node_weight, self.problem.data.nodes
         return None if weight is None else np.split(weight, np.cumsum(nodes)[:-1])
 
     @property
@@ -103,7 +104,7 @@ class NetworkSelector(Selector):
 
     def _folds(self) -> list[Fold]:
         counted = np.flatnonzero(self._counted())
-        if self.problem.sum(len(counted)) != 1 or not self.model.rows_vary:
+        if devices.sum_over_hosts(self.problem.mesh, len(counted)) != 1 or not self.model.rows_vary:
             return super()._folds()
         return self._folds_of_nodes(counted)
 

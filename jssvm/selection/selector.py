@@ -9,7 +9,9 @@ import numpy as np
 
 from jssvm.inference.oracle import OracleLike
 from jssvm.problems import python_calls
-from jssvm.problems.margin import MarginProblem, checked_sample_weight
+from jssvm.problems.margin import MarginProblem
+from jssvm.problems.prices import checked_sample_weight
+from jssvm.runtime import devices
 from jssvm.runtime.options import COUNT, POSITIVE
 from jssvm.selection import folds
 from jssvm.selection.folds import Fold
@@ -164,8 +166,8 @@ class Selector:
             found.append(
                 dataclasses.replace(fold, inputs=inputs, truth=truth, weights=self.weights[held])
             )
-            examples += self.problem.sum(len(held))
-            nodes += self.problem.sum(self._rows(held))
+            examples += devices.sum_over_hosts(self.problem.mesh, len(held))
+            nodes += devices.sum_over_hosts(self.problem.mesh, self._rows(held))
             if self._may_skip_folds and (examples >= ENOUGH_EXAMPLES or nodes >= _ENOUGH_NODES):
                 break
         return found

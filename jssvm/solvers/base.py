@@ -1,29 +1,38 @@
-"""What a solver is: `init` and `step`, which see a `MarginProblem` and nothing else."""
+"""What a solver is: a pure `init` and `step`, which see a `MarginProblem` and nothing else."""
 
 import abc
 import dataclasses
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Generic, TypeVar
 
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from jssvm.problems.certificate import Certificate, certify
 from jssvm.problems.margin import MarginProblem
 from jssvm.runtime.options import NONE, Rule, check
+from jssvm.runtime.pytree import Tree
+
+AnyProblem = TypeVar("AnyProblem", bound=MarginProblem)  # what a solver can take
+Number = Any  # a Python number, or an array of shape []
+State = Any  # a pytree of arrays, whose class is the solver's own
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Solver(abc.ABC):
-    """A method with its settings. The host steers a step, and compiled programs do its array work.
+class Solver(abc.ABC, Generic[AnyProblem]):
+    """A method with its settings, which are static.
 
-    A state is a pytree of arrays and numbers with a field `weights`. A step does not change it.
+    Both functions run on each device for its own examples. A state marks what belongs to those as
+    `per_device`, and keeps its shapes from step to step.
     """
 
     name: ClassVar[str]
     default_max_iter: ClassVar[int]
-    portable: ClassVar[bool] = True  # whether a state stays valid at other C and sample weights
-    donates: ClassVar[bool] = False  # whether a step does use up the state's arrays on devices
-    hinge: ClassVar[bool] = True  # whether its objective is the problem's own, as `Rounding` needs
-    local: ClassVar[bool] = False  # whether a step's dual bound is for that step's problem alone
+    portable: ClassVar[bool] = False  # whether a state stays valid at other C and sample weights
+    factors: ClassVar[bool] = False  # whether it is faster on `problem.factored()`
+    traceable: ClassVar[bool] = True  # whether JAX can trace its steps
+    needs_allowance: ClassVar[bool] = True  # whether `Rounding` must still widen its bounds
+    convex: ClassVar[bool] = True  # if not, a step's lower bound is for that step's problem alone
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -32,39 +41,38 @@ class Solver(abc.ABC):
                 check(rule | NONE if field.default is None else rule, **{field.name: value})
                 object.__setattr__(self, field.name, np.asarray(value).item())
 
-    def refusal(self, problem: MarginProblem) -> str | None:
+    def refusal(self, problem: AnyProblem) -> str | None:
         """Why this solver cannot solve the problem, and what can."""
         return None
 
     @abc.abstractmethod
-    def init(self, problem: MarginProblem, weights: Any, seed: int) -> Any:
+    def init(self, problem: AnyProblem, weights: Tree, seed: Number) -> State:
         """A state that starts from `weights`."""
 
-    def compile_ahead(self, problem: MarginProblem, state: Any) -> None:  # noqa: B027
-        """Runs, for no result, the programs that a step needs last. The driver calls this in
-        another thread during the first step, so that two programs compile at once."""
-
     @abc.abstractmethod
-    def step(self, problem: MarginProblem, state: Any, tol: float) -> tuple[Any, Certificate]:
+    def step(self, problem: AnyProblem, state: State, tol: Number) -> tuple[State, Certificate]:
         """Many iterations, and both bounds computed afresh."""
 
-    def relabelled(self, problem: MarginProblem, state: Any, changed: np.ndarray, seed: int) -> Any:
-        """A state that goes on from `state`, which is of a problem with other true outputs for the
-        `changed` [n]. The other examples' losses may have risen, but none has fallen."""
-        return self.init(problem, state.weights, seed)
+    def demand(self, state: State) -> Array:
+        """The room that the last step wanted, over the room that the state has."""
+        return jnp.zeros(())
 
-    def certificate_at(self, problem: MarginProblem, weights: Any) -> Certificate:
+    def grown(self, problem: AnyProblem, state: State, demand: float) -> State:
+        """The state with larger arrays, after a `demand` above 1."""
+        return state
+
+    def relabelled(self, problem: AnyProblem, state: State, weights: Tree, changed: Array) -> State:
+        """A state that goes on from `state` and its best `weights`, which are of a problem with
+        other true outputs for the `changed` [n]. Other examples' losses may have risen, but not
+        fallen."""
+        return self.init(problem, weights, 0)
+
+    def certificate_at(self, problem: AnyProblem, weights: Tree) -> Certificate:
         """The upper bound of this solver's objective at any weights, from a pass of the oracle."""
-        point = problem.at(weights)
-        found = problem.separate(point, np.zeros(len(problem.prices)))
-        return certify(problem, point, found.bounds, found.violations, 0.0)
+        point, slack = problem.at(weights), jnp.zeros(len(problem.shares))
+        return certify(problem, point, problem.separate(point, slack), slack, 0.0)
 
 
 def setting(default: Any, rule: Rule) -> Any:
     """A numeric setting. If its default is None, the solver chooses."""
     return dataclasses.field(default=default, metadata={"rule": rule})
-
-
-def next_seed(random: np.random.Generator) -> int:
-    """The seed for the state after this step."""
-    return int(random.integers(2**31))

@@ -1,28 +1,29 @@
 """The learners that max-margin training is compared with: likelihood, and the perceptron."""
 
 import dataclasses
-from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from jax import Array
+from jax.typing import ArrayLike
 
 from jssvm.inference import log_partition
 from jssvm.losses.hamming import Hamming
 from jssvm.prediction import Predictor
-from jssvm.problems.certificate import Certificate, certify
+from jssvm.problems.certificate import Certificate, certify_slack
 from jssvm.problems.layout import Examples
-from jssvm.problems.margin import Point, inner
-from jssvm.problems.networks import Networks
+from jssvm.problems.margin import MarginProblem
+from jssvm.problems.networks import NetworkProblem
 from jssvm.problems.problem import Problem
 from jssvm.problems.score_maps import Scores
 from jssvm.runtime import devices
-from jssvm.runtime.devices import REPLICATED, SHARDED
+from jssvm.runtime.arrays import inner
+from jssvm.runtime.loops import repeat
 from jssvm.runtime.options import COUNT
-from jssvm.runtime.pytree import pytree
-from jssvm.solvers.base import Solver, next_seed, setting
+from jssvm.runtime.pytree import Tree, pytree
+from jssvm.solvers.base import Solver, setting
+from jssvm.solvers.subgradient import epoch
 from jssvm.structures import MRF
 
 
@@ -30,12 +31,12 @@ from jssvm.structures import MRF
 class State:
     """The weights, and the changes that L-BFGS remembers."""
 
-    weights: Any
-    memory: Any
+    weights: Tree
+    memory: Tree
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Likelihood(Solver):
+class Likelihood(Solver[NetworkProblem]):
     """Minimises f(w) = ½‖w‖² + C · meanᵢ −log p(yᵢ | xᵢ) by L-BFGS, for a model with K states.
 
     The problem's loss and oracle play no part. f is 1-strongly convex, so f(w) − ½‖∇f(w)‖² is a
@@ -49,55 +50,53 @@ class Likelihood(Solver):
 
     name = "lbfgs"
     default_max_iter = 200
-    hinge = False
-    portable = False
+    needs_allowance = False
 
-    def refusal(self, problem: Any) -> str | None:
-        if problem.facts.kernel:
+    def refusal(self, problem: MarginProblem) -> str | None:
+        if problem.traits.kernel:
             return 'L-BFGS works on explicit weights: give the kernel feature_map="nystroem"'
         return None
 
-    def init(self, problem: Any, weights: Any, seed: int) -> State:
-        shapes = jax.eval_shape(optax.lbfgs().init, weights)
-        return State(weights, jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes))
+    def init(self, problem: MarginProblem, weights: Tree, seed: ArrayLike) -> State:
+        return State(weights, optax.tree.zeros_like(optax.lbfgs().init(weights)))
 
-    def step(self, problem: Any, state: State, tol: float) -> tuple[State, Certificate]:
-        moved, *found = _minimise(problem.mesh, problem.networks, state, iterations=self.iterations)
-        weights, (gradient, losses) = devices.fetch(state.weights), devices.fetch(found)
-        point, losses = (
-            Point(weights, np.zeros(0), inner(weights, weights)),
-            problem.data.layout.joined(losses),
-        )
-        certificate = certify(problem, point, losses, losses, 0)
+    def step(
+        self, problem: NetworkProblem, state: State, tol: ArrayLike
+    ) -> tuple[State, Certificate]:
+        moved, gradient = _minimise(problem.without_loss(), state, self.iterations)
+        certificate = self.certificate_at(problem, state.weights)
         return moved, dataclasses.replace(
             certificate, dual=certificate.estimate - inner(gradient, gradient) / 2
         )
 
-    def certificate_at(self, problem: Any, weights: Any) -> Certificate:
-        return self.step(problem, self.init(problem, weights, 0), 0)[1]
+    def certificate_at(self, problem: NetworkProblem, weights: Tree) -> Certificate:
+        point = problem.at(weights)
+        losses = _losses(problem.without_loss(), problem.score_map.unflatten(point.scores))
+        return certify_slack(problem, point, losses, losses, jnp.zeros(()))
 
 
-@devices.program(SHARDED, REPLICATED, out=(REPLICATED, REPLICATED, SHARDED))
-def _minimise(networks: Networks, state: State, *, iterations: int) -> tuple[State, Any, list]:
-    """The state after the iterations; and before them, ∇f and each −log p(yᵢ | xᵢ)."""
-    networks = networks.without_loss()
+def _losses(problem: NetworkProblem, scores: Scores) -> Array:
+    """[n]: −log p(yᵢ | xᵢ)."""
+    return jnp.concatenate(problem.each(_negative_log_likelihood, scores))
+
+
+def _minimise(problem: NetworkProblem, state: State, iterations: int) -> tuple[State, Tree]:
+    """The state after the iterations, and ∇f before them."""
 
     def summed(scores: Scores) -> Array:
-        return optax.tree.vdot(
-            list(networks.prices), networks.each(_negative_log_likelihood, scores)
-        )
+        return jnp.sum(problem.prices * _losses(problem, scores))
 
-    def value_and_gradient(weights: Any) -> tuple[Array, Any]:
-        value, slope = networks.tangent(summed, networks.score_map.scores(weights))
+    def value_and_gradient(weights: Tree) -> tuple[Array, Tree]:
+        value, slope = problem.tangent(summed, problem.score_map.scores(weights))
         return optax.tree.vdot(weights, weights) / 2 + value, optax.tree.add(weights, slope)
 
     # The line search differentiates this, and must get the gradient summed over devices.
     @jax.custom_gradient
-    def value_of(weights: Any) -> Any:
+    def value_of(weights: Tree) -> tuple:
         value, gradient = value_and_gradient(weights)
         return value, lambda scale: (optax.tree.scale(scale, gradient),)
 
-    def iterate(_: int, carry: tuple) -> tuple:
+    def iterate(_: Array, carry: tuple) -> tuple:
         weights, memory, value, gradient = carry
         change, memory = optax.lbfgs().update(
             gradient, memory, weights, value=value, grad=gradient, value_fn=value_of
@@ -106,9 +105,8 @@ def _minimise(networks: Networks, state: State, *, iterations: int) -> tuple[Sta
         return optax.apply_updates(weights, change), memory, *reached
 
     start = state.weights, state.memory, *value_and_gradient(state.weights)
-    weights, memory, *_ = jax.lax.fori_loop(0, iterations, iterate, start)
-    losses = networks.each(_negative_log_likelihood, networks.score_map.scores(state.weights))
-    return State(weights, memory), start[3], losses
+    weights, memory, *_ = repeat(iterations, iterate, start)
+    return State(weights, memory), start[3]
 
 
 def _negative_log_likelihood(mrf: MRF, example: Examples) -> Array:
@@ -122,15 +120,19 @@ def averaged_perceptron(problem: Problem, *, epochs: int, batch_size: int, seed:
     A minibatch takes the mean of its examples' updates. The problem's loss plays no part, and its C
     only scales the weights.
     """
-    problem, random = problem.replace(loss=Hamming(cost=0)), np.random.default_rng(seed)
-    weights = total = problem.zeros
-    for _ in range(epochs):
-        weights, _, mean, _ = problem.epoch(
-            _perceptron, weights, None, next_seed(random), batch_size
-        )
-        total = jax.tree.map(lambda total, mean: total + mean / epochs, total, mean)
-    return problem.data.predictor(total)
+    given = problem.replace(loss=Hamming(cost=0)).for_steps(), epochs, seed
+    weights = devices.fetch(_perceptron(problem.mesh, *given, batch_size=batch_size))
+    return problem.layout.predictor(problem.layout.outward(weights))
 
 
-def _perceptron(weights: Any, nothing: None, slope: Any) -> tuple[Any, None]:
-    return optax.tree.sub(weights, slope), None
+@devices.program
+def _perceptron(problem: Problem, epochs: Array, seed: Array, *, batch_size: int) -> Tree:
+    def update(weights: Tree, nothing: None, slope: Tree) -> tuple[Tree, None]:
+        return optax.tree.sub(weights, slope), None
+
+    def next_epoch(index: Array, carry: tuple[Tree, Tree]) -> tuple[Tree, Tree]:
+        key = jax.random.fold_in(jax.random.key(seed), index)
+        weights, _, mean, _ = epoch(problem, update, carry[0], None, key, batch_size)
+        return weights, optax.tree.add_scale(carry[1], 1 / epochs, mean)
+
+    return repeat(epochs, next_epoch, (problem.zeros, problem.zeros))[1]

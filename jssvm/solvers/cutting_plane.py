@@ -1,17 +1,20 @@
 """The n-slack cutting-plane method: Algorithm 1 of Finley and Joachims."""
 
 import dataclasses
-from typing import Any
 
-import numpy as np
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
 
-from jssvm.problems.certificate import Certificate, certify
+from jssvm.problems.certificate import Certificate, certify, relative_gap
+from jssvm.problems.constraints import Constraints
 from jssvm.problems.margin import MarginProblem
+from jssvm.runtime.loops import indices, repeat, while_loop
 from jssvm.runtime.options import COUNT, NON_NEGATIVE, at_least
+from jssvm.runtime.pytree import Tree
 from jssvm.solvers.base import Solver, setting
-from jssvm.solvers.step_size import StepSize
 from jssvm.solvers.working_set_qp import WorkingSetQP
-from jssvm.solvers.working_sets import beats
+from jssvm.solvers.working_sets import WorkingSets, beats
 
 _EPSILON_SHARE = 0.25  # of the gap allowed: violations of ε everywhere cost Cε
 _LEAST_ITERATIONS = 3  # of the QP in a step, or the oracle would see the same weights again
@@ -19,11 +22,6 @@ _LEAST_ITERATIONS = 3  # of the QP in a step, or the oracle would see the same w
 # √gap keep up with them. If it stays wide, the QP is the hard part, so their count also grows.
 _ITERATIONS_AT_FULL_GAP, _STEPS_AN_ITERATION = 2, 3
 _MOST_ROUNDS = 20  # of iterations, in solving the QP after a batch
-
-
-def _violated(problem: MarginProblem, found: Any, slack: Any, epsilon: float) -> Any:
-    """[n]: whether the constraint found must be added. An example with no price needs none."""
-    return beats(found, slack, epsilon) & (problem.prices > 0)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -46,73 +44,92 @@ class CuttingPlane(Solver):
 
     name = "cutting_plane"
     default_max_iter = 5000
+    portable = factors = True
 
-    def init(self, problem: MarginProblem, weights: Any, seed: int) -> WorkingSetQP:
-        return WorkingSetQP.empty(problem, weights, self.set_size)  # line 2: Sᵢ ← ∅
-
-    def relabelled(
-        self, problem: MarginProblem, state: WorkingSetQP, changed: np.ndarray, seed: int
-    ) -> WorkingSetQP:
-        sets = state.sets.emptied(changed)
-        start = sets.best_multiple(problem, problem.at(state.point.weights))
-        return WorkingSetQP(state.weights, sets, StepSize(state.step_size.sigma, problem.C), *start)
+    def init(self, problem: MarginProblem, weights: Tree, seed: ArrayLike) -> WorkingSetQP:
+        return WorkingSetQP.at(
+            problem, weights, WorkingSets.empty(problem, self.set_size)
+        )  # line 2: Sᵢ ← ∅
 
     def step(
-        self, problem: MarginProblem, state: WorkingSetQP, tol: float
+        self, problem: MarginProblem, state: WorkingSetQP, tol: ArrayLike
     ) -> tuple[WorkingSetQP, Certificate]:
-        """One round of Algorithm 1's loop. `training.driver.solve` repeats it (line 3)."""
-        qp, epsilon, changed = state, self._epsilon(problem, state, tol), False
-        for batch in self._batches(problem):  # line 4: for i = 1, …, n
-            point, slack = qp.point, qp.slack  # line 7: ξᵢ = max{0, max over Sᵢ of H(y)}
-            found = problem.separate(point, slack, batch)  # lines 5, 6: ŷ = argmax H(y)
-            violated = _violated(problem, found, slack, epsilon)  # line 8: H(ŷ) > ξᵢ + ε
-            if problem.sum(violated.sum()):
-                qp, changed = qp.add(problem, found, violated), True  # line 9: Sᵢ ← Sᵢ ∪ {ŷ}
-            elif batch is not None:
-                continue
-            qp = self._optimise(problem, qp, point, found, epsilon)  # line 10: w ← the QP over ∪ Sᵢ
-
-        if self.batch_size:  # a certificate needs every example's answer at the same weights
-            qp = qp if changed else self._optimise(problem, qp, point, found, epsilon)
-            point, slack = qp.point, qp.slack
-            found = problem.separate(point, slack)
-            changed |= bool(problem.sum(_violated(problem, found, slack, epsilon).sum()))
-        certificate = certify(
-            problem, point, found.bounds, np.maximum(found.violations, slack), qp.dual
-        )
-        # Line 13: until no Sᵢ has changed. That presumes a solved QP.
-        finished = self.epsilon is not None and not changed and qp.gap <= problem.C * epsilon
-        return qp, dataclasses.replace(certificate, finished=finished)
-
-    def compile_ahead(self, problem: MarginProblem, state: WorkingSetQP) -> None:
-        if not state.step_size.sigma:
-            state.iterated(problem, 0)
-
-    def _epsilon(self, problem: MarginProblem, qp: WorkingSetQP, tol: float) -> float:
-        if self.epsilon is not None:
-            return self.epsilon
-        return _EPSILON_SHARE * tol * qp.dual / qp.step_size.C
-
-    def _batches(self, problem: MarginProblem) -> list[Any]:
-        """The rows of each batch; None stands for all."""
-        rows, size = np.arange(len(problem.prices)), self.batch_size
-        return np.split(rows, rows[size::size]) if size else [None]
-
-    def _optimise(
-        self, problem: MarginProblem, qp: WorkingSetQP, point: Any, found: Any, epsilon: float
-    ) -> WorkingSetQP:
-        """Solves the QP as far as the constraints still missing from it make worthwhile."""
+        """One round of Algorithm 1's loop, which `fit` and `solve` repeat (line 3)."""
+        qp, changed = state, jnp.bool_(False)
+        from_tol = _EPSILON_SHARE * tol * qp.dual / qp.step_size.C
+        epsilon = from_tol if self.epsilon is None else self.epsilon
         if self.batch_size:
-            for _ in range(_MOST_ROUNDS):
-                # Many small solves would freeze σ at once, so they do not count as adaptations.
-                qp = qp.iterated(problem, self.iterations)
-                qp = dataclasses.replace(
-                    qp, step_size=dataclasses.replace(qp.step_size, adaptations=0)
-                )
-                if qp.gap <= problem.C * epsilon:
-                    break
-            return qp
-        gap = certify(problem, point, found.violations, found.violations, qp.dual).gap
-        by_gap = _ITERATIONS_AT_FULL_GAP / gap**0.5 if gap > 0 else self.iterations
-        iterations = max(by_gap, qp.step_size.adaptations / _STEPS_AN_ITERATION, _LEAST_ITERATIONS)
-        return qp.iterated(problem, int(min(iterations, self.iterations)))
+            qp, changed = self._batch_by_batch(problem, qp, epsilon)
+
+        # Line 4: for i = 1, …, n, all at once. A certificate needs every answer at the same
+        # weights.
+        point, slack = qp.point, qp.slack
+        qp, found, added = _constrained(problem, qp, None, epsilon)
+        certificate = certify(problem, point, found, slack, qp.dual)
+        # Line 10: w ← the QP over ∪ Sᵢ, as far as the constraints still missing make worthwhile.
+        qp = qp.iterated(problem, self._iterations(qp, relative_gap(certificate.estimate, qp.dual)))
+        # Line 13: until no Sᵢ has changed. That presumes a solved QP.
+        finished = (self.epsilon is not None) & ~(changed | added) & (qp.gap <= problem.C * epsilon)
+        return qp, dataclasses.replace(certificate, dual=qp.dual, finished=finished)
+
+    def _iterations(self, qp: WorkingSetQP, gap: Array) -> Array:
+        by_gap = _ITERATIONS_AT_FULL_GAP / jnp.sqrt(jnp.maximum(gap, 0))
+        wanted = jnp.maximum(by_gap, qp.step_size.adaptations / _STEPS_AN_ITERATION)
+        return jnp.clip(wanted, _LEAST_ITERATIONS, min(self.iterations, 2**30)).astype(jnp.int32)
+
+    def _batch_by_batch(
+        self, problem: MarginProblem, qp: WorkingSetQP, epsilon: ArrayLike
+    ) -> tuple[WorkingSetQP, Array]:
+        """Lines 4 to 10 with a solved QP after each batch. Also returns whether a set has
+        changed."""
+        count = len(problem.shares)
+        size = min(self.batch_size or count, count)
+
+        def solve(loop: tuple[Array, WorkingSetQP]) -> tuple[Array, WorkingSetQP]:
+            qp = loop[1].iterated(problem, jnp.int32(self.iterations))
+            # Many small solves would freeze σ at once, so they do not count as adaptations.
+            qp = dataclasses.replace(
+                qp, step_size=dataclasses.replace(qp.step_size, adaptations=jnp.int32(0))
+            )
+            return (loop[0] - 1) * (qp.gap > problem.C * epsilon), qp
+
+        def visit(batch: Array, carry: tuple[WorkingSetQP, Array]) -> tuple[WorkingSetQP, Array]:
+            qp, _, added = _constrained(problem, carry[0], indices(count) // size == batch, epsilon)
+            loop = jnp.int32(_MOST_ROUNDS) * added, qp
+            _, qp = while_loop(
+                lambda loop: loop[0] > 0, solve, loop, traceable=problem.traits.traceable
+            )
+            return qp, carry[1] | added
+
+        return repeat(
+            -(-count // size), visit, (qp, jnp.bool_(False)), traceable=problem.traits.traceable
+        )
+
+    def demand(self, state: WorkingSetQP) -> Array:
+        return state.sets.demand
+
+    def grown(self, problem: MarginProblem, state: WorkingSetQP, demand: float) -> WorkingSetQP:
+        return dataclasses.replace(state, sets=state.sets.grown(problem, demand))
+
+    def relabelled(
+        self, problem: MarginProblem, state: WorkingSetQP, weights: Tree, changed: Array
+    ) -> WorkingSetQP:
+        return WorkingSetQP.at(
+            problem, state.point.weights, state.sets.emptied(changed), state.step_size.sigma
+        )
+
+
+def _constrained(
+    problem: MarginProblem, qp: WorkingSetQP, batch: Array | None, epsilon: ArrayLike
+) -> tuple[WorkingSetQP, Constraints, Array]:
+    """Lines 5 to 9 for the examples in a `batch` [n]. Also returns whether a set has changed."""
+    slack = qp.slack  # line 7: ξᵢ = max{0, max over Sᵢ of H(y)}
+    found = problem.separate(
+        qp.point, slack, batch, room=qp.sets.room
+    )  # lines 5, 6: ŷ = argmax H(y)
+    violated = beats(problem, found, slack, epsilon)  # line 8: H(ŷ) > ξᵢ + ε
+    return (
+        qp.add(problem, found, violated),
+        found,
+        problem.count(violated) > 0,
+    )  # line 9: Sᵢ ← Sᵢ ∪ {ŷ}

@@ -4,7 +4,6 @@ from jssvm.choice.solvers import fastest_solver
 from jssvm.problems.margin import MarginProblem
 from jssvm.runtime.options import check, instance, one_of
 from jssvm.solvers.base import Solver
-from jssvm.solvers.concave_convex import ConcaveConvex
 from jssvm.solvers.cutting_plane import CuttingPlane
 from jssvm.solvers.frank_wolfe import FrankWolfe
 from jssvm.solvers.m3n import M3N
@@ -20,9 +19,9 @@ def choose_solver(solver: str | Solver, problem: MarginProblem) -> Solver:
     """The solver that a name stands for, or a ValueError if it cannot solve the problem."""
     check(one_of("auto", *SOLVERS) | instance(Solver, "a Solver"), solver=solver)
     if isinstance(solver, str):
-        solver = SOLVERS[fastest_solver(problem.facts) if solver == "auto" else solver]()
-    if problem.latent and not solver.local:
-        solver = ConcaveConvex(inner=solver)
+        solver = SOLVERS[
+            fastest_solver(problem.traits, problem.price) if solver == "auto" else solver
+        ]()
     if reason := solver.refusal(problem):
         raise ValueError(reason)
     return solver

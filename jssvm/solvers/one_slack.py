@@ -6,21 +6,26 @@ all are cut near the best weights so far, which steadies the method (Franc and S
 """
 
 import dataclasses
-import math
-from typing import Any
+import functools
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-import scipy.sparse
+import optax
+from jax import Array
+from jax.typing import ArrayLike
 
-from jssvm.problems.certificate import Certificate, certify, primal_value
+from jssvm.problems.certificate import Certificate, certify, dual_of_answers, primal_value
+from jssvm.problems.constraints import Constraints
 from jssvm.problems.margin import MarginProblem, Point
-from jssvm.runtime import devices
+from jssvm.problems.score_maps import flattened
+from jssvm.runtime.arrays import matmul
+from jssvm.runtime.loops import while_loop
 from jssvm.runtime.options import COUNT, at_least
-from jssvm.runtime.pytree import pytree
+from jssvm.runtime.pytree import Tree, pytree
 from jssvm.solvers.base import Solver, setting
 from jssvm.solvers.planes import Planes
-from jssvm.solvers.working_sets import WorkingSets, beats, dual_of
+from jssvm.solvers.working_sets import WorkingSets, beats
 
 _DAMPING = 0.2  # how far from the best weights, towards the QP's, a plane is cut
 # The cache underrates the objective away from where it was filled, so the oracle is asked only this
@@ -36,9 +41,9 @@ _MOST_SLOPE_ENTRIES = 2**22  # of all planes, unless that leaves fewer than the 
 class State:
     """The planes, and the points that the next one is cut between."""
 
-    weights: Any  # where the oracle is asked next
-    best: Any  # the weights with the least objective that the oracle has seen
-    least: float  # that objective
+    weights: Tree  # where the oracle is asked next
+    best: Tree  # the weights with the least objective that the oracle has seen
+    least: Array  # that objective
     planes: Planes
     cache: WorkingSets
 
@@ -60,99 +65,127 @@ class OneSlack(Solver):
 
     name = "one_slack"
     default_max_iter = 10_000
-    portable = False
 
-    def init(self, problem: MarginProblem, weights: Any, seed: int) -> State:
-        size = problem.facts.weights
-        count = self.planes or int(np.clip(_MOST_SLOPE_ENTRIES // size, *_PLANES_RANGE))
+    def init(self, problem: MarginProblem, weights: Tree, seed: ArrayLike) -> State:
+        size = problem.traits.weights
+        count = self.planes or int(
+            np.clip(min(_MOST_SLOPE_ENTRIES // size, 2 * size), *_PLANES_RANGE)
+        )
         cache = WorkingSets.empty(_as_cached(problem), self.set_size)
-        return State(weights, weights, math.inf, Planes.empty(count, size), cache)
+        return State(
+            weights,
+            weights,
+            jnp.full((), jnp.inf),
+            Planes.empty(count, size, kernel=problem.traits.kernel),
+            cache,
+        )
 
-    def step(self, problem: MarginProblem, state: State, tol: float) -> tuple[State, Certificate]:
+    def step(
+        self, problem: MarginProblem, state: State, tol: ArrayLike
+    ) -> tuple[State, Certificate]:
         """One pass of the oracle, and then planes from the cache."""
-        cached = _as_cached(problem)
-        start, slack = state.cache.best_multiple(cached, cached.at(state.weights))
-        point = start if cached is problem else problem.at(state.weights).times(start.scale)
-        found = problem.separate(point, slack)
-        certificate = certify(problem, point, found.bounds, np.maximum(found.violations, slack), 0)
-        if cached is not problem:
-            found = dataclasses.replace(found, vectors=cached.slopes(found.vectors))
-        cache = state.cache.add(found, beats(found, slack, 0), None)
-        state = dataclasses.replace(state, cache=cache)
-        if certificate.estimate < state.least:
-            state = dataclasses.replace(state, best=point.weights, least=certificate.estimate)
-        state, dual = self._cut_from_cache(cached, state, start)
-        return state, dataclasses.replace(certificate, dual=dual)
+        point, slack = _start(problem, state)
+        found = problem.separate(
+            point, slack, room=state.cache.room, in_weights=_caches_weights(problem)
+        )
+        return _cut_from_cache(problem, state, point, found, slack, self.cached_planes)
 
-    def _cut_from_cache(self, problem: Any, state: State, point: Point) -> tuple[State, float]:
-        """The method with the cache as its oracle, from `point`. Also returns the lower bound."""
-        cache, planes, used = state.cache, state.planes.copy(), np.zeros_like(state.cache.alpha)
-        signed = np.flatnonzero(flattened(problem.floor) == 0)
-        centre, lowest = state.best, state.least  # the best weights as far as the cache can tell
-        for cut in range(1, max(self.cached_planes, _MOST_CACHED_PLANES) + 1):
-            violations = cache.violations(point)
-            value = primal_value(problem, point.norm, violations.max(axis=1))
-            if cut > 1 and value < lowest:
-                centre, lowest = point.weights, value
-            worst = np.eye(self.set_size)[violations.argmax(axis=1)]
-            used += worst
-            loss, weights = cache.loss(problem, worst), cache.weights(problem, worst)
-            planes.add(loss, -flattened(weights), -flattened(problem.image(weights)))
-            planes = planes.solved(signed)
-            target = problem.project(shaped_like(problem.zeros, -planes.beta @ planes.slopes))
-            dual = dual_of(problem, planes.beta @ planes.losses, target)
-            if cut >= self.cached_planes and lowest - dual <= _CACHE_GAP * (state.least - dual):
-                break
-            point = problem.at(_between(centre, target, _DAMPING))
+    def demand(self, state: State) -> Array:
+        return state.cache.demand
 
-        towards = (centre, _ORACLE_DAMPING) if lowest < state.least else (target, _DAMPING)
-        weights = problem.pruned(_between(state.best, *towards), target)
-        return State(weights, state.best, state.least, planes, cache.with_alpha(used)), dual
+    def grown(self, problem: MarginProblem, state: State, demand: float) -> State:
+        return dataclasses.replace(state, cache=state.cache.grown(_as_cached(problem), demand))
 
 
-@dataclasses.dataclass(frozen=True)
-class _InWeights:
-    """What `WorkingSets` needs of a problem, with Aᵀδ in place of each δ. A weight is then a part,
-    and a plane from the cache costs the same however many nodes there are."""
-
-    problem: Any
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.problem, name)
-
-    @property
-    def parts(self) -> int:
-        return self.problem.facts.weights
-
-    def slopes(self, vectors: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
-        return scipy.sparse.csr_array(self.problem.data.slopes(vectors), dtype=float)
-
-    def at(self, weights: Any) -> Point:
-        return Point(weights, flattened(weights), self.problem.norm(weights))
-
-    def transpose(self, change: np.ndarray) -> Any:
-        return shaped_like(self.problem.zeros, devices.over_hosts(self.problem.mesh, change).sum(0))
+def _caches_weights(problem: MarginProblem) -> bool:
+    """Whether the cache holds Aᵀδ, as it does if weights are fewer than an example's parts. A plane
+    then costs the same however many nodes there are."""
+    return not problem.traits.kernel and problem.traits.weights < problem.traits.parts
 
 
-def _as_cached(problem: MarginProblem) -> Any:
-    """The problem as the cache sees it: in weights, if they are fewer than an example's parts."""
-    facts = problem.facts
-    explicit = facts.features > 0 and not facts.kernel
-    return _InWeights(problem) if explicit and facts.weights < facts.parts else problem
+def _as_cached(problem: MarginProblem) -> MarginProblem:
+    return problem.in_weights() if _caches_weights(problem) else problem
 
 
-def _between(start: Any, end: Any, step: float) -> Any:
-    return jax.tree.map(lambda a, b: a + step * (b - a), start, end)
+@jax.jit
+def _start(problem: MarginProblem, state: State) -> tuple[Point, Array]:
+    """Where to ask the oracle, and the cache's slack [n] there."""
+    cached = _as_cached(problem)
+    point, slack = state.cache.best_multiple(cached, cached.at(state.weights))
+    return point if cached is problem else problem.at(point.weights), slack
 
 
-def flattened(weights: Any) -> np.ndarray:
-    """All weights in one vector."""
-    return np.concatenate([np.zeros(0), *map(np.ravel, jax.tree.leaves(weights))])
+@pytree
+class _Cutting:
+    """The method with the cache as its oracle, between two cuts."""
+
+    weights: Tree  # where the next plane is cut
+    planes: Planes
+    target: Tree  # the QP's weights
+    dual: Array
+    centre: Tree  # the best weights as far as the cache can tell
+    lowest: Array  # the objective there
+    uses: Array  # [n, S]: how often each cached answer was in a plane
+    cuts: Array
 
 
-def shaped_like(weights: Any, flat: np.ndarray) -> Any:
-    """The inverse of `flattened`."""
-    leaves, tree = jax.tree.flatten(weights)
-    parts = zip(np.split(flat, np.cumsum([leaf.size for leaf in leaves])[:-1]), leaves, strict=True)
-    shaped = [part.reshape(leaf.shape).astype(leaf.dtype) for part, leaf in parts]
-    return jax.tree.unflatten(tree, shaped)
+@functools.partial(jax.jit, static_argnums=5)
+def _cut_from_cache(
+    problem: MarginProblem,
+    state: State,
+    point: Point,
+    found: Constraints,
+    slack: Array,
+    fewest: int,
+) -> tuple[State, Certificate]:
+    certificate, problem = certify(problem, point, found, slack, 0.0), _as_cached(problem)
+    cache = state.cache.add(problem, found, beats(problem, found, slack, 0), None)
+    best, least = optax.tree.where(
+        certificate.estimate < state.least,
+        (point.weights, certificate.estimate),
+        (state.best, state.least),
+    )
+    signed = None if problem.floor is None else flattened(problem.floor) == 0
+
+    def cut(last: _Cutting) -> _Cutting:
+        point = problem.at(last.weights)
+        violations = cache.losses + cache.gains(point.scores)
+        value = primal_value(problem, point.norm, violations.max(axis=1))
+        better = (last.cuts > 0) & (value < last.lowest)
+        centre, lowest = optax.tree.where(
+            better, (point.weights, value), (last.centre, last.lowest)
+        )
+        worst = jax.nn.one_hot(violations.argmax(axis=1), violations.shape[1])
+        slope = problem.transpose(-cache.change(problem, worst))
+        planes = last.planes.add(
+            cache.loss(problem, worst), flattened(slope), flattened(problem.image(slope))
+        )
+        planes = planes.solved(signed)
+        target = problem.project(problem.weight_shapes.unflatten(planes.weights))
+        of_beta = problem.weight_shapes.unflatten(-matmul(planes.beta, planes.slopes))
+        dual = dual_of_answers(
+            problem, jnp.sum(planes.beta * planes.losses), problem.norm(problem.project(of_beta))
+        )
+        weights = optax.incremental_update(target, centre, _DAMPING)
+        return _Cutting(
+            weights, planes, target, dual, centre, lowest, last.uses + worst, last.cuts + 1
+        )
+
+    def goes_on(last: _Cutting) -> Array:
+        helps = (last.lowest - last.dual > _CACHE_GAP * (least - last.dual)) & (
+            last.cuts < _MOST_CACHED_PLANES
+        )
+        return (last.cuts < min(fewest, 2**30)) | helps
+
+    first = _Cutting(
+        point.weights, state.planes, best, jnp.zeros(()), best, least, 0 * cache.alpha, jnp.int32(0)
+    )
+    last = while_loop(goes_on, cut, first)
+    towards, damping = optax.tree.where(
+        last.lowest < least, (last.centre, _ORACLE_DAMPING), (last.target, _DAMPING)
+    )
+    weights = problem.score_map.pruned(
+        optax.incremental_update(towards, best, damping), last.target
+    )
+    state = State(weights, best, least, last.planes, cache.with_alpha(last.uses))
+    return state, dataclasses.replace(certificate, dual=last.dual)

@@ -1,117 +1,143 @@
-"""The QP of the 1-slack method, solved exactly on the host in float64.
+"""The QP of the 1-slack method.
 
     minimise ½‖w‖² + maxⱼ (lossⱼ + slopeⱼ·w)      dual: max over β of loss·β − ½‖w(β)‖²
 
 where β is on the simplex, and w(β) is −Σⱼ βⱼ slopeⱼ with its forbidden negative entries set to 0.
+
+That sum can cancel to a millionth of its terms, as on images. So w is not formed from β: it moves
+with each change of β, and the violations are computed from it.
 """
 
 import dataclasses
 from typing import Self
 
-import numpy as np
-import scipy.optimize
+import jax
+import jax.numpy as jnp
+from jax import Array
 
+from jssvm.runtime.arrays import matmul, tiny
+from jssvm.runtime.loops import indices, while_loop
 from jssvm.runtime.pytree import pytree
 
-_RIDGE = 1e-13  # of a plane's length: more planes than weights make the Gram matrix singular
-_OPTIMAL = 1e-10  # of the loss: a plane that is violated by less stays out
-_MOST_SIGN_CHANGES = 20  # a start from the last solve needs one or two
+# In units of rounding: what is added to each plane's squared length, since more planes than weights
+# make the Gram matrix singular; and the share of the loss by which a plane must be violated.
+_RIDGE, _VIOLATED = 8, 32
+_MOST_ITERATIONS = 64  # a warm start needs a few, and the next solve goes on from the last
+_HALVINGS = 12  # of a step that changes which weights are held at 0
 
 
 @pytree
 class Planes:
     """M planes. Plane 0 is zero, and so is an empty place."""
 
-    losses: np.ndarray  # [M]
-    slopes: np.ndarray  # [M, weights]
-    gram: np.ndarray  # [M, M]
-    beta: np.ndarray  # [M]
-    idle: np.ndarray  # [M]: the solves since each had weight
+    losses: Array  # [M]
+    slopes: Array  # [M, weights]
+    images: Array | None  # `MarginProblem.image` of each slope, if that is not the slope itself
+    gram: Array  # [M, M]
+    beta: Array  # [M]
+    weights: Array  # w(β), before any sign constraints
+    idle: Array  # [M]: the solves since each had weight
 
     @classmethod
-    def empty(cls, count: int, size: int) -> Self:
+    def empty(cls, count: int, size: int, *, kernel: bool) -> Self:
         """Room for `count` planes of `size` weights."""
-        zeros = np.zeros(count)
-        slopes, gram = np.zeros((count, size)), np.zeros((count, count))
-        return cls(zeros, slopes, gram, np.eye(count)[0], np.full(count, 2**30))
-
-    def copy(self) -> Self:
-        """Planes that `add` may change."""
-        return type(self)(*(array.copy() for array in vars(self).values()))
-
-    def add(self, loss: float, slope: np.ndarray, image: np.ndarray) -> None:
-        """Puts this plane in place of the least useful, which joins the next if it has weight.
-
-        `image` is `MarginProblem.image` of the slope.
-        """
-        beta = self.beta
-        slot, other = 1 + np.argsort(np.where(beta > 0, beta, -self.idle)[1:])[:2]
-        if beta[slot] > 0:
-            beta[other] += beta[slot]
-            for rows in (self.losses, self.slopes, self.gram, self.gram.T):
-                rows[other] += beta[slot] / beta[other] * (rows[slot] - rows[other])
-        self.losses[slot], self.slopes[slot], beta[slot], self.idle[slot] = loss, slope, 0, 0
-        self.gram[slot] = self.gram[:, slot] = self.slopes @ image
-
-    def solved(self, signed: np.ndarray) -> Self:
-        """The planes under the best β. The weights numbered in `signed` must not be negative.
-
-        While the same weights are held at 0, the dual is a quadratic. So this is Newton's method
-        with a line search, and ends when those weights stay the same.
-        """
-        beta, columns = self.beta, self.slopes[:, signed]
-
-        def rise(step: float) -> float:
-            """The dual's slope on the way from `beta` to `target`."""
-            at = beta + step * (target - beta)
-            gradient = self.losses - self.gram @ at + columns @ np.maximum(at @ columns, 0)
-            return float(gradient @ (target - beta))
-
-        for _ in range(_MOST_SIGN_CHANGES):
-            held = beta @ columns > 0
-            target = simplex_qp(
-                self.gram - columns[:, held] @ columns[:, held].T, self.losses, beta
-            )
-            if np.array_equal(target @ columns > 0, held):
-                beta = target
-                break
-            if rise(0) <= 0:
-                break
-            beta = beta + (1 if rise(1) >= 0 else scipy.optimize.brentq(rise, 0, 1)) * (
-                target - beta
-            )
-        return dataclasses.replace(self, beta=beta, idle=np.where(beta > 0, 0, self.idle + 1))
-
-
-def simplex_qp(gram: np.ndarray, linear: np.ndarray, start: np.ndarray) -> np.ndarray:
-    """The maximum of linear·β − ½ βᵀ gram β on the simplex, by active sets from `start`."""
-    beta, free, reached = start.copy(), start > 0, -np.inf
-    lengths = np.abs(gram.diagonal())
-    unit = 1 / np.sqrt(
-        np.maximum(lengths, _RIDGE * lengths.max()) if lengths.any() else lengths + 1
-    )
-    for _ in range(10 * len(beta)):  # a guard against cycling; a warm start needs a few
-        i = np.flatnonzero(free)
-        # The best change of the free coordinates that keeps their sum, in units of their lengths.
-        border = unit[i] / unit[i].max()
-        system = np.zeros((len(i) + 1,) * 2)
-        system[:-1, :-1] = gram[np.ix_(i, i)] * np.outer(unit[i], unit[i]) + _RIDGE * np.eye(len(i))
-        system[-1, :-1] = system[:-1, -1] = border
-        slope = linear[i] - gram[i] @ beta
-        change = (
-            unit[i] * np.linalg.solve(system, np.append(unit[i] * (slope - slope.max()), 0))[:-1]
+        zeros, slopes, idle = (
+            jnp.zeros(count),
+            jnp.zeros((count, size)),
+            jnp.full(count, 2**20, jnp.int32),
         )
-        room = np.divide(beta[i], -change, np.full(len(i), np.inf), where=change < 0)
-        beta[i] = np.maximum(beta[i] + min(room.min(), 1) * change, 0)
-        if room.min() < 1:
-            beta[i[room.argmin()]], free[i[room.argmin()]] = 0, False
-            continue
-        slope = linear - gram @ beta
-        best = np.argmax(np.where(free, -np.inf, slope))
-        if free[best] or slope[best] <= slope @ beta + _OPTIMAL * abs(linear @ beta):
-            break
-        value = (linear + slope) @ beta / 2
-        if value <= reached:  # only rounding made the last plane look violated, and would again
-            break
-        free[best], reached = True, value
-    return beta / beta.sum()
+        gram, beta = jnp.zeros((count, count)), zeros.at[0].set(1)
+        return cls(zeros, slopes, slopes if kernel else None, gram, beta, jnp.zeros(size), idle)
+
+    def add(self, loss: Array, slope: Array, image: Array) -> Self:
+        """With this plane in place of the least useful, which joins the next if it has weight."""
+        usefulness = jnp.where(self.beta > 0, self.beta, -self.idle).at[0].set(jnp.inf)
+        slot = jnp.argmin(usefulness)
+        other = jnp.argmin(usefulness.at[slot].set(jnp.inf))
+        beta = self.beta.at[other].add(self.beta[slot]).at[slot].set(0)
+        share = self.beta[slot] / jnp.maximum(beta[other], tiny(beta))
+
+        def joined(rows: Array) -> Array:
+            return rows.at[other].add(share * (rows[slot] - rows[other]))
+
+        slopes = joined(self.slopes).at[slot].set(slope)
+        products = matmul(slopes, image)
+        return dataclasses.replace(
+            self,
+            losses=joined(self.losses).at[slot].set(loss),
+            slopes=slopes,
+            images=None if self.images is None else joined(self.images).at[slot].set(image),
+            gram=joined(joined(self.gram).T).at[slot].set(products).at[:, slot].set(products),
+            beta=beta,
+            idle=self.idle.at[slot].set(0),
+        )
+
+    def solved(self, signed: Array | None) -> Self:
+        """The planes under the best β, by active sets. The `signed` weights must not be negative.
+
+        While the same weights are held at 0 the dual is a quadratic, so each iteration is a step of
+        Newton's method on the planes that have weight, and on the most violated one.
+        """
+        images, eps = (
+            self.slopes if self.images is None else self.images,
+            jnp.finfo(self.beta.dtype).eps,
+        )
+
+        def iterate(loop: tuple) -> tuple:
+            left, beta, weights, may_free = loop
+            moving = True if signed is None else ~signed | (weights > 0)
+            gram = self.gram if signed is None else matmul(self.slopes * moving, images.T)
+            violations = self.losses + matmul(images, weights * moving)
+            worst = jnp.argmax(violations)
+            violations -= violations[worst]
+            solved = -matmul(violations, beta) <= _VIOLATED * eps * jnp.abs(
+                matmul(self.losses, beta)
+            )
+            free = (beta > 0) | (may_free & (indices(len(beta)) == worst))
+            change = _newton_step(gram, violations, free)
+            shift, image = -matmul(change, self.slopes), -matmul(change, images)
+            rise, curvature = matmul(violations, change), jnp.sum(shift * moving * image)
+
+            def gain(step: Array) -> Array:
+                """Of the dual. Weights that reach or leave 0 take it off its quadratic."""
+                moved = weights + step * shift
+                bend = jnp.where(signed, jnp.maximum(moved, 0) ** 2 - moving * moved**2, 0)  # type: ignore[arg-type]
+                return step * rise - step**2 * curvature / 2 - bend.sum() / 2
+
+            room = jnp.where(change < 0, beta / -change, jnp.inf)
+            step = jnp.minimum(room.min(), rise / jnp.maximum(curvature, tiny(rise)))
+            if signed is not None:
+                steps = step * 0.5 ** jnp.arange(_HALVINGS, dtype=beta.dtype)
+                step = steps[jnp.argmax(jax.vmap(gain)(steps))]
+            moved = jnp.where(room <= step, 0, jnp.maximum(beta + step * change, 0))
+            done = solved | ~(rise > 0) | ~jnp.isfinite(step)
+            beta = jnp.where(done, beta, moved / moved.sum())
+            weights = jnp.where(done, weights, weights + step * shift)
+            return (
+                (left - 1) * ~(solved | (done & may_free)),
+                beta,
+                weights,
+                done | (room.min() > step),
+            )
+
+        start = jnp.int32(_MOST_ITERATIONS), self.beta, self.weights, jnp.bool_(True)
+        _, beta, weights, _ = while_loop(lambda loop: loop[0] > 0, iterate, start)
+        return dataclasses.replace(
+            self, beta=beta, weights=weights, idle=jnp.where(beta > 0, 0, self.idle + 1)
+        )
+
+
+def _newton_step(gram: Array, slope: Array, free: Array) -> Array:
+    """The best change of the `free` coordinates that keeps their sum.
+
+    One of them takes up what the others do not, and those are in units of their planes' lengths.
+    """
+    lengths = gram.diagonal()
+    pivot = jnp.argmin(jnp.where(free, lengths, jnp.inf))
+    others = free & (indices(len(free)) != pivot)
+    unit = others / jnp.sqrt(jnp.maximum(jnp.abs(lengths), tiny(gram)))
+    reduced = gram - gram[pivot] - gram[pivot][:, None] + gram[pivot, pivot]
+    ridge = jnp.where(others, _RIDGE * jnp.finfo(gram.dtype).eps, 1)
+    factor = jax.scipy.linalg.cho_factor(unit[:, None] * reduced * unit + jnp.diag(ridge))
+    change = unit * jax.scipy.linalg.cho_solve(factor, unit * (slope - slope[pivot]))
+    return change.at[pivot].set(-change.sum())

@@ -11,19 +11,20 @@ w is a variable of its own and never formed from μ, which keeps float32 safe on
 Every σ converges, but a wrong one takes ten times as long.
 """
 
-import math
-from typing import Any, Self
+from typing import Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
+from jax.typing import ArrayLike
 
 from jssvm.features import spectrum
 from jssvm.problems.margin import MarginProblem
 from jssvm.problems.score_maps import project
 from jssvm.runtime.arrays import default_float
-from jssvm.runtime.pytree import pytree
+from jssvm.runtime.pytree import Tree, pytree
 
 OVER_RELAXATION = 1.8  # iterates move this far along each step; below 2 converges
 
@@ -43,31 +44,32 @@ _SIGMA_RANGE = 1e-6, 1e6  # beyond it, float32 loses one of the two steps beside
 class StepSize:
     """σ, and what its adaptation remembers."""
 
-    sigma: float
-    C: float
-    adaptations: int = 0  # at this C
-    least_gap: float = math.inf  # among those, after the free steps
+    sigma: Array
+    C: Array
+    adaptations: Array  # at this C
+    least_gap: Array  # among those, after the free steps
 
-    def of_examples(self, problem: MarginProblem) -> tuple[np.ndarray, np.ndarray]:
+    @classmethod
+    def first(cls, sigma: ArrayLike, C: ArrayLike) -> Self:
+        """Before any adaptation."""
+        sigma, C, no_gap = (jnp.asarray(x, default_float()) for x in (sigma, C, jnp.inf))
+        return cls(sigma, C, jnp.int32(0), no_gap)
+
+    def of_examples(self, problem: MarginProblem) -> tuple[Array, Array]:
         """σᵢ [n], and the cᵢσᵢ that all share, so that one factoring serves any sample weights."""
-        shared = self.sigma * problem.C / problem.sum(np.count_nonzero(problem.prices))
-        own = np.divide(
-            shared,
-            problem.prices,
-            np.full_like(problem.prices, self.sigma),
-            where=problem.prices > 0,
-        )
-        return own.astype(default_float()), np.asarray(shared, default_float())
+        shares = jnp.asarray(problem.shares, default_float())
+        each = self.sigma / problem.count(shares > 0)
+        return jnp.where(shares > 0, each / shares, self.sigma), each * problem.C
 
     def adapted(
         self,
-        C: float,
+        C: Array,
         *,
-        gap: float,
-        mismatch: float,
-        moved: float,
-        pulled: float,
-        least: float = 0,
+        gap: Array,
+        mismatch: Array,
+        moved: Array,
+        pulled: Array,
+        least: ArrayLike = 0,
     ) -> Self:
         """The σ for the next step, by residual balancing (He, Yang and Wang, 2000).
 
@@ -79,24 +81,28 @@ class StepSize:
           least: a σ to return to if the gap stalls.
         """
         small, count = np.finfo(default_float()).tiny ** 0.5, self.adaptations * (C == self.C)
-        by_gap = _GAP_BALANCE * (max(gap - mismatch, 0) + small) / (mismatch + small)
-        by_residuals = _RESIDUAL_BALANCE * (max(moved, 0) + small) / (pulled + small)
-        ratio = np.clip(by_gap, *_GAP_RATIO_RANGE) * by_residuals
-        ratio = np.clip(ratio, 1 / _MOST_RATIO, _MOST_RATIO)
+        by_gap = _GAP_BALANCE * (jnp.maximum(gap - mismatch, 0) + small) / (mismatch + small)
+        by_residuals = _RESIDUAL_BALANCE * (jnp.maximum(moved, 0) + small) / (pulled + small)
+        ratio = jnp.clip(by_gap, *_GAP_RATIO_RANGE) * by_residuals
+        ratio = jnp.clip(ratio, 1 / _MOST_RATIO, _MOST_RATIO)
         # Long steps leave μ swinging, which asks for longer ones. So σ rises only on progress.
-        least_gap = self.least_gap if count >= _FREE_STEPS else math.inf
-        if not gap < least_gap:
-            ratio = _RECOVERY_RATIO if self.sigma < least else min(ratio, 1)
-        sigma = np.clip(self.sigma * ratio ** (_EXPONENT / (1 + count / _HALF_LIFE)), *_SIGMA_RANGE)
-        return type(self)(float(sigma), C, count + 1, min(gap, least_gap))
+        least_gap = jnp.where(count >= _FREE_STEPS, self.least_gap, jnp.inf)
+        stalled = jnp.where(self.sigma < least, _RECOVERY_RATIO, jnp.minimum(ratio, 1))
+        power = (_EXPONENT / (1 + count / _HALF_LIFE)).astype(default_float())
+        sigma = jnp.clip(
+            self.sigma * jnp.where(gap < least_gap, ratio, stalled) ** power, *_SIGMA_RANGE
+        )
+        return type(self)(
+            sigma, jnp.asarray(C, sigma.dtype), count + 1, jnp.minimum(gap, least_gap)
+        )
 
 
-def descend(preconditioner: Any, scale: Array, floor: Any, weights: Any, slope: Any) -> Any:
+def descend(preconditioner: Tree, scale: Array, floor: Tree, weights: Tree, slope: Tree) -> Tree:
     """w⁺, where `slope` is −w(μ̄) and `scale` is σc."""
     change = spectrum.solve(preconditioner, scale, optax.tree.add(weights, slope))
     return project(optax.tree.sub(weights, change), floor)
 
 
-def over_relax(old: Any, new: Any) -> Any:
+def over_relax(old: Tree, new: Tree) -> Tree:
     """Goes past `new`, as seen from `old`."""
     return jax.tree.map(lambda a, b: a + OVER_RELAXATION * (b - a), old, new)

@@ -1,19 +1,26 @@
 """Stochastic subgradient descent on the primal (Ratliff, Bagnell and Zinkevich, 2007)."""
 
 import dataclasses
-from typing import Any
+from collections.abc import Callable
 
 import jax
-import numpy as np
+import jax.numpy as jnp
 import optax
+from jax import Array
+from jax.typing import ArrayLike
 
-from jssvm.problems.certificate import Certificate, certify
+from jssvm.problems.certificate import Certificate, dual_of_answers
 from jssvm.problems.margin import MarginProblem
 from jssvm.runtime import devices
+from jssvm.runtime.arrays import take
+from jssvm.runtime.loops import repeat
 from jssvm.runtime.options import COUNT
-from jssvm.runtime.pytree import pytree
-from jssvm.solvers.base import Solver, next_seed, setting
-from jssvm.solvers.working_sets import dual_of
+from jssvm.runtime.pytree import Tree, pytree
+from jssvm.solvers.base import Solver, setting
+
+# From the weights, what the rule carries, and the slope of Σᵢ cᵢ Hᵢ as a minibatch estimates it, to
+# the next weights and what it carries.
+Update = Callable[[Tree, Tree, Tree], tuple[Tree, Tree]]
 
 _CPU_BATCH, _ACCELERATOR_BATCH = 16, 256
 _AVERAGING_POWER = 3  # epoch t counts as t³ in the means, so the wild early ones are soon forgotten
@@ -23,12 +30,12 @@ _AVERAGING_POWER = 3  # epoch t counts as t³ in the means, so the wild early on
 class State:
     """The iterate, and the running means behind both bounds."""
 
-    weights: Any  # the mean of the iterates
-    iterate: Any
-    optimiser: Any
-    plane: tuple[Any, Any]  # the mean of the oracle's answers, as `MarginProblem.epoch` sums them
-    epochs: int
-    seed: int
+    weights: Tree  # the mean of the iterates
+    iterate: Tree
+    optimiser: Tree
+    plane: tuple[Array, Tree]  # the mean of the oracle's answers, as `epoch` sums them
+    epochs: Array
+    seed: Array
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -51,10 +58,9 @@ class Subgradient(Solver):
 
     name = "subgradient"
     default_max_iter = 1000
-    portable = False
 
     def refusal(self, problem: MarginProblem) -> str | None:
-        if problem.facts.kernel:
+        if problem.traits.kernel:
             return (
                 "subgradient works on explicit weights, so it cannot use a kernel: use a feature "
                 'map (Nystroem or Fourier), or solver="frank_wolfe"'
@@ -64,32 +70,67 @@ class Subgradient(Solver):
     def _optimiser(self) -> optax.GradientTransformation:
         return self.optimizer or optax.sgd(lambda t: 2 / (t + 2))
 
-    def __call__(self, weights: Any, optimiser: Any, slope: Any) -> tuple[Any, Any]:
-        """The `Update` for one minibatch."""
+    def _update(self, weights: Tree, optimiser: Tree, slope: Tree) -> tuple[Tree, Tree]:
         change, optimiser = self._optimiser().update(
             optax.tree.add(weights, slope), optimiser, weights
         )
         return optax.apply_updates(weights, change), optimiser
 
-    def init(self, problem: MarginProblem, weights: Any, seed: int) -> State:
-        optimiser = devices.fetch(self._optimiser().init(weights))
-        return State(weights, weights, optimiser, (0.0, problem.zeros), 0, seed)
+    def init(self, problem: MarginProblem, weights: Tree, seed: ArrayLike) -> State:
+        optimiser, plane = self._optimiser().init(weights), (jnp.zeros(()), problem.zeros)
+        return State(
+            weights, weights, optimiser, plane, jnp.int32(0), jnp.asarray(seed, jnp.uint32)
+        )
 
-    def step(self, problem: MarginProblem, state: State, tol: float) -> tuple[State, Certificate]:
+    def step(
+        self, problem: MarginProblem, state: State, tol: ArrayLike
+    ) -> tuple[State, Certificate]:
         size = self.batch_size or (_CPU_BATCH if devices.on_cpu() else _ACCELERATOR_BATCH)
-        for _ in range(self.epochs):
-            iterate, optimiser, *new = problem.epoch(
-                self, state.iterate, state.optimiser, state.seed, size
+
+        def next_epoch(_: Array, state: State) -> State:
+            key = jax.random.fold_in(jax.random.key(state.seed), state.epochs)
+            iterate, optimiser, *new = epoch(
+                problem, self._update, state.iterate, state.optimiser, key, size
             )
-            share = (_AVERAGING_POWER + 1) / (_AVERAGING_POWER + 1 + state.epochs)
-            weights, plane = jax.tree.map(
-                lambda old, new, share=share: old + share * (new - old),
-                [state.weights, state.plane],
-                new,
+            share = (_AVERAGING_POWER + 1) / (
+                _AVERAGING_POWER + 1 + state.epochs.astype(state.plane[0].dtype)
             )
-            seed = next_seed(np.random.default_rng(state.seed))
-            state = State(weights, iterate, optimiser, plane, state.epochs + 1, seed)
-        point, (loss, slope) = problem.at(state.weights), state.plane
-        found = problem.separate(point, np.zeros(len(problem.prices)))
-        dual = dual_of(problem, float(loss), jax.tree.map(np.negative, slope))
-        return state, certify(problem, point, found.bounds, found.violations, dual)
+            weights, plane = optax.incremental_update(new, [state.weights, state.plane], share)
+            return State(weights, iterate, optimiser, plane, state.epochs + 1, state.seed)
+
+        state = repeat(self.epochs, next_epoch, state, traceable=problem.traits.traceable)
+        loss, slope = state.plane
+        dual = dual_of_answers(
+            problem, loss, problem.norm(problem.project(optax.tree.scale(-1, slope)))
+        )
+        return state, dataclasses.replace(self.certificate_at(problem, state.weights), dual=dual)
+
+
+def epoch(
+    problem: MarginProblem,
+    update: Update,
+    weights: Tree,
+    carried: Tree,
+    key: Array,
+    batch_size: int,
+) -> tuple[Tree, Tree, Tree, tuple[Array, Tree]]:
+    """Asks the oracle about every example in random order, and updates after each minibatch.
+
+    Returns the last weights and `carried`, the mean of the iterates, and Σᵢ cᵢ Δ and Σᵢ cᵢ Aᵀδ of
+    the answers.
+    """
+    groups = problem.minibatches(key, batch_size)
+    counts = [len(jax.tree.leaves(batches)[0]) for batches in groups]
+    carry = weights, carried, optax.tree.zeros_like((weights, (jnp.zeros(()), weights)))
+    for batches, count in zip(groups, counts, strict=True):
+
+        def visit(index: Array, carry: tuple, batches: Tree = batches) -> tuple:
+            weights, carried, sums = carry
+            plane = problem.plane(weights, take(batches, index))
+            weights, carried = update(weights, carried, optax.tree.scale(sum(counts), plane[1]))
+            weights = problem.project(weights)
+            return weights, carried, optax.tree.add(sums, (weights, plane))
+
+        carry = repeat(count, visit, carry, traceable=problem.traits.traceable)
+    weights, carried, (summed, plane) = carry
+    return weights, carried, optax.tree.scale(1 / sum(counts), summed), plane

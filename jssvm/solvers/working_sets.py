@@ -6,178 +6,257 @@ mean. That is a valid constraint too, so no progress is lost.
 """
 
 import dataclasses
-from typing import Any, Self
+import math
+from collections.abc import Callable
+from typing import Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-import scipy.sparse
 from jax import Array
+from jax.typing import ArrayLike
 
-from jssvm.problems.certificate import best_scale, dual_bound, rounding, trial_scales
-from jssvm.problems.margin import Constraints, MarginProblem, Point
-from jssvm.runtime.arrays import default_float, tiny
-from jssvm.runtime.pytree import pytree
+from jssvm.problems.certificate import best_scale, rounding, trial_scales
+from jssvm.problems.constraints import Constraints
+from jssvm.problems.margin import MarginProblem, Point
+from jssvm.runtime import devices
+from jssvm.runtime.arrays import default_float, round_up
+from jssvm.runtime.loops import indices
+from jssvm.runtime.pytree import per_device, pytree
+from jssvm.solvers.pieces import (
+    PIECE,
+    Edit,
+    Pieces,
+    capacity_for,
+    combinations,
+    matched,
+    merged,
+    pieces_for,
+)
 
 _SIZES = (12, 24, 48, 96)  # few, so that like problems share compiled programs
 _MOST_GRAM_ENTRIES = 2**20  # of all sets: past this, larger sets cost more than they save
 _IDLE_SOLVES = 3  # a constraint that had no weight after so many solves of the QP is dropped
-_TABLE_ROUNDINGS = 8  # allowed for: the tables of fractions from ADMM sum to 1 only up to rounding
-_SAME = 1e-9  # of the loss: one constraint, summed in two orders, differs by less
+# A set's constraints overlap, and touch about as many parts as so many of them apart would.
+_DISTINCT_SHARE = 1 / 4
+# The list's first capacity in values: up to the first size it is generous, since growing compiles
+# again, and it is past the second only once that is needed.
+_GENEROUS_VALUES, _MOST_FIRST_VALUES = 2**23, 2**25
+_MOST_GROWTH = 4  # at once: the first constraints are far larger than those of the optimum
+_LEAST_LONGEST = 4096  # parts that one example may always have
+
+
+def _parts_needed(problem: MarginProblem, slots: int) -> tuple[int, int]:
+    """How many parts the list first has room for, and the most that it could ever need."""
+
+    def total(share: float) -> int:
+        each = ((e.examples, min(e.parts, math.ceil(share * e.entries))) for e in problem.extents)
+        return sum(count * PIECE * int(pieces_for(parts)) for count, parts in each)
+
+    generous = min(total(max(slots * _DISTINCT_SHARE, 1)), _GENEROUS_VALUES // slots)
+    first = round_up(max(generous, min(total(1), _MOST_FIRST_VALUES // slots)))
+    most = total(max(extent.parts for extent in problem.extents))
+    return (most if most * slots <= _GENEROUS_VALUES // 2 else min(first, most)), most
 
 
 @pytree
 class WorkingSets:
-    """The sets of all n examples, with S slots each, on the host."""
+    """The sets of a device's n examples, with S slots each."""
 
-    losses: np.ndarray  # [n, S]: Δ
-    vectors: scipy.sparse.csr_array  # [n·S, parts]: δ
-    alpha: np.ndarray  # [n, S], each row on the simplex
-    gram: np.ndarray  # [n, S, S]: the products of an example's δ, in the metric given to `add`
-    idle: np.ndarray  # [n, S]: the solves since each had weight
+    losses: Array = per_device()  # [n, S]: Δ
+    alpha: Array = per_device()  # [n, S], each row on the simplex
+    gram: Array = per_device()  # [n, S, S]: the products of an example's δ, in the metric of `add`
+    idle: Array = per_device()  # [n, S]: the solves since each had weight
+    mixed: Array = per_device()  # [n, S]: whether each is a mean of several outputs
+    pieces: Pieces = per_device()  # δ
+    counts: Array = per_device()  # [n]: the parts that each example has in `pieces`
+    demand: Array  # as in `Solver.demand`
 
     @classmethod
     def empty(cls, problem: MarginProblem, size: int | None) -> Self:
         """Sets of `size` slots; by default as many as the support needs, if that is cheap."""
-        count, most = len(problem.prices), problem.facts.support
-        most = min(most, (_MOST_GRAM_ENTRIES / count) ** 0.5)
+        count = len(problem.shares)
+        entries = sum(extent.examples * extent.entries for extent in problem.extents)
+        affordable = min((_MOST_GRAM_ENTRIES / count) ** 0.5, _MOST_FIRST_VALUES / entries)
+        most = min(problem.traits.support, affordable)
         size = size or max(s for s in _SIZES if s <= max(most, _SIZES[0]))
         return cls(
-            losses=np.zeros((count, size)),
-            vectors=scipy.sparse.csr_array((count * size, problem.parts)),
-            alpha=np.repeat(np.eye(1, size), count, axis=0),
-            gram=np.zeros((count, size, size), default_float()),
-            idle=np.full((count, size), _IDLE_SOLVES),
+            losses=jnp.zeros((count, size)),
+            alpha=jnp.zeros((count, size)).at[:, 0].set(1),
+            gram=jnp.zeros((count, size, size)),
+            idle=jnp.full((count, size), _IDLE_SOLVES, jnp.int32),
+            mixed=jnp.zeros((count, size), bool),
+            pieces=Pieces.empty(capacity_for(_parts_needed(problem, size)[0]), size),
+            counts=jnp.zeros(count, jnp.int32),
+            demand=jnp.zeros(()),
         )
 
     @property
-    def occupied(self) -> np.ndarray:
-        """[n]: whether a set has any constraint beside the truth."""
-        entries = np.diff(self.vectors.indptr[:: self.alpha.shape[1]])
-        return (entries > 0) | self.losses.any(axis=1)
+    def room(self) -> int:
+        """For so many parts in all."""
+        return self.pieces.parts.size
 
-    def violations(self, point: Point) -> np.ndarray:
-        """[n, S]: H of each constraint. The largest of a row is that example's slack ξᵢ."""
-        return point.violations(self.losses, self.vectors)
-
-    def best_multiple(self, problem: MarginProblem, point: Point) -> tuple[Point, np.ndarray]:
-        """The best of the `trial_scales` of `point` for these sets, and the slack [n] there."""
-        gains, scales = (self.violations(point) - self.losses).T.copy(), trial_scales()
-        # Judged a little short, a scale that leaves a constraint within rounding of tight loses.
-        shortened, losses = scales - (scales[0] - 1) / 2, self.losses.T.copy()
-        best = scales[
-            best_scale(problem, point.norm, [(losses + s * gains).max(0) for s in shortened])
-        ]
-        return point.times(best), (losses + best * gains).max(0)
-
-    def loss(self, problem: MarginProblem, alpha: np.ndarray) -> float:
-        """Σᵢ cᵢ Σᵧ αᵢᵧ Δ."""
-        return problem.total(np.einsum("is,is->i", alpha, self.losses))
-
-    def weights(self, problem: MarginProblem, alpha: np.ndarray) -> Any:
-        """w(α), before any sign constraints."""
-        return problem.transpose(self.vectors.T @ (-problem.prices[:, None] * alpha).ravel())
-
-    def with_alpha(self, alpha: np.ndarray) -> Self:
-        """The sets after a solve, with α put back on the simplex that rounding drifts from."""
-        alpha = np.maximum(alpha, 0, dtype=float)
-        alpha /= alpha.sum(axis=1, keepdims=True)
-        return dataclasses.replace(self, alpha=alpha, idle=np.where(alpha > 0, 0, self.idle + 1))
-
-    def emptied(self, examples: np.ndarray) -> Self:
-        """The sets, with nothing but the truth in those of the `examples` [n]."""
-        kept, size = ~examples[:, None], self.alpha.shape[1]
-        vectors = _scaled(self.vectors, kept.repeat(np.diff(self.vectors.indptr[::size]))).copy()
-        vectors.eliminate_zeros()
-        alpha, idle = (
-            np.where(kept, self.alpha, np.eye(1, size)),
-            np.where(kept, self.idle, _IDLE_SOLVES),
+    def longest(self, problem: MarginProblem) -> int:
+        """The most parts that one example may have. It grows with the room."""
+        slots = self.alpha.shape[1]
+        growth = self.room // (PIECE * capacity_for(_parts_needed(problem, slots)[0]))
+        each = (
+            min(e.parts, growth * max(slots * e.entries, _LEAST_LONGEST)) for e in problem.extents
         )
-        return type(self)(self.losses * kept, vectors, alpha, self.gram * kept[:, :, None], idle)
+        return min(max(each), self.room)
 
-    def add(self, found: Constraints, wanted: np.ndarray, metric: np.ndarray | None) -> Self:
+    def grown(self, problem: MarginProblem, demand: float) -> Self:
+        """The sets with at least twice the room, so that a fit compiles few sizes."""
+        most = _parts_needed(problem, self.alpha.shape[1])[1]
+        parts = self.room * (2 if demand < 1.5 else _MOST_GROWTH)
+        more = capacity_for(parts if self.room >= most else min(parts, most)) - len(
+            self.pieces.owners
+        )
+        pieces = jax.tree.map(
+            lambda *both: jnp.concatenate(both),
+            self.pieces,
+            Pieces.empty(more, self.alpha.shape[1]),
+        )
+        return dataclasses.replace(self, pieces=pieces, demand=jnp.zeros(()))
+
+    @property
+    def used(self) -> Array:
+        """How many pieces."""
+        return jnp.sum(pieces_for(self.counts), dtype=jnp.int32)
+
+    def gains(self, scores: Array) -> Array:
+        """[n, S]: δ·θ of each constraint."""
+
+        def add(_: Array, some: Pieces, gains: Array) -> Array:
+            return some.add_products(scores[some.parts], gains)
+
+        return self.pieces.in_chunks(self.used, add, jnp.zeros_like(self.losses))
+
+    def combined(self, coefficients: Array, size: int) -> Array:
+        """[size]: Σ `coefficients` δ, for `coefficients` [n, S]."""
+
+        def add(_: Array, some: Pieces, total: Array) -> Array:
+            return some.add_combination(coefficients, total)
+
+        return self.pieces.in_chunks(self.used, add, jnp.zeros(size, default_float()))
+
+    def loss(self, problem: MarginProblem, alpha: Array) -> Array:
+        """Σᵢ cᵢ Σᵧ αᵢᵧ Δ."""
+        return problem.total(jnp.sum(alpha * self.losses, axis=1))
+
+    def change(self, problem: MarginProblem, alpha: Array) -> Array:
+        """[parts]: −Σᵢ cᵢ Σᵧ αᵢᵧ δ, whose transpose is w(α) before any sign constraints."""
+        return self.combined(-problem.prices[:, None] * alpha, problem.score_map.size)
+
+    def best_multiple(self, problem: MarginProblem, point: Point) -> tuple[Point, Array]:
+        """The best of the `trial_scales` of `point` for these sets, and the slack [n] there."""
+        gains, scales = self.gains(point.scores), jnp.asarray(trial_scales())
+        # Judged a little short, a scale that leaves a constraint within rounding of tight loses.
+        shortened = scales - (scales[0] - 1) / 2
+        best = scales[
+            best_scale(problem, point.norm, lambda k: (self.losses + shortened[k] * gains).max(1))
+        ]
+        return point.times(best), (self.losses + best * gains).max(1)
+
+    def with_alpha(self, alpha: Array) -> Self:
+        """The sets after a solve."""
+        alpha = on_simplex(alpha)
+        return dataclasses.replace(self, alpha=alpha, idle=jnp.where(alpha > 0, 0, self.idle + 1))
+
+    def emptied(self, examples: Array) -> Self:
+        """The sets, with nothing but the truth in those of the `examples` [n]."""
+        kept, owners = ~examples[:, None], self.pieces.owners
+        return dataclasses.replace(
+            self,
+            losses=self.losses * kept,
+            alpha=jnp.where(kept, self.alpha, indices(self.alpha.shape[1]) == 0),
+            gram=self.gram * kept[:, None],
+            idle=jnp.where(kept, self.idle, _IDLE_SOLVES),
+            pieces=self.pieces._replace(values=self.pieces.values * kept[owners, None]),
+        )
+
+    def add(
+        self,
+        problem: MarginProblem,
+        found: Constraints,
+        wanted: Array,
+        metric: Callable[[Array], Array] | None,
+    ) -> Self:
         """The sets with the constraints `found` for the `wanted` [n], and without the long idle.
 
-        `metric` [parts] weighs the products in `gram`, which is not kept up without one.
+        Examples that find no room wait for a later step. `metric(parts)` weighs the products in
+        `gram`, which is not kept up without one.
         """
-        (count, size), i = self.alpha.shape, np.flatnonzero(wanted)
-        usefulness = np.where(self.alpha[i] > 0, self.alpha[i], -self.idle[i])
-        slot, other = 1 + np.argsort(usefulness[:, 1:], axis=1)[:, :2].T
+        match = matched(self.pieces, self.counts, found)
+        admitted, demand = self._admitted(problem, found, match.absent, wanted)
+        slots = indices(self.alpha.shape[1])
+        usefulness = jnp.where(self.alpha > 0, self.alpha, -self.idle).at[:, 0].set(jnp.inf)
+        slot = jnp.argmin(usefulness, axis=1).astype(jnp.int32)
+        new = (slots == slot[:, None]) & admitted[:, None]
+        other = slots == jnp.argmin(jnp.where(new, jnp.inf, usefulness), axis=1)[:, None]
 
-        alpha, idle, losses, gram = (
-            a.copy() for a in (self.alpha, self.idle, self.losses, self.gram)
+        # Where the new constraint's slot had weight, `other` becomes the mean of the two.
+        moved = other * jnp.sum(self.alpha * new, axis=1, keepdims=True)
+        alpha = jnp.where(new, 0, self.alpha + moved)
+        folded = moved / jnp.where(moved > 0, alpha, 1)
+        kept = (1 - folded) * (~new & (self.idle < _IDLE_SOLVES))
+        edit = Edit(kept, folded, slot)
+        pieces, counts = merged(self.pieces, self.counts, edit, found, match, admitted)
+        sets = dataclasses.replace(
+            self,
+            losses=edit.applied(
+                indices(len(slot)), self.losses[:, None], (found.losses * admitted)[:, None]
+            )[:, 0],
+            alpha=alpha,
+            idle=jnp.where(new, 0, self.idle),
+            mixed=(self.mixed & (kept > 0)) | (moved > 0),
+            pieces=pieces,
+            counts=counts,
+            demand=demand,
         )
-        alpha[i, other] += alpha[i, slot]
-        full = alpha[i, slot] > 0
-        j, first, second = i[full], slot[full], other[full]
-        share = (alpha[j, first] / alpha[j, second])[:, None]
-        alpha[i, slot] = idle[i, slot] = 0
+        return sets if metric is None else sets._with_gram(edit, new, metric)
 
-        # Where `slot` had weight, `other` becomes their mean: in Δ, the products and δ alike.
-        for rows in (losses[:, :, None], gram, gram.mT):
-            rows[j, second] += share * (rows[j, first] - rows[j, second])
-        source = np.arange(count * size).reshape(count, size)  # each slot's row of `stacked`
-        one, two = (self.vectors[source[j, slots]] for slots in (first, second))
-        means = _scaled(one, share.repeat(np.diff(one.indptr))) + _scaled(
-            two, 1 - share.repeat(np.diff(two.indptr))
+    def _admitted(
+        self, problem: MarginProblem, found: Constraints, absent: Array, wanted: Array
+    ) -> tuple[Array, Array]:
+        """[n]: which of the `wanted` have room; and the `demand`."""
+        capacity, longest = len(self.pieces.owners), self.longest(problem)
+        listed = jnp.cumsum(found.sizes) <= len(found.entries.parts)
+        counts = self.counts + wanted * jnp.where(listed, absent, found.sizes)
+        growth = (pieces_for(counts) - pieces_for(self.counts)) * (counts <= longest)
+        fits = listed & (counts <= longest) & (self.used + jnp.cumsum(growth) <= capacity)
+        demands = (
+            pieces_for(counts).sum() / capacity,
+            counts.max() / longest,
+            found.entries.count / self.room,
         )
-        nothing = scipy.sparse.csr_array((1, self.vectors.shape[1]))
-        stacked = scipy.sparse.vstack([self.vectors, found.vectors, means, nothing], "csr")
-        dropped = idle >= _IDLE_SOLVES
-        source[dropped] = -1
-        losses[dropped] = gram[dropped] = gram.mT[dropped] = 0
-        source[i, slot], losses[i, slot] = count * size + i, found.losses[i]
-        source[j, second] = count * (size + 1) + np.arange(len(j))
-        vectors = stacked[source.ravel()]
-        if metric is not None:
-            products = _products(vectors, size, found.vectors, wanted, metric)
-            gram[i, slot] = gram[i, :, slot] = products[i]
-        return type(self)(losses, vectors, alpha, gram, idle)
+        demand = jnp.max(jnp.array(demands)) * jnp.any(wanted & ~fits)
+        return wanted & fits, devices.largest(demand.astype(default_float()))
+
+    def _with_gram(self, edit: Edit, new: Array, metric: Callable[[Array], Array]) -> Self:
+        """With the old products edited, and those of the `new` [n, S] constraints worked out."""
+        gram, examples = self.gram, indices(len(new))
+        for _ in range(2):
+            gram = edit.applied(examples, gram, jnp.zeros_like(self.losses)).mT
+
+        def add(_: Array, some: Pieces, products: Array) -> Array:
+            values = combinations(some.values, new[some.owners].astype(gram.dtype))
+            return some.add_products(values * metric(some.parts), products)
+
+        products = self.pieces.in_chunks(self.used, add, jnp.zeros_like(self.losses))
+        gram = jnp.where(
+            new[:, None], products[:, :, None], jnp.where(new[:, :, None], products[:, None], gram)
+        )
+        return dataclasses.replace(self, gram=gram)
 
 
-def _scaled(vectors: Any, factors: np.ndarray) -> scipy.sparse.csr_array:
-    """Each entry times its factor."""
-    arrays = vectors.data * factors, vectors.indices, vectors.indptr
-    return scipy.sparse.csr_array(arrays, vectors.shape)
+def on_simplex(alpha: Array) -> Array:
+    """α [n, S], put back on the simplex that rounding drifts from."""
+    alpha = jnp.maximum(alpha, 0)
+    return alpha / alpha.sum(axis=1, keepdims=True)
 
 
-def _products(vectors: Any, size: int, new: Any, wanted: np.ndarray, metric: np.ndarray) -> Any:
-    """[n, S]: Σ metric · δ · `new` δ for each constraint of the `wanted` examples."""
-    rows = np.flatnonzero((np.diff(vectors.indptr) > 0) & np.repeat(wanted, size))
-    weighted = _scaled(new, metric[new.indices])
-    products = np.zeros(vectors.shape[0])
-    products[rows] = vectors[rows].multiply(weighted[rows // size]).sum(axis=1)
-    return products.reshape(-1, size)
-
-
-def beats(found: Constraints, slack: np.ndarray, epsilon: float) -> np.ndarray:
-    """[n]: whether H(ŷ) > ξᵢ + ε."""
-    return found.violations > slack + epsilon + _SAME * found.losses
-
-
-def dual_of(problem: MarginProblem, loss: float, weights: Any, norm: float | None = None) -> float:
-    """The lower bound from `WorkingSets.loss` and `WorkingSets.weights`, or the `norm` of their
-    projection if that is known."""
-    if problem.facts.relaxed and not problem.facts.binary:
-        loss *= 1 - _TABLE_ROUNDINGS * rounding()
-    return dual_bound(loss, problem.norm(problem.project(weights)) if norm is None else norm)
-
-
-def pairwise_steps(alpha: Array, slope: Array, gram: Array, steps: int) -> Array:
-    """One example's α [S], moved up a quadratic with this `slope` at α and the curvature `gram`.
-
-    Each step moves weight from the worst constraint that has any to the best, as far as it pays.
-    """
-    slots = jnp.arange(len(alpha))
-
-    def move(_: int, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        alpha, slope = carry
-        best, worst = jnp.argmax(slope), jnp.argmin(jnp.where(alpha > 0, slope, jnp.inf))
-        bend = gram[best] - gram[worst]
-        # Two like constraints differ by less than the rounding of their lengths.
-        least = jnp.finfo(gram.dtype).eps * gram[best, best] + tiny(gram)
-        curvature = jnp.maximum(bend[best] - bend[worst], least)
-        moved = jnp.minimum((slope[best] - slope[worst]) / curvature, alpha[worst])
-        return alpha + moved * (slots == best) - moved * (slots == worst), slope - moved * bend
-
-    return jax.lax.fori_loop(0, steps, move, (alpha, slope))[0]
+def beats(problem: MarginProblem, found: Constraints, slack: Array, epsilon: ArrayLike) -> Array:
+    """[n]: whether H(ŷ) > ξᵢ + ε, by more than two sums of one constraint differ. An example with
+    no price needs no constraint."""
+    same = rounding() / 2 * (jnp.abs(found.losses) + slack)
+    return (found.violations > slack + epsilon + same) & (problem.shares > 0)

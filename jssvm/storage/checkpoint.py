@@ -1,6 +1,5 @@
 """A fit's progress on disk, from which it resumes after a crash."""
 
-import dataclasses
 import hashlib
 import itertools
 import os
@@ -14,16 +13,19 @@ import numpy as np
 import scipy.sparse
 
 import jssvm
-from jssvm.problems.digests import digest
 from jssvm.problems.margin import MarginProblem
+from jssvm.problems.prices import checked_sample_weight
 from jssvm.problems.problem import Problem
 from jssvm.runtime import devices
 from jssvm.runtime.termination import TERMINATED, deferring_sigterm, reclaim_sigterm
 from jssvm.solvers.base import Solver
 from jssvm.storage import archive, destinations
+from jssvm.storage.digests import describe, digest
 from jssvm.storage.values import decode, encode
 from jssvm.training import driver
-from jssvm.training.solution import Resume, Solution
+from jssvm.training.solution import Solution
+from jssvm.training.steps import Stepper
+from jssvm.training.warm_start import Resume, first_weights, identity
 
 _LEAST_SECONDS = 10.0  # between two writes
 _MOST_SHARE = 0.05  # of a fit's time that writing may take
@@ -36,12 +38,16 @@ class Checkpoint:
     state. The constructor refuses a file that is unwritable, damaged or from other data.
     """
 
-    def __init__(self, path: archive.FilePath, problem: Problem, inputs: Any, states: Any) -> None:
+    def __init__(
+        self, path: archive.FilePath, problem: Problem, inputs: Any, states: Any, sample_weight: Any
+    ) -> None:
         reclaim_sigterm()
         self._mesh = problem.mesh
         host = jax.process_index() if self._mesh and self._mesh.is_multi_process else 0
         self._path = f"{os.fspath(path)}.{host}" if host else os.fspath(path)
-        own = _fingerprints(inputs, states, problem.sample_weight).sum()
+        own = _fingerprints(
+            inputs, states, checked_sample_weight(sample_weight, problem.data.count)
+        ).sum()
         self._data = str(devices.over_hosts(self._mesh, own).sum())
         self._due = 0.0
         self._search: tuple[str, Any] | None = None
@@ -70,8 +76,7 @@ class Checkpoint:
 
     def start(self, problem: MarginProblem, solver: Solver, seed: int) -> Solution | None:
         """Where to go on from: the stored state if it is valid here, else the stored weights."""
-        examples, stored = problem.data, self._stored
-        zeros = problem.zeros
+        stored, zeros = self._stored, first_weights(problem, None)
         if stored and _shapes(stored["weights"]) != _shapes(zeros):
             raise self._refusal("another model")
         if not devices.over_hosts(self._mesh, bool(stored))[0]:
@@ -81,31 +86,30 @@ class Checkpoint:
             stored.get("weights", zeros),
             zeros,
         )
-        start = Solution.at(examples.predictor(weights), solver)
-        fresh = driver.first_state(problem, solver, start, seed)
-        digests = driver.state_digests(problem, solver)
-        state, incumbent = self._state(fresh, digests, solver.portable), None
+        fingerprint, form = identity(problem, solver)
+        fresh = Stepper(problem, solver).begin(weights, seed)[0]
+        state = self._state(fresh, _described(fingerprint, form))
         if state is None:
             warnings.warn(
                 f"{self._path}: the solver's state is from other devices, options, precision or "
                 "release, or a host's part is out of step; resuming from the weights alone",
                 stacklevel=2,
             )
-            # A kernel's coefficients do not travel in a predictor, so they are set here.
-            state = solver.init(problem, weights, seed) if problem.facts.kernel else fresh
-            # A dual method cannot start at given weights, but must not return worse ones.
-            incumbent = solver.certificate_at(problem, problem.project(weights))
         self._stored = {}
-        resume = Resume(state, weights, *digests, incumbent=incumbent)
-        return dataclasses.replace(start, resume=resume)
+        resume = Resume(
+            fresh if state is None else state, weights, fingerprint, form, keeps_best=state is None
+        )
+        return Solution.at(
+            problem.layout.predictor(problem.layout.outward(weights)), solver, resume
+        )
 
-    def _state(self, like: Any, digests: tuple[str, str], portable: bool) -> Any:
+    def _state(self, like: Any, described: str) -> Any:
         """The stored state, if all hosts have their part of one and the same."""
-        stored, needed = self._stored, 1 if portable else 2
+        stored = self._stored
         leaves, tree = jax.tree.flatten(like)
         valid = bool(stored) and (
             stored["release"] == jssvm.__version__
-            and stored["digests"][:needed] == digests[:needed]
+            and stored.get("problem") == described
             and list(map(np.ndim, stored["state"])) == list(map(np.ndim, leaves))
         )
         stamps = devices.over_hosts(self._mesh, np.int64(stored["stamp"] if valid else -1))
@@ -148,9 +152,9 @@ class Checkpoint:
         progress = {
             "data": self._data,
             "release": jssvm.__version__,
-            "digests": (resume.data, resume.problem),
+            "problem": _described(resume.fingerprint, resume.form),
             # Parts written at different steps must never be joined.
-            "stamp": int(digest("", *devices.fetch(resume.state.weights))[:15], 16),
+            "stamp": int(digest("", *resume.best, np.array(solution.history["dual"]))[:15], 16),
             "search": self._search,
             "weights": devices.fetch(resume.best),
             "state": jax.tree.leaves(devices.fetch(resume.state)),
@@ -163,6 +167,11 @@ class Checkpoint:
             warnings.warn(f"{error}; training goes on without a new checkpoint", stacklevel=2)
         now = time.monotonic()
         self._due = now + max(_LEAST_SECONDS, (now - began) / _MOST_SHARE)
+
+
+def _described(fingerprint: np.ndarray, form: Any) -> str:
+    """What a solver's state is valid for, in a form that is the same in every process."""
+    return digest(describe(form), fingerprint)
 
 
 def _shapes(weights: Any) -> list[tuple[int, ...]]:

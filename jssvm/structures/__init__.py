@@ -1,7 +1,8 @@
-"""Structures: families of outputs, each an MRF class. One file a structure; `base.MRF` is the
+"""Structures: families of outputs, each a class in a file. `base.Structure` is the
 interface, and `tests/structures/test_contract.py` the suite that each must pass."""
 
-from jssvm.structures.base import MRF, Marginals
+from jssvm.structures.argmax import structure
+from jssvm.structures.base import MRF, Marginals, Structure
 from jssvm.structures.binary import BinaryMRF, binary_mrf, to_binary
 from jssvm.structures.chain import ChainMRF, chain_mrf
 from jssvm.structures.graph import ForestMRF, PairwiseMRF, pairwise_mrf
@@ -13,8 +14,10 @@ __all__ = [
     "ForestMRF",
     "Marginals",
     "PairwiseMRF",
+    "Structure",
     "binary_mrf",
     "chain_mrf",
     "pairwise_mrf",
+    "structure",
     "to_binary",
 ]

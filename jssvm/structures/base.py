@@ -1,10 +1,11 @@
-"""What every structure offers: Markov random fields, their marginals, and score = ⟨θ, μ⟩.
+"""What every structure offers: its outputs as marginals, and score = ⟨θ, μ⟩.
 
 Everything here describes one example; batch with `jax.vmap`. A score of −∞ forbids a state, and
 0 × −∞ counts as 0.
 """
 
 import abc
+from collections.abc import Callable
 from typing import Any, Self
 
 import jax.numpy as jnp
@@ -12,6 +13,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from jssvm.runtime.arrays import finite
 from jssvm.runtime.options import require
 from jssvm.runtime.pytree import pytree
 
@@ -28,8 +30,11 @@ class Marginals:
     edge: Array  # [L, L], [E, K, K] or [K, K]
 
 
-class MRF(abc.ABC):
-    """The scores θ of one example. Code outside `structures` asks these, never the class."""
+class Structure(abc.ABC):
+    """The scores θ of one example's outputs. Code outside `structures` asks these, never the class.
+
+    An output is a labelling of nodes. The loss is on the `node` scores, and `edge` has all others.
+    """
 
     node: Array
     edge: Array
@@ -40,9 +45,89 @@ class MRF(abc.ABC):
         """How many values a node can take."""
 
     @property
-    def acyclic(self) -> bool:
-        """Whether the class or the shapes show that the graph has no cycle."""
+    def binary(self) -> bool:
+        """Whether `node` has one score a node, for its being on, and not one for each state."""
+        return self.node.ndim == 1
+
+    @property
+    def oracle(self) -> Callable[[Any], Any] | None:
+        """A function from it to its best labelling, if it brings one. Then no other oracle
+        applies."""
+        return None
+
+    @property
+    def exact(self) -> bool:
+        """Whether that function's answer is the best there is."""
         return False
+
+    @property
+    def cells(self) -> int:
+        """About how many numbers an oracle holds for it, which sets the size of a batch."""
+        return self.node.size + self.edge.size
+
+    @property
+    def entries(self) -> int:
+        """About the most scores in which two labellings differ."""
+        return self.node.size + self.edge.size
+
+    @abc.abstractmethod
+    def indicators(self, labels: Array) -> Marginals:
+        """The marginals of the labelling `labels` [nodes]."""
+
+    def value(self, marginals: Marginals) -> Array:
+        """⟨θ, μ⟩."""
+        return inner(self.node, marginals.node) + inner(self.edge, marginals.edge)
+
+    def score(self, labels: Array) -> Array:
+        """The score of the labelling `labels` [nodes]; −∞ if it is forbidden."""
+        return self.value(self.indicators(labels))
+
+    def gradient(self) -> Marginals:
+        """The slope of `value` in the marginals, with 0 for what is forbidden."""
+        return Marginals(finite(self.node), finite(self.edge))
+
+    def labels_of(self, output: Any, batch: int = 0) -> Any:
+        """The labelling [nodes] of an output as users write it, after so many `batch` axes."""
+        return output
+
+    def output(self, labels: Array) -> Any:
+        """The inverse of `labels_of`."""
+        return labels
+
+    def error_costs(self, cost: Any, positive: Any, negative: Any) -> np.ndarray:
+        """The table behind `node_losses`, from `Hamming`'s prices of each label or class."""
+        if self.binary:
+            return cost * np.stack([positive, negative])  # [true value, L]
+        wrong = 1 - np.eye(self.states)
+        return cost[:, None] * (negative[:, None] + positive) / 2 * wrong  # [true, given]
+
+    def node_losses(self, costs: Any, truth: Any) -> Array:
+        """ℓ, shaped like `node`, with Δ(truth, μ) = ⟨ℓ, μ − truth⟩; 0 where `truth` is −1."""
+        if self.binary:
+            return jnp.where(truth == 1, -costs[1], costs[0]) * (truth >= 0)
+        return jnp.asarray(costs)[truth] * (truth >= 0)[:, None]
+
+    def node_scores(self, table: Any) -> Any:
+        """A number for each state, [nodes, states], in the shape of `node`, up to a constant."""
+        return table[:, 1] - table[:, 0] if self.binary else table
+
+    def polytope(self, pairs: np.ndarray | None) -> Any:
+        """Its `polytope.LocalPolytope`, if it has one. `pairs` are edges that all examples
+        share."""
+        return None
+
+    @property
+    def acyclic(self) -> bool:
+        """Whether the class or the shapes show that its graph has no cycle."""
+        return False
+
+    def as_forest(self) -> Self:
+        """It, marked if its class can be as having no cycle, which the caller knows."""
+        return self
+
+
+class MRF(Structure):
+    """A pairwise Markov random field, which the oracles in `jssvm.inference` take."""
 
     @property
     def is_chain(self) -> bool:
@@ -59,27 +144,6 @@ class MRF(abc.ABC):
         """Whether it holds a score for every pair of nodes, so that a search costs no more room."""
         return False
 
-    @property
-    @abc.abstractmethod
-    def cells(self) -> int:
-        """About how many numbers an oracle holds for this MRF, which sets the size of a batch."""
-
-    @abc.abstractmethod
-    def indicators(self, labels: Array) -> Marginals:
-        """The marginals of the labelling `labels` [nodes]."""
-
-    @abc.abstractmethod
-    def value(self, marginals: Marginals) -> Array:
-        """⟨θ, μ⟩."""
-
-    @abc.abstractmethod
-    def score(self, labels: Array) -> Array:
-        """The score of the labelling `labels` [nodes]; −∞ if it is forbidden."""
-
-    @abc.abstractmethod
-    def gradient(self) -> Marginals:
-        """The slope of `value` in the marginals, with 0 for what is forbidden."""
-
     @abc.abstractmethod
     def with_scores(self, node: Array, edge: Array) -> Self:
         """The same graph under other scores."""
@@ -89,31 +153,11 @@ class MRF(abc.ABC):
         """The MRF with −∞ wherever `allowed` [nodes, states] is False, which fixes known labels."""
 
     @abc.abstractmethod
-    def error_costs(self, cost: Any, positive: Any, negative: Any) -> np.ndarray:
-        """The table behind `node_losses`, from `Hamming`'s prices of each label or class."""
-
-    @abc.abstractmethod
-    def node_losses(self, costs: Any, truth: Any) -> Array:
-        """ℓ, shaped like `node`, with Δ(truth, μ) = ⟨ℓ, μ − truth⟩; 0 where `truth` is −1."""
-
-    def node_scores(self, table: Any) -> Any:
-        """A number for each state, [nodes, states], in the shape of `node`, up to a constant."""
-        return table
-
-    @abc.abstractmethod
-    def polytope(self, pairs: np.ndarray | None) -> Any:
-        """The `polytope.LocalPolytope` of such MRFs. `pairs` are edges that all examples share."""
-
-    @abc.abstractmethod
     def as_pairwise(self, *, sparse: bool = False) -> Any:
         """The same scores as a `PairwiseMRF`, with a score for each state and a table an edge.
 
         With `sparse`, a dense MRF keeps its non-zero edges only, up to one more than a forest has.
         """
-
-    def as_forest(self) -> Self:
-        """The MRF, marked if its class can be as having no cycle, which the caller knows."""
-        return self
 
 
 def inner(scores: Array, marginals: Array) -> Array:

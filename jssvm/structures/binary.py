@@ -37,6 +37,10 @@ class BinaryMRF(MRF):
     def cells(self) -> int:
         return 16 * self.edge.size  # the minimum cut has two vertices a label, and works on copies
 
+    @property
+    def entries(self) -> int:
+        return len(self.node) * (len(self.node) + 1) // 2
+
     def indicators(self, labels: Array) -> Marginals:
         on = labels.astype(self.node.dtype)
         return Marginals(node=on, edge=jnp.triu(on[:, None] * on[None, :], 1))
@@ -44,9 +48,6 @@ class BinaryMRF(MRF):
     def value(self, marginals: Marginals) -> Array:
         nodes = inner(self.node, marginals.node) + inner(self.off, 1 - marginals.node)
         return nodes + inner(self.edge, marginals.edge)
-
-    def score(self, labels: Array) -> Array:
-        return self.value(self.indicators(labels))
 
     def gradient(self) -> Marginals:
         return Marginals(finite(self.node) - finite(self.off), finite(self.edge))
@@ -57,15 +58,6 @@ class BinaryMRF(MRF):
     def restricted(self, allowed: Array) -> Self:
         off, on = jnp.where(allowed, 0, -jnp.inf).astype(self.node.dtype).T
         return dataclasses.replace(self, node=self.node + on, off=self.off + off)
-
-    def error_costs(self, cost: Any, positive: Any, negative: Any) -> np.ndarray:
-        return cost * np.stack([positive, negative])  # [true value, L]
-
-    def node_losses(self, costs: Any, truth: Any) -> Array:
-        return jnp.where(truth == 1, -costs[1], costs[0]) * (truth >= 0)
-
-    def node_scores(self, table: Any) -> Any:
-        return table[:, 1] - table[:, 0]
 
     def polytope(self, pairs: np.ndarray | None) -> BinaryPolytope:
         labels = len(self.node)

@@ -8,10 +8,10 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jssvm.runtime.arrays import finite, matmul
+from jssvm.runtime.arrays import matmul
 from jssvm.runtime.options import require
 from jssvm.runtime.pytree import pytree
-from jssvm.structures.base import MRF, Marginals, as_scores, check_scores, inner
+from jssvm.structures.base import MRF, Marginals, as_scores, check_scores
 from jssvm.structures.table_polytope import TablePolytope
 
 
@@ -36,6 +36,10 @@ class PairwiseMRF(MRF):
         return self.node.size + len(self.edges) * self.states**2
 
     @property
+    def entries(self) -> int:
+        return 2 * len(self.node) + min(2 * len(self.edges), self.edge.size)
+
+    @property
     def present(self) -> Array:
         """[E]: which edges are not padding."""
         return self.edges[:, 0] >= 0
@@ -56,9 +60,6 @@ class PairwiseMRF(MRF):
         edge = matmul(first.T, second) if self.shared else first[:, :, None] * second[:, None, :]
         return Marginals(node=jax.nn.one_hot(labels, states, dtype=dtype), edge=edge)
 
-    def value(self, marginals: Marginals) -> Array:
-        return inner(self.node, marginals.node) + inner(self.edge, marginals.edge)
-
     def score(self, labels: Array) -> Array:
         labels = labels.astype(jnp.int32)
         first, second = self.end_states(labels)
@@ -69,18 +70,8 @@ class PairwiseMRF(MRF):
     def with_scores(self, node: Array, edge: Array) -> Self:
         return type(self)(node=node, edges=self.edges, edge=edge)
 
-    def gradient(self) -> Marginals:
-        return Marginals(finite(self.node), finite(self.edge))
-
     def restricted(self, allowed: Array) -> Self:
         return self.with_scores(jnp.where(allowed, self.node, -jnp.inf), self.edge)
-
-    def error_costs(self, cost: Any, positive: Any, negative: Any) -> np.ndarray:
-        wrong = 1 - np.eye(self.states)
-        return cost[:, None] * (negative[:, None] + positive) / 2 * wrong  # [true, given]
-
-    def node_losses(self, costs: Any, truth: Any) -> Array:
-        return jnp.asarray(costs)[truth] * (truth >= 0)[:, None]
 
     def polytope(self, pairs: np.ndarray | None) -> TablePolytope:
         return TablePolytope()

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jssvm.runtime.options import require
+from jssvm.structures.argmax import Argmax
 from jssvm.structures.base import MRF
 from jssvm.structures.binary import BinaryMRF
 from jssvm.structures.chain import ChainMRF
@@ -19,6 +20,11 @@ def without_padding(mrf: Any, real: Array) -> tuple[MRF, Array]:
     edges = jnp.where(real[mrf.edges].all(axis=1, keepdims=True), mrf.edges, -1)
     node = jnp.where(real[:, None], mrf.node, 0)
     return dataclasses.replace(mrf, node=node, edges=edges), jnp.arange(len(real))
+
+
+@without_padding.register
+def _(mrf: Argmax, real: Array) -> tuple[Any, Array]:
+    return mrf, jnp.arange(len(real))  # only its own argmax knows what padding means
 
 
 @without_padding.register

@@ -1,31 +1,25 @@
-"""The one loop that runs every solver: stopping, history, warm starts and progress."""
+"""`solve`: the host's loop over a solver's steps, with history, warm starts and progress."""
 
-import concurrent.futures
 import contextlib
 import math
-import signal
-import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import jax
 import numpy as np
 
-from jssvm.problems.certificate import Certificate, relative_gap
-from jssvm.problems.digests import describe, digest
 from jssvm.problems.margin import MarginProblem
-from jssvm.runtime import devices
-from jssvm.runtime.arrays import default_float
+from jssvm.runtime.arrays import is_traced
 from jssvm.runtime.options import BELOW_ONE, COUNT, NONE, check
 from jssvm.solvers.base import Solver
-from jssvm.solvers.names import choose_solver
+from jssvm.training.concave_convex import solver_for
 from jssvm.training.restarts import Phase
-from jssvm.training.solution import Resume, Solution
+from jssvm.training.solution import Solution
+from jssvm.training.steps import Report
+from jssvm.training.warm_start import Start
 
 _HISTORY = ("seconds", "primal", "dual", "estimate")
-_CROSSING = 1e-4  # rounding may put the dual above the primal by this fraction
 _CROSSED = (
     "the lower bound passed the upper one, so neither holds: scale the features, and check that a "
     "kernel of your own is positive semi-definite and an oracle's bound is true"
@@ -38,7 +32,7 @@ def solve(
     solver: str | Solver = "auto",
     tol: float = 1e-3,
     max_iter: int | None = None,
-    start: Solution | None = None,
+    start: Start | None = None,
     seed: int = 0,
     callback: Callable[[Solution], bool | None] | None = None,
     verbose: bool = False,
@@ -50,7 +44,8 @@ def solve(
       solver: a name, a configured solver, or "auto" for the fastest that fits.
       tol: the relative gap to reach. Without a primal bound, the oracle's estimate stands in.
       max_iter: the most steps. Each is many iterations and one certificate.
-      start: an earlier solution. On the same data the solver goes on from its whole state, and
+      start: an earlier `Solution` or `Fit`. On the same data the solver goes on from its whole
+        state, and
         otherwise from its weights. docs/solvers.md has the exceptions.
       seed: of the solvers that draw examples.
       callback: gets the best solution so far after each step, and stops the fit by returning True.
@@ -59,52 +54,46 @@ def solve(
     began, automatic = time.perf_counter(), solver == "auto"
     check(BELOW_ONE, tol=tol)
     check(COUNT | NONE, max_iter=max_iter)
-    solver = choose_solver(solver, problem)
-    digests = state_digests(problem, solver)
-    state = _resumed(problem, solver, start) or first_state(problem, solver, start, seed)
+    if is_traced((problem, tol)):
+        raise TypeError("solve runs on the host, so it cannot be traced: use jssvm.fit instead")
+    phase = Phase.first(problem, solver_for(solver, problem), automatic, start, seed)
     rows: list[tuple[float, float, float, float]] = []
-    phase, most_steps = Phase(problem, solver, automatic), max_iter or solver.default_max_iter
-    best: Any = start.resume.incumbent if start and start.resume else None
-    best = best and phase.upper(best)
-    primal, estimate = (best.primal, best.estimate) if best else (math.inf, math.inf)
-    dual, gap = 0.0, math.inf
+    most_steps = max_iter or phase.solver.default_max_iter
 
     def so_far(status: str) -> Solution:
         history = dict(zip(_HISTORY, np.array(rows).T, strict=True))
-        data, solver = phase.problem.data, phase.solver
-        slack, predictor = data.in_order(best.slack), data.predictor(best.weights)
-        resume = Resume(state, best.weights, *digests, problem.oracle)
-        return Solution(primal, dual, estimate, status, solver, slack, history, predictor, resume)
+        _, primal, dual, estimate = rows[-1]
+        return Solution(
+            primal,
+            dual,
+            estimate,
+            status,
+            phase.solver,
+            phase.slack(),
+            history,
+            phase.predictor(),
+            phase.resume(),
+            problem.decoder,
+        )
 
     status = "max_iter"
     try:
-        with _progress(verbose, solver.name, tol) as show, _compiling_ahead(problem, solver, state):
+        with _progress(verbose, phase.solver.name, tol) as show:
             while len(rows) < most_steps:
-                if rows and (other := phase.restarted(best, dual, gap, tol)):
-                    with other.precision():
-                        fresh = other.start(best, seed), state_digests(other.problem, other.solver)
-                    phase, (state, digests) = other, fresh
-                    most_steps = max_iter or len(rows) + phase.solver.default_max_iter
-                held = _uninterrupted() if phase.solver.donates else contextlib.nullcontext()
-                with held, phase.precision():
-                    state, found = step(phase.problem, phase.solver, state, tol)
-                # Without a proof, an earlier low estimate may mean that the oracle missed more.
-                if found.primal <= primal and (found := phase.upper(found)).primal <= primal:
-                    best, primal, estimate = found, found.primal, found.estimate
-                dual = max(0.0 if solver.local else dual, phase.lower(found.dual, best))
-                crossed = dual > primal * (1 + _CROSSING)
-                primal = math.inf if crossed else max(primal, dual)
-                rows.append((time.perf_counter() - began, primal, dual, estimate))
-                gap = relative_gap(primal if primal < math.inf else estimate, dual)
-                show(gap)
-                if crossed:
+                if rows and (other := phase.restarted(tol, seed)):
+                    phase, most_steps = other, max_iter or len(rows) + other.solver.default_max_iter
+                report = _checked(phase.advance(tol))
+                dual = 0.0 if report.crossed else report.dual
+                rows.append(
+                    (time.perf_counter() - began, float(report.primal), dual, report.estimate)
+                )
+                show(report.gap)
+                if report.crossed:
                     _warn(_CROSSED)
-                    status, dual = "stopped", 0.0
+                elif report.gap <= tol:
+                    status = "converged" if phase.solver.convex else "stationary"
                     break
-                if gap <= tol:
-                    status = "stationary" if solver.local else "converged"
-                    break
-                if found.finished or (callback and callback(so_far("running"))):
+                if report.crossed or report.finished or (callback and callback(so_far("running"))):
                     status = "stopped"
                     break
     except KeyboardInterrupt:
@@ -115,91 +104,27 @@ def solve(
         cause = "was interrupted" if status == "interrupted" else "reached max_iter"
         _warn(
             f"{phase.solver.name} {cause} after {len(rows)} steps, so the fit is unfinished: the "
-            f"gap is {gap:.3g} and tol is {tol:g}{phase.advice(best, tol)}"
+            f"gap is {report.gap:.3g} and tol is {tol:g}{phase.advice(tol)}"
         )
-    return so_far("uncertified" if primal == math.inf and status != "interrupted" else status)
+    return so_far("uncertified" if rows[-1][1] == math.inf and status != "interrupted" else status)
+
+
+def _checked(report: Report) -> Report:
+    if report.failed:
+        raise ValueError("the objective overflowed or is NaN: scale the features down, or lower C")
+    if report.inexact:
+        raise ValueError(
+            "the structure's argmax is not exact: the truth or an earlier answer beats its answer. "
+            "Check that each true output is one that it can return. If it cannot find the "
+            "maximum, pass exact=False"
+        )
+    return report
 
 
 def _warn(message: str) -> None:
     from jssvm.training.convergence import ConvergenceWarning
 
     warnings.warn(message, ConvergenceWarning, stacklevel=3)
-
-
-def step(problem: MarginProblem, solver: Solver, state: Any, tol: float) -> tuple[Any, Certificate]:
-    """`solver.step`, checked."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        state, found = solver.step(problem, state, tol)
-    if math.isnan(found.primal) or not math.isfinite(found.estimate + found.dual):
-        raise ValueError("the objective overflowed or is NaN: scale the features down, or lower C")
-    return state, found
-
-
-def state_digests(problem: MarginProblem, solver: Solver) -> tuple[str, str]:
-    """The `data` and `problem` of a `Resume`."""
-    settings = problem.oracle, problem.loss_description, solver.name, *vars(solver).values()
-    data = digest(f"{problem.data.digest}{list(map(describe, settings))}")
-    return data, digest(f"{data}{problem.C}", problem.sample_weight)
-
-
-def _resumed(problem: MarginProblem, solver: Solver, start: Solution | None) -> Any:
-    """The state of `start`, if it is valid for this problem on every host."""
-    if start is None or start.resume is None:
-        return None
-    resume, digests = start.resume, state_digests(problem, solver)
-    valid = resume.data == digests[0] if solver.portable else resume.problem == digests[1]
-    valid = valid and resume.oracle in (None, problem.oracle) and resume.intact
-    if not devices.over_hosts(problem.mesh, valid).all():
-        return None
-    # `start` must stay as it is, so a step may use up only a copy.
-    return jax.tree.map(_copy_on_device, resume.state)
-
-
-def _copy_on_device(leaf: Any) -> Any:
-    """Unlike `leaf.copy()`, this compiles nothing."""
-    if not isinstance(leaf, jax.Array):
-        return leaf
-    return jax.device_put(leaf, leaf.sharding if leaf.committed else None, may_alias=False)
-
-
-def first_state(problem: MarginProblem, solver: Solver, start: Solution | None, seed: int) -> Any:
-    """A fresh state, at the weights of `start` if they fit."""
-    weights = problem.data.weights_of(start.predictor) if start else None
-    weights = problem.zeros if weights is None else problem.project(weights)
-    return solver.init(problem, weights, int(seed) % 2**32)
-
-
-@contextlib.contextmanager
-def _compiling_ahead(problem: MarginProblem, solver: Solver, state: Any) -> Iterator[None]:
-    """Runs `solver.compile_ahead` in another thread. A step would meet any error there too."""
-    precision = default_float()
-
-    def run(state: Any) -> None:
-        if default_float() == precision:  # a thread does not see JAX's context managers
-            solver.compile_ahead(problem, state)
-
-    with concurrent.futures.ThreadPoolExecutor(1) as pool:
-        if problem.mesh is None:  # devices must all run their programs in one order
-            pool.submit(run, state)
-        del state  # or it would stay in memory for the whole fit
-        yield
-
-
-@contextlib.contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Holds Ctrl-C back to the end of a step, in the middle of which there is no state to keep."""
-    usual = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(usual):
-        yield
-        return
-    held: list[tuple] = []
-    signal.signal(signal.SIGINT, lambda *arguments: held.append(arguments))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, usual)
-    if held:
-        usual(*held[0])
 
 
 @contextlib.contextmanager

@@ -1,22 +1,26 @@
-"""Restarting a fit in a higher precision, or with another solver.
+"""A phase of `solve`, and restarting in a higher precision or with another solver.
 
 A fit starts in the working precision. It goes on in float64, from its best weights, only when
 rounding would keep the gap open. If `auto` stalls on few weights, it also changes the solver.
 """
 
 import contextlib
-import dataclasses
 import math
-from typing import Any, Self
+from typing import Self
+
+import jax
+import numpy as np
 
 from jssvm.choice.oracles import TRAINING_LP
 from jssvm.inference import Oracle
-from jssvm.problems.certificate import Certificate
+from jssvm.prediction import Predictor
 from jssvm.problems.margin import MarginProblem
-from jssvm.problems.rounding import Rounding
-from jssvm.runtime import precision
+from jssvm.runtime import devices, precision
+from jssvm.runtime.pytree import Tree
 from jssvm.solvers.base import Solver
 from jssvm.solvers.exact_cutting_plane import ExactCuttingPlane
+from jssvm.training.steps import Report, Stepper
+from jssvm.training.warm_start import Resume, Start, first_weights, identity, is_valid
 
 _ROUNDING_SHARE = 0.9  # of `tol`: an allowance above this leaves the solver too little
 _NEAR_ROUNDING = 300  # times the allowance: a gap that stands still below this is put down to it
@@ -32,79 +36,129 @@ _CHEAP_PATIENCE, _PATIENCE = 30, 150
 _ACCURATE_LP, _AFFORDABLE_LP = Oracle("relaxed", tol=1e-12), 2**12
 
 
-@dataclasses.dataclass(eq=False)
 class Phase:
-    """A solver on a problem, with the gaps that it has reached."""
+    """A solver on a problem, with its state, its bounds and the gaps that it has reached.
 
-    problem: MarginProblem
-    solver: Solver
-    automatic: bool  # whether the solver may be changed
-    promoted: bool = False  # whether `problem` is the float64 copy of the one that was given
-    gaps: list[float] = dataclasses.field(default_factory=list)
+    Args:
+      automatic: whether the solver may be changed.
+      promoted: whether it works in float64, although JAX's x64 switch is off.
+    """
 
-    def __post_init__(self) -> None:
-        with self.precision():
-            self.rounding = Rounding(self.problem)
+    def __init__(
+        self,
+        problem: MarginProblem,
+        solver: Solver,
+        weights: Tree,
+        seed: int,
+        *,
+        automatic: bool,
+        promoted: bool,
+    ) -> None:
+        self.problem, self.solver, self.automatic, self.promoted = (
+            problem,
+            solver,
+            automatic,
+            promoted,
+        )
+        self.gaps: list[float] = []
+        with self._precision():
+            self.stepper, self.identity = Stepper(problem, solver), identity(problem, solver)
+            self.state, self.bounds = self.stepper.begin(weights, seed)
 
-    def precision(self) -> contextlib.AbstractContextManager:
-        """The context for all work on `problem`."""
+    @classmethod
+    def first(
+        cls, problem: MarginProblem, solver: Solver, automatic: bool, start: Start | None, seed: int
+    ) -> Self:
+        """It goes on from as much of `start` as is valid on every host. A Python model is trained
+        in float64 throughout, which costs nothing beside its calls."""
+        promoted = not problem.traits.traceable and precision.has_float64()
+        with precision.float64() if promoted else contextlib.nullcontext():
+            phase = cls(
+                problem,
+                solver,
+                first_weights(problem, start),
+                seed,
+                automatic=automatic,
+                promoted=promoted,
+            )
+            resume = start.resume if start else None
+            if devices.over_hosts(problem.mesh, is_valid(resume, *phase.identity)).all():
+                phase.state = resume.state  # type: ignore[union-attr]
+            if resume and resume.keeps_best:  # a dual method cannot start at given weights
+                phase.bounds = phase.stepper.bounds_at(resume.best)
+        return phase
+
+    def _precision(self) -> contextlib.AbstractContextManager:
         return precision.float64() if self.promoted else contextlib.nullcontext()
 
-    def upper(self, found: Certificate) -> Certificate:
-        """`Rounding.upper`."""
-        with self.precision():
-            return self.rounding.upper(found) if self.solver.hinge else found
+    def advance(self, tol: float) -> Report:
+        """One step. If Ctrl-C cuts it short, the last state stays."""
+        with self._precision(), np.errstate(over="ignore", invalid="ignore"):
+            self.state, self.bounds = self.stepper.advance(self.state, self.bounds, tol)
+        self.gaps.append(float((report := self.bounds.report()).gap))
+        return report
 
-    def lower(self, dual: float, best: Certificate) -> float:
-        """`Rounding.lower`."""
-        with self.precision():
-            return self.rounding.lower(dual, best) if self.solver.hinge else dual
+    def slack(self) -> np.ndarray:
+        """ξ at the best weights, in the user's order."""
+        return self.problem.in_order(self.bounds.best.slack).astype(float)
 
-    def restarted(self, best: Certificate, dual: float, gap: float, tol: float) -> Self | None:
-        """The next phase, if a step that left this `gap` calls for one."""
-        self.gaps.append(gap)
+    def predictor(self) -> Predictor:
+        """The model under the best weights."""
+        layout, weights = devices.fetch((self.problem.layout, self.bounds.best.weights))
+        return layout.predictor(layout.outward(jax.tree.map(np.array, weights)))
+
+    def resume(self) -> Resume:
+        """What a later fit can go on from."""
+        return Resume(self.state, devices.fetch(self.bounds.best.weights), *self.identity)
+
+    def restarted(self, tol: float, seed: int) -> Self | None:
+        """The next phase, if the last step calls for one. It starts from the best weights alone,
+        since the solver's state rests on rounded sums."""
         # The concave-convex procedure's gap need not fall, and a restart would lose its start.
-        if self.solver.local or not (tol and self.solver.hinge and precision.has_float64()):
+        if not self.solver.convex or not (
+            tol and self.solver.needs_allowance and precision.has_float64()
+        ):
             return None
-        size = self._qp_size() if best.primal < math.inf else math.inf
+        size = self._qp_size() if self.bounds.report().primal < math.inf else math.inf
         patience = _CHEAP_PATIENCE if size <= _CHEAP_QP else _PATIENCE
         slow = size <= _AFFORDABLE_QP and self._kept(0.5, patience)
-        if not (slow or self._is_blocked(best, dual, tol)):
+        if not (slow or self._is_blocked(tol)):
             return None
         with precision.float64():
             problem = self.problem if self.promoted else self.problem.in_float64()
-        if problem is None:
-            return None
-        if slow or size <= _CHEAP_QP:
-            with precision.float64():
+            if problem is None:
+                return None
+            solver, automatic = self.solver, self.automatic
+            if slow or size <= _CHEAP_QP:
                 problem = problem.replace(oracle=_ACCURATE_LP) if self._uses_admm else problem
-            return type(self)(problem, ExactCuttingPlane(), automatic=False, promoted=True)
-        return type(self)(problem, self.solver, self.automatic, promoted=True)
+                solver, automatic = ExactCuttingPlane(), False
+            best = precision.promoted(devices.fetch(self.bounds.best))
+            other = type(self)(
+                problem, solver, best.weights, seed, automatic=automatic, promoted=True
+            )
+            other.bounds = other.stepper.bounds_of(best)
+        return other
 
-    def start(self, best: Certificate, seed: int) -> Any:
-        """The solver's state at the best weights. Its last one rests on rounded sums."""
-        weights = self.problem.project(precision.promoted(best.weights))
-        return self.solver.init(self.problem, weights, int(seed) % 2**32)
-
-    def advice(self, best: Certificate, tol: float) -> str:
+    def advice(self, tol: float) -> str:
         """What a warning adds if rounding was the obstacle."""
-        if not (tol and self.solver.hinge) or self._allowance(best, best.estimate, tol) <= tol:
+        if not (tol and self.solver.needs_allowance) or self._allowance(tol) <= tol:
             return ""
         return ". Rounding keeps it open: centre and scale the features, lower C, or raise tol"
 
-    def _is_blocked(self, best: Certificate, dual: float, tol: float) -> bool:
+    def _is_blocked(self, tol: float) -> bool:
         """Whether float32 is what keeps the gap above `tol`."""
         if self.promoted or not precision.in_float32():
             return False
-        if self._allowance(best, dual, tol) > _ROUNDING_SHARE * tol:
+        if self._allowance(tol, self.bounds.report().dual) > _ROUNDING_SHARE * tol:
             return True
         steps, gap = len(self.gaps), self.gaps[-1]
         still = steps >= _STILL_STEPS and self._kept(_STILL_SHARE, steps // 2)
-        return still and gap < _NEAR_ROUNDING * self._allowance(best, best.estimate, gap)
+        return still and gap < _NEAR_ROUNDING * self._allowance(gap)
 
-    def _allowance(self, best: Certificate, optimum: float, tol: float) -> float:
-        with self.precision():
-            return self.rounding.gap(best, optimum, tol)
+    def _allowance(self, tol: float, *optima: float) -> float:
+        """`Rounding.gap`, if the optimum is the estimate or one of these."""
+        rounding, error = jax.tree.map(float, (self.bounds.rounding, self.bounds.error))
+        return rounding.gap(error, (self.bounds.report().estimate, *optima), tol)
 
     def _kept(self, share: float, steps: int) -> bool:
         """Whether the last so many steps left more than this share of the gap."""
@@ -112,13 +166,13 @@ class Phase:
 
     @property
     def _uses_admm(self) -> bool:
-        return self.problem.facts.relaxed and not self.problem.facts.binary
+        return self.problem.traits.relaxed and not self.problem.traits.binary
 
     def _qp_size(self) -> float:
         """Of `ExactCuttingPlane`; +∞ if it cannot take over."""
-        facts = self.problem.facts
-        barred = facts.weights > _MOST_WEIGHTS or bool(ExactCuttingPlane().refusal(self.problem))
+        traits = self.problem.traits
+        barred = traits.weights > _MOST_WEIGHTS or bool(ExactCuttingPlane().refusal(self.problem))
         if self._uses_admm:
-            barred = barred or facts.examples * facts.parts > _AFFORDABLE_LP
-            barred = barred or self.problem.oracle != TRAINING_LP  # a user's options stay
-        return facts.examples * facts.weights**2 if self.automatic and not barred else math.inf
+            barred = barred or traits.examples * traits.parts > _AFFORDABLE_LP
+            barred = barred or self.problem.oracle != TRAINING_LP  # type: ignore[attr-defined]  # a user's options stay
+        return traits.examples * traits.weights**2 if self.automatic and not barred else math.inf

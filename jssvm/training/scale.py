@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from jssvm.problems import python_calls
 from jssvm.problems.margin import MarginProblem
+from jssvm.runtime import devices
 
 # Of price × ‖x‖². On text, tagging and dense multi-label data the best was near 2 to 4.
 _USUAL_PRODUCT = 3.0
@@ -22,15 +24,19 @@ _SAMPLED_ROWS = 2048  # enough for an order of magnitude
 
 def usual_c(problem: Any, *, likelihood: bool = False) -> float:
     """Where a search for C starts. With `likelihood`, scores are in nats, whatever the loss."""
-    if not problem.facts.compiled:
+    if not problem.traits.traceable:
         return _usual_by_constraints(problem)
     rows, data = _sample(problem), problem.data
     if data.kernel and callable(data.kernel.function):
-        squares = problem.row_scores(data.lengths)[data.layout.source >= 0].mean()
+        squares = data.row_squares()[data.layout.source >= 0].mean()
     else:
         squares = _mean_square(rows, data.kernel, data.intercept)
-    squares = problem.sum(squares) / problem.sum(1) or 1.0
-    price = problem.C / problem.facts.examples if likelihood else problem.facts.price
+    squares = devices.over_hosts(problem.mesh, np.float64(squares)).mean() or 1.0
+    price = (
+        problem.C / devices.sum_over_hosts(problem.mesh, data.count)
+        if likelihood
+        else problem.price
+    )
     return float(_USUAL_PRODUCT / squares * problem.C / price)
 
 
@@ -44,9 +50,12 @@ def row_length(problem: Any) -> float:
 
 def _usual_by_constraints(problem: MarginProblem) -> float:
     """A Python model shows no features. But a wrong node adds about 2‖x‖² to ‖δ‖²."""
-    count = len(problem.prices)
-    found = problem.separate(problem.at(problem.zeros), np.zeros(count))
-    loss, squares = problem.total(found.losses), problem.total(found.vectors.power(2).sum(axis=1))
+    data, count = problem.data, problem.data.count
+    losses, features = data.answers(python_calls.most_violated, data.places, np.zeros(data.size))
+    loss, squares = (
+        problem.shares @ losses,
+        problem.shares @ (features - data.truths).power(2).sum(axis=1),
+    )
     return _USUAL_PRODUCT * count * (2 * loss / squares if loss and squares else 1.0)
 
 

@@ -3,34 +3,17 @@
 import dataclasses
 from typing import Any
 
-import jax
 import numpy as np
 from jax.sharding import Mesh
 
 from jssvm.choice import decoder_after
-from jssvm.prediction import Predictor
-from jssvm.problems.certificate import Certificate, relative_gap
+from jssvm.prediction import Predictor, traced
+from jssvm.problems.certificate import relative_gap
 from jssvm.runtime import devices
 from jssvm.runtime.arrays import Matrix
 from jssvm.solvers.base import Solver
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Resume:
-    """A solver's state, with digests of what it is valid for."""
-
-    state: Any
-    best: Any  # the solution's weights, in the solver's form
-    data: str  # the training data, the loss, the oracle and the solver
-    problem: str  # those, and C and the sample weights
-    oracle: Any = None  # if at hand: a digest knows a user's function only by its name
-    incumbent: Certificate | None = None  # of `best` in this very problem, for a fit to beat
-
-    @property
-    def intact(self) -> bool:
-        """False if a later step has taken over the state's memory."""
-        arrays = (leaf for leaf in jax.tree.leaves(self.state) if isinstance(leaf, jax.Array))
-        return not any(array.is_deleted() for array in arrays)
+from jssvm.training.fit import Fit
+from jssvm.training.warm_start import Resume
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -59,6 +42,7 @@ class Solution:
     history: dict[str, np.ndarray] = dataclasses.field(repr=False)
     predictor: Predictor = dataclasses.field(repr=False)
     resume: Resume | None = dataclasses.field(repr=False)
+    decoder: Any = dataclasses.field(default="auto", repr=False)  # what "auto" stands for
 
     @classmethod
     def at(cls, predictor: Any, solver: Solver, resume: Resume | None = None) -> "Solution":
@@ -78,20 +62,22 @@ class Solution:
     @property
     def gap(self) -> float:
         """(primal − dual) / primal; +∞ without a primal bound."""
-        return relative_gap(self.primal, self.dual)
+        return float(relative_gap(self.primal, self.dual))
 
 
 def predict(
-    solution: Solution, inputs: Any, *, decoder: Any = "auto", mesh: Mesh | None = None
+    solution: Solution | Fit, inputs: Any, *, decoder: Any = "auto", mesh: Mesh | None = None
 ) -> Any:
     """The best labelling of each input: an array, or a list for chains and graphs.
 
     Args:
-      solution: from `solve`.
+      solution: from `solve` or `fit`. It and dense inputs may be traced.
       inputs: a data set in the model's form.
       decoder: a name, an `Oracle` or a function of an MRF. "auto" is your own oracle if you trained
         with one, and else exact where affordable.
       mesh: devices to split the examples over.
     """
-    decoder = decoder_after(solution.resume and solution.resume.oracle, decoder)
-    return solution.predictor.decode(inputs, decoder, mesh=devices.as_mesh(mesh))["labels"]
+    predictor, decoder = solution.predictor, decoder_after(solution.decoder, decoder)
+    if traced.applies(predictor, inputs):
+        return traced.decode(predictor, inputs, decoder)
+    return predictor.decode(inputs, decoder, mesh=devices.as_mesh(mesh))["labels"]

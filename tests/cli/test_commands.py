@@ -11,7 +11,7 @@ import jssvm
 from jssvm.cli import flags, report
 from jssvm.cli.predict import as_text
 from jssvm.estimators import ChainSSVM, GraphSSVM, MultiLabelSSVM
-from jssvm.training import driver
+from jssvm.training.restarts import Phase
 from tests.estimators.samples import chains, fitted, table
 
 TRAIN = "train --train=train.csv --labels=a,b,=c"
@@ -210,7 +210,7 @@ def test_a_model_fitted_on_data_frames_reads_files_by_name(jssvm_command):
 
 
 def test_ctrl_c_saves_a_model_that_says_it_is_unfinished(jssvm_command, monkeypatch):
-    real, calls = driver.step, []
+    real, calls = Phase.advance, []
 
     def step(*args, **kwargs):
         if calls:
@@ -218,7 +218,7 @@ def test_ctrl_c_saves_a_model_that_says_it_is_unfinished(jssvm_command, monkeypa
         calls.append(1)
         return real(*args, **kwargs)
 
-    monkeypatch.setattr(driver, "step", step)
+    monkeypatch.setattr(Phase, "advance", step)
     status, out, err = jssvm_command(f"{TRAIN} --tol=0 --model=m --json")
     assert (status, json.loads(out)["status"]) == (130, "interrupted")
     assert err.startswith("jssvm: warning: ") and "unfinished" in err and err.count("\n") == 1
@@ -262,7 +262,7 @@ def test_json_has_null_for_an_infinite_bound(capsys):
 def test_an_error_is_one_line_and_comes_before_training(
     line, status, message, jssvm_command, monkeypatch, folder
 ):
-    monkeypatch.setattr(driver, "step", None)
+    monkeypatch.setattr(Phase, "advance", None)
     Path("wide.svm").write_text("0 1:1\n1 1000000000000:1\n")
     files = {path: path.read_bytes() for path in folder.iterdir()}
     found, out, err = jssvm_command(line)

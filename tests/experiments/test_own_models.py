@@ -4,10 +4,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
 from experiments.own_models import alignment, clustering, f1, matching, parsing
+from experiments.own_structures import parsing_jax
 
 ROOT = Path(__file__).parents[2]
 
@@ -93,6 +95,18 @@ def test_the_best_tree_of_a_long_sentence_is_that_of_scipy_when_arcs_have_no_dir
     assert -scores[range(1, 60), heads].sum() == pytest.approx(minimum_spanning_tree(costs).sum())
 
 
+@pytest.mark.parametrize("ties", [False, True])
+def test_the_best_tree_in_jax_scores_as_the_one_in_numpy(ties):
+    scores = np.random.default_rng(0).normal(size=(200, 9, 9))
+    scores = scores + scores.mT * np.arange(200)[:, None, None] / 50  # ever more cycles
+    scores = scores.round() if ties else scores
+    for own, arcs in zip(scores, np.array(jax.vmap(parsing_jax.best_tree)(scores)), strict=True):
+        own[0], own[range(9), range(9)] = -np.inf, -np.inf
+        assert arcs.sum(axis=1).tolist() == [0] + [1] * 8 and is_tree(arcs.argmax(axis=1)[1:])
+        best = own[range(1, 9), parsing.best_tree(own)[1:]].sum()
+        assert own[arcs > 0].sum() == pytest.approx(best, abs=1e-4)
+
+
 def test_generated_alignments_have_no_crossings():
     (first, second), partners = alignment.mutated(np.random.default_rng(0), 200)
     aligned = partners != alignment.GAP
@@ -101,9 +115,21 @@ def test_generated_alignments_have_no_crossings():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["parsing", "alignment", "matching", "clustering", "f1"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "parsing",
+        "alignment",
+        "matching",
+        "clustering",
+        "f1",
+        "top_k",
+        "matching_jax",
+        "parsing_jax",
+    ],
+)
 def test_training_converges_and_beats_the_baseline(name, tmp_path, request):
-    if name == "parsing":
+    if name.startswith("parsing"):
         request.getfixturevalue("data_folder")
     command = [sys.executable, "-m", f"experiments.{name}", "--quick", f"--output={tmp_path}"]
     subprocess.run(command, cwd=ROOT, check=True)

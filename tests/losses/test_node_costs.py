@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import jssvm
+from jssvm.solvers import M3N
+from jssvm.training.warm_start import identity
 from tests.losses import listed
 from tests.solvers import reference
 
@@ -23,8 +25,10 @@ def test_each_node_pays_its_own_costs(case, states, solver):
     costs[np.arange(len(labels)), labels] = 0
     each = np.split(costs, np.cumsum(list(map(len, case.labels))))
     plain = case.problem()
-    before = plain.data.digest
     problem = plain.with_node_costs(costs)
     optimum = listed.optimum(case, lambda i, truth, y: each[i][np.arange(len(y)), y].sum())
     reference.assert_certified(jssvm.solve(problem, solver=solver), optimum)
-    assert problem.with_node_costs(None).data.digest == before != problem.data.digest
+    before, again, priced = (
+        identity(p, M3N())[0].tolist() for p in (plain, problem.with_node_costs(None), problem)
+    )
+    assert again == before != priced

@@ -89,7 +89,7 @@ NOT_REFITTED = ("perceptron", "hidden", "hidden_graph", "minus_one")
 def test_a_warm_refit_agrees_with_the_recorded_bounds(file):
     X, y, _, expected = case(file)
     model, before = opened(file).set_params(warm_start=True), expected["attributes"]
-    if model.C == "auto":  # a later search may choose another problem
+    if model.cv_results_:  # a later search may choose another problem
         model.set_params(C=before["C_"])
     model.fit(X, y)
     assert model.status_ == before["status_"]

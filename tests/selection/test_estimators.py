@@ -181,10 +181,11 @@ def test_auto_edges_train_on_rows_of_length_one(tmp_path, monkeypatch):
 def test_a_row_length_survives_the_round_trip_through_a_predictor():
     X, Y = competing(20, 4)
     X = scipy.sparse.csr_array(X * [1, 0, 1, 1])
-    data = jssvm.Problem(jssvm.models.MultiLabel(3), X, Y, intercept=True, row_length=4.0).data
-    weights = data.zeros._replace(node=data.zeros.node + 1)
-    assert data.predictor(weights).weights.node[[0, -1], 0].tolist() == [0.25, 1]
-    assert np.array_equal(data.weights_of(data.predictor(weights)).node, weights.node)
+    problem = jssvm.Problem(jssvm.models.MultiLabel(3), X, Y, intercept=True, row_length=4.0)
+    layout, weights = problem.layout, problem.data.zeros._replace(node=problem.data.zeros.node + 1)
+    given = layout.predictor(layout.outward(weights)).weights
+    assert given.node[[0, -1], 0].tolist() == [0.25, 1]
+    assert np.array_equal(layout.inward(given, False, problem.weight_shapes).node, weights.node)
 
 
 def test_probabilities_use_the_other_labels_and_keep_what_is_known():

@@ -2,7 +2,8 @@
 
     python -m tests.solvers.random_problems --count 5000 --log results/bounds.jsonl
 
-Each problem is fitted by `auto`, and some also for a few steps by a named solver. An upper bound is
+Each problem is fitted by `auto`, and some also for a few steps by a named solver,
+through `solve` and through `fit`. An upper bound is
 false if it is below the objective at the weights returned, found by enumeration. A lower bound is
 false if it is above that objective at any weights: those of either fit, or of a generic QP solver.
 All problems of a family have one shape, so only the first few compile.
@@ -206,16 +207,23 @@ def false_bounds(case, fits):
     """The names of the bounds that are false, among `fits` by name."""
     objectives = {name: case.objective(flat(fit.weights)) for name, fit in fits.items()}
     ceiling = min(case.ceiling(), *objectives.values()) * (1 + SLACK)
-    low = [name for name, fit in fits.items() if fit.primal < objectives[name] * (1 - SLACK)]
-    high = [name for name, fit in fits.items() if fit.dual > ceiling]
+    low = [
+        name
+        for name, fit in fits.items()
+        if not float(fit.primal) >= objectives[name] * (1 - SLACK)
+    ]
+    high = [name for name, fit in fits.items() if not float(fit.dual) <= ceiling]
     # The driver withdraws bounds that cross, and one of those was false too.
-    crossed = [name for name, fit in fits.items() if fit.status == "uncertified"]
+    crossed = [name for name, fit in fits.items() if fit.primal == np.inf]
     kinds = {"primal": low, "dual": high, "crossing": crossed}
     return [f"{kind} of {name}" for kind, names in kinds.items() for name in names]
 
 
-def trial(seed, named=True):
-    """What became of the problem with this seed. Half the named fits do without float64."""
+def trial(seed, named=True, pure=False):
+    """What became of the problem with this seed. Half the named fits do without float64.
+
+    With `pure` the named solver also runs under `fit`, which is one more program to compile.
+    """
     case, turn = draw(seed), seed // len(FAMILIES)
     problem, solver = case.problem(), SOLVERS[turn % len(SOLVERS)]
     if solver == "m3n" and case.family in ("exact labels", "slack labels"):  # which it refuses
@@ -226,6 +234,8 @@ def trial(seed, named=True):
         if named:
             with without_float64() if turn % 2 else contextlib.nullcontext():
                 fits[solver] = jssvm.solve(problem, solver=solver, max_iter=NAMED_STEPS)
+        if named and pure:
+            fits[f"fit with {solver}"] = jssvm.fit(problem, solver=solver, max_iter=NAMED_STEPS)
     return {
         "seed": seed,
         "fits": len(fits),
@@ -234,6 +244,12 @@ def trial(seed, named=True):
         "float64": bool(fits["auto"].weights.node.dtype == np.float64),
         "steps": len(fits["auto"].history["dual"]),
     }
+
+
+def _programs_of(seed):
+    """Seeds that need the same compiled programs run together, as a process holds only so many."""
+    solver = seed // len(FAMILIES) % len(SOLVERS) if seed % NAMED_EVERY == 0 else -1
+    return seed % len(FAMILIES), solver
 
 
 def main():
@@ -247,9 +263,9 @@ def main():
     with options.log.open("a+", buffering=1) as log:
         log.seek(0)
         done = {row["seed"]: row for row in map(json.loads, log)}
-        for seed in range(options.count):
+        for seed in sorted(range(options.count), key=_programs_of):
             if seed not in done:
-                done[seed] = trial(seed, named=seed % NAMED_EVERY == 0)
+                done[seed] = trial(seed, named=seed % NAMED_EVERY == 0, pure=True)
                 log.write(json.dumps(done[seed]) + "\n")
     rows, totals = [done[seed] for seed in range(options.count)], collections.Counter()
     for row in rows:

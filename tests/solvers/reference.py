@@ -76,14 +76,18 @@ class Case:
         ]
         return w @ w / 2 + C * np.mean(slack)
 
-    def optimum(self, relaxed=False, C=10.0, sample_weight=None, nonnegative=None):
-        """The dual's maximum, over a distribution on labellings or over the local polytope."""
+    def optimum(self, *arguments, **options):
+        return self.solution(*arguments, **options)[0]
+
+    def solution(self, relaxed=False, C=10.0, sample_weight=None, nonnegative=None):
+        """The dual's maximum, over a distribution on labellings or over the local polytope, and the
+        weights there."""
         count = len(self.labels)
         price = C * (
             np.ones(count) / count if sample_weight is None else sample_weight / sample_weight.sum()
         )
         parts = [self._polytope(i) if relaxed else self._simplex(i) for i in range(count)]
-        return dual_optimum(parts, price, nonnegative)
+        return dual_solution(parts, price, nonnegative)
 
     def _simplex(self, index):
         loss, psi = self.constraints(index)
@@ -110,6 +114,10 @@ def simplex(loss, psi):
 
 
 def dual_optimum(parts, price, nonnegative=None):
+    return dual_solution(parts, price, nonnegative)[0]
+
+
+def dual_solution(parts, price, nonnegative=None):
     """Each example has a loss and Ψ − Ψ(truth) for each dual variable, and their equalities."""
     loss = np.concatenate([c * part[0] for c, part in zip(price, parts, strict=True)])
     psi = np.concatenate([c * part[1] for c, part in zip(price, parts, strict=True)])
@@ -128,11 +136,12 @@ def dual_optimum(parts, price, nonnegative=None):
     cones = [clarabel.ZeroConeT(width + equal.shape[0]), clarabel.NonnegativeConeT(size)]
     settings = clarabel.DefaultSettings()
     settings.verbose = False
+    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-11  # for differences
     answer = clarabel.DefaultSolver(
         square, np.r_[-loss, np.zeros(width)], rows, right, cones, settings
     ).solve()
     assert "Solved" in str(answer.status)
-    return -answer.obj_val
+    return -answer.obj_val, -np.array(answer.x[size:])
 
 
 def flat(weights):

@@ -2,6 +2,7 @@
 
 import pickle
 
+import jax
 import numpy as np
 import pytest
 import scipy.sparse
@@ -61,8 +62,15 @@ def test_each_examples_slope_is_its_joint_feature_less_the_truths(form):
     case = grids()
     inputs = [(form(x[0]), *x[1:]) for x in case.inputs]
     problem = jssvm.Problem(case.model, inputs, case.labels, oracle="graph_cut")
-    found = problem.separate(problem.at(problem.zeros), np.zeros(len(problem.prices)))
-    slopes = problem.data.in_order(problem.data.slopes(found.vectors))
+    shape = len(problem.shares), problem.traits.weights
+
+    @jax.jit
+    def entries(problem):
+        point, room = problem.at(problem.zeros), shape[0] * shape[1]
+        return problem.separate(point, np.zeros(shape[0]), room=room, in_weights=True).entries
+
+    owners, parts, values, _ = entries(problem)
+    slopes = problem.in_order(scipy.sparse.coo_array((values, (owners, parts)), shape).toarray())
     wanted = [case.psi(i, 1 - y) - case.psi(i, y) for i, y in enumerate(case.labels)]
     np.testing.assert_allclose(slopes, wanted, atol=1e-5)
 

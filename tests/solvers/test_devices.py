@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 
+import jax
 import numpy as np
 import pytest
 import scipy.sparse
@@ -24,9 +25,11 @@ def check_on_four_devices(name, solver):
         case.inputs = [scipy.sparse.csr_array(np.pad(x, [(0, 0), (0, 99)])) for x in case.inputs]
     mesh = devices.as_mesh(4)
     problem = case.problem(mesh=mesh)
-    assert len(problem.networks.groups[0].rows.sharding.device_set) == 4
+    assert len(jax.tree.leaves(problem.score_map)[0].sharding.device_set) == 4
     solution = jssvm.solve(problem, solver=solver, tol=tol)
     assert_certified(solution, optimum, tol)
+    found = jssvm.fit(problem, solver=solver, tol=tol) if solver == "m3n" else None
+    assert found is None or (found.converged and found.dual <= optimum <= found.primal)
     split, whole = (jssvm.predict(solution, case.inputs, mesh=m) for m in (mesh, None))
     assert all(map(np.array_equal, split, whole))
 

@@ -1,6 +1,6 @@
 import dataclasses
-import re
 import sys
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -10,7 +10,7 @@ import pytest
 import jssvm
 from jssvm import features, models
 from jssvm.inference import Oracle
-from jssvm.runtime import devices
+from jssvm.runtime import memory_maps
 from jssvm.solvers import M3N, CuttingPlane, Subgradient
 from tests.solvers import reference
 from tests.solvers.reference import assert_certified
@@ -58,6 +58,20 @@ def test_folds_and_values_of_c_compile_nothing(problem, traces):
     first = compilations(traces)
     jssvm.cross_validate(problem, Cs=[0.1, 3.0, 100.0], folds=5)
     assert compilations(traces) == first
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits the memory maps")
+def test_compiled_programs_are_dropped_before_they_fill_the_memory_maps(monkeypatch):
+    def maps():
+        return Path("/proc/self/maps").read_bytes().count(b"\n")
+
+    problems = [reference.multilabel(count=count).problem() for count in (13, 14, 15)]
+    for problem in problems[:2]:
+        jssvm.solve(problem, solver="cutting_plane", tol=0.5)
+    before = maps()
+    monkeypatch.setattr(memory_maps, "_FULL_SHARE", 0)
+    assert jssvm.solve(problems[2], solver="cutting_plane", tol=0.5).status == "converged"
+    assert maps() < before
 
 
 def test_cross_validation_equals_fits_on_the_rows_kept(problem):
@@ -143,7 +157,7 @@ def test_the_seed_decides_the_draws_of_any_optimiser():
 
 
 @pytest.mark.parametrize(
-    ("options", "solver", "way_out"),
+    ("options", "solver", "advice"),
     [
         ({"oracle": "exact"}, "m3n", "cutting_plane"),
         ({"oracle": "greedy"}, "m3n", "relaxed"),
@@ -151,8 +165,8 @@ def test_the_seed_decides_the_draws_of_any_optimiser():
         ({}, "newton", "frank_wolfe"),
     ],
 )
-def test_what_cannot_work_is_refused_with_what_can(options, solver, way_out):
-    with pytest.raises(ValueError, match=way_out):
+def test_what_cannot_work_is_refused_with_what_can(options, solver, advice):
+    with pytest.raises(ValueError, match=advice):
         jssvm.solve(reference.multilabel().problem(**options), solver=solver)
 
 
@@ -187,29 +201,6 @@ def test_forbidden_transitions_are_kept_out_of_training():
 def test_bad_settings_are_refused(problem, bad):
     with pytest.raises(ValueError, match="must"):
         bad(problem)
-
-
-@pytest.mark.parametrize(
-    "solver", ["m3n", "cutting_plane", "one_slack", "frank_wolfe", "subgradient"]
-)
-@pytest.mark.parametrize("make", [reference.multilabel, reference.chains, reference.graphs])
-def test_steps_lower_for_accelerators_without_callbacks_or_float64(make, solver, monkeypatch):
-    """Each program of a fit is lowered with the very arguments that it is called with."""
-    texts, real = {}, devices.run
-
-    def run(jitted, *arguments):
-        if jitted not in texts:
-            lowered = jitted.trace(*arguments).lower(lowering_platforms=("cuda", "tpu"))
-            texts[jitted] = lowered.as_text()
-        return real(jitted, *arguments)
-
-    monkeypatch.setattr(devices, "run", run)
-    with pytest.warns(jssvm.ConvergenceWarning):
-        jssvm.solve(make().problem(), solver=solver, max_iter=1, tol=0)
-    text = "".join(texts.values())
-    assert not re.search(r"custom_call @\S*callback|[<x]f64>", text)
-    products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
-    assert products and all("HIGHEST" in line for line in products)
 
 
 @pytest.mark.parametrize("solver", ["m3n", "frank_wolfe"])

@@ -1,10 +1,10 @@
 """`m3n` with edge marginals only among active labels, against a generic QP and LP solver."""
 
 import os
-import re
 import subprocess
 import sys
 
+import jax
 import numpy as np
 import pytest
 import scipy.optimize
@@ -13,21 +13,32 @@ import jssvm
 from jssvm import models
 from jssvm.estimators import MultiLabelSSVM
 from jssvm.features import Kernel
+from jssvm.problems import problem as problems
 from jssvm.runtime import devices
-from jssvm.solvers import M3N, m3n, marginal_duals
+from jssvm.solvers import M3N, marginal_duals
 from jssvm.solvers.m3n import active_edges, support
 from tests.solvers import reference
 from tests.solvers.reference import assert_certified
+from tests.training.test_fit import assert_lowers
 
 LABELS = 9
+stepped = jax.jit(M3N.step, static_argnums=0)
 
 
 @pytest.fixture(autouse=True)
 def any_labels_are_many(monkeypatch):
-    monkeypatch.setattr(m3n, "_FEW_LABELS", 0)
-    monkeypatch.setattr(m3n, "_SMALL_TABLE", 0)
+    monkeypatch.setattr(problems, "_FEW_LABELS", 0)
+    monkeypatch.setattr(problems, "_SMALL_TABLE", 0)
     monkeypatch.setattr(support, "_LEAST_ROWS", 2)  # so that the support is long in coming
     monkeypatch.setattr(support, "_FOR_EACH_TRUE", 1)
+
+
+@pytest.fixture
+def patched(monkeypatch):
+    """For a change that compiled programs must neither miss nor keep."""
+    jax.clear_caches()
+    yield monkeypatch
+    jax.clear_caches()
 
 
 def topics(edges="full", count=33):
@@ -49,17 +60,21 @@ def relaxed_objective(case, weights, C):
 
 def entries(state):
     listed = state.variables.listed
-    return {entry for entry in zip(listed.rows, listed.edges, strict=True) if entry[1] >= 0}
+    return {
+        entry
+        for entry in zip(listed.rows.tolist(), listed.edges.tolist(), strict=True)
+        if entry[1] >= 0
+    }
 
 
 @pytest.mark.parametrize("C", [0.05, 10.0, 300.0])
 def test_the_bounds_hold_at_every_step_while_the_support_is_wrong(C):
     case, solver = topics(), M3N(iterations=12)
     problem, optimum = case.problem(C=C), case.optimum(relaxed=True, C=C)
-    state = solver.init(problem, problem.zeros, 0)
+    state = jax.jit(solver.init)(problem, problem.zeros, 0)
     first = entries(state)
     for step in range(12):
-        state, found = solver.step(problem, state, 0)
+        state, found = stepped(solver, problem, state, 0)
         assert found.dual <= optimum * (1 + 1e-6)
         if step < 4:
             assert relaxed_objective(case, found.weights, C) <= found.primal
@@ -68,8 +83,8 @@ def test_the_bounds_hold_at_every_step_while_the_support_is_wrong(C):
     assert first < entries(solution.resume.state)
 
 
-def test_a_support_that_cannot_grow_is_never_called_converged(monkeypatch):
-    monkeypatch.setattr(support, "quotas", lambda present, true: 0 * present)
+def test_a_support_that_cannot_grow_is_never_called_converged(patched):
+    patched.setattr(support, "quotas", lambda present, true: 0 * present)
     case = topics()
     with pytest.warns(jssvm.ConvergenceWarning):
         solution = jssvm.solve(case.problem(), solver="m3n", max_iter=30)
@@ -77,16 +92,20 @@ def test_a_support_that_cannot_grow_is_never_called_converged(monkeypatch):
     assert relaxed_objective(case, solution.weights, 10) <= solution.primal
 
 
-def test_a_full_list_takes_no_more_entries(monkeypatch):
-    monkeypatch.setattr(active_edges, "_MOST_ENTRIES", 0)
+def test_a_full_list_takes_no_more_entries_until_it_has_grown(patched):
+    patched.setattr(active_edges, "_ROOM_FOR_EACH_TRUE", 1)
     case = topics()
     problem, solver = case.problem(C=0.05), M3N()
-    state = solver.init(problem, problem.zeros, 0)
-    true = len(entries(state))
+    state = jax.jit(solver.init)(problem, problem.zeros, 0)
+    true, room = entries(state), len(state.variables.listed.rows)
     for _ in range(4):
-        state, found = solver.step(problem, state, 0)
-    assert len(entries(state)) == 2 * true
-    assert found.dual <= case.optimum(relaxed=True, C=0.05) <= found.primal
+        state, found = stepped(solver, problem, state, 0)
+    assert true <= entries(state) and len(entries(state)) <= room < room * solver.demand(state)
+    optimum = case.optimum(relaxed=True, C=0.05)
+    assert found.dual <= optimum <= found.primal
+    solution = jssvm.solve(problem, solver=solver)
+    assert_certified(solution, optimum)
+    assert len(entries(solution.resume.state)) > room
 
 
 def test_a_warm_start_mends_a_support_made_for_other_prices():
@@ -124,21 +143,12 @@ def test_a_kernel_reaches_the_optimum_of_its_features():
     assert_certified(jssvm.solve(problem, solver="m3n"), case.optimum(relaxed=True))
 
 
-def test_a_step_lowers_for_accelerators_without_callbacks_or_float64(monkeypatch):
-    texts, real = [], devices.run
-
-    def run(jitted, *arguments):
-        texts.append(jitted.trace(*arguments).lower(lowering_platforms=("cuda", "tpu")).as_text())
-        return real(jitted, *arguments)
-
-    monkeypatch.setattr(devices, "run", run)
-    with pytest.warns(jssvm.ConvergenceWarning):
-        jssvm.solve(topics().problem(), solver="m3n", max_iter=1)
-    assert len(texts) == 1 and not re.search(r"custom_call @\S*callback|[<x]f64>", texts[0])
+def test_a_fit_lowers_for_accelerators():
+    assert_lowers(topics().problem(), "m3n")
 
 
 def check_on_four_devices():
-    m3n._FEW_LABELS = m3n._SMALL_TABLE = 0
+    problems._FEW_LABELS = problems._SMALL_TABLE = 0
     case = topics()
     problem = case.problem(mesh=devices.as_mesh(4))
     solution = jssvm.solve(problem, solver="m3n", tol=1e-4)
@@ -160,8 +170,8 @@ def test_four_devices_reach_the_optimum(pytestconfig):
     )
 
 
-def test_a_checkpoint_resumes_with_a_list_that_has_grown(monkeypatch, tmp_path):
-    monkeypatch.setattr(active_edges, "_ROOM_FOR_EACH_TRUE", 2)
+def test_a_checkpoint_resumes_with_a_list_that_has_grown(patched, tmp_path):
+    patched.setattr(active_edges, "_ROOM_FOR_EACH_TRUE", 2)
     case, path = topics(), tmp_path / "fit.checkpoint"
     model = MultiLabelSSVM(C=10.0, fit_intercept=False)
     steps = len(model.fit(case.inputs, case.labels, checkpoint=path).history_["dual"])

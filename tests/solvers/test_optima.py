@@ -2,6 +2,7 @@
 
 import functools
 
+import jax
 import numpy as np
 import pytest
 
@@ -61,7 +62,9 @@ def test_unscaled_features_converge_in_float32(name, oracle, monkeypatch):
     # On flags the allowance for rounding exceeds tol, so that fit ends in float64. The solver's
     # own iterations must not need it.
     monkeypatch.setattr("jssvm.problems.rounding._UNITS", 0)
+    jax.clear_caches()  # the allowance is a part of the compiled programs
     solution = jssvm.solve(problem)
+    jax.clear_caches()
     assert solution.primal == pytest.approx(certified.primal, rel=1e-3)
     assert solution.status == "converged" and solution.weights.node.dtype == np.float32
     # The exact objective, in float64.

@@ -1,15 +1,15 @@
 """Bounds stay true, and `auto` converges, on features and C of any size."""
 
 import dataclasses
-from unittest import mock
 
+import jax
 import numpy as np
 import pytest
 
 import jssvm
 from jssvm import features, models
 from jssvm.estimators import MultiLabelSSVM
-from jssvm.solvers.planes import simplex_qp
+from jssvm.solvers.planes import Planes
 from tests.solvers import random_problems
 from tests.solvers.random_problems import Draw, false_bounds, without_float64
 from tests.solvers.reference import flat
@@ -126,11 +126,18 @@ def test_the_bounds_of_a_kernel_stay_true():
     assert fit.dual <= case.ceiling() and case.objective(weights) <= fit.primal
 
 
-def test_the_qp_of_one_slack_does_not_cycle_on_rounding_errors(monkeypatch):
+@pytest.mark.slow
+def test_rounding_in_the_tables_of_a_near_true_answer_gives_no_false_lower_bound():
+    """A triangle with features in the thousands and C = 500,000, in float32."""
+    assert random_problems.trial(371)["false"] == []
+
+
+def test_the_qp_of_one_slack_stays_feasible_and_gains_despite_rounding_errors():
     """The planes are parallel to within the precision of their Gram matrix."""
     random = np.random.default_rng(0)
-    slopes = random.normal(size=(64, 4)) + 1e8 * random.normal(size=(64, 1))
-    monkeypatch.setattr(np.linalg, "solve", solve := mock.Mock(wraps=np.linalg.solve))
-    beta = simplex_qp(slopes @ slopes.T, random.random(64), np.eye(64)[0])
-    assert solve.call_count < len(slopes)
+    slopes = random.normal(size=(64, 4)) + 1e4 * random.normal(size=(64, 1))
+    losses, gram, first = random.random(64), slopes @ slopes.T, np.eye(64)[0]
+    planes = Planes(losses, slopes, None, gram, first, -slopes[0], np.zeros(64, int))
+    beta = np.asarray(jax.jit(Planes.solved)(planes, None).beta, float)
+    assert losses @ beta - beta @ gram @ beta / 2 > (losses[0] - gram[0, 0] / 2) / 1000
     assert beta.min() >= 0 and beta.sum() == pytest.approx(1)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import jssvm
 from tests.inference import reference as ref
 
 STRUCTURES = {
@@ -49,6 +50,25 @@ def cases(request):
 def test_every_way_to_a_score_agrees_with_the_sum_of_its_terms(cases, way):
     for mrf, _, wanted, found in cases:
         np.testing.assert_allclose(found[way], wanted, 0, 1e-6 * ref.scale(mrf))
+
+
+def test_a_structure_of_the_users_own_keeps_the_promises_of_every_structure():
+    rng = np.random.default_rng(0)
+    scores = {"a": rng.normal(size=(2, 3)), "b": rng.normal(size=2)}
+    output, truth = (
+        {k: rng.integers(2, size=v.shape) for k, v in scores.items()} for _ in range(2)
+    )
+    own = jssvm.structure(scores, lambda s: jax.tree.map(lambda leaf: leaf > 0, s), exact=True)
+    labels, true = own.labels_of(output), own.labels_of(truth)
+    assert all(np.array_equal(own.output(labels)[key], output[key]) for key in scores)
+    wanted = sum(np.sum(scores[key] * output[key]) for key in scores)
+    assert own.score(labels) == own.value(own.indicators(labels)) == pytest.approx(wanted, rel=1e-6)
+    assert own.gradient().node @ labels == pytest.approx(wanted, rel=1e-6)
+    losses = own.node_losses(own.error_costs(*np.ones((3, 8))), true)
+    assert losses @ (labels - true) == np.sum(labels != true)
+    assert own.score(own.oracle(own)) == pytest.approx(
+        sum(s.clip(0).sum() for s in scores.values())
+    )
 
 
 def test_known_labels_forbid_the_other_labellings_and_change_no_score(cases):

@@ -36,13 +36,13 @@ def loss_of_states(loss: Any, classes: int, hidden: int) -> Loss:
 
 def partly_labelled(problem: Problem, allowed: np.ndarray, decoder: OracleLike) -> PartlyLabelled:
     """The problem whose labels are only a first guess among the `allowed` [nodes, states]."""
-    data, weight = problem.with_node_costs(None).data, problem.node_weight
+    data, weight = problem.with_node_costs(None).data, problem.arguments.node_weight
 
     def costs_of(truth: np.ndarray) -> np.ndarray:
         labelled = copy.copy(data)
         labelled.labels = truth
         return weighted_costs(
-            problem.loss, labelled, np.ones(len(truth)) if weight is None else weight
+            problem.arguments.loss, labelled, np.ones(len(truth)) if weight is None else weight
         )
 
     costs = _set_costs(costs_of, allowed, problem.mesh)

@@ -11,7 +11,6 @@ from jssvm.problems.problem import Problem
 from jssvm.runtime import limits
 from jssvm.solvers import M3N
 from jssvm.solvers.base import Solver
-from jssvm.solvers.m3n import has_many_labels
 
 
 def check_weights(
@@ -42,7 +41,7 @@ def check_solver_state(problem: Problem, solver: Solver) -> None:
 
     sizes = list(map(of_one, examples.shapes))
     total = np.dot([len(group.rows) for group in examples.groups], sizes)
-    if has_many_labels(problem):  # every label has a marginal, and of the pairs at least the true
+    if problem.traits.true_pairs:  # every label has a marginal, and of the pairs at least the true
         on = examples.groups[0].labels.sum(1)
         total = examples.labels.size + np.minimum(on * (on - 1) // 2, sizes[0]).sum()
     limits.EDGE_MARGINALS.check(int(total) // examples.layout.shards)

@@ -9,14 +9,14 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
-from jssvm.problems.digests import describe, digest
 from jssvm.runtime.options import BELOW_ONE, COUNT, NONE, POSITIVE, Rule, check, one_of
 from jssvm.selection.folds import CV
 from jssvm.selection.scoring import SCORING
 from jssvm.selection.selector import Choices, Selector, is_searched
-from jssvm.solvers.names import choose_solver
 from jssvm.storage import schema
 from jssvm.storage.checkpoint import Checkpoint
+from jssvm.storage.digests import describe, digest
+from jssvm.training.concave_convex import solver_for
 from jssvm.training.driver import solve
 from jssvm.training.solution import Solution
 
@@ -81,7 +81,7 @@ def train(
     """Solves, and sets the fitted attributes. `last` is the last fit's predictor, if any."""
     shared = {"solver": estimator.solver, "seed": seed, "verbose": bool(estimator.verbose)}
     problem, start = choices.priced, choices.start
-    solver, estimator.cv_results_ = choose_solver(estimator.solver, problem), choices.results
+    solver, estimator.cv_results_ = solver_for(estimator.solver, problem), choices.results
     if estimator.warm_start and last is not None:
         start = Solution.at(last, solver, getattr(estimator, "_resume", None))
     if checkpoint:

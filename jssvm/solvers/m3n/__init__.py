@@ -14,22 +14,28 @@ import dataclasses
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+import optax
+from jax import Array
+from jax.typing import ArrayLike
 
 from jssvm.problems.certificate import (
     Certificate,
     best_scale,
-    certify,
+    certify_slack,
     dual_bound,
     primal_value,
     trial_scales,
 )
 from jssvm.problems.margin import MarginProblem, Point
+from jssvm.problems.networks import NetworkProblem
 from jssvm.problems.problem import Problem
-from jssvm.runtime import precision
+from jssvm.runtime import devices, precision
 from jssvm.runtime.arrays import default_float
+from jssvm.runtime.devices import PerDevice
 from jssvm.runtime.options import COUNT
-from jssvm.runtime.pytree import pytree
+from jssvm.runtime.pytree import Tree, changed, pytree
 from jssvm.solvers.base import Solver, setting
 from jssvm.solvers.m3n.active_edges import ActiveEdges
 from jssvm.solvers.m3n.admm import DualVariables
@@ -40,9 +46,6 @@ from jssvm.structures import Marginals
 __all__ = ["M3N", "marginal_duals"]
 
 _LEAST_SIGMA = 1e5  # units of rounding, where a wrong node costs 1: below, t loses σλ beside z
-# An edge costs several times more in a list than in a table of all rows and edges. So the list
-# pays only past so many labels, and past so many rows × labels².
-_FEW_LABELS, _SMALL_TABLE = 24, 2**24
 # Of one wrong node: where float32 begins to stall, and one well within its reach. See `_first_c`.
 _HIGH_PRICE, _FIRST_PRICE = 1000, 10
 _REAL_SLACK = 2  # times the gap: slack that costs more than this is no mere trace of inaccuracy
@@ -53,14 +56,14 @@ _C_GROWTH = 4  # little enough that the marginals are a good start at the next C
 class State:
     """The two halves of the saddle point."""
 
-    weights: Any
+    weights: Tree
     variables: DualVariables
     step_size: StepSize  # for the next step, and with its C
-    C: float  # that the variables were last improved at
+    C: Array  # that the variables were last improved at
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class M3N(Solver):
+class M3N(Solver[NetworkProblem]):
     """Alternates between projecting every edge's marginals and a ridge solve for the weights.
 
     Attributes:
@@ -71,85 +74,100 @@ class M3N(Solver):
 
     name = "m3n"
     default_max_iter = 2000
-    donates = True
+    portable = factors = True
 
     def refusal(self, problem: MarginProblem) -> str | None:
-        if problem.facts.forbids:
+        if problem.traits.forbids:
             return 'm3n cannot train a model that forbids states: use solver="cutting_plane"'
-        if not problem.facts.compiled:
+        if not problem.traits.traceable or problem.polytope is None:  # type: ignore[attr-defined]
             return 'm3n needs the MRFs of a built-in or JAX model: use solver="frank_wolfe"'
-        if not problem.facts.linear:
+        if not problem.traits.linear:
             return (
                 "m3n needs margin rescaling and a loss that adds up over nodes: "
                 'use solver="cutting_plane"'
             )
-        if not problem.facts.polytope:
+        if not problem.traits.polytope:
             return (
                 "m3n solves the relaxed problem, which is exact only on forests: "
                 'use oracle="relaxed", or solver="cutting_plane"'
             )
         return None
 
-    def init(self, problem: Any, weights: Any, seed: int) -> State:
-        variables, sigma = (ActiveEdges if has_many_labels(problem) else AllEdges).at_truth(problem)
-        return State(weights, variables, StepSize(sigma, _first_c(problem)), problem.C)
+    def init(self, problem: NetworkProblem, weights: Tree, seed: ArrayLike) -> State:
+        variables, sigma = (ActiveEdges if problem.traits.true_pairs else AllEdges).at_truth(
+            problem
+        )
+        return State(
+            weights, variables, StepSize.first(sigma, _first_c(problem)), jnp.asarray(problem.C)
+        )
 
-    def relabelled(self, problem: Any, state: State, changed: np.ndarray, seed: int) -> State:
-        """Marginals hold under any truth, but a list of edges is built on the true pairs."""
-        if has_many_labels(problem):
-            return self.init(problem, state.weights, seed)
-        size = state.step_size
-        return dataclasses.replace(state, step_size=StepSize(size.sigma, size.C))
-
-    def step(self, problem: Any, state: State, tol: float) -> tuple[State, Certificate]:
-        C = min(max(state.step_size.C, _first_c(problem)), problem.C)
-        working = problem if C == problem.C else problem.replace(C=C)
+    def step(
+        self, problem: NetworkProblem, state: State, tol: ArrayLike
+    ) -> tuple[State, Certificate]:
+        C = jnp.clip(state.step_size.C, _first_c(problem), problem.C)
+        working, eps = changed(problem, C=C), float(np.finfo(default_float()).eps)
         variables, found = state.variables.improved(
             working, state.weights, state.step_size, self.iterations
         )
-        norm, dual_norm, mismatch = (abs(float(norm)) for norm in found.norms)
-        loss, each = float(found.loss), found.examples
+        norm, dual_norm, each = (
+            problem.norm(found.bounded),
+            problem.norm(found.dual_weights),
+            found.examples,
+        )
 
-        def best_for(priced: MarginProblem) -> tuple[Point, np.ndarray]:
-            best = best_scale(priced, norm, each.bounds.T)
-            point = Point(found.bounded, np.zeros(0), norm).times(trial_scales()[best])
+        def best_for(priced: MarginProblem) -> tuple[Point, Array]:
+            best = best_scale(priced, norm, lambda k: each.bounds[:, k])
+            point = Point(found.bounded, jnp.zeros(0), norm).times(
+                jnp.asarray(trial_scales())[best]
+            )
             return point, each.bounds[:, best]
 
-        (point, bounds), eps = best_for(working), float(np.finfo(default_float()).eps)
-        dual = dual_bound(loss, dual_norm) - eps * working.total(each.roundings)
-        gap = primal_value(working, point.norm, bounds) - (loss - dual_norm / 2)
+        point, bounds = best_for(working)
+        dual = dual_bound(found.loss, dual_norm) - eps * working.total(each.roundings)
+        gap = primal_value(working, point.norm, bounds) - (found.loss - dual_norm / 2)
         step_size = state.step_size.adapted(
             C,
             gap=gap,
-            mismatch=mismatch / 2,
+            mismatch=problem.norm(optax.tree.sub(found.weights, found.dual_weights)) / 2,
             moved=working.total(each.moved),
             pulled=working.total(each.pulled),
             least=_LEAST_SIGMA * eps / problem.unit_loss(),
         )
-        if working is not problem:
-            if working.total(bounds) > _REAL_SLACK * gap:
-                step_size = StepSize(step_size.sigma, min(_C_GROWTH * C, problem.C))
-            point, bounds = best_for(problem)
-        certificate = certify(problem, point, bounds, bounds, dual)
-        return State(found.weights, variables, step_size, C), certificate
+        raised = StepSize.first(step_size.sigma, jnp.minimum(_C_GROWTH * C, problem.C))
+        slack_remains = working.total(bounds) > _REAL_SLACK * gap
+        step_size = optax.tree.where((C < problem.C) & slack_remains, raised, step_size)
+        point, bounds = best_for(problem)
+        return State(found.weights, variables, step_size, C), certify_slack(
+            problem, point, bounds, bounds, dual
+        )
+
+    def demand(self, state: State) -> Array:
+        return state.variables.demand
+
+    def grown(self, problem: MarginProblem, state: State, demand: float) -> State:
+        return dataclasses.replace(state, variables=state.variables.grown(demand))
+
+    def relabelled(
+        self, problem: NetworkProblem, state: State, weights: Tree, changed: Array
+    ) -> State:
+        """Marginals hold under any truth, but a list of edges is built on the true pairs."""
+        if problem.traits.true_pairs:
+            return self.init(problem, state.weights, 0)
+        return dataclasses.replace(
+            state, step_size=StepSize.first(state.step_size.sigma, state.step_size.C)
+        )
 
 
-def _first_c(problem: MarginProblem) -> float:
+def _first_c(problem: MarginProblem) -> Array:
     """The C that the iterations start at. A lower bound at a smaller C holds at any larger one.
 
     If the data are separable, all large C have one solution, whose marginals leave the truth by
     some 1 / C: too little for float32. So a very large C is raised only while slack remains.
     """
-    price = problem.facts.price
-    return problem.C if price < _HIGH_PRICE else problem.C * _FIRST_PRICE / price
-
-
-def has_many_labels(problem: Problem) -> bool:
-    """Whether `m3n` keeps edge marginals only among the labels that are active in a row."""
-    if not problem.facts.binary or problem.data.pairs is None:
-        return False
-    labels = problem.facts.parts
-    return labels > _FEW_LABELS and problem.facts.examples * labels**2 > _SMALL_TABLE
+    price = (
+        problem.C / problem.count(problem.places >= 0).astype(default_float()) / problem.unit_loss()
+    )
+    return jnp.where(price < _HIGH_PRICE, problem.C, problem.C * _FIRST_PRICE / price)
 
 
 def marginal_duals(problem: Problem, solution: Any) -> list[Marginals]:
@@ -158,14 +176,29 @@ def marginal_duals(problem: Problem, solution: Any) -> list[Marginals]:
     `node` is [V, K] and `edge` is [E, K, K], a table for each edge. For binary labels they are [L]
     and [E]: the marginals of "on", and of "both on" for each pair in the model's order.
     """
-    if not (solution.solver.name == M3N.name and solution.resume and solution.resume.intact):
+    if not (solution.solver.name == M3N.name and solution.resume):
         raise ValueError('marginal duals come from a finished fit with solver="m3n"')
     state = solution.resume.state
     if precision.in_float32() and jax.tree.leaves(state.weights)[0].dtype == np.float64:
         with precision.float64():  # the fit restarted in it
             return marginal_duals(problem.in_float64() or problem, solution)
-    found, share = state.variables.marginals(problem), state.C / problem.C
-    if share >= 1:
-        return found
-    truths = state.variables.at_truth(problem)[0].marginals(problem)
-    return jax.tree.map(lambda mu, truth: truth + share * (mu.astype(float) - truth), found, truths)
+    groups, layout = _marginals(problem.mesh, problem.for_steps(), state).rows, problem.data.layout
+    nodes, edges, real = (layout.collect(part) for part in zip(*groups, strict=True))
+    share = min(float(state.C) / problem.C, 1)
+
+    def at_full_c(found: np.ndarray) -> Tree:
+        mu, truth = found
+        return mu if share == 1 else truth + share * (mu.astype(float) - truth)
+
+    return [
+        Marginals(at_full_c(node)[:size], at_full_c(edge)[present[0]])
+        for node, size, edge, present in zip(nodes, problem.data.nodes, edges, real, strict=True)
+    ]
+
+
+@devices.program
+def _marginals(problem: NetworkProblem, state: State) -> PerDevice:
+    """`DualVariables.marginals`, each stacked with the truth's along its second axis."""
+    both = state.variables, state.variables.at_truth(problem)[0]
+    found = (variables.marginals(problem) for variables in both)
+    return PerDevice(jax.tree.map(lambda *pair: jnp.stack(pair, axis=1), *found))

@@ -6,20 +6,25 @@ which holds the true pairs and is renewed after each step. Both bounds cover the
 
 import dataclasses
 import math
-from typing import Any, Self
+from typing import Self
 
-import numpy as np
+import jax
+import jax.numpy as jnp
 import optax
+from jax import Array
 
-from jssvm.problems.problem import Problem
+from jssvm.features.spectrum import Diagonal
+from jssvm.problems.certificate import trial_scales
+from jssvm.problems.networks import NetworkProblem
 from jssvm.runtime import devices
-from jssvm.runtime.arrays import default_float, round_up
-from jssvm.runtime.pytree import pytree
+from jssvm.runtime.arrays import round_up
+from jssvm.runtime.loops import offsets, search
+from jssvm.runtime.pytree import Tree, per_device, pytree
 from jssvm.solvers.m3n import support
-from jssvm.solvers.m3n.active_dual import Copies, Listed, Settings, Verdicts, step
-from jssvm.solvers.m3n.admm import Found, Ridge
+from jssvm.solvers.m3n.active_dual import Copies, EdgeList, ListDual
+from jssvm.solvers.m3n.admm import EachExample, Iterate, Ridge, iterate
 from jssvm.solvers.step_size import StepSize
-from jssvm.structures import Marginals
+from jssvm.structures import binary_polytope as polytope
 
 # A label moves by this times σθ, as one with so many edges does in `BinaryPolytope`.
 _NODE_STEP = 1 / 16
@@ -30,121 +35,153 @@ _FIRST_SIGMA = 0.8  # where a wrong node costs 1
 _ROOM_FOR_EACH_TRUE = 32
 _LENGTHENING = 1.5  # at the least, of a list that is full
 _MOST_ENTRIES = 2**25  # on a device, about 6 GB. Past it the bounds still hold, but may not meet.
+# A label whose score is within this many errors' cost of turning it on gets its edges. It loses
+# them at twice that, so that they do not come and go.
+_NEAR = 0.1
+_NEAR_OVERLAP = 0.8  # and an edge stays while μᵤ + μᵥ is above this
 
 
 @pytree
 class ActiveEdges:
-    """`DualVariables` on the host. Each array has a run for each of this host's devices."""
+    """`DualVariables` whose list of entries has a fixed capacity."""
 
-    listed: Listed
-    nodes: np.ndarray  # [n, L]: μ
-    true: np.ndarray  # [shards, E]: in how many rows each pair is true
-    together: np.ndarray  # the edges that are true on any device: only their weights can be > 0
-    started: bool  # until then the edge weights are held, as no row would oppose their growth
+    listed: EdgeList = per_device()
+    nodes: Array = per_device()  # [n, L]: μ
+    true: Array = per_device()  # [E]: in how many rows each pair is true
+    together: Array  # the edges that are true on any device: only their weights can be > 0
+    started: Array  # until then the edge weights are held, as no row would oppose their growth
+    demand: Array
 
     @classmethod
-    def at_truth(cls, problem: Problem) -> tuple[Self, float]:
-        data, dtype = problem.data, default_float()
-        pairs, nodes = _pairs(problem), data.groups[0].labels.astype(dtype)
-        unlimited, lists = np.full(len(pairs), len(nodes)), []
-        for truth in np.split(nodes, data.layout.shards):
-            found = support.overlapping(truth, pairs, np.zeros(len(truth)), unlimited)[0].tocoo()
-            lists.append(np.stack([found.row, found.col, np.full(found.nnz, -1)], dtype=np.int32))
-        true = np.stack([np.bincount(edges, minlength=len(pairs)) for _, edges, _ in lists])
-        together = np.flatnonzero(devices.over_hosts(problem.mesh, true.any(0)).any(0))
-        most = int(devices.over_hosts(problem.mesh, true.sum(1).max()).max())
-        rows, labels = data.shape[:2]
-        room = min(_ROOM_FOR_EACH_TRUE * max(most, 1), rows * min(labels, len(pairs)))
-        none = np.zeros(0, dtype)
-        z, multipliers = (Copies(own, none, none, none) for own in (nodes, 0 * nodes))
-        listed = _relisted(problem, lists, round_up(room), nodes, z, multipliers)
-        variables = cls(listed, nodes, true, together.astype(np.int32), False)
+    def at_truth(cls, problem: NetworkProblem) -> tuple[Self, Array]:
+        assert problem.traits.true_pairs
+        pairs, (entries, distinct) = _pairs(problem), problem.traits.true_pairs
+        nodes = problem.groups[0].truth * (problem.places >= 0)[:, None].astype(
+            problem.prices.dtype
+        )
+        room = min(_ROOM_FOR_EACH_TRUE * entries, len(nodes) * min(nodes.shape[1], len(pairs)))
+        room = round_up(max(room, entries, min(len(pairs), 1)))
+        none = [jnp.zeros(room)] * 3
+        numbers = jnp.zeros(room, jnp.int32)
+        listed = EdgeList(numbers, numbers - 1, Copies(nodes, *none), Copies(0 * nodes, *none))
+        found = support.renewed(
+            pairs, listed, numbers > 0, nodes, problem.prices, jnp.full(len(pairs), len(nodes))
+        )
+        together = jnp.flatnonzero(
+            devices.total(found.counts), size=distinct, fill_value=len(pairs)
+        )
+        listed = _relisted(listed, pairs, nodes, found)
+        variables = cls(listed, nodes, found.counts, together, jnp.bool_(False), jnp.zeros(()))
         return variables, _FIRST_SIGMA / problem.unit_loss()
 
     def improved(
-        self, problem: Problem, weights: Any, step_size: StepSize, iterations: int
-    ) -> tuple[Self, Found]:
-        iterations = math.ceil(_SHARE_OF_ITERATIONS * iterations)
+        self, problem: NetworkProblem, weights: Tree, step_size: StepSize, iterations: int
+    ) -> tuple[Self, Iterate]:
+        pairs, listed, score_map = _pairs(problem), self.listed, problem.score_map
         sigmas, scale = (_NODE_STEP * value for value in step_size.of_examples(problem))
-        ridge = Ridge(problem.data.preconditioner(1.0, 1.0, tables=False), scale, problem.floor)
-        unit, started = np.asarray(problem.unit_loss(), scale.dtype), np.bool_(self.started)
-        settings = Settings(_pairs(problem), self.together, unit, started, np.int32(iterations))
-        given = problem.networks, sigmas, self.listed, ridge, settings, weights
-        (weights, bounded, loss, slope), (each, verdicts, *variables) = devices.fetch(
-            step(problem.mesh, *given)
+        dual = ListDual(problem, sigmas, listed, pairs)
+        curvature = jnp.where(self.started, devices.total(dual.by_edge(dual.edge_steps)), jnp.inf)
+        preconditioner = problem.factored().scales.preconditioner(1.0, 1.0, tables=False)
+        ridge = Ridge(preconditioner._replace(edge=Diagonal(curvature)), scale, problem.floor)
+        given, steps = listed.multipliers, dual.steps()
+        given = given._replace(own=dual.summed(given.own, -given.first, -given.second))
+        first_t = optax.tree.add(listed.z, optax.tree.mul(steps, given))
+        iterations = math.ceil(_SHARE_OF_ITERATIONS * iterations)
+        weights, t, z = iterate(dual, ridge, iterations, weights, first_t, listed.z)
+        pulls = optax.tree.sub(t, z)
+        multipliers = optax.tree.div(pulls, steps)._replace(own=dual.mean(pulls) / sigmas[:, None])
+        moved = optax.tree.sub(z, listed.z)
+        pulled = optax.tree.sub(pulls, optax.tree.mul(steps, given))
+
+        nodes = jnp.clip(dual.mean(z), 0, 1)
+        first, second = dual.at_ends(nodes)
+        loss, slope = dual.plane((nodes, polytope.feasible(first, second, z.both)))
+        # At the optimum w = w(μ), which is not positive for a pair that is never true.
+        together = jnp.zeros(len(pairs), bool).at[self.together].set(True)
+        bounded = weights._replace(
+            edge=jnp.where(together, weights.edge, jnp.minimum(weights.edge, 0))
         )
-        lists, absent = self._renewed(problem, bounded.edge, verdicts)
-        slope = slope._replace(edge=slope.edge + absent.astype(slope.edge.dtype))
-        dual_weights = problem.project(optax.tree.scale(-1, slope))
-        mismatch = optax.tree.sub(weights, dual_weights)
-        norms = list(map(problem.norm, (bounded, dual_weights, mismatch)))
-        room = len(self.listed.rows) // len(lists)
-        listed = _relisted(problem, lists, room, verdicts.nodes, *variables)
-        variables = dataclasses.replace(self, listed=listed, nodes=verdicts.nodes, started=True)
-        return variables, Found(weights, bounded, loss, norms, each)
+        bounded = score_map.pruned(problem.project(bounded), slope)
+        bounds, room, absent, pressed = self._bounds(dual, bounded, multipliers)
+        each = EachExample(bounds, dual.squares(moved), dual.squares(pulled), 0 * sigmas)
 
-    def _renewed(
-        self, problem: Problem, edge_weights: np.ndarray, verdicts: Verdicts
-    ) -> tuple[list[np.ndarray], np.ndarray]:
-        """Each device's next entries, and [E] the Σᵢ cᵢ μᵤᵥ of those that were absent."""
-        pairs, lists = _pairs(problem), []
-        positive, absent = self.together[edge_weights[self.together] >= 0], np.zeros(len(pairs))
-        arrays = self.listed.rows, self.listed.edges, problem.prices, *verdicts
-        shares = (np.split(array, len(self.true)) for array in arrays)
-        for true, rows, edges, prices, nodes, distances, needed in zip(
-            self.true, *shares, strict=True
-        ):
-            real = np.count_nonzero(edges >= 0)
-            rows, edges, (u, v) = rows[:real], edges[:real], pairs[edges[:real]].T
-            quota = support.quotas(np.bincount(edges, minlength=len(pairs)), true)
-            overlaps, sums = support.overlapping(
-                nodes * (prices > 0)[:, None], pairs, prices, quota
-            )
-            excess = np.maximum(nodes[rows, u].astype(float) + nodes[rows, v] - 1, 0)
-            absent += sums - np.bincount(edges, prices[rows] * excess, len(pairs))
-            new = overlaps.maximum(support.attracting(distances, pairs, positive, quota))
-            lists.append(support.joined(rows, edges, needed, new, _MOST_ENTRIES + 2 * true.sum()))
-        return lists, devices.over_hosts(problem.mesh, absent).sum(0)
+        left = jnp.where(z.own > 0, 0, room - absent) / problem.unit_loss()
+        priced = (problem.shares > 0)[:, None]
+        distances = jnp.where(z.own > 0, -nodes, jnp.maximum(room, 0) / problem.unit_loss())
+        distances = jnp.where((left < _NEAR) & priced, distances, jnp.inf)
+        attracts = together[dual.edges] & (jnp.maximum(*dual.at_ends(left)) < 2 * _NEAR)
+        needed = (dual.true > 0) | attracts | (first + second > _NEAR_OVERLAP) | pressed
+        listed = listed._replace(z=z, multipliers=multipliers)
+        quotas = support.quotas(dual.by_edge(dual.real.astype(jnp.int32)), self.true)
+        attraction = together & (bounded.edge >= 0), distances
+        found = support.renewed(
+            pairs, listed, needed & dual.real, nodes * priced, problem.prices, quotas, attraction
+        )
+        slope = slope._replace(edge=slope.edge + devices.total(found.absent))
+        demand = devices.largest(found.wanted / max(len(listed.rows), 1)) * (
+            len(listed.rows) < _MOST_ENTRIES
+        )
+        listed = _relisted(listed, pairs, nodes, found)
+        variables = type(self)(
+            listed, nodes, self.true, self.together, jnp.bool_(True), demand.astype(nodes.dtype)
+        )
+        return variables, Iterate(
+            weights, bounded, loss, problem.project(optax.tree.scale(-1, slope)), each
+        )
 
-    def marginals(self, problem: Problem) -> list[Marginals]:
-        listed, (count, _) = self.listed, self.nodes.shape
-        first, second = (self.nodes[:, end] for end in _pairs(problem).T)
-        low = np.minimum(first, second)
-        both = np.maximum(np.maximum(first, second) - 1 + low, 0)
-        places, shards = np.flatnonzero(listed.edges >= 0), len(self.true)
-        shard = places * shards // max(len(listed.edges), 1)
-        at = listed.rows[places] + shard * (count // shards), listed.edges[places]
-        both[at] = np.clip(listed.z.both[places], both[at], low[at])
-        return list(map(Marginals, *map(problem.data.in_order, (self.nodes, both))))
+    def _bounds(
+        self, dual: ListDual, weights: Tree, multipliers: Copies
+    ) -> tuple[Array, Array, Array, Array]:
+        """`EachExample.bounds`; [n, L] how far each label's score is from turning it on, and its
+        shares of absent edges; and [entries] whether μᵤᵥ ≥ μᵤ + μᵥ − 1 holds the entry back."""
+        edge = weights.edge[dual.edges] * dual.real
+        shares = polytope.shares(edge, multipliers.first, multipliers.second)
+        scores = dual.summed(dual.score_map.scores(weights).rows, *shares[:2])
+        room = -(scores + dual.losses)
+        absent = dual.absent_shares(room, self.together, weights.edge)
+        on_edges = dual.by_row(0 * room, polytope.edge_slack(edge, shares, *dual.true_ends))
+
+        def bounds(multiple: Array) -> Array:
+            gains = multiple * scores + dual.losses
+            on_nodes = jnp.maximum(gains + multiple * absent, 0) - dual.truth * gains
+            return on_nodes.sum(1) + multiple * on_edges
+
+        return jax.lax.map(bounds, trial_scales()).T, room, absent, shares[2] > 0
+
+    def grown(self, demand: float) -> Self:
+        room, (rows, edges, *variables) = len(self.listed.rows), self.listed
+        more = 0, min(round_up(math.ceil(room * max(demand, _LENGTHENING))), _MOST_ENTRIES) - room
+        variables = [
+            Copies(own, *(jnp.pad(copy, more) for copy in rest)) for own, *rest in variables
+        ]
+        listed = EdgeList(jnp.pad(rows, more), jnp.pad(edges, more, constant_values=-1), *variables)
+        return dataclasses.replace(self, listed=listed, demand=jnp.zeros(()))
+
+    def marginals(self, problem: NetworkProblem) -> list[tuple[Array, Array, Array]]:
+        listed, (first, second) = self.listed, (self.nodes[:, end] for end in _pairs(problem).T)
+        places = jnp.where(listed.edges >= 0, listed.rows, len(first)), listed.edges
+        both = polytope.feasible(first, second, jnp.zeros_like(first).at[places].set(listed.z.both))
+        return [(self.nodes, both, jnp.ones(both.shape, bool))]
 
 
-def _pairs(problem: Problem) -> np.ndarray:
-    assert problem.data.pairs is not None
-    return problem.data.pairs
+def _pairs(problem: NetworkProblem) -> Array:
+    return jnp.asarray(problem.polytope.pairs, jnp.int32)  # type: ignore[union-attr]
 
 
-def _relisted(
-    problem: Problem, lists: list, room: int, nodes: np.ndarray, z: Copies, multipliers: Copies
-) -> Listed:
-    """The variables for each device's entries. A new one starts as it was when it was absent."""
-    needed = devices.over_hosts(problem.mesh, max(entries.shape[1] for entries in lists)).max()
-    if needed > room:
-        room = round_up(max(min(int(_LENGTHENING * room), _MOST_ENTRIES), needed))
-    shards, before = len(lists), len(z.both) // len(lists)
-    rows, edges, source = np.full((3, shards, room), -1, np.int32)
-    for shard, entries in enumerate(lists):
-        for array, values in zip((rows, edges, source), entries, strict=True):
-            array[shard, : len(values)] = values
-    old, new = np.flatnonzero(source >= 0), np.flatnonzero((source < 0) & (edges >= 0))
-    places = (source + before * np.arange(shards, dtype=np.int32)[:, None]).ravel()[old]
-    rows, edges = rows.ravel(), edges.ravel()
-    own_rows = rows[new] + new // max(room, 1) * (len(nodes) // shards)
-    first, second = (nodes[own_rows, end] for end in _pairs(problem)[edges[new]].T)
+def _relisted(old: EdgeList, pairs: Array, nodes: Array, found: support.Support) -> EdgeList:
+    """The variables for a new support. A new entry starts as it was when it was absent."""
+    rows, edges = found.rows, found.edges
+    starts = offsets(jax.ops.segment_sum((old.edges >= 0).astype(jnp.int32), old.edges, len(pairs)))
+    first = starts[edges]
+    source, known = search(old.rows, first, jnp.where(edges >= 0, starts[edges + 1], first), rows)
+    ends = [nodes[rows, end] for end in pairs[edges].T]
 
-    def moved(values: np.ndarray, start: Any) -> np.ndarray:
-        array = np.zeros(len(rows), values.dtype)
-        array[old], array[new] = values[places], start
-        return array
+    def moved(copies: Copies, *absent: Array | int) -> Copies:
+        values = (
+            jnp.where(known, copy[source], start * (edges >= 0))
+            for copy, start in zip(copies[1:], absent, strict=True)
+        )
+        return Copies(copies.own, *values)
 
-    z = Copies(z.own, *map(moved, z[1:], (first, second, np.maximum(first + second - 1, 0))))
-    return Listed(rows, edges, z, Copies(multipliers.own, *map(moved, multipliers[1:], (0, 0, 0))))
+    z = moved(old.z, *ends, jnp.maximum(ends[0] + ends[1] - 1, 0))
+    return EdgeList(rows, edges, z, moved(old.multipliers, 0, 0, 0))

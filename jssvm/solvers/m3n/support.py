@@ -1,4 +1,4 @@
-"""Which pairs of labels get marginals in which rows. This is the host's work between steps.
+"""Which pairs of labels get marginals in which rows.
 
 A pair outside the support has the marginal max(0, μᵤ + μᵥ − 1), the least that the polytope allows,
 and nothing pulls on its labels. That is wrong in two cases, and either brings the pair in:
@@ -6,94 +6,217 @@ and nothing pulls on its labels. That is wrong in two cases, and either brings t
 - its weight is positive, and both labels are on or nearly so;
 - μᵤ + μᵥ > 1.
 
-A set of entries is a sparse matrix [rows, edges].
+A set of entries is a bit for each edge and row, and is worked on a chunk of edges at a time.
 """
 
-from collections.abc import Iterator
-from typing import TypeAlias
+from collections.abc import Callable
+from typing import NamedTuple
 
-import numpy as np
-import scipy.sparse
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.lax import population_count
 
-Entries: TypeAlias = scipy.sparse.csr_array
+from jssvm.runtime.loops import in_batches, in_range, indices, offsets, repeat
+from jssvm.solvers.m3n.active_dual import EdgeList
 
-_CHUNK = 2**22  # the (row, edge) entries that are tested at once, eight to a byte
+_BITS = 32  # rows in a word
+_CHUNK_WORDS, _AT_ONCE = 2**17, 2**14  # in a chunk of edges; and the entries that fit a CPU's cache
 # An edge may have its best rows up to so many times those it has, so many for each row in which
 # it is true, and at least so many. Early on all labels violate in all rows, yet a few suffice.
 _GROWTH, _FOR_EACH_TRUE, _LEAST_ROWS = 1.5, 8, 32
+_HALVINGS = 10  # in the search for the distance within which an edge has its quota of rows
 
 
-def quotas(present: np.ndarray, true: np.ndarray) -> np.ndarray:
+class Support(NamedTuple):
+    """A list of entries, by edge and then by row."""
+
+    rows: Array  # [entries]
+    edges: Array  # [entries]; −1 is padding
+    counts: Array  # [E]: each edge's entries
+    absent: Array  # [E]: Σᵢ cᵢ max(0, μᵤ + μᵥ − 1) over the rows that the last list lacked
+    wanted: Array  # []: how long it would be with no limit
+
+
+def quotas(present: Array, true: Array) -> Array:
     """[E]: how many rows each edge may name, given in how many it is `present` and `true`."""
-    grown = np.ceil(_GROWTH * present).astype(int)
-    return np.maximum(np.maximum(grown, _FOR_EACH_TRUE * true), _LEAST_ROWS)
+    grown = jnp.ceil(_GROWTH * present).astype(jnp.int32)
+    return jnp.maximum(jnp.maximum(grown, _FOR_EACH_TRUE * true), _LEAST_ROWS)
 
 
-def forced(marginals: np.ndarray, pairs: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
-    """Runs of the rows, the edges and the excess where μᵤ + μᵥ > 1, by edge, for μ [n, L].
+def renewed(
+    pairs: Array,
+    old: EdgeList,
+    needed: Array,
+    marginals: Array,
+    prices: Array,
+    quota: Array,
+    attraction: tuple[Array, Array] | None = None,
+) -> Support:
+    """The `needed` entries of the `old` list, and as many new ones as there is room for.
 
-    One of two such marginals is above a half, and few are. So the search goes by bits.
+    Args:
+      pairs: [E, 2].
+      old: the list so far, and `needed` [entries], those that must stay.
+      marginals: μ [n, L].
+      prices: [n].
+      quota: [E], the new rows that each edge may have for either cause.
+      attraction: [E], the edges whose weights are positive; and [n, L], how far each label is from
+        being on, or +∞ if it is certainly off.
     """
-    high, some = (np.packbits((marginals > least).T, axis=1) for least in (0.5, 0))
-    size = max(_CHUNK // high.shape[1] // 2, 1)
-    for start in range(0, len(pairs), size):
-        u, v = pairs[start : start + size].T
-        packed = high[u] & some[v] | some[u] & high[v]
-        octets = np.flatnonzero(packed != 0)
-        bits = np.flatnonzero(np.unpackbits(packed.ravel()[octets]).view(bool))
-        edges, rows = np.divmod(8 * octets[bits >> 3] + (bits & 7), 8 * packed.shape[1])
-        excess = marginals[rows, u[edges]].astype(float) + marginals[rows, v[edges]] - 1
-        yield rows[excess > 0], start + edges[excess > 0], excess[excess > 0]
+    room, count = len(old.rows), len(pairs)
+    empty = jnp.zeros(room, jnp.int32)
+    if not count:
+        return Support(empty, empty - 1, empty[:0], prices[:0], jnp.int32(0))
+    by_label, prices = _in_words(marginals.T, 0), _in_words(prices, 0)
+    distances = _in_words(attraction[1].T, jnp.inf) if attraction else by_label
+    high, some = _packed(by_label > 0.5), _packed(by_label > 0)
+    size = min(max(_CHUNK_WORDS // len(prices), 1), count)
+    starts = offsets(jax.ops.segment_sum((old.edges >= 0).astype(jnp.int32), old.edges, count))
+    spare = room - jnp.sum(needed, dtype=jnp.int32)
+
+    def chunk(edges: Array, real: Array, carry: tuple) -> tuple:
+        found, listed_so_far, new_so_far = carry
+        (u, v), own_quota = pairs[edges].T, quota[edges]
+        span = starts[edges[0]], starts[jnp.minimum(edges[0] + size, count)]
+        listed, kept = _marked(old, needed, span, edges[0], (size, len(prices)))
+        # One of two marginals that overlap is above a half, and few are. So the search goes by
+        # bits.
+        candidates = jnp.where(real[:, None], high[u] & some[v] | some[u] & high[v], 0)
+        overlaps, absent = _overlapping(by_label, u, v, candidates, listed, prices)
+        new = _within(overlaps, own_quota)
+        if attraction:
+            new |= _attracting(distances, u, v, attraction[0][edges] & real, own_quota)
+        totals = new_so_far + jnp.cumsum(_counts(new & ~kept), dtype=jnp.int32)
+        chosen = kept | jnp.where((totals <= spare)[:, None], new, 0)
+        counts = _counts(chosen)
+        found = found._replace(
+            rows=_listed(chosen, listed_so_far, found.rows),
+            counts=found.counts.at[edges].set(counts),
+            absent=found.absent.at[edges].set(absent),
+        )
+        return found, listed_so_far + counts.sum(dtype=jnp.int32), totals[-1]
+
+    first = Support(empty, empty, jnp.zeros(count, jnp.int32), jnp.zeros(count), jnp.int32(0))
+    found, length, new = in_range(0, count, size, chunk, (first, jnp.int32(0), jnp.int32(0)))
+    edges = jnp.repeat(indices(count), found.counts, total_repeat_length=room)
+    return found._replace(
+        edges=jnp.where(indices(room) < length, edges, -1), wanted=room - spare + new
+    )
 
 
-def overlapping(
-    marginals: np.ndarray, pairs: np.ndarray, prices: np.ndarray, quota: np.ndarray
-) -> tuple[Entries, np.ndarray]:
-    """Entries with μᵤ + μᵥ > 1 up to each edge's `quota`, and [E] Σᵢ cᵢ (μᵤ + μᵥ − 1) over all."""
-    sums, chosen = np.zeros(len(pairs)), []
-    for rows, edges, excess in forced(marginals, pairs):
-        np.add.at(sums, edges, prices[rows] * excess)
-        within = np.arange(len(edges)) - np.searchsorted(edges, edges) < quota[edges]
-        chosen.append((rows[within], edges[within]))
-    return _entries(chosen, (len(marginals), len(pairs))), sums
+def _in_words(values: Array, fill: float) -> Array:
+    """[..., words, _BITS] from a value for each row, [..., n]."""
+    widths = [(0, 0)] * (values.ndim - 1) + [(0, -values.shape[-1] % _BITS)]
+    return jnp.pad(values, widths, constant_values=fill).reshape(*values.shape[:-1], -1, _BITS)
 
 
-def attracting(
-    distances: np.ndarray, pairs: np.ndarray, edges: np.ndarray, quota: np.ndarray
-) -> Entries:
-    """For each of the `edges`, its `quota` of the rows where both labels are nearest to being on.
-
-    `distances` [n, L] is +∞ for a label that is certainly off.
-    """
-    by_label, chosen = np.ascontiguousarray(distances.T), []
-    for edge, (u, v) in zip(edges.tolist(), pairs[edges].tolist(), strict=True):
-        both = by_label[u] + by_label[v]
-        rows = np.flatnonzero(both < np.inf)
-        if len(rows) > quota[edge]:
-            rows = rows[np.argpartition(both[rows], quota[edge])[: quota[edge]]]
-        chosen.append((rows, np.full(len(rows), edge)))
-    return _entries(chosen, (len(distances), len(pairs)))
+def _bits() -> Array:
+    return jnp.uint32(1) << jnp.arange(_BITS, dtype=jnp.uint32)
 
 
-def _entries(runs: list[tuple[np.ndarray, np.ndarray]], shape: tuple[int, int]) -> Entries:
-    if not runs:
-        return Entries(shape, dtype=np.int32)
-    rows, edges = (np.concatenate(part, dtype=np.int32) for part in zip(*runs, strict=True))
-    return Entries((np.ones(len(rows), np.int32), (rows, edges)), shape)
+def _packed(mask: Array) -> Array:
+    """[...] words from [..., _BITS] bools."""
+    return jnp.sum(jnp.where(mask, _bits(), 0), axis=-1, dtype=jnp.uint32)
 
 
-def joined(
-    rows: np.ndarray, edges: np.ndarray, needed: np.ndarray, new: Entries, most: int
-) -> np.ndarray:
-    """[3, entries]: the `needed` of the `rows` and `edges`, and `new` ones up to `most` in all.
+def _counts(words: Array) -> Array:
+    """The bits that are set along the last axis."""
+    return jnp.sum(population_count(words), axis=-1, dtype=jnp.int32)
 
-    Each has its row, its edge, and its place in the given lists or −1. They are in order of rows.
-    """
-    places = np.flatnonzero(needed).astype(np.int32)
-    both = Entries((places + 2, (rows[places], edges[places])), new.shape).maximum(new).tocoo()
-    listed = np.stack([both.row, both.col, both.data - 2], dtype=np.int32)
-    if both.nnz <= most:
-        return listed
-    fresh = np.flatnonzero(listed[2] < 0)
-    surplus = min(both.nnz - most, len(fresh))
-    return np.delete(listed, fresh[np.arange(surplus) * len(fresh) // max(surplus, 1)], axis=1)
+
+def _within(words: Array, quota: Array) -> Array:
+    """[edges, words]: each edge's words up to the one that fills its `quota`."""
+    each = population_count(words).astype(jnp.int32)
+    return jnp.where(jnp.cumsum(each, axis=1) - each < quota[:, None], words, 0)
+
+
+def _each_word(words: Array, visit: Callable, carry: tuple | Array) -> tuple | Array:
+    """`in_batches` over the words [edges, words] that are not 0. Those not `real` are out of
+    range."""
+
+    def batch(places: Array, real: Array, carry: tuple | Array) -> tuple | Array:
+        return visit(
+            jnp.where(real, places // words.shape[1], len(words)), places % words.shape[1], carry
+        )
+
+    return in_batches(words.ravel() != 0, _AT_ONCE // _BITS, batch, carry)
+
+
+def _marked(
+    old: EdgeList, needed: Array, span: tuple[Array, Array], first: Array, shape: tuple[int, int]
+) -> tuple[Array, Array]:
+    """The bits of the entries in a `span` of the list, whose edges count from `first`; and those of
+    the `needed` ones."""
+
+    def mark(entries: Array, real: Array, both: tuple[Array, Array]) -> tuple[Array, Array]:
+        word, bit = jnp.divmod(old.rows[entries], _BITS)
+        places, bits = (jnp.where(real, old.edges[entries] - first, shape[0]), word), _bits()[bit]
+        return both[0].at[places].add(bits), both[1].at[places].add(bits * needed[entries])
+
+    zeros = jnp.zeros(shape, jnp.uint32)
+    return in_range(*span, min(_AT_ONCE, len(needed)), mark, (zeros, zeros))
+
+
+def _overlapping(
+    by_label: Array, u: Array, v: Array, candidates: Array, listed: Array, prices: Array
+) -> tuple:
+    """The `candidates` with μᵤ + μᵥ > 1; and `Support.absent`, for those that are not `listed`."""
+
+    def test(edge: Array, word: Array, carry: tuple) -> tuple:
+        first, second = by_label[u[edge], word], by_label[v[edge], word]
+        excess = jnp.maximum(jnp.maximum(first, second) - 1 + jnp.minimum(first, second), 0)
+        absent = listed[edge, word][:, None] & _bits() == 0
+        sums = jnp.sum(excess * absent * prices[word], axis=1)
+        return carry[0].at[edge, word].set(_packed(excess > 0)), carry[1].at[edge, word].set(sums)
+
+    overlaps, sums = _each_word(
+        candidates, test, (jnp.zeros_like(candidates), jnp.zeros(candidates.shape))
+    )
+    return overlaps, sums.sum(axis=1)
+
+
+def _attracting(distances: Array, u: Array, v: Array, positive: Array, quota: Array) -> Array:
+    """For each `positive` edge, about its `quota` of the rows where both labels are nearest to
+    being on."""
+
+    def choose(edges: Array, real: Array, chosen: Array) -> Array:
+        both, wanted = distances[u[edges]] + distances[v[edges]], quota[edges]
+        near = both < jnp.inf
+
+        def halve(_: Array, limits: tuple[Array, Array]) -> tuple[Array, Array]:
+            middle = (limits[0] + limits[1]) / 2
+            enough = jnp.sum(both <= middle[:, None, None], axis=(1, 2), dtype=both.dtype) >= wanted
+            return jnp.where(enough, limits[0], middle), jnp.where(enough, middle, limits[1])
+
+        limits = jnp.full(len(edges), -2.0), jnp.max(jnp.where(near, both, 0), axis=(1, 2))
+        crowded = jnp.any(near.sum(axis=(1, 2)) > wanted)
+        low, high = (limit[:, None, None] for limit in repeat(_HALVINGS * crowded, halve, limits))
+        nearer = _packed(both < low)
+        found = nearer | _within(_packed(both <= high) & ~nearer, wanted - _counts(nearer))
+        return chosen.at[jnp.where(real, edges, len(chosen))].set(found)
+
+    words = distances.shape[1]
+    return in_batches(
+        positive,
+        max(4 * _AT_ONCE // (words * _BITS), 1),
+        choose,
+        jnp.zeros((len(u), words), jnp.uint32),
+    )
+
+
+def _listed(chosen: Array, start: Array, rows: Array) -> Array:
+    """`rows`, with those of the `chosen` bits written from `start` on."""
+    before = start + offsets(population_count(chosen).ravel())[:-1].reshape(chosen.shape)
+
+    def write(edge: Array, word: Array, rows: Array) -> Array:
+        bits = chosen[edge, word][:, None]
+        places = before[edge, word][:, None] + population_count(bits & (_bits() - 1)).astype(
+            jnp.int32
+        )
+        real = (bits & _bits() != 0) & (edge < len(chosen))[:, None]
+        return rows.at[jnp.where(real, places, len(rows))].set(
+            word[:, None] * _BITS + indices(_BITS)
+        )
+
+    return _each_word(chosen, write, rows)  # type: ignore[return-value]

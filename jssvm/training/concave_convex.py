@@ -16,8 +16,11 @@ import numpy as np
 
 from jssvm.problems.certificate import Certificate
 from jssvm.problems.margin import MarginProblem
-from jssvm.runtime.pytree import pytree
-from jssvm.solvers.base import Solver
+from jssvm.runtime import devices
+from jssvm.runtime.pytree import Tree, pytree
+from jssvm.solvers.base import Number, Solver
+from jssvm.solvers.names import choose_solver
+from jssvm.training.steps import Stepper
 
 _ROUGH_GAP, _ROUGH_STEPS = 0.1, 100  # end a fit of the start, whose completions are soon replaced
 _MOST_STEPS = 25  # of the inner solver in a step, so that a long round is still shown and saved
@@ -32,15 +35,10 @@ class State:
 
     inner: Any  # for the problem given `completions`
     completions: Any
-    best: tuple  # the fields of a `Certificate`; after the start, in that problem
+    best: Certificate  # after the start, in that problem
     best_completions: Any  # during the start, those that `best` is for
     fits: int  # of the start, so far
     gap: float  # that this round is to reach
-    seed: int
-
-    @property
-    def weights(self) -> Any:
-        return self.inner.weights
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -53,8 +51,9 @@ class ConcaveConvex(Solver):
 
     inner: Solver
 
-    portable = False
-    local = True
+    convex = False
+    traceable = False
+    needs_allowance = False  # each round has allowed for rounding
 
     @property
     def name(self) -> str:  # type: ignore[override]
@@ -64,33 +63,33 @@ class ConcaveConvex(Solver):
     def default_max_iter(self) -> int:  # type: ignore[override]
         return self.inner.default_max_iter // _STEPS_A_ROUND
 
-    @property
-    def donates(self) -> bool:  # type: ignore[override]
-        return self.inner.donates
-
     def refusal(self, problem: MarginProblem) -> str | None:
         return self.inner.refusal(problem)
 
-    def init(self, problem: Any, weights: Any, seed: int) -> State:
+    def init(self, problem: Any, weights: Tree, seed: Number) -> State:
         """Weights other than 0 compete with the start's, and win if their objective is lower."""
         first = known = problem.first_completions
-        best = Certificate(weights, math.inf, math.inf, 0.0, np.zeros(len(problem.prices)))
+        best = Certificate(
+            weights, math.inf, math.inf, 0.0, np.zeros(len(devices.fetch(problem.shares)))
+        )
         if any(map(np.any, jax.tree.leaves(weights))):
             known, _, best = self._evaluated(problem, weights, first)
         first = first if problem.leeways else known
-        inner = self.inner.init(problem.given(first, *problem.leeways[:1]), weights, seed)
-        return State(inner, first, _fields(best), known, 0, _ROUGH_GAP, seed)
+        inner = Stepper(problem.given(first, *problem.leeways[:1]), self.inner).begin(
+            weights, int(seed)
+        )[0]
+        return State(inner, first, best, known, 0, _ROUGH_GAP)
 
-    def step(self, problem: Any, state: State, tol: float) -> tuple[State, Certificate]:
+    def step(self, problem: Any, state: State, tol: Number) -> tuple[State, Certificate]:
         if state.fits < len(problem.leeways):
             return self._start(problem, state)
-        convex, goal = problem.given(state.completions), max(state.gap, _GAP_SHARE * tol)
-        inner, best = self._solved(convex, state.inner, Certificate(*state.best), goal, _MOST_STEPS)
+        convex, goal = problem.given(state.completions), max(state.gap, _GAP_SHARE * float(tol))
+        inner, best = self._solved(convex, state.inner, state.best, goal, _MOST_STEPS)
         if best.gap > max(goal, tol) and not best.finished:
-            return dataclasses.replace(state, inner=inner, best=_fields(best)), best
+            return dataclasses.replace(state, inner=inner, best=best), best
 
         completions, gains = problem.completed(best.weights, state.completions)
-        gain = convex.total(np.minimum(gains, best.slack))
+        gain = _total(convex, np.minimum(gains, best.slack))
         found = dataclasses.replace(
             best,
             primal=best.primal - gain,
@@ -99,14 +98,16 @@ class ConcaveConvex(Solver):
             slack=np.maximum(best.slack - gains, 0),
             finished=best.finished and not gain,
         )
-        if convex.total(gains):
-            inner = self.inner.relabelled(problem.given(completions), inner, gains > 0, state.seed)
+        if _total(convex, gains):
+            inner = Stepper(problem.given(completions), self.inner).relabelled(
+                inner, best.weights, gains > 0
+            )
             best = dataclasses.replace(found, dual=0.0)
         gap = min(_GAP_SHARE * found.gap, _ROUGH_GAP)
-        changes = {"inner": inner, "completions": completions, "best": _fields(best), "gap": gap}
+        changes = {"inner": inner, "completions": completions, "best": best, "gap": gap}
         return dataclasses.replace(state, **changes), found
 
-    def certificate_at(self, problem: Any, weights: Any) -> Certificate:
+    def certificate_at(self, problem: Any, weights: Tree) -> Certificate:
         return self._evaluated(problem, weights, problem.first_completions)[2]
 
     def _start(self, problem: Any, state: State) -> tuple[State, Certificate]:
@@ -115,45 +116,49 @@ class ConcaveConvex(Solver):
         rough = problem.given(state.completions, leeway)
         inner, fit = self._solved(rough, state.inner, None, _ROUGH_GAP, _ROUGH_STEPS)
         completions, changed, found = self._evaluated(problem, fit.weights, state.completions)
-        best, known = Certificate(*state.best), state.best_completions
+        best, known = state.best, state.best_completions
         if (found.primal, found.estimate) < (best.primal, best.estimate):
             best, known = found, completions
         elif not later:
             completions, changed = known, np.ones_like(changed)
         following = problem.given(completions, *later[:1])
-        inner = self.inner.relabelled(following, inner, changed, state.seed)
+        inner = Stepper(following, self.inner).relabelled(inner, fit.weights, changed)
         fits = state.fits + 1
-        return State(inner, completions, _fields(best), known, fits, state.gap, state.seed), best
+        return State(inner, completions, best, known, fits, state.gap), best
 
     def _evaluated(
-        self, problem: Any, weights: Any, completions: Any
+        self, problem: Any, weights: Tree, completions: Any
     ) -> tuple[Any, np.ndarray, Certificate]:
         """The best completions under `weights`, [n] which have changed, and the objective there."""
         completions, gains = problem.completed(weights, completions)
         return (
             completions,
             gains > 0,
-            self.inner.certificate_at(problem.given(completions), weights),
+            devices.fetch(Stepper(problem.given(completions), self.inner).bounds_at(weights).best),
         )
 
     def _solved(
         self, convex: MarginProblem, inner: Any, best: Certificate | None, gap: float, steps: int
     ) -> tuple[Any, Certificate]:
         """The inner solver's state and the best bounds, once they are within `gap`."""
+        stepper = Stepper(convex, self.inner)
+        bounds = stepper.no_bounds() if best is None else stepper.bounds_of(best)
         for _ in range(steps):
-            inner, found = self.inner.step(convex, inner, gap)
-            if math.isnan(found.primal) or not math.isfinite(found.estimate + found.dual):
-                return inner, found  # for the driver to report
-            best = best or found
-            better = found if found.primal <= best.primal else best
-            dual = max(best.dual, found.dual)
-            best = dataclasses.replace(better, dual=dual, finished=bool(found.finished))
-            if best.gap <= gap or best.finished:
+            inner, bounds = stepper.advance(inner, bounds, gap)
+            report = bounds.report()
+            if report.failed:
+                return inner, dataclasses.replace(devices.fetch(bounds.best), primal=math.nan)
+            if report.gap <= gap or report.finished:
                 break
-        assert best is not None
-        return inner, best
+        return inner, devices.fetch(bounds.best)
 
 
-def _fields(certificate: Certificate) -> tuple:
-    """As a pytree, which a checkpoint can hold."""
-    return tuple(vars(certificate).values())
+def solver_for(solver: str | Solver, problem: MarginProblem) -> Solver:
+    """`choose_solver`, inside the concave-convex procedure if the problem needs it."""
+    chosen = choose_solver(solver, problem)
+    return ConcaveConvex(inner=chosen) if problem.latent and chosen.convex else chosen
+
+
+def _total(problem: MarginProblem, values: np.ndarray) -> float:
+    """Σᵢ cᵢ valueᵢ, on the host."""
+    return problem.C * devices.sum_over_hosts(problem.mesh, devices.fetch(problem.shares) @ values)

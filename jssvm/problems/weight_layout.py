@@ -1,0 +1,106 @@
+"""The way between a solver's weights and the model's.
+
+A solver works without the columns that no row uses, and on features divided by `row_length`.
+"""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jssvm.features import Kernel
+from jssvm.features.maps import FeatureMap
+from jssvm.models.base import Function, Model, Weights
+from jssvm.prediction import Predictor
+from jssvm.problems.score_maps import WeightShapes
+from jssvm.runtime.arrays import Matrix, default_float, namespace
+from jssvm.runtime.pytree import Leaf, Tree, pytree, static
+
+
+@pytree
+class WeightLayout:
+    """For a user's own model, whose weights a solver takes as they are."""
+
+    model: Function | None = static()  # None for a model in plain Python
+
+    @property
+    def rows(self) -> Matrix | None:
+        """Those that a kernel has weights for."""
+        return None
+
+    def outward(self, weights: Tree) -> Tree:
+        """A solver's weights as the model takes them."""
+        return weights
+
+    def inward(self, weights: Tree, kernel: bool, shapes: WeightShapes) -> Tree:
+        """The inverse, or None if the weights of that fit have no meaning here."""
+        if kernel or WeightShapes.of(weights) != shapes:
+            return None
+        xp = namespace(weights)
+        return jax.tree.map(lambda leaf: xp.asarray(leaf, default_float()), weights)
+
+    def predictor(self, weights: Tree) -> Any:
+        """The model under weights from `outward`."""
+        if self.model is None:
+            return Coefficients(np.array(weights, float))
+        return Predictor(self.model, self.model.zeros(0)._replace(edge=weights))
+
+
+class Coefficients(NamedTuple):
+    """The weights of a Python model, in the place of a `Predictor`."""
+
+    own_weights: np.ndarray
+    support: None = None
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class HostObjects:
+    """What prediction needs that is no array. As a static value it is known by its identity."""
+
+    sparse_support: Matrix | None
+    feature_map: FeatureMap | None
+
+
+@pytree
+class FeatureLayout(WeightLayout):
+    """For a built-in model."""
+
+    model: Model = static()  # type: ignore[assignment]
+    intercept: bool = static()
+    kernel: Kernel | None = static()
+    objects: HostObjects | None = static()
+    width: int = static()  # of the features, with the intercept
+    columns: Leaf  # those that a solver has weights for; None under a kernel
+    divisors: Leaf  # [columns, 1]: what each was divided by
+    support: Leaf  # a kernel's rows, if they are dense
+
+    @property
+    def rows(self) -> Matrix | None:
+        return self.objects.sparse_support if self.objects else self.support
+
+    def outward(self, weights: Weights) -> Weights:
+        if self.kernel:
+            return weights
+        node = weights.node / self.divisors
+        if namespace(node) is np:
+            full: Leaf = np.zeros((self.width, node.shape[1]), node.dtype)
+            full[self.columns] = node
+        else:
+            full = jnp.zeros((self.width, node.shape[1]), node.dtype).at[self.columns].set(node)
+        return weights._replace(node=full)
+
+    def inward(self, weights: Tree, kernel: bool, shapes: WeightShapes) -> Tree:
+        if self.kernel or np.shape(getattr(weights, "node", 0))[:1] != (self.width,):
+            return None
+        node = namespace(weights, self).asarray(weights.node)[self.columns] * self.divisors
+        return super().inward(weights._replace(node=node), kernel, shapes)
+
+    def predictor(self, weights: Weights) -> Predictor:
+        """A kernel keeps only its support vectors."""
+        support, feature_map = self.rows, self.objects.feature_map if self.objects else None
+        if self.kernel and namespace(weights, self) is np:
+            used = np.flatnonzero(weights.node.any(axis=1))
+            weights, support = weights._replace(node=weights.node[used]), support[used]  # type: ignore[index]
+        return Predictor(self.model, weights, self.intercept, self.kernel, support, feature_map)
