@@ -37,6 +37,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from jssvm import Fit
+
 Settings = Mapping[str, Any]
 Cell = dict[str, Any]  # the settings, what the function returned, `wall_seconds` and `cpu_seconds`
 
@@ -99,11 +101,20 @@ class Run:
 
     def write_scores(self, measure: str, scores: Mapping[str, Any], svm: Any) -> None:
         """Writes each method's share on the test set, and the certificate of the fitted `svm`."""
-        fit = {"status": svm.status_, "primal": svm.primal_, "dual": svm.dual_}
-        self.write_json(fit | {"scores": scores})
+        self._write_certified(measure, scores, svm.status_, svm.primal_, svm.dual_)
+
+    def write_fit(self, measure: str, scores: Mapping[str, Any], fit: "Fit") -> None:
+        """The same for the result of `jssvm.fit`."""
+        status = "converged" if fit.converged else "not converged"
+        self._write_certified(measure, scores, status, float(fit.primal), float(fit.dual))
+
+    def _write_certified(
+        self, measure: str, scores: Mapping[str, Any], status: str, primal: float, dual: float
+    ) -> None:
+        self.write_json({"status": status, "primal": primal, "dual": dual, "scores": scores})
         rows = [[name, f"{100 * score:.1f}"] for name, score in scores.items()]
         self.write_table(["Method", f"{measure}, %"], rows)
-        print(f"{svm.status_}: the optimum is from {svm.dual_:.5g} to {svm.primal_:.5g}")
+        print(f"{status}: the optimum is from {dual:.5g} to {primal:.5g}")
 
     def write_figure(self, figure: "Figure", name: str | None = None) -> None:
         """Writes NAME.png."""

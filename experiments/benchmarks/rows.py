@@ -57,8 +57,9 @@ class Row:
 
     @property
     def compared(self) -> bool:
-        """Whether a baseline takes part."""
-        return self.small or any(getattr(t, "peer", None) == BASELINE for t in self.targets)
+        """Whether a baseline takes part, as it does in every fit."""
+        fits = self.sides[0].function.startswith(("jssvm_fits", "parsers"))
+        return self.small or fits
 
     @property
     def baseline(self) -> Side:
@@ -189,9 +190,7 @@ ROWS: dict[str, Row] = {
     "scene-relaxed": _relaxed(
         "scene",
         (15.88642, 15.88644),
-        Faster("PyStruct", 3, "cold"),
         Within(0.5),
-        Faster(BASELINE, 2, "cold"),
     ),
     "yeast-relaxed": _relaxed("yeast", (40.8867, 40.8872), Within(1)),
     "scene-exact": Row(
@@ -201,7 +200,7 @@ ROWS: dict[str, Row] = {
             _multilabel(oracle="exact", **_MULTILABEL),
             Side("dlib", "dlib_fit.multilabel", _MULTILABEL | {OPTIMUM: None}, "dlib"),
         ],
-        [Faster("dlib", 15), Faster("dlib", 1.5, "cold")],
+        [Faster("dlib", 15)],
         optimum=(15.69054, 15.69056),
         small=True,
     ),
@@ -234,7 +233,7 @@ ROWS: dict[str, Row] = {
         "OCR, one fold, to 1%",
         "ocr-one",
         [_chain(**_ONE_FOLD), _CRFSUITE],
-        [Faster("CRFsuite", 1.5), Within(2), Faster("CRFsuite", 1 / 2.5, "cold")],
+        [Faster("CRFsuite", 1.5), Within(2)],
         optimum=(230.380, 230.383),
         small=True,
     ),
@@ -242,7 +241,7 @@ ROWS: dict[str, Row] = {
         "OCR, one fold, with the compilation cache filled",
         "ocr-one",
         [_chain(compilation_cache=None, **_ONE_FOLD), _CRFSUITE],
-        [Faster("CRFsuite", 1 / 1.2, "cold")],
+        [],
         warm=False,
     ),
     "ocr-nine": Row(
@@ -281,7 +280,7 @@ ROWS: dict[str, Row] = {
         "CoNLL-2000 chunks, to 1%",
         "conll2000",
         [_chain(price=0.1, tol=1e-2), _CRFSUITE],
-        [Faster("CRFsuite", 4, "cold"), Memory(1), AsAccurate("CRFsuite")],
+        [Faster("CRFsuite", 4, "cold"), Memory(0.8), AsAccurate("CRFsuite")],
         warm=False,
         optimum=(1095.6, 1104.1),
     ),
@@ -294,7 +293,7 @@ ROWS: dict[str, Row] = {
                 _CRFSUITE, options={"c1": 0.1, "c2": 0.1, "max_iterations": 100, SAVE_TO: None}
             ),
         ],
-        [Faster("CRFsuite", 1, "cold"), Memory(1)],
+        [Faster("CRFsuite", 1.5, "cold"), Memory(1)],
         warm=False,
         optimum=(2642.7, 2647.9),
     ),

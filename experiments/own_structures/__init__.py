@@ -1,0 +1,1 @@
+"""Structures of a user's own, written in JAX with `jssvm.structure`."""
