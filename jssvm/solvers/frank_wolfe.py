@@ -21,7 +21,7 @@ from jssvm.runtime.options import COUNT, at_least
 from jssvm.runtime.pytree import Tree, per_device, pytree
 from jssvm.solvers.base import Solver, setting
 from jssvm.solvers.sweeps import Sweeper
-from jssvm.solvers.working_sets import WorkingSets, beats, on_simplex
+from jssvm.solvers.working_sets import WorkingSets, beats
 
 # More examples in a line search shorten its step. That pays only where each visit has a large
 # fixed cost: with a row of the kernel to compute for every place in a block, or on an accelerator.
@@ -30,6 +30,7 @@ _PASS_COST = {True: 1, False: 10}  # of the oracle, in sweeps, if it is compiled
 # A cold start makes so many passes over each of some samples, which grow by this factor from at
 # least this size. Together they cost less than two full passes.
 _SAMPLE_PASSES, _SAMPLE_GROWTH, _LEAST_SAMPLE = 5, 4, 32
+_WRONG_AFTER_SAMPLES = 1 / 3  # at most, of the nodes, in the answers of the first full passes
 # Under a recomputed kernel the oracle costs nothing beside the scores. So it is asked so many more
 # times, with noise of this share of the least loss, which brings out each node's near-best states.
 _PERTURBATIONS, _NOISE = 3, 0.5
@@ -40,9 +41,6 @@ class State:
     """The dual point. The weights follow from it."""
 
     sets: WorkingSets
-    mean: Array = (
-        per_device()
-    )  # [n, S]: of α over the last sweep, which is far better than the last α
     row_lengths: Array = per_device()  # `MarginProblem.lengths`
     shared_lengths: Array
     seed: Array
@@ -73,8 +71,8 @@ class FrankWolfe(Solver):
 
     def init(self, problem: MarginProblem, weights: Tree, seed: ArrayLike) -> State:
         """The weights follow from the dual, so the starting ones are not used."""
-        sets, (rows, shared) = WorkingSets.empty(problem, self.set_size), problem.lengths()
-        return State(sets, sets.alpha, rows, shared, jnp.asarray(seed, jnp.uint32), jnp.int32(0))
+        sets = WorkingSets.empty(problem, self.set_size, _WRONG_AFTER_SAMPLES)
+        return State(sets, *problem.lengths(), jnp.asarray(seed, jnp.uint32), jnp.int32(0))
 
     def step(
         self, problem: MarginProblem, state: State, tol: ArrayLike
@@ -99,7 +97,7 @@ class FrankWolfe(Solver):
             # Calls are the cost, so the next ones go only where the last ones helped most.
             state = self._pass(problem, state, excess > excess.mean())[0]
             # This newer bound may save a pass.
-            dual = _start(problem, state.sets, state.sets.alpha, excess > 0)[2]
+            dual = _start(problem, state.sets, excess > 0)[-1]
             certificate = dataclasses.replace(certificate, dual=dual)
         return state, certificate
 
@@ -109,7 +107,7 @@ class FrankWolfe(Solver):
         """Asks the oracle about the `wanted` [n], and ascends. The certificate holds only if that
         is all of them. Also returns [n]: how much each answer raised the objective."""
         sets, key = state.sets, jax.random.fold_in(jax.random.key(state.seed), state.passes)
-        point, slack, dual = _start(problem, sets, state.mean, wanted)
+        weights, point, slack, dual = _start(problem, sets, wanted)
         lengths = Scores(state.row_lengths, state.shared_lengths)
 
         def ask(point_asked: Point, sets: WorkingSets) -> tuple[WorkingSets, Constraints]:
@@ -128,8 +126,8 @@ class FrankWolfe(Solver):
         if problem.traits.recomputed:
             sets = repeat(_PERTURBATIONS, perturb, sets)
         sets, found = ask(point, sets)
-        sets, mean = _ascend(problem, sets, key, self._batch_size(problem), self.rounds)
-        state = dataclasses.replace(state, sets=sets, mean=mean, passes=state.passes + 1)
+        sets = _ascend(problem, sets, weights, key, self._batch_size(problem), self.rounds)
+        state = dataclasses.replace(state, sets=sets, passes=state.passes + 1)
         excess = problem.prices * jnp.maximum(found.violations - slack, 0)
         return state, certify(problem, point, found, slack, dual), excess
 
@@ -156,23 +154,20 @@ class FrankWolfe(Solver):
         """If most sets would be emptied, the start on samples is quicker."""
         cold = 2 * problem.total(changed) > problem.C
         sets = state.sets.emptied(changed | cold)
-        return dataclasses.replace(state, sets=sets, mean=sets.alpha, passes=state.passes * ~cold)
-
-
-def _weights(problem: MarginProblem, sets: WorkingSets, alpha: Array) -> Tree:
-    """w(α) before any sign constraints, from the rows where α leaves the truth."""
-    change = problem.score_map.unflatten(sets.change(problem, alpha))
-    return devices.total(problem.score_map.add_sparse(problem.zeros, change))
+        return dataclasses.replace(state, sets=sets, passes=state.passes * ~cold)
 
 
 @jax.jit
 def _start(
-    problem: MarginProblem, sets: WorkingSets, alpha: Array, wanted: Array
-) -> tuple[Point, Array, Array]:
-    """Where to ask the oracle, the slack [n] of the sets there, and the lower bound at α."""
-    point = problem.at(problem.project(_weights(problem, sets, alpha)), wanted)
-    dual = dual_of_answers(problem, sets.loss(problem, alpha), point.norm)
-    return *sets.best_multiple(problem, point), dual
+    problem: MarginProblem, sets: WorkingSets, wanted: Array
+) -> tuple[Tree, Point, Array, Array]:
+    """w(α) before any sign constraints; where to ask the oracle, and the slack [n] of the sets
+    there; and the lower bound at α."""
+    change = problem.score_map.unflatten(sets.change(problem, sets.alpha))
+    weights = devices.total(problem.score_map.add_sparse(problem.zeros, change))
+    point = problem.at(problem.project(weights), wanted)
+    dual = dual_of_answers(problem, sets.loss(problem, sets.alpha), point.norm)
+    return weights, *sets.best_multiple(problem, point), dual
 
 
 @jax.jit
@@ -183,16 +178,21 @@ def _added(
     return sets.add(problem, found, beats(problem, found, slack, 0), metric)
 
 
-@functools.partial(jax.jit, static_argnums=(3, 4))
+@functools.partial(jax.jit, static_argnums=(4, 5))
 def _ascend(
-    problem: MarginProblem, sets: WorkingSets, key: Array, batch_size: int, rounds: int
-) -> tuple[WorkingSets, Array]:
-    """Sweeps while that gains faster than another pass would. Also returns the last one's mean
-    α."""
-    sweeper, rounds = (
-        Sweeper(problem, sets, batch_size),
-        1 if problem.traits.recomputed else min(rounds, 2**30),
-    )
+    problem: MarginProblem,
+    sets: WorkingSets,
+    weights: Tree,
+    key: Array,
+    batch_size: int,
+    rounds: int,
+) -> WorkingSets:
+    """Sweeps from `weights` = w(α) while that gains faster than another pass would.
+
+    It ends at the mean of α over the last sweep, whose weights are far better than the last α's.
+    """
+    sweeper = Sweeper(problem, sets, batch_size)
+    rounds = 1 if problem.traits.recomputed else min(rounds, 2**30)
 
     def goes_on(loop: tuple) -> Array:
         done, gained, gain, *_ = loop
@@ -204,8 +204,6 @@ def _ascend(
         weights, alpha, mean, gain = sweeper.sweep(weights, alpha, jax.random.fold_in(key, done))
         return done + 1, gained + gain, gain, weights, alpha, mean
 
-    zero, weights = jnp.zeros(()), _weights(problem, sets, sets.alpha)
-    *_, alpha, mean = while_loop(
-        goes_on, sweep, (jnp.int32(0), zero, zero, weights, sets.alpha, sets.alpha)
-    )
-    return sets.with_alpha(alpha), on_simplex(mean)
+    zero = jnp.zeros(())
+    start = jnp.int32(0), zero, zero, weights, sets.alpha, sets.alpha
+    return sets.with_alpha(while_loop(goes_on, sweep, start)[-1])

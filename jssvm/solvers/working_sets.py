@@ -21,7 +21,7 @@ from jssvm.problems.margin import MarginProblem, Point
 from jssvm.runtime import devices
 from jssvm.runtime.arrays import default_float, round_up
 from jssvm.runtime.loops import indices
-from jssvm.runtime.pytree import per_device, pytree
+from jssvm.runtime.pytree import per_device, pytree, static
 from jssvm.solvers.pieces import (
     PIECE,
     Edit,
@@ -45,17 +45,23 @@ _MOST_GROWTH = 4  # at once: the first constraints are far larger than those of 
 _LEAST_LONGEST = 4096  # parts that one example may always have
 
 
-def _parts_needed(problem: MarginProblem, slots: int) -> tuple[int, int]:
-    """How many parts the list first has room for, and the most that it could ever need."""
+def _parts(problem: MarginProblem, constraints: float) -> int:
+    """The most parts that so many of each example's largest constraints can touch."""
+    each = ((e.examples, min(e.parts, math.ceil(constraints * e.entries))) for e in problem.extents)
+    return sum(count * PIECE * int(pieces_for(parts)) for count, parts in each)
 
-    def total(share: float) -> int:
-        each = ((e.examples, min(e.parts, math.ceil(share * e.entries))) for e in problem.extents)
-        return sum(count * PIECE * int(pieces_for(parts)) for count, parts in each)
 
-    generous = min(total(max(slots * _DISTINCT_SHARE, 1)), _GENEROUS_VALUES // slots)
-    first = round_up(max(generous, min(total(1), _MOST_FIRST_VALUES // slots)))
-    most = total(max(extent.parts for extent in problem.extents))
-    return (most if most * slots <= _GENEROUS_VALUES // 2 else min(first, most)), most
+def _most_parts(problem: MarginProblem) -> int:
+    return _parts(problem, max(extent.parts for extent in problem.extents))
+
+
+def _first_room(problem: MarginProblem, slots: int, wrong: float) -> int:
+    """In parts. Every pass writes the whole list, so spare room costs time as well as memory."""
+    if (most := _most_parts(problem)) * slots <= _GENEROUS_VALUES // 2:
+        return most
+    generous = min(_parts(problem, max(slots * _DISTINCT_SHARE, 1)), _GENEROUS_VALUES // slots)
+    needed = min(_parts(problem, wrong), _MOST_FIRST_VALUES // slots)
+    return min(round_up(max(generous, needed)), most)
 
 
 @pytree
@@ -70,10 +76,12 @@ class WorkingSets:
     pieces: Pieces = per_device()  # δ
     counts: Array = per_device()  # [n]: the parts that each example has in `pieces`
     demand: Array  # as in `Solver.demand`
+    growth: int = static(default=1)  # of the room, since the start
 
     @classmethod
-    def empty(cls, problem: MarginProblem, size: int | None) -> Self:
-        """Sets of `size` slots; by default as many as the support needs, if that is cheap."""
+    def empty(cls, problem: MarginProblem, size: int | None, wrong: float = 1) -> Self:
+        """Sets of `size` slots; by default as many as the support needs, if that is cheap. There
+        is room for first answers with this share of their nodes `wrong`."""
         count = len(problem.shares)
         entries = sum(extent.examples * extent.entries for extent in problem.extents)
         affordable = min((_MOST_GRAM_ENTRIES / count) ** 0.5, _MOST_FIRST_VALUES / entries)
@@ -85,7 +93,7 @@ class WorkingSets:
             gram=jnp.zeros((count, size, size)),
             idle=jnp.full((count, size), _IDLE_SOLVES, jnp.int32),
             mixed=jnp.zeros((count, size), bool),
-            pieces=Pieces.empty(capacity_for(_parts_needed(problem, size)[0]), size),
+            pieces=Pieces.empty(capacity_for(_first_room(problem, size, wrong)), size),
             counts=jnp.zeros(count, jnp.int32),
             demand=jnp.zeros(()),
         )
@@ -98,16 +106,16 @@ class WorkingSets:
     def longest(self, problem: MarginProblem) -> int:
         """The most parts that one example may have. It grows with the room."""
         slots = self.alpha.shape[1]
-        growth = self.room // (PIECE * capacity_for(_parts_needed(problem, slots)[0]))
         each = (
-            min(e.parts, growth * max(slots * e.entries, _LEAST_LONGEST)) for e in problem.extents
+            min(e.parts, self.growth * max(slots * e.entries, _LEAST_LONGEST))
+            for e in problem.extents
         )
         return min(max(each), self.room)
 
     def grown(self, problem: MarginProblem, demand: float) -> Self:
         """The sets with at least twice the room, so that a fit compiles few sizes."""
-        most = _parts_needed(problem, self.alpha.shape[1])[1]
-        parts = self.room * (2 if demand < 1.5 else _MOST_GROWTH)
+        most, factor = _most_parts(problem), 2 if demand < 1.5 else _MOST_GROWTH
+        parts = self.room * factor
         more = capacity_for(parts if self.room >= most else min(parts, most)) - len(
             self.pieces.owners
         )
@@ -116,7 +124,9 @@ class WorkingSets:
             self.pieces,
             Pieces.empty(more, self.alpha.shape[1]),
         )
-        return dataclasses.replace(self, pieces=pieces, demand=jnp.zeros(()))
+        return dataclasses.replace(
+            self, pieces=pieces, demand=jnp.zeros(()), growth=self.growth * factor
+        )
 
     @property
     def used(self) -> Array:

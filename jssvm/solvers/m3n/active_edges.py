@@ -33,7 +33,7 @@ _FIRST_SIGMA = 0.8  # where a wrong node costs 1
 # A longer list is another program. So the first has room for so many entries for each true pair,
 # which is about what optima have, unless the edges would then cost more than the labels.
 _ROOM_FOR_EACH_TRUE = 32
-_LENGTHENING = 1.5  # at the least, of a list that is full
+_LENGTHENING = 2.5  # times what a full list wanted: it wants more once it has that
 _MOST_ENTRIES = 2**25  # on a device, about 6 GB. Past it the bounds still hold, but may not meet.
 # A label whose score is within this many errors' cost of turning it on gets its edges. It loses
 # them at twice that, so that they do not come and go.
@@ -150,7 +150,7 @@ class ActiveEdges:
 
     def grown(self, demand: float) -> Self:
         room, (rows, edges, *variables) = len(self.listed.rows), self.listed
-        more = 0, min(round_up(math.ceil(room * max(demand, _LENGTHENING))), _MOST_ENTRIES) - room
+        more = 0, min(round_up(math.ceil(room * demand * _LENGTHENING)), _MOST_ENTRIES) - room
         variables = [
             Copies(own, *(jnp.pad(copy, more) for copy in rest)) for own, *rest in variables
         ]
