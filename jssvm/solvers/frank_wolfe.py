@@ -16,6 +16,7 @@ from jssvm.problems.constraints import Constraints
 from jssvm.problems.margin import MarginProblem, Point
 from jssvm.problems.score_maps import Scores
 from jssvm.runtime import devices
+from jssvm.runtime.arrays import tiny
 from jssvm.runtime.loops import repeat, while_loop
 from jssvm.runtime.options import COUNT, at_least
 from jssvm.runtime.pytree import Tree, per_device, pytree
@@ -30,7 +31,9 @@ _PASS_COST = {True: 1, False: 10}  # of the oracle, in sweeps, if it is compiled
 # A cold start makes so many passes over each of some samples, which grow by this factor from at
 # least this size. Together they cost less than two full passes.
 _SAMPLE_PASSES, _SAMPLE_GROWTH, _LEAST_SAMPLE = 5, 4, 32
-_WRONG_AFTER_SAMPLES = 1 / 3  # at most, of the nodes, in the answers of the first full passes
+# The first room in the sets, in each example's largest constraints. After the samples few nodes are
+# wrong, but a Python model's constraints list entries of Ψ, which they seldom share.
+_FIRST_ROOM = {True: 1 / 3, False: 2}
 # Under a recomputed kernel the oracle costs nothing beside the scores. So it is asked so many more
 # times, with noise of this share of the least loss, which brings out each node's near-best states.
 _PERTURBATIONS, _NOISE = 3, 0.5
@@ -41,6 +44,7 @@ class State:
     """The dual point. The weights follow from it."""
 
     sets: WorkingSets
+    prices: Array = per_device()  # [n]: those that α was last improved at
     row_lengths: Array = per_device()  # `MarginProblem.lengths`
     shared_lengths: Array
     seed: Array
@@ -71,8 +75,10 @@ class FrankWolfe(Solver):
 
     def init(self, problem: MarginProblem, weights: Tree, seed: ArrayLike) -> State:
         """The weights follow from the dual, so the starting ones are not used."""
-        sets = WorkingSets.empty(problem, self.set_size, _WRONG_AFTER_SAMPLES)
-        return State(sets, *problem.lengths(), jnp.asarray(seed, jnp.uint32), jnp.int32(0))
+        sets = WorkingSets.empty(problem, self.set_size, _FIRST_ROOM[problem.traits.traceable])
+        return State(
+            sets, problem.prices, *problem.lengths(), jnp.asarray(seed, jnp.uint32), jnp.int32(0)
+        )
 
     def step(
         self, problem: MarginProblem, state: State, tol: ArrayLike
@@ -83,6 +89,8 @@ class FrankWolfe(Solver):
         The samples' weights spare the other examples most of those.
         """
         count, traceable = len(problem.shares), problem.traits.traceable
+        sets = _repriced(state.sets, state.prices, problem.prices)
+        state = dataclasses.replace(state, sets=sets, prices=problem.prices)
         levels = sum(count // _SAMPLE_GROWTH**level >= _LEAST_SAMPLE for level in range(1, 16))
         luck = jax.random.uniform(jax.random.key(state.seed), (count,))
 
@@ -155,6 +163,16 @@ class FrankWolfe(Solver):
         cold = 2 * problem.total(changed) > problem.C
         sets = state.sets.emptied(changed | cold)
         return dataclasses.replace(state, sets=sets, passes=state.passes * ~cold)
+
+
+@jax.jit
+def _repriced(sets: WorkingSets, old: Array, new: Array) -> WorkingSets:
+    """With each cᵢαᵢ, and so the weights, as near as can be to what they were at the `old` prices
+    [n]. Otherwise a warm start at 3 × C would triple the weights."""
+    wrong = sets.alpha[:, 1:] * old[:, None]
+    wrong /= jnp.maximum(new, wrong.sum(1))[:, None] + tiny(new)
+    alpha = jnp.concatenate([jnp.maximum(1 - wrong.sum(1, keepdims=True), 0), wrong], axis=1)
+    return dataclasses.replace(sets, alpha=jnp.where((old == new)[:, None], sets.alpha, alpha))
 
 
 @jax.jit

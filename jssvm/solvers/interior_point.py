@@ -5,7 +5,8 @@
 A sign constraint is one more row, with no loss and no ξ.
 
 Its iterations hardly depend on C or on the scale of the features. It works with the slopes and
-never with their Gram matrix, which would square the range of their sizes.
+never with their Gram matrix, which would square the range of their sizes. A generic solver
+will not do: on columns of sizes from 1e-3 to 1e5, Clarabel leaves some gaps above 0.1%.
 """
 
 from typing import Any, NamedTuple

@@ -55,12 +55,12 @@ def _most_parts(problem: MarginProblem) -> int:
     return _parts(problem, max(extent.parts for extent in problem.extents))
 
 
-def _first_room(problem: MarginProblem, slots: int, wrong: float) -> int:
+def _first_room(problem: MarginProblem, slots: int, constraints: float) -> int:
     """In parts. Every pass writes the whole list, so spare room costs time as well as memory."""
     if (most := _most_parts(problem)) * slots <= _GENEROUS_VALUES // 2:
         return most
     generous = min(_parts(problem, max(slots * _DISTINCT_SHARE, 1)), _GENEROUS_VALUES // slots)
-    needed = min(_parts(problem, wrong), _MOST_FIRST_VALUES // slots)
+    needed = min(_parts(problem, constraints), _MOST_FIRST_VALUES // slots)
     return min(round_up(max(generous, needed)), most)
 
 
@@ -79,9 +79,9 @@ class WorkingSets:
     growth: int = static(default=1)  # of the room, since the start
 
     @classmethod
-    def empty(cls, problem: MarginProblem, size: int | None, wrong: float = 1) -> Self:
+    def empty(cls, problem: MarginProblem, size: int | None, constraints: float = 1) -> Self:
         """Sets of `size` slots; by default as many as the support needs, if that is cheap. There
-        is room for first answers with this share of their nodes `wrong`."""
+        is room for at least so many of each example's largest `constraints`."""
         count = len(problem.shares)
         entries = sum(extent.examples * extent.entries for extent in problem.extents)
         affordable = min((_MOST_GRAM_ENTRIES / count) ** 0.5, _MOST_FIRST_VALUES / entries)
@@ -93,7 +93,7 @@ class WorkingSets:
             gram=jnp.zeros((count, size, size)),
             idle=jnp.full((count, size), _IDLE_SOLVES, jnp.int32),
             mixed=jnp.zeros((count, size), bool),
-            pieces=Pieces.empty(capacity_for(_first_room(problem, size, wrong)), size),
+            pieces=Pieces.empty(capacity_for(_first_room(problem, size, constraints)), size),
             counts=jnp.zeros(count, jnp.int32),
             demand=jnp.zeros(()),
         )
