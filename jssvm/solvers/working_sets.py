@@ -34,7 +34,7 @@ from jssvm.solvers.pieces import (
 )
 
 _SIZES = (12, 24, 48, 96)  # few, so that like problems share compiled programs
-_MOST_GRAM_ENTRIES = 2**20  # of all sets: past this, larger sets cost more than they save
+_MOST_GRAM_ENTRIES = 2**17  # of all sets: past this, larger sets cost more than they save
 _IDLE_SOLVES = 3  # a constraint that had no weight after so many solves of the QP is dropped
 # A set's constraints overlap, and touch about as many parts as so many of them apart would.
 _DISTINCT_SHARE = 1 / 4
