@@ -205,8 +205,13 @@ def stack_padded(arrays: Sequence[np.ndarray], length: int, fill: float, dtype: 
     return stacked
 
 
-def checked_features(unpacked: Unpacked, *, allow_empty: bool = False) -> Matrix:
-    """The features in the working precision, or an error that names the first bad one."""
+def checked_features(
+    unpacked: Unpacked, *, allow_empty: bool = False, unrounded: bool = False
+) -> Matrix:
+    """The features in the working precision, or an error that names the first bad one.
+
+    `unrounded` ones keep a higher precision if they have it, since a large mean is still to go.
+    """
     matrix, sizes = unpacked.matrix, unpacked.sizes[:, 0]
     for example in () if allow_empty else np.flatnonzero(sizes < 1):
         raise ValueError(f"example {example} is empty: it needs at least one node")
@@ -219,7 +224,8 @@ def checked_features(unpacked: Unpacked, *, allow_empty: bool = False) -> Matrix
     if given.ndim != 2:
         raise ValueError(f"features must be [rows, d], not {given.shape}")
     with np.errstate(over="ignore"):
-        matrix = given.astype(default_float(), copy=False)
+        dtype = np.result_type(given.dtype, np.float32) if unrounded else default_float()
+        matrix = given.astype(dtype if np.dtype(dtype).kind == "f" else float, copy=False)
     if is_traced(matrix):
         return matrix
     values: Any = matrix.data if sparse else matrix

@@ -14,15 +14,16 @@ from jax.sharding import Mesh
 
 from jssvm.features import Kernel
 from jssvm.features.maps import FeatureMap
+from jssvm.features.scaling import Scaling
 from jssvm.inference import as_oracle
 from jssvm.inference.oracle import OracleLike
-from jssvm.models.base import Model, Weights, checked_features
+from jssvm.models.base import Model, Unpacked, Weights, checked_features
 from jssvm.prediction import active_labels, blocks, label_counts, tagging
 from jssvm.prediction.couplings import Couplings
 from jssvm.prediction.questions import Decode, Question
 from jssvm.prediction.request import Request, merged
 from jssvm.prediction.scores import NodeScores
-from jssvm.runtime.arrays import Matrix
+from jssvm.runtime.arrays import Matrix, default_float
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -36,14 +37,21 @@ class Predictor:
     support: Matrix | None = None  # the support vectors: one for each row of `weights.node`
     feature_map: FeatureMap | None = None
     offsets: np.ndarray | None = None  # [K], added to every node's scores after training
+    scaling: Scaling | None = None  # of the rows, before a kernel or a feature map
 
     @property
     def own_weights(self) -> Any:
         """The weights in the form that the model is called with."""
         return self.model.own_weights(self.weights)
 
+    def features(self, unpacked: Unpacked) -> Matrix:
+        """The checked rows. Weights in float64 may cancel a large mean, so it is not rounded."""
+        unrounded = bool(self.scaling) or self.weights.node.dtype == np.float64
+        return checked_features(unpacked, allow_empty=True, unrounded=unrounded)
+
     def node_scores(self, matrix: Matrix) -> np.ndarray:
         """[rows, K] for feature rows."""
+        matrix = self.scaling(matrix).astype(default_float()) if self.scaling else matrix
         scores = self._node_scores(matrix)
         return scores if self.offsets is None else scores + self.offsets.astype(scores.dtype)
 
@@ -113,7 +121,7 @@ class Predictor:
         mesh: Mesh | None,
     ) -> Request:
         unpacked = self.model.unpack(inputs)
-        scores = self.node_scores(checked_features(unpacked, allow_empty=True))
+        scores = self.node_scores(self.features(unpacked))
         edge = self.weights.edge
         return Request(self.model, edge, inputs, unpacked, scores, allowed, labels, mesh)
 

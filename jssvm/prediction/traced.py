@@ -38,12 +38,13 @@ def decode(predictor: "Predictor", inputs: Any, decoder: Any) -> Tree:
     (rows, edges), count = unpacked.sizes.max(axis=0), len(unpacked.sizes)
     if (
         predictor.feature_map
+        or predictor.scaling
         or hasattr(unpacked.matrix, "toarray")
         or unpacked.sizes[:, 0].min() < rows
     ):
         raise TypeError(
-            "a traced prediction needs dense inputs of one size, and no feature map: return the "
-            "fit from jit or vmap, and predict outside"
+            "a traced prediction needs dense inputs of one size, and no feature map or scaled "
+            "kernel: return the fit from jit or vmap, and predict outside"
         )
     features = jnp.asarray(unpacked.matrix, default_float())
     if predictor.kernel:

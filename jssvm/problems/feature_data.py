@@ -15,6 +15,7 @@ from jssvm.features.base import Features
 from jssvm.features.explicit import explicit, for_training, used_columns, with_ones
 from jssvm.features.kernels import kernel_features
 from jssvm.features.magnitudes import Magnitudes, of_kernel
+from jssvm.features.scaling import Scaling
 from jssvm.features.spectrum import Diagonal, explicit_spectrum, kernel_spectrum
 from jssvm.models.base import Model, Unpacked, Weights, checked_features
 from jssvm.problems.layout import Examples, arrange
@@ -58,13 +59,14 @@ class FeatureData(NetworkData):
         feature_map: Nystroem | Fourier | None,
         intercept: bool,
         row_length: float,
+        scaling: Scaling | None,
         nonnegative: Tree,
         mesh: Mesh | None,
     ) -> None:
         self.model, self.intercept, self.row_length, self.mesh = model, intercept, row_length, mesh
-        self._inputs = inputs
+        self._inputs, self.scaling = inputs, scaling
         unpacked = model.unpack(inputs)
-        matrix = checked_features(unpacked)
+        matrix = self._scaled(unpacked)
         self.layout, groups = arrange(unpacked, mesh)
         self.forest, self.pairs, self.forbids = unpacked.forest, model.pairs, model.may_forbid
         self.feature_map = None
@@ -90,6 +92,11 @@ class FeatureData(NetworkData):
                 "each other in a way that forbidden rules out; correct them, or drop that option"
             )
         self._pack(unpacked)
+
+    def _scaled(self, unpacked: Unpacked) -> Matrix:
+        if not self.scaling:
+            return checked_features(unpacked)
+        return self.scaling(checked_features(unpacked, unrounded=True)).astype(default_float())
 
     def _shapes(self, groups: tuple[Examples, ...]) -> list[MRF]:
         states, edge = self.shape[1], self.zeros.edge
@@ -142,18 +149,25 @@ class FeatureData(NetworkData):
 
     def _weight_layout(self) -> FeatureLayout:
         sparse = self.matrix if self.kernel and scipy.sparse.issparse(self.matrix) else None
-        objects = (
-            HostObjects(sparse, self.feature_map)
-            if self.feature_map or sparse is not None
-            else None
-        )
+        # Linear weights take the scaling in. Any other model applies it to the rows that it gets.
+        scaling = self.scaling if self.kernel or self.feature_map else None
+        held = sparse, self.feature_map, scaling
+        objects = HostObjects(*held) if any(each is not None for each in held) else None
         fixed = self.model, self.intercept, self.kernel, objects
         if self.kernel:
-            return FeatureLayout(*fixed, 0, None, None, self.matrix if sparse is None else None)
-        divisors = np.where(self.columns < self.width - self.intercept, self.row_length, 1)
-        return FeatureLayout(
-            *fixed, self.width, self.columns, divisors[:, None].astype(default_float()), None
-        )
+            return FeatureLayout(
+                *fixed, 0, None, None, None, self.matrix if sparse is None else None
+            )
+        divisors, means = np.ones(self.width), np.zeros(self.width)
+        own = slice(self.width - self.intercept)
+        divisors[own] = self.row_length
+        if self.scaling and not scaling:
+            divisors[own], means[own] = self.row_length * self.scaling.scale, self.scaling.mean
+        if means.any():  # the intercept then cancels against large terms, so it needs float64
+            arrays = divisors[self.columns, None], means[self.columns]
+            return FeatureLayout(*fixed, self.width, self.columns, *arrays, None)
+        divisors = divisors[self.columns, None].astype(default_float())
+        return FeatureLayout(*fixed, self.width, self.columns, divisors, None, None)
 
     def _scales(self, edge_features: np.ndarray) -> FeatureScales:
         edge, own = self.zeros.edge, getattr(self.model, "edge_features", 0)
@@ -216,7 +230,7 @@ class FeatureData(NetworkData):
         if self.feature_map:  # its features are what they were computed to be
             data.matrix = self.matrix.astype(float)
         else:
-            data._arrange_rows(checked_features(unpacked))
+            data._arrange_rows(self._scaled(unpacked))
         data.zeros, data.floor = promoted((self.zeros, self.floor))
         pairs = zip(promoted(self.groups), arrange(unpacked, self.mesh)[1], strict=True)
         data.groups = tuple(dataclasses.replace(g, structure=new.structure) for g, new in pairs)

@@ -19,6 +19,7 @@ from numpy.typing import ArrayLike
 from jssvm.choice import decoder_after, fitting_oracle, training_oracle
 from jssvm.choice.solvers import Traits
 from jssvm.features import Fourier, Kernel, Nystroem
+from jssvm.features.scaling import Scaling
 from jssvm.inference.oracle import Oracle, as_argument
 from jssvm.losses.names import RESCALING, Loss, as_loss
 from jssvm.models.base import Function, Model
@@ -41,8 +42,8 @@ from jssvm.structures import Structure
 _FEW_LABELS, _SMALL_TABLE = 24, 2**24
 _NOT_TRACEABLE = (
     "this part of a problem cannot be traced. Only C, sample_weight, labels and dense inputs can, "
-    "without a feature map or node_weight, and a built-in model's edges and edge features cannot: "
-    "build the Problem outside jit, vmap or grad, or write the model as a function"
+    "without a feature map, scaling or node_weight, and a built-in model's edges and edge features "
+    "cannot: build the Problem outside jit, vmap or grad, or write the model as a function"
 )
 
 
@@ -84,6 +85,7 @@ class Problem(NetworkProblem):
       intercept: whether to append a constant feature of 1, or add 1 to the kernel.
       row_length: without a kernel, training divides the features by it, so that the norm counts
         their weights that many times. A solution's predictor takes the features as given.
+      scaling: a `Scaling` that training first applies to the features, in the same way.
       sample_weight: [n], the weights of the mean.
       node_weight: shaped like `labels`, the weight of each node in the loss.
       nonnegative: a mask shaped like the weights: True where w ≥ 0 is required.
@@ -107,6 +109,7 @@ class Problem(NetworkProblem):
         feature_map: Nystroem | Fourier | None = None,
         intercept: bool = False,
         row_length: float = 1.0,
+        scaling: Scaling | None = None,
         sample_weight: ArrayLike | None = None,
         node_weight: Any = None,
         nonnegative: Tree = None,
@@ -114,23 +117,25 @@ class Problem(NetworkProblem):
     ) -> None:
         if isinstance(model, Model) != (like is None):
             raise ValueError("a function as the model needs like=weights, and no other model does")
-        if like is not None and (kernel or intercept):
-            raise ValueError("kernel and intercept need one of jssvm.models")
+        if like is not None and (kernel or intercept or scaling):
+            raise ValueError("kernel, intercept and scaling need one of jssvm.models")
         if is_traced((row_length, node_weight, nonnegative)):
             raise TypeError(_NOT_TRACEABLE)
         check(POSITIVE, row_length=row_length)
         require(row_length == 1 or (like is None and not kernel), "row_length needs plain features")
+        centred = scaling is not None and scaling.mean.any()
+        require(not centred or intercept or kernel, "only an intercept can take over a mean")
         mesh = devices.as_mesh(mesh)
         _check_kernel(kernel, feature_map, mesh)
         options: dict[str, Any] = {"nonnegative": nonnegative, "mesh": mesh}
         if isinstance(model, Model):
             options |= {"kernel": kernel, "feature_map": feature_map, "row_length": row_length}
+            options["scaling"] = scaling
             kind: Callable = functools.partial(FeatureData, model, intercept=bool(intercept))
         else:
             kind = functools.partial(FunctionData, Function(hashable(model)), like=like)
-        pack = functools.partial(
-            _packed, functools.partial(kind, **options), not feature_map and node_weight is None
-        )
+        traceable = not (feature_map or scaling) and node_weight is None
+        pack = functools.partial(_packed, functools.partial(kind, **options), traceable)
         data, C = pack(inputs, labels), checked_c(C)
         if node_weight is not None:
             node_weight = checked_node_weight(node_weight, data.nodes)

@@ -1,6 +1,6 @@
 """The way between a solver's weights and the model's.
 
-A solver works without the columns that no row uses, and on features divided by `row_length`.
+A solver works without the columns that no row uses, and on scaled features.
 """
 
 import dataclasses
@@ -12,6 +12,7 @@ import numpy as np
 
 from jssvm.features import Kernel
 from jssvm.features.maps import FeatureMap
+from jssvm.features.scaling import Scaling
 from jssvm.models.base import Function, Model, Weights
 from jssvm.prediction import Predictor
 from jssvm.problems.score_maps import WeightShapes
@@ -61,6 +62,7 @@ class HostObjects:
 
     sparse_support: Matrix | None
     feature_map: FeatureMap | None
+    scaling: Scaling | None
 
 
 @pytree
@@ -74,6 +76,7 @@ class FeatureLayout(WeightLayout):
     width: int = static()  # of the features, with the intercept
     columns: Leaf  # those that a solver has weights for; None under a kernel
     divisors: Leaf  # [columns, 1]: what each was divided by
+    means: Leaf  # [columns]: what was taken from each, which the intercept makes up for; or None
     support: Leaf  # a kernel's rows, if they are dense
 
     @property
@@ -83,7 +86,7 @@ class FeatureLayout(WeightLayout):
     def outward(self, weights: Weights) -> Weights:
         if self.kernel:
             return weights
-        node = weights.node / self.divisors
+        node = self._shifted(weights.node / self.divisors, -1)
         if namespace(node) is np:
             full: Leaf = np.zeros((self.width, node.shape[1]), node.dtype)
             full[self.columns] = node
@@ -94,13 +97,21 @@ class FeatureLayout(WeightLayout):
     def inward(self, weights: Tree, kernel: bool, shapes: WeightShapes) -> Tree:
         if self.kernel or np.shape(getattr(weights, "node", 0))[:1] != (self.width,):
             return None
-        node = namespace(weights, self).asarray(weights.node)[self.columns] * self.divisors
+        node = namespace(weights, self).asarray(weights.node)[self.columns]
+        node = self._shifted(node, 1) * self.divisors
         return super().inward(weights._replace(node=node), kernel, shapes)
+
+    def _shifted(self, node: Leaf, sign: int) -> Leaf:
+        """With ± the score of the means added to the intercept."""
+        if self.means is None:
+            return node
+        return namespace(node).vstack([node[:-1], node[-1] + sign * self.means @ node])
 
     def predictor(self, weights: Weights) -> Predictor:
         """A kernel keeps only its support vectors."""
-        support, feature_map = self.rows, self.objects.feature_map if self.objects else None
+        support, objects = self.rows, self.objects or HostObjects(None, None, None)
         if self.kernel and namespace(weights, self) is np:
             used = np.flatnonzero(weights.node.any(axis=1))
             weights, support = weights._replace(node=weights.node[used]), support[used]  # type: ignore[index]
-        return Predictor(self.model, weights, self.intercept, self.kernel, support, feature_map)
+        parts = self.intercept, self.kernel, support, objects.feature_map
+        return Predictor(self.model, weights, *parts, scaling=objects.scaling)

@@ -1,20 +1,23 @@
 """Searching for C with quick fits that leave some examples out."""
 
+import contextlib
 import dataclasses
+import itertools
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
 from jssvm.inference.oracle import OracleLike
 from jssvm.problems.certificate import relative_gap
 from jssvm.problems.margin import MarginProblem
+from jssvm.runtime import progress
 from jssvm.selection.folds import Fold
 from jssvm.training.convergence import ConvergenceWarning
 from jssvm.training.driver import solve
 from jssvm.training.solution import Solution
+from jssvm.training.stopping import WIDEST_SETTLED_GAP, Deadline, Tolerance
 
 # The 14 values of Finley and Joachims, section 3.3.
 PAPER_CS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1e3, 3e3, 1e4, 3e4)
@@ -24,6 +27,7 @@ _MOST_TIES = 3  # in a row. Too small a C always gives one answer, so a tie lead
 # Predictions hardly change below this gap, which takes a fraction of a whole fit's steps.
 # Shorter steps would save little more, and on few rows they change the choice of C.
 LOOSE_TOL, _LOOSE_MAX_ITER = 0.02, 60
+_LOOSE_TURN = 0.3  # of the weights, after which some 2% of the predictions are still to change
 _LOOSE_LATENT_TOL = 0.1  # later rounds move few completions each, and take most of a fit's time
 _UNFINISHED = 10  # times the tolerance: at such a gap the ranking of the values is in doubt
 
@@ -69,6 +73,8 @@ class Search:
     folds: Sequence[Fold]
     judge: Judge
     options: dict[str, Any]  # of `solve`; without `tol` and `max_iter`, the fits are loose
+    deadline: Deadline = Deadline()  # once it has passed, no more values are tried
+    on_fit: Callable[[], None] = lambda: None
     best: Trial = dataclasses.field(init=False)
     _tried: dict[float, tuple[np.ndarray, list[float]]] = dataclasses.field(default_factory=dict)
 
@@ -78,6 +84,8 @@ class Search:
         pairs = zip(self.folds, starts, strict=True)
         solutions = [self._fit(fold.training.replace(C=C), before) for fold, before in pairs]
         found = Trial(C, solutions, np.asarray(self.judge(self.folds, solutions), float))
+        if self._tried and any(solution.status == "max_time" for solution in solutions):
+            return found
         if not self._tried or (found.loss, C) < (self.best.loss, self.best.C):
             self.best = found
         uppers = [s.primal if s.primal < np.inf else s.estimate for s in solutions]
@@ -87,23 +95,34 @@ class Search:
 
     def _fit(self, problem: MarginProblem, start: Solution | None) -> Solution:
         tol = _LOOSE_LATENT_TOL if problem.latent else LOOSE_TOL
-        loose: dict[str, Any] = {"tol": tol, "max_iter": _LOOSE_MAX_ITER}
+        loose: dict[str, Any] = {"tol": Tolerance(tol, _LOOSE_TURN), "max_iter": _LOOSE_MAX_ITER}
+        loose["max_time"] = self.deadline.max_time
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # `gaps` tells
             solution = solve(problem, start=start, **loose | self.options)
         if solution.status == "interrupted":
             raise KeyboardInterrupt
+        self.on_fit()
         return solution
+
+    @property
+    def is_late(self) -> bool:
+        """Whether the deadline has passed."""
+        return self.deadline.has_passed(self.folds[0].training.mesh)
 
     def grid(self, Cs: Sequence[float]) -> None:
         """Tries them all, in ascending order."""
         last = None
         for C in Cs:
             last = self.trial(C, last)
+            if self.is_late:
+                break
 
     def climb(self, C: float) -> None:
         """Tries C, and goes on by steps while the best lies at an end."""
         last, ties = self.trial(C), 0
         for _ in range(_MOST_STEPS):
+            if self.is_late:
+                return
             last = self.trial(last.C * STEP, last)
             ties = 0 if last is self.best else ties + 1
             if last.loss > self.best.loss or ties == _MOST_TIES or last.loss == 0:
@@ -113,6 +132,7 @@ class Search:
             before = self.best
             if (
                 min(self._tried) < before.C
+                or self.is_late
                 or self.trial(before.C / STEP, before).loss >= before.loss
             ):
                 break
@@ -126,35 +146,37 @@ class Search:
 
 
 def grid_by_fold(
-    folds: Sequence[Fold], judge: Judge, Cs: Sequence[float], *, verbose: bool, **options: Any
+    folds: Sequence[Fold], judge: Judge, Cs: Sequence[float], *, verbose: bool | str, **options: Any
 ) -> CrossValidation:
     """`Search.grid` on one fold after another, so that only one fold's solver states are held.
 
     `judge` must not need the folds together, and `options` are those of `solve`.
     """
-    from tqdm.auto import tqdm
-
-    def counting(some: Sequence[Fold], solutions: Sequence[Solution]) -> np.ndarray:
-        bar.update()
-        return judge(some, solutions)
-
-    rows, hidden = [], not verbose or jax.process_index() > 0
-    with tqdm(
-        total=len(folds) * len(Cs), desc="cross-validation", disable=hidden, leave=False
-    ) as bar:
+    rows = []
+    with counting_fits(verbose, "cross-validation", len(folds) * len(Cs)) as on_fit:
         for fold in folds:
-            search = Search([fold], counting, options)
+            search = Search([fold], judge, options, on_fit=on_fit)
             search.grid(Cs)
             rows.append(search.results)
     losses, gaps = np.vstack([row.losses for row in rows]), np.vstack([row.gaps for row in rows])
     found = CrossValidation(rows[0].Cs, losses, gaps)
     gap = gaps[:, found.Cs == found.best_C].max()
-    if gap > _UNFINISHED * options.get("tol", LOOSE_TOL):
+    if gap > (_UNFINISHED * options["tol"] if "tol" in options else WIDEST_SETTLED_GAP):
         message = (
             f"fits at the best C, {found.best_C:g}, were unfinished: a gap of {gap:.2g} was left"
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
     return found
+
+
+@contextlib.contextmanager
+def counting_fits(
+    verbose: bool | str, name: str, total: int | None
+) -> Iterator[Callable[[], None]]:
+    """A progress bar, as the function to call after each fit."""
+    fits = itertools.count(1)
+    with progress.bar(verbose, name, total) as show:
+        yield lambda: show(next(fits), "")
 
 
 def ascending(problem: MarginProblem, Cs: Iterable[float]) -> list[float]:

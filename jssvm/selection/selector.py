@@ -21,15 +21,20 @@ from jssvm.selection.search import (
     CrossValidation,
     Search,
     ascending,
+    counting_fits,
     grid_by_fold,
     training_losses,
 )
 from jssvm.solvers.base import Solver
 from jssvm.training.scale import usual_c
 from jssvm.training.solution import Solution
+from jssvm.training.stopping import Deadline
 
-# Once so many examples or nodes are held out, more folds would hardly change a choice.
-ENOUGH_EXAMPLES, _ENOUGH_NODES = 800, 20_000
+# Once so many examples are held out, more folds would hardly change a choice. Fewer will do if they
+# have so many nodes between them.
+ENOUGH_EXAMPLES = 800
+_ENOUGH = ((ENOUGH_EXAMPLES, 0), (60, 1200), (0, 20_000))
+_TIME_SHARE = 0.6  # of `max_time`, for the search: the last fit goes on from it, and needs less
 
 
 @dataclasses.dataclass
@@ -70,10 +75,11 @@ class Selector:
     cv: Any
     scoring: str | Callable[..., float] | None
     solver: str | Solver
-    verbose: bool
+    verbose: bool | str
     seed: int
     decoder: OracleLike = "auto"
     likelihood: bool = False  # whether scores are in nats, and not in units of the loss
+    deadline: Deadline = Deadline()  # of the whole fit
 
     def __post_init__(self) -> None:
         self.scorer = None if self.scoring is None else Scorer(self.scoring, self.X)
@@ -88,7 +94,7 @@ class Selector:
     def is_plain_grid(self) -> bool:
         """Whether it only compares listed values of C by the loss, on a number of folds."""
         plain = COUNT.holds(self.cv) and self.groups is None and self.scorer is None
-        return plain and self._lists_values
+        return plain and self._lists_values and self.deadline == Deadline()
 
     def restored(self, findings: dict[str, Any]) -> Choices:
         """The inverse of `Choices.findings`."""
@@ -105,15 +111,15 @@ class Selector:
             folds.check_count(self.cv, len(parts))
             found = grid_by_fold(parts, self._judge, self._values(), **self._solve_options)
             return Choices(self.problem, found.best_C, found)
-        search = Search(parts, self._judge, self._solve_options)
-        if is_auto(self.C):
-            search.climb(self._usual_c())
-        else:
-            search.grid(self._values())
-        choices = Choices(
-            self.problem, search.best.C, search.results if is_searched(self.C) else None
-        )
-        self._finish(choices, search)
+        with counting_fits(self.verbose, "choosing", None) as on_fit:
+            deadline = self.deadline.share(_TIME_SHARE)
+            search = Search(parts, self._judge, self._solve_options, deadline, on_fit)
+            if is_auto(self.C):
+                search.climb(self._usual_c())
+            else:
+                search.grid(self._values())
+            results = search.results if is_searched(self.C) else None
+            self._finish(choices := Choices(self.problem, search.best.C, results), search)
         return choices
 
     @property
@@ -131,7 +137,7 @@ class Selector:
 
     @property
     def _solve_options(self) -> dict[str, Any]:
-        return {"solver": self.solver, "seed": self.seed, "verbose": bool(self.verbose)}
+        return {"solver": self.solver, "seed": self.seed, "verbose": self.verbose}
 
     def _values(self) -> list[float]:
         if not self._lists_values:
@@ -168,7 +174,7 @@ class Selector:
             )
             examples += devices.sum_over_hosts(self.problem.mesh, len(held))
             nodes += devices.sum_over_hosts(self.problem.mesh, self._rows(held))
-            if self._may_skip_folds and (examples >= ENOUGH_EXAMPLES or nodes >= _ENOUGH_NODES):
+            if self._may_skip_folds and any(examples >= e and nodes >= v for e, v in _ENOUGH):
                 break
         return found
 

@@ -1,22 +1,22 @@
 """`solve`: the host's loop over a solver's steps, with history, warm starts and progress."""
 
-import contextlib
 import math
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
-import jax
 import numpy as np
 
 from jssvm.problems.margin import MarginProblem
+from jssvm.runtime import progress, threads
 from jssvm.runtime.arrays import is_traced
-from jssvm.runtime.options import BELOW_ONE, COUNT, NONE, check
+from jssvm.runtime.options import COUNT, NONE, check
 from jssvm.solvers.base import Solver
 from jssvm.training.concave_convex import solver_for
 from jssvm.training.restarts import Phase
 from jssvm.training.solution import Solution
 from jssvm.training.steps import Report
+from jssvm.training.stopping import Deadline, Tolerance
 from jssvm.training.warm_start import Start
 
 _HISTORY = ("seconds", "primal", "dual", "estimate")
@@ -30,12 +30,13 @@ def solve(
     problem: MarginProblem,
     *,
     solver: str | Solver = "auto",
-    tol: float = 1e-3,
+    tol: float | str | Tolerance = 1e-3,
     max_iter: int | None = None,
+    max_time: float | None = None,
     start: Start | None = None,
     seed: int = 0,
     callback: Callable[[Solution], bool | None] | None = None,
-    verbose: bool = False,
+    verbose: bool | str = False,
 ) -> Solution:
     """Trains until (primal − dual) / primal ≤ `tol`.
 
@@ -43,20 +44,23 @@ def solve(
       problem: what to solve. Its mesh, if any, splits the work over devices.
       solver: a name, a configured solver, or "auto" for the fastest that fits.
       tol: the relative gap to reach. Without a primal bound, the oracle's estimate stands in.
+        "auto" is 0.1%, or less accuracy once the predictions have settled.
       max_iter: the most steps. Each is many iterations and one certificate.
+      max_time: the seconds after which no further step begins.
       start: an earlier `Solution` or `Fit`. On the same data the solver goes on from its whole
-        state, and
-        otherwise from its weights. docs/solvers.md has the exceptions.
+        state, and otherwise from its weights. docs/solvers.md has the exceptions.
       seed: of the solvers that draw examples.
       callback: gets the best solution so far after each step, and stops the fit by returning True.
-      verbose: whether to show progress on standard error.
+      verbose: whether to show progress on standard error. "auto" does on a terminal.
     """
     began, automatic = time.perf_counter(), solver == "auto"
-    check(BELOW_ONE, tol=tol)
     check(COUNT | NONE, max_iter=max_iter)
     if is_traced((problem, tol)):
         raise TypeError("solve runs on the host, so it cannot be traced: use jssvm.fit instead")
-    phase = Phase.first(problem, solver_for(solver, problem), automatic, start, seed)
+    tolerance, deadline = Tolerance.of(tol), Deadline.after(max_time)
+    tol, tiny = tolerance.gap, problem.traits.weights**2  # the host's matrices are at most square
+    with threads.for_matrices_of(tiny):
+        phase = Phase.first(problem, solver_for(solver, problem), automatic, start, seed)
     rows: list[tuple[float, float, float, float]] = []
     most_steps = max_iter or phase.solver.default_max_iter
 
@@ -78,7 +82,7 @@ def solve(
 
     status = "max_iter"
     try:
-        with _progress(verbose, phase.solver.name, tol) as show:
+        with progress.bar(verbose, phase.solver.name, 1) as show, threads.for_matrices_of(tiny):
             while len(rows) < most_steps:
                 if rows and (other := phase.restarted(tol, seed)):
                     phase, most_steps = other, max_iter or len(rows) + other.solver.default_max_iter
@@ -87,7 +91,7 @@ def solve(
                 rows.append(
                     (time.perf_counter() - began, float(report.primal), dual, report.estimate)
                 )
-                show(report.gap)
+                show(_share_done(report.gap, tol), f"gap {report.gap:.2e}")
                 if report.crossed:
                     _warn(_CROSSED)
                 elif report.gap <= tol:
@@ -96,12 +100,18 @@ def solve(
                 if report.crossed or report.finished or (callback and callback(so_far("running"))):
                     status = "stopped"
                     break
+                if phase.has_settled(tolerance):
+                    status = "settled"
+                    break
+                if deadline.has_passed(problem.mesh):
+                    status = "max_time"
+                    break
     except KeyboardInterrupt:
         if not rows:
             raise
         status = "interrupted"
-    if status in ("max_iter", "interrupted"):
-        cause = "was interrupted" if status == "interrupted" else "reached max_iter"
+    if status in ("max_iter", "max_time", "interrupted"):
+        cause = "was interrupted" if status == "interrupted" else f"reached {status}"
         _warn(
             f"{phase.solver.name} {cause} after {len(rows)} steps, so the fit is unfinished: the "
             f"gap is {report.gap:.3g} and tol is {tol:g}{phase.advice(tol)}"
@@ -127,20 +137,6 @@ def _warn(message: str) -> None:
     warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
 
-@contextlib.contextmanager
-def _progress(shown: bool, name: str, tol: float) -> Iterator[Callable[[float], None]]:
-    """A bar that fills as the logarithm of the gap falls to that of the tolerance."""
-    if not shown or jax.process_index():
-        yield lambda gap: None
-        return
-    from tqdm.auto import tqdm
-
-    layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
-    with tqdm(desc=name, total=1.0, bar_format=layout, leave=False, miniters=0) as bar:
-
-        def show(gap: float) -> None:
-            bar.set_postfix_str(f"gap {gap:.2e}", refresh=False)
-            done = math.log(max(gap, 1e-9)) / math.log(max(tol, 1e-9))
-            bar.update(min(max(done, 0), 1) - bar.n)
-
-        yield show
+def _share_done(gap: float, tol: float) -> float:
+    """It grows as the logarithm of the gap falls to that of the tolerance."""
+    return min(max(math.log(max(gap, 1e-9)) / math.log(max(tol, 1e-9)), 0), 1)

@@ -20,6 +20,7 @@ from jssvm.runtime.pytree import Tree
 from jssvm.solvers.base import Solver
 from jssvm.solvers.exact_cutting_plane import ExactCuttingPlane
 from jssvm.training.steps import Report, Stepper
+from jssvm.training.stopping import Settling, Tolerance
 from jssvm.training.warm_start import Resume, Start, first_weights, identity, is_valid
 
 _ROUNDING_SHARE = 0.9  # of `tol`: an allowance above this leaves the solver too little
@@ -64,6 +65,7 @@ class Phase:
         with self._precision():
             self.stepper, self.identity = Stepper(problem, solver), identity(problem, solver)
             self.state, self.bounds = self.stepper.begin(weights, seed)
+        self.settling = Settling(problem, self.stepper.turn)
 
     @classmethod
     def first(
@@ -97,6 +99,11 @@ class Phase:
             self.state, self.bounds = self.stepper.advance(self.state, self.bounds, tol)
         self.gaps.append(float((report := self.bounds.report()).gap))
         return report
+
+    def has_settled(self, tolerance: Tolerance) -> bool:
+        """To be asked once after each step."""
+        with self._precision():
+            return self.settling.after_step(self.bounds.best.weights, self.gaps[-1], tolerance)
 
     def slack(self) -> np.ndarray:
         """ξ at the best weights, in the user's order."""

@@ -25,9 +25,10 @@ class Solution:
       dual: a lower bound on the optimum.
       estimate: the objective at `weights` as the oracle sees it.
       status: "converged" if (primal − dual) / primal ≤ tol; "uncertified" if there is no primal
-        bound; else "max_iter", "stopped" (by the callback or the solver's own rule), "interrupted"
-        (by Ctrl-C) or, inside a callback, "running". With unknown labels or hidden states,
-        "stationary" replaces "converged", and `dual` is of the last convex round alone.
+        bound; else "settled" (under tol="auto"), "max_iter", "max_time", "stopped" (by the callback
+        or the solver's own rule), "interrupted" (by Ctrl-C) or, inside a callback, "running". With
+        unknown labels or hidden states, "stationary" replaces "converged", and `dual` is of the
+        last convex round alone.
       slack: [n], each example's largest violation, as proved or else as seen.
       history: "seconds", "primal", "dual" and "estimate" after each step.
       solver: the solver that ran, with its settings.

@@ -27,6 +27,7 @@ from jssvm.runtime.devices import PerDevice
 from jssvm.runtime.loops import same_types
 from jssvm.runtime.pytree import Leaf, Tree, changed, pytree
 from jssvm.solvers.base import Solver, State
+from jssvm.training.stopping import angle
 
 _CROSSING = 1e-4  # rounding may put the dual above the primal by this fraction
 
@@ -184,6 +185,10 @@ class Stepper:
         if (demand := float(bounds.demand)) > 1:
             state = self._call(_grown, state, demand=demand)
         return state, bounds
+
+    def turn(self, first: Tree, second: Tree) -> float:
+        """`stopping.angle`."""
+        return float(_compiled(angle)(self.problem.mesh, self.problem, first, second))
 
     def relabelled(self, state: State, weights: Tree, changed: np.ndarray) -> State:
         """`Solver.relabelled`."""

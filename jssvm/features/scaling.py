@@ -1,0 +1,97 @@
+"""Bringing the columns of the features to like sizes, since the penalty treats all weights alike.
+
+A column that is mostly not 0 is standardised. Words, tags and other sparse columns keep their
+relative sizes, which tf-idf or counting has chosen, unless one is far out of line with the rest.
+"""
+
+import dataclasses
+from typing import NamedTuple, Self
+
+import numpy as np
+import scipy.sparse
+from jax.sharding import Mesh
+
+from jssvm.runtime import devices
+from jssvm.runtime.arrays import Matrix
+
+_DEVIATIONS = 2  # make a column's size: a fair 0/1 column has a standard deviation of ½
+# Among sparse columns, one is in line if its entries are within this factor of the usual size, as
+# counts and tf-idf are. One that is set in most rows weighs more, so it may exceed that by less.
+_IN_LINE, _IN_LINE_IF_FULL = 10, 3
+_ROUNDINGS = 4  # of a column's mean: a deviation below this is no information
+_LENGTH_SLACK = 1.5  # rows this near to the wanted length are left as they are
+
+
+class _Columns(NamedTuple):
+    """Each field is [width], over the rows of all hosts."""
+
+    share: np.ndarray  # of the entries that are not 0
+    mean: np.ndarray
+    variance: np.ndarray
+
+    @classmethod
+    def of(cls, matrix: Matrix, mesh: Mesh | None) -> Self:
+        rows = devices.sum_over_hosts(mesh, matrix.shape[0])
+
+        def mean_of(values: np.ndarray, absent: np.ndarray | float = 0.0) -> np.ndarray:
+            """Of a value for each stored entry, and the sum of those of the `absent` ones."""
+            own = np.bincount(matrix.indices, values, width) if sparse else values.sum(axis=0)
+            return devices.over_hosts(mesh, own + absent).sum(0) / rows
+
+        sparse, width = scipy.sparse.issparse(matrix), matrix.shape[1]
+        values = np.asarray(matrix.data if sparse else matrix, float)
+        mean = mean_of(values)
+        absent = matrix.shape[0] - np.bincount(matrix.indices, minlength=width) if sparse else 0
+        deviations = values - (mean[matrix.indices] if sparse else mean)
+        return cls(mean_of(values != 0), mean, mean_of(deviations**2, absent * mean**2))
+
+    @property
+    def magnitude(self) -> np.ndarray:
+        """The root mean square of the entries that are not 0."""
+        return np.sqrt((self.variance + self.mean**2) / np.where(self.share > 0, self.share, 1))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Scaling:
+    """x ↦ (x − mean) / scale. Only a column that is mostly not 0 has a mean, so sparse rows stay
+    sparse."""
+
+    mean: np.ndarray  # [width]
+    scale: np.ndarray  # [width]
+
+    @classmethod
+    def of(cls, matrix: Matrix, mesh: Mesh | None, *, centre: bool, longest: float) -> Self:
+        """The scaling that suits these rows, and leaves them from 1 to `longest` long."""
+        columns = _Columns.of(matrix, mesh)
+        magnitude, full = columns.magnitude, columns.share > 0.5
+        spread = _DEVIATIONS * np.sqrt(columns.variance)
+        rounding = _ROUNDINGS * np.finfo(np.result_type(matrix.dtype, np.float32)).eps
+        constant = spread <= rounding * magnitude
+        sizes = np.where(full & ~constant & centre, spread, magnitude)
+        sparse, kept = ~full & (columns.share > 0), np.zeros(len(full), bool)
+        if sparse.sum() > full.sum():
+            usual = np.median(magnitude[sparse])
+            most = np.where(full, _IN_LINE_IF_FULL, _IN_LINE)
+            kept, sizes = (sizes >= usual / _IN_LINE) & (magnitude <= most * usual), sizes / usual
+        mean = np.where(full & ~kept & centre, columns.mean, 0)
+        scale = np.where(kept | (sizes == 0), 1, sizes)
+        # An intercept takes over the mean of a row.
+        squares = columns.variance if centre else columns.variance + columns.mean**2
+        length = np.sqrt(np.sum(squares / scale**2, where=~(constant & centre))) or 1.0
+        if not 1 / _LENGTH_SLACK <= length <= longest * _LENGTH_SLACK:
+            scale = scale * length / np.clip(length, 1, longest)
+        return cls(mean, scale)
+
+    def __call__(self, matrix: Matrix) -> Matrix:
+        """The scaled rows. The subtraction is in float64, which a large mean needs."""
+        if matrix.shape[1] != len(self.scale):
+            raise ValueError(
+                f"there are {matrix.shape[1]} features, but the model has {len(self.scale)}"
+            )
+        if not scipy.sparse.issparse(matrix):
+            return (matrix - self.mean) / self.scale
+        if self.mean.any():
+            ones = scipy.sparse.csr_array(np.ones((matrix.shape[0], 1)))
+            matrix = matrix - ones @ scipy.sparse.csr_array(self.mean[None])
+        values = matrix.data / self.scale[matrix.indices]
+        return scipy.sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
