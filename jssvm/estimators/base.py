@@ -11,9 +11,10 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from jssvm.estimators.inputs import node_labels
-from jssvm.estimators.inputs.node_features import node_counts
+from jssvm.estimators.inputs.node_features import feature_names, node_counts
 from jssvm.inference.oracle import OracleLike
 from jssvm.labels.truth import Truth
+from jssvm.labels.unknown_marks import Label
 from jssvm.models.base import Model, Tabular
 from jssvm.prediction import Predictor, hidden_states
 from jssvm.prediction.per_example import PerExample
@@ -146,6 +147,38 @@ class NetworkEstimator(BaseEstimator):
         """Max-marginals: the best score with a node in each state, or with a label on minus off."""
         return self._ask(MaxMarginals(), X, known)
 
+    def confidence(self, X: Any, *, known: Any = None) -> np.ndarray:
+        """[n]: the score of each example's best labelling, less that of its second best.
+
+        The second best differs from the best at some node, so this is the least gap between a
+        node's two best max-marginals. Like those, it is an estimate on a loopy graph with more
+        than 2^20 labellings. It is +∞ if only one labelling is allowed.
+        """
+        # A subclass's own `_ask` may regroup the examples' tables.
+        return np.array(
+            list(map(_least_gap, NetworkEstimator._ask(self, MaxMarginals(), X, known)))
+        )
+
+    def top_features(self, k: int = 10) -> dict[Label, list[tuple[str, float]]]:
+        """For each label or class, the k (feature, weight) that speak most for it, strongest first.
+
+        Features without names are called "x0", "x1" and so on. With hidden states, a class has the
+        largest of its states' weights.
+        """
+        check(COUNT, k=k)
+        if self._fitted().kernel or self.predictor_.feature_map:
+            raise ValueError("only a linear kernel has a weight for each feature")
+        names = feature_names(self) or [f"x{i}" for i in range(self.n_features_in_)]
+        rows = self.coef_.reshape(-1, self._hidden, len(names)).max(axis=1)
+        return {
+            label: [(names[i], float(row[i])) for i in np.argsort(-row, kind="stable")[: int(k)]]
+            for label, row in zip(self._output_names(), rows, strict=True)
+        }
+
+    def _output_names(self) -> list[Any]:
+        """The label or class of each row of `coef_`, or of each run of its hidden states."""
+        return getattr(self, "label_names_", None) or self.classes_.tolist()
+
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """1 − Hamming loss: the mean over examples of the fraction of nodes that are right.
 
@@ -181,6 +214,13 @@ class NetworkEstimator(BaseEstimator):
     def intercept_(self) -> np.ndarray:
         """[labels or classes]; zeros without `fit_intercept`."""
         return self._linear_weights()[:, -1]
+
+
+def _least_gap(maxima: np.ndarray) -> float:
+    """Of one example's max-marginals: [V, K], or [L] of each label on minus off."""
+    if maxima.ndim == 1:
+        return float(np.abs(maxima).min())
+    return float(np.diff(np.sort(maxima)[:, -2:]).min(initial=np.inf))
 
 
 def for_lists_of_examples(tags: Tags) -> Tags:

@@ -136,6 +136,13 @@ def edge_features(
     return checked if width else None
 
 
+def feature_names(estimator: BaseEstimator) -> list[str] | None:
+    """The name of each column, if training had feature dicts or a table with names."""
+    if vocabulary := getattr(estimator, "vocabulary_", None):
+        return sorted(vocabulary, key=vocabulary.__getitem__)
+    return list(getattr(estimator, "feature_names_in_", ())) or None
+
+
 def node_counts(inputs: Any) -> list[int]:
     """How many nodes each example has, of inputs in the model's form."""
     if not isinstance(inputs, Sequence):  # a matrix, with a row for each example's one node
