@@ -1,15 +1,18 @@
 """What every estimator over an MRF can answer once it is fitted."""
 
 import dataclasses
-from typing import Any, cast
+from collections.abc import Iterable
+from typing import Any, Self, cast
 
 import numpy as np
 from jax.sharding import Mesh
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from jssvm.estimators.fitting import incremental
 from jssvm.estimators.inputs import node_labels
 from jssvm.estimators.inputs.node_features import feature_names, node_counts
 from jssvm.inference.oracle import OracleLike
@@ -22,6 +25,12 @@ from jssvm.prediction.questions import MaxMarginals, Probabilities, Question, To
 from jssvm.problems.prices import checked_sample_weight
 from jssvm.runtime import devices, limits
 from jssvm.runtime.options import COUNT, check
+
+
+def _has_explicit_features(estimator: BaseEstimator) -> bool:
+    if getattr(estimator, "kernel", "linear") != "linear" and estimator.feature_map is None:
+        raise AttributeError('partial_fit needs explicit features: set feature_map="fourier"')
+    return True
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
@@ -67,6 +76,10 @@ class NetworkEstimator(BaseEstimator):
         masks = node_labels.allowed_classes(self._per_node("known", known, inputs), self.classes_)
         return hidden_states.of_states(masks, self._hidden)
 
+    def _all_classes(self, *lists: Any) -> Any:
+        """The option `classes` that has those of all the lists."""
+        return [label for classes in lists for label in classes]
+
     def _labels(self, states: Any) -> Any:
         """The inverse of `_states`."""
         return PerExample(self.classes_[row // self._hidden] for row in states)
@@ -80,6 +93,29 @@ class NetworkEstimator(BaseEstimator):
     def _decoder(self) -> OracleLike:
         """The decoder that prediction uses."""
         return self.decoder
+
+    @available_if(_has_explicit_features)
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: ArrayLike | None = None,
+        *,
+        classes: Iterable[Label] | None = None,
+    ) -> Self:
+        """Learns from one more batch, in which new named features and new classes may appear.
+
+        It goes on from `fit`, `load` or an earlier batch, and keeps no example. So it has no bound
+        on any objective, and drops those of a fit. A call that fails changes nothing.
+
+        Args:
+          X, y: the batch, as in `fit`.
+          sample_weight: [n], which multiplies each example's price. That is C over the number of
+            examples in the last `fit`, or else in the first batch.
+          classes: classes to have, beside those of this and earlier batches.
+        """
+        self.__dict__ = incremental.partial_fit(self, X, y, sample_weight, classes)
+        return self
 
     def _fitted(self) -> Predictor:
         if not hasattr(self, "predictor_"):  # scikit-learn's check is slow beside one sentence

@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from jssvm.estimators.fitting import stages
+from jssvm.estimators.fitting import incremental, stages, warm_start
+from jssvm.estimators.fitting.renaming import snapshot
 from jssvm.estimators.fitting.stages import Callback
 from jssvm.problems import python_calls
 from jssvm.problems.prices import checked_sample_weight
 from jssvm.problems.python_latent import LatentData, LatentPythonProblem, is_latent
 from jssvm.problems.python_problem import PythonData, PythonProblem
-from jssvm.problems.weight_layout import Coefficients
 from jssvm.runtime.options import FLAG, NONE, check, number
 from jssvm.selection.folds import FoldsLike
 from jssvm.selection.selector import Selector
@@ -79,26 +79,10 @@ class StructuredSVM(BaseEstimator):
           groups: [n], for `cv`: a group's examples are held out together.
           callback: as in `jssvm.solve`.
         """
-        check(FLAG, exact=self.exact)
-        check(number("a whole number other than 0", bool, whole=True) | NONE, n_jobs=self.n_jobs)
         X, y = _listed(X, "X"), _listed(y, "y")
-        if len(X) != len(y) or not len(X):
-            raise ValueError(f"there are {len(X)} inputs and {len(y)} outputs")
         with stages.begin(self) as seed:
-            earlier = getattr(self, "model_state_", None)
-            self.model_state_ = model_state.initialize(self.model, X, y, earlier)
-            kind, data = (
-                (LatentPythonProblem, LatentData)
-                if is_latent(self.model)
-                else (PythonProblem, PythonData)
-            )
-            problem = kind(
-                data(self.model, X, y, self.n_jobs),
-                exact=bool(self.exact),
-                sample_weight=sample_weight,
-                nonnegative=self.nonnegative,
-            )
-            last = Coefficients(self.coef_) if hasattr(self, "coef_") else None
+            problem = self._problem(X, y, sample_weight, initialize=True)
+            last = warm_start.last_fit(self)
             selector = Selector(
                 problem=problem,
                 X=X,
@@ -111,6 +95,40 @@ class StructuredSVM(BaseEstimator):
             choices = selector.select()
             self.coef_: np.ndarray = stages.train(self, choices, seed, last, callback).weights
         return self
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+        """Learns from one more batch, as the other estimators' `partial_fit` does.
+
+        Only the first batch goes to the model's `initialize`. Its `size_joint_feature` may grow
+        between batches, if the new features come last.
+        """
+        X, y, fitted = _listed(X, "X"), _listed(y, "y"), snapshot(self)
+        problem = fitted._problem(X, y, None, initialize=not hasattr(self, "coef_"))
+        weight = checked_sample_weight(sample_weight, len(X))
+        self.__dict__ = incremental.partial_fit_in_python(fitted, problem, weight)
+        return self
+
+    def _problem(
+        self, X: Any, y: Any, sample_weight: ArrayLike | None, *, initialize: bool
+    ) -> PythonProblem:
+        check(FLAG, exact=self.exact)
+        check(number("a whole number other than 0", bool, whole=True) | NONE, n_jobs=self.n_jobs)
+        if len(X) != len(y) or not len(X):
+            raise ValueError(f"there are {len(X)} inputs and {len(y)} outputs")
+        if initialize:
+            earlier = getattr(self, "model_state_", None)
+            self.model_state_ = model_state.initialize(self.model, X, y, earlier)
+        kind, data = (
+            (LatentPythonProblem, LatentData)
+            if is_latent(self.model)
+            else (PythonProblem, PythonData)
+        )
+        return kind(
+            data(self.model, X, y, self.n_jobs),
+            exact=bool(self.exact),
+            sample_weight=sample_weight,
+            nonnegative=self.nonnegative,
+        )
 
     def predict(self, X: Any) -> list[Any]:
         """`model.inference(x, coef_)` for each input, through any `model.label_from_latent`."""

@@ -12,6 +12,8 @@ from jssvm.problems.certificate import Certificate, certify
 from jssvm.problems.margin import MarginProblem
 from jssvm.runtime.options import NONE, Rule, check
 from jssvm.runtime.pytree import Tree
+from jssvm.solvers.carrying import Carried
+from jssvm.solvers.working_sets import WorkingSets
 
 AnyProblem = TypeVar("AnyProblem", bound=MarginProblem)  # what a solver can take
 Number = Any  # a Python number, or an array of shape []
@@ -29,6 +31,7 @@ class Solver(abc.ABC, Generic[AnyProblem]):
     name: ClassVar[str]
     default_max_iter: ClassVar[int]
     portable: ClassVar[bool] = False  # whether a state stays valid at other C and sample weights
+    starts_at_weights: ClassVar[bool] = True  # whether `init` makes use of them
     factors: ClassVar[bool] = False  # whether it is faster on `problem.factored()`
     traceable: ClassVar[bool] = True  # whether JAX can trace its steps
     needs_allowance: ClassVar[bool] = True  # whether `Rounding` must still widen its bounds
@@ -66,6 +69,15 @@ class Solver(abc.ABC, Generic[AnyProblem]):
         other true outputs for the `changed` [n]. Other examples' losses may have risen, but not
         fallen."""
         return self.init(problem, weights, 0)
+
+    def working_sets(self, state: State) -> WorkingSets | None:
+        """Those of the state, if it has a set of constraints for each example."""
+        return None
+
+    def carried(self, problem: AnyProblem, state: State, earlier: Carried) -> State | None:
+        """On the host: a `state` from `init`, with the working sets of an `earlier` problem. It is
+        None if the solver has no use for them."""
+        return None
 
     def certificate_at(self, problem: AnyProblem, weights: Tree) -> Certificate:
         """The upper bound of this solver's objective at any weights, from a pass of the oracle."""

@@ -1,0 +1,305 @@
+"""`partial_fit`: growing a model by a batch's features and classes, and learning from the batch.
+
+The model that predicts is a mean of the weights along the way. `online_` holds the latest weights
+themselves and their rates, from which the next batch goes on.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import jax
+import numpy as np
+import scipy.sparse
+from numpy.typing import ArrayLike
+from sklearn.utils import check_random_state
+
+from jssvm.choice import is_own
+from jssvm.estimators.fitting import partial_labels, sizes
+from jssvm.estimators.fitting.problem import build_problem
+from jssvm.estimators.fitting.renaming import Renaming, snapshot
+from jssvm.estimators.inputs.containers import listed, text_names
+from jssvm.estimators.inputs.node_features import feature_names
+from jssvm.features.explicit import with_ones
+from jssvm.labels.truth import Truth
+from jssvm.labels.unknown_marks import Label
+from jssvm.losses.names import as_loss
+from jssvm.models.base import Model, Weights, checked_features
+from jssvm.prediction import Predictor
+from jssvm.problems.prices import checked_sample_weight
+from jssvm.problems.python_problem import PythonProblem
+from jssvm.runtime import devices, limits
+from jssvm.runtime.arrays import default_float
+from jssvm.runtime.options import FLAG, POSITIVE, check, require
+from jssvm.runtime.pytree import Tree, hashable
+from jssvm.selection.selector import is_auto, is_searched
+from jssvm.training import online
+from jssvm.training.online import Memory
+from jssvm.training.scale import usual_c
+
+# What a fit says of its own weights and data, and so is not true after more.
+_OF_A_FIT = "primal_ dual_ estimate_ slack_ history_ n_iter_ solver_ calibration_ _resume"
+
+
+def partial_fit(
+    before: Any, X: Any, y: Any, sample_weight: ArrayLike | None, classes: Iterable[Label] | None
+) -> dict[str, Any]:
+    """The estimator's attributes after the batch. It is left as it was."""
+    _check_options(before)
+    estimator, X, y = snapshot(before), listed(X), listed(y)
+    first = not hasattr(before, "predictor_")
+    inputs = estimator._inputs(X, reset=True) if first else _grown_inputs(estimator, X)
+    truth = _grown_truth(estimator, y, inputs, classes)
+    weight = checked_sample_weight(sample_weight, len(truth.states))
+    if getattr(estimator, "class_weight", None) is not None:
+        weight = estimator._weighed(truth.states, weight)
+    if first:
+        predictor = _blank(estimator, inputs, truth)
+        memory = _memory(estimator, predictor.weights)
+    else:
+        predictor, memory = _grown(before, estimator, inputs, truth)
+    learn = functools.partial(_learnt, estimator, predictor, memory, inputs, truth)
+    weights = _after_batch(estimator, predictor.weights, weight, learn, first)
+    estimator.predictor_ = dataclasses.replace(predictor, weights=weights)
+    return _without_bounds(estimator)
+
+
+def partial_fit_in_python(
+    estimator: Any, problem: PythonProblem, weight: np.ndarray
+) -> dict[str, Any]:
+    """The same for a `StructuredSVM`, which it changes. A longer Ψ has its new features last."""
+    first, size = not hasattr(estimator, "coef_"), problem.data.size
+    if first and is_auto(estimator.C):
+        estimator.C_ = usual_c(problem)
+    mean = np.zeros(size) if first else estimator.coef_
+    require(len(mean) <= size, f"size_joint_feature has fallen from {len(mean)} to {size}")
+    mean, memory = jax.tree.map(
+        lambda w: np.pad(w, (0, size - len(w))), (mean, _memory(estimator, mean))
+    )
+    learn = functools.partial(online.learn_in_python, problem, memory)
+    estimator.coef_ = _after_batch(estimator, mean, weight, learn, first)
+    return _without_bounds(estimator)
+
+
+def _memory(estimator: Any, mean: Tree) -> Memory:
+    """What to go on from. After a fit, that is the model's own weights."""
+    if hasattr(estimator, "online_"):
+        return Memory(*estimator.online_["memory"])
+    return Memory(mean, jax.tree.map(np.zeros_like, mean))
+
+
+def _after_batch(
+    estimator: Any,
+    mean: Tree,
+    weight: np.ndarray,
+    learn: Callable[[np.ndarray, int], tuple[Memory, Tree]],
+    first: bool,
+) -> Tree:
+    """The running `mean` after `learn(prices, seed)`. It sets `online_`."""
+    # C is for the examples of the last fit, or else of the first batch.
+    examples = len(getattr(estimator, "slack_", weight))
+    earlier = getattr(
+        estimator, "online_", {"examples": examples, "seen": 0 if first else examples}
+    )
+    count = int(np.count_nonzero(weight))
+    seen = earlier["seen"] + count
+    memory, own = learn(weight * _price(estimator, earlier["examples"]), _seed(estimator) + seen)
+    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(own)):
+        raise ValueError(
+            "the weights overflowed, or an example has no allowed labelling: scale the features "
+            "down, and check the labels"
+        )
+    estimator.online_ = earlier | {"memory": tuple(memory), "seen": seen}
+    share = online.share_of_mean(count, seen)
+    return jax.tree.map(lambda old, new: old + share * (new - old), mean, own)
+
+
+def _seed(estimator: Any) -> int:
+    return int(check_random_state(estimator.random_state).randint(2**31))
+
+
+def _without_bounds(estimator: Any) -> dict[str, Any]:
+    """The attributes, less the certificate of any earlier fit."""
+    kept = {name: value for name, value in vars(estimator).items() if name not in _OF_A_FIT.split()}
+    return kept | {"status_": "uncertified"} if hasattr(estimator, "C") else kept
+
+
+def _price(estimator: Any, examples: int) -> float:
+    """Of one example, where C is for so many. It sets `C_`. A perceptron has no C, and takes 1."""
+    if not hasattr(estimator, "C"):
+        return 1.0
+    if not is_searched(estimator.C):
+        check(POSITIVE, C=estimator.C)
+        estimator.C_ = float(estimator.C)
+    require(hasattr(estimator, "C_"), 'partial_fit cannot search for C: give a number or "auto"')
+    return estimator.C_ / examples
+
+
+def _check_options(estimator: Any) -> None:
+    check(FLAG, fit_intercept=estimator.fit_intercept)
+    mesh, option = devices.as_mesh(estimator.devices), vars(estimator).get
+    require(not (mesh and mesh.is_multi_process), "partial_fit runs on one host")
+    require(not option("probability"), "partial_fit cannot calibrate: set probability=False")
+    require(
+        option("class_weight") != "balanced",
+        'class_weight="balanced" needs all the data: give partial_fit the weights as a dict',
+    )
+    require(
+        getattr(estimator, "hidden_states", 1) == estimator._hidden,
+        "hidden states start from clusters of all the nodes: call fit before partial_fit",
+    )
+
+
+def _grown_inputs(estimator: Any, X: Any) -> Any:
+    """X in the model's form, once its new named features have columns. A feature map has no room
+    for them."""
+    old, named = feature_names(estimator), getattr(estimator, "vocabulary_", None) is not None
+    model, mapped = estimator.predictor_.model, estimator.predictor_.feature_map
+    if old and not mapped and (model.rows_vary or set(old) < set(text_names(X) or ())):
+        batch = snapshot(estimator)
+        batch.min_count = 1
+        matrix = model.unpack(batch._inputs(X, reset=True)).matrix
+        names = np.array(feature_names(batch) or (), object)
+        if named and batch.vocabulary_:
+            names = names[np.bincount(matrix.indices, minlength=len(names)) >= estimator.min_count]
+            grown = dict.fromkeys([*old, *names])
+            estimator.vocabulary_ = {name: column for column, name in enumerate(grown)}
+            estimator.n_features_in_ = len(grown)
+        elif not named and set(old) < set(names):
+            estimator.feature_names_in_, estimator.n_features_in_ = names, len(names)
+            vars(estimator).pop("schema_", None)  # the files that it describes lack these columns
+        limits.FEATURES.check(estimator.n_features_in_)
+    return estimator._inputs(X, reset=False)
+
+
+def _grown_truth(estimator: Any, y: Any, inputs: Any, classes: Iterable[Label] | None) -> Truth:
+    """y as whole numbers, once its new classes or named labels have joined the model's."""
+    first = not hasattr(estimator, "predictor_")
+    if not hasattr(estimator, "classes"):  # binary labels, which are the columns of y
+        old = getattr(estimator, "label_names_", None)
+        new = old and set(old) < set(text_names(y) or ())
+        return estimator._truth(y, inputs, reset=first or bool(new))
+    known = [each for each in (getattr(estimator, "classes_", None), classes) if each is not None]
+    if (option := estimator.classes) is None and known:
+        batch = snapshot(estimator)
+        batch._truth(y, inputs, reset=True)
+        estimator.classes = estimator._all_classes(batch.classes_, *known)
+    truth = estimator._truth(y, inputs, reset=True)
+    estimator.classes = option
+    return truth
+
+
+def _blank(estimator: Any, inputs: Any, truth: Truth) -> Predictor:
+    """The model with weights of 0. It settles the options that are "auto"."""
+    if not hasattr(estimator, "C"):
+        model, intercept = estimator._model(inputs, truth.states, None), estimator.fit_intercept
+        return Predictor(model, model.zeros(estimator.n_features_in_ + intercept), intercept)
+    if is_auto(estimator.loss):
+        rows_vary = estimator._model(inputs, truth.states, None).rows_vary
+        estimator.loss_ = "hamming_count" if rows_vary else "hamming"
+    settled = snapshot(estimator)
+    settled.loss = _loss(estimator)
+    problem = build_problem(settled, inputs, truth, None, None, seed=_seed(estimator))
+    if is_auto(estimator.C):
+        estimator.C_ = usual_c(problem, likelihood=estimator._likelihood)
+    estimator._keep(own_oracle_=is_own(estimator.oracle) or None)
+    layout = devices.fetch(problem.layout)
+    return layout.predictor(layout.outward(problem.data.zeros))
+
+
+def _grown(before: Any, estimator: Any, inputs: Any, truth: Truth) -> tuple[Predictor, Memory]:
+    """The predictor and the memory, with zeros for what is new."""
+    old: Predictor = before.predictor_
+    require(not old.kernel, "the model was fitted with a kernel, so partial_fit cannot go on")
+    model: Any = estimator._model(inputs, truth.states, None)
+    if str(getattr(estimator, "edges", None)) in ("tree", "auto"):  # they stay as first chosen
+        edges = old.model.edges  # type: ignore[attr-defined]
+        if old.model.pairs is not None:
+            edges = Renaming.between(before, estimator, model).states[old.model.pairs]
+        model = dataclasses.replace(model, edges=edges)
+    sizes.check_weights(model, 0, estimator.n_features_in_, None, None)
+    renaming = Renaming.between(before, estimator, model)
+    require(
+        min(renaming.rows.min(), renaming.columns.min(), renaming.edges.min(initial=0)) >= 0,
+        "partial_fit would lose weights, since the options no longer describe the fitted model: "
+        "set them back, or call fit",
+    )
+    offsets = old.offsets
+    if offsets is not None:
+        offsets = np.bincount(
+            renaming.states, offsets, len(estimator._output_names()) * estimator._hidden
+        )
+    if getattr(before, "scale_", None) is not None:
+        estimator.scale_ = np.ones(estimator.n_features_in_)
+        estimator.scale_[renaming.features] = before.scale_
+    intercept = old.intercept if old.feature_map else bool(estimator.fit_intercept)
+    fields = {"model": model, "intercept": intercept, "offsets": offsets}
+    memory = Memory(*(renaming(each) for each in _memory(before, old.weights)))
+    return dataclasses.replace(old, weights=renaming(old.weights), **fields), memory
+
+
+def _loss(estimator: Any) -> Any:
+    return estimator.loss_ if is_auto(estimator.loss) else estimator.loss
+
+
+def _learner(estimator: Any, model: Model, truth: Truth) -> online.Learner:
+    if not hasattr(estimator, "C"):
+        truth.require_all()
+        return online.Learner(model, online.MISTAKE, aggressive=False)
+    if estimator._likelihood:
+        truth.require_all()
+        return online.Learner(model, online.negative_log_likelihood)
+    loss, oracle = as_loss(_loss(estimator)).numbered(*estimator._names()), estimator.oracle
+    require(
+        (loss.additive and estimator.rescaling == "margin")
+        or (truth.allowed is None and estimator._hidden == 1),
+        'unknown labels and hidden states need rescaling="margin" and a loss that adds up',
+    )
+    loss = partial_labels.loss_of_states(loss, len(estimator.classes_), estimator._hidden)
+    oracle = hashable(oracle) if callable(oracle) else oracle
+    return online.Learner(model, online.Hinge(loss, estimator.rescaling, oracle))
+
+
+def _learnt(
+    estimator: Any,
+    predictor: Predictor,
+    memory: Memory,
+    inputs: Any,
+    truth: Truth,
+    prices: np.ndarray,
+    seed: int,
+) -> tuple[Memory, Weights]:
+    """`online.learn`, on features that are mapped and scaled as in a fit."""
+    model = predictor.model
+    batch = model.unpack(inputs)
+    matrix, scale = checked_features(batch), getattr(estimator, "scale_", None)
+    if model.may_forbid and truth.allowed is None:
+        states = np.concatenate(truth.states) * estimator._hidden
+        for example in model.forbidden_among(states, batch.sizes[:, 0]):
+            raise ValueError(
+                f"the model forbids the true labelling of example {example}: correct its classes, "
+                "or drop the option forbidden"
+            )
+    matrix = predictor.feature_map(matrix) if predictor.feature_map else matrix
+    matrix = with_ones(matrix) if predictor.intercept else matrix
+    divisors = np.ones(matrix.shape[1], default_float())
+    if scale is not None and not predictor.feature_map:
+        divisors[: len(scale)] = scale
+        matrix = matrix @ scipy.sparse.diags_array(1 / divisors)
+    allowed = truth.masks(
+        len(estimator._names()[1] if hasattr(estimator, "C") else estimator.classes_)
+    )
+
+    def scaled(weights: Weights, factors: np.ndarray) -> Weights:
+        return weights._replace(node=weights.node * factors[:, None])
+
+    memory, mean = online.learn(
+        _learner(estimator, model, truth),
+        memory._replace(weights=scaled(memory.weights, divisors)),
+        dataclasses.replace(batch, matrix=matrix),
+        allowed.repeat(estimator._hidden, axis=1),
+        prices,
+        seed,
+    )
+    return memory._replace(weights=scaled(memory.weights, 1 / divisors)), scaled(mean, 1 / divisors)

@@ -1,0 +1,89 @@
+"""Carrying working sets over to a problem with other examples, features or classes.
+
+A constraint is a loss and a δ over parts, and neither depends on the nodes' features. So it holds
+for the same example in another problem, once its parts have their new numbers. This is done once
+before a fit, on the host.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+
+from jssvm.problems.margin import MarginProblem
+from jssvm.runtime import devices
+from jssvm.runtime.pytree import Leaf
+from jssvm.solvers.pieces import PIECE, pieces_for
+from jssvm.solvers.working_sets import WorkingSets
+
+
+class Carried(NamedTuple):
+    """An earlier problem's working sets, and where they belong now. −1 is nowhere.
+
+    Whoever makes this vouches that an example that has a place has the same truth and loss there,
+    and that each of its outputs is still allowed unless it uses a part that is gone.
+    """
+
+    sets: WorkingSets
+    prices: np.ndarray  # [earlier n]
+    places: np.ndarray  # [earlier n]
+    parts: np.ndarray  # [earlier parts]
+
+    def into(
+        self, problem: MarginProblem, empty: WorkingSets, metric: Callable[[Array], Array]
+    ) -> WorkingSets:
+        """The problem's `empty` sets, filled. `metric` is that of `WorkingSets.add`."""
+        old, prices = devices.fetch(self.sets), np.asarray(problem.prices)
+        lengths = np.asarray(metric(np.arange(problem.score_map.size)))  # type: ignore[arg-type]
+        names = "losses", "alpha", "gram", "idle", "mixed", "counts"
+        new: dict[str, Leaf] = {name: np.array(getattr(empty, name)) for name in names}
+        starts = PIECE * (np.cumsum(pieces_for(old.counts)) - pieces_for(old.counts))
+        old_parts, entries = old.pieces.parts.ravel(), {}
+        old_values = old.pieces.values.reshape(len(old_parts), -1)
+        for before in np.flatnonzero(self.places >= 0):
+            own, now = (
+                slice(starts[before], starts[before] + old.counts[before]),
+                self.places[before],
+            )
+            parts, values = self.parts[old_parts[own]], old_values[own]
+            allowed = ~values[parts < 0].any(axis=0)
+            # The same cᵢ αᵢ as before gives the same weights.
+            ratio = self.prices[before] / prices[now] if prices[now] else 0
+            alpha, mixing = _slots(ratio * old.alpha[before], allowed, empty.alpha.shape[1])
+            values = values @ mixing
+            used = np.flatnonzero(values.any(axis=1))
+            used = used[np.argsort(parts[used])]
+            entries[now] = parts, values = parts[used], values[used]
+            new["alpha"][now], new["counts"][now] = alpha, len(parts)
+            new["losses"][now] = old.losses[before] @ mixing
+            new["gram"][now] = values.T @ (lengths[parts, None] * values)
+            new["idle"][now, alpha > 0] = 0
+            new["mixed"][now] = (1 + old.mixed[before]) @ (mixing > 0) > 1
+
+        sets, sizes = empty, pieces_for(new["counts"])
+        while sizes.sum() > len(sets.pieces.owners) or new["counts"].max() > sets.longest(problem):
+            sets = sets.grown(problem, 1)
+        pieces, starts = jax.tree.map(np.array, sets.pieces), np.cumsum(sizes) - sizes
+        pieces.owners[: sizes.sum()] = np.arange(len(sizes)).repeat(sizes)
+        for now, (parts, values) in entries.items():
+            places = np.divmod(PIECE * starts[now] + np.arange(len(parts)), PIECE)
+            pieces.parts[places], pieces.values[places] = parts, values
+        filled = dataclasses.replace(sets, pieces=pieces, **new)
+        return devices.place(None, filled)
+
+
+def _slots(alpha: np.ndarray, allowed: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """α [size] on the simplex, and [S, size]: each new constraint as a mean of the earlier ones.
+
+    Only the `allowed` [S] that have weight stay. If they are too many, the lightest share a slot.
+    """
+    order = 1 + np.argsort(-alpha[1:])
+    order = order[allowed[order] & (alpha[order] > 0)]
+    slots, weights = np.minimum(1 + np.arange(len(order)), size - 1), alpha[order].astype(float)
+    totals, mixing = np.bincount(slots, weights, size).astype(float), np.zeros((len(alpha), size))
+    mixing[order, slots] = weights / totals[slots]
+    totals[0] = max(1 - totals.sum(), 0)
+    return totals / totals.sum(), mixing
