@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 
 from jssvm.choice import automatic_decoder, decoder_after, is_own
 from jssvm.estimators.base import NetworkEstimator
-from jssvm.estimators.fitting import sizes, stages
+from jssvm.estimators.fitting import sizes, stages, warm_start
 from jssvm.estimators.fitting.problem import build_problem
 from jssvm.estimators.fitting.stages import Callback
 from jssvm.estimators.inputs.containers import listed
@@ -109,6 +109,7 @@ class MaxMargin(NetworkEstimator):
             raise ValueError("node_weight weighs a loss, and a likelihood has none")
         X, y = listed(X), listed(y)
         with stages.begin(self) as seed:
+            last = warm_start.last_fit(self)
             self._keep(own_oracle_=is_own(self.oracle) or None)
             decoder = None if self._decoder == "auto" else as_oracle(self._decoder)
             self.__dict__.pop("schema_", None)
@@ -148,7 +149,7 @@ class MaxMargin(NetworkEstimator):
                 seed=seed,
                 **stages.selector_options(self),
             )
-            choices, last = stages.select(self, selector, file), getattr(self, "predictor_", None)
+            choices = stages.select(self, selector, file)
             predictor = stages.train(self, choices, seed, last, callback, file).predictor
             offsets = None if choices.offsets is None else choices.offsets.repeat(self._hidden)
             self.predictor_ = dataclasses.replace(predictor, offsets=offsets)

@@ -42,6 +42,7 @@ class ChainPerceptron(NetworkEstimator):
         """Trains on sequences, as `ChainSSVM` takes them. `sample_weight` [n] scales updates."""
         check(COUNT, epochs=self.epochs, batch_size=self.batch_size)
         fitted = copy.copy(self)  # so that a fit that fails changes nothing
+        fitted.__dict__.pop("online_", None)  # what `partial_fit` goes on from
         inputs = fitted._inputs(X, reset=True)
         states = fitted._states(y, inputs, reset=True)
         problem = Problem(

@@ -9,10 +9,12 @@ from jax.typing import ArrayLike
 from jssvm.problems.certificate import Certificate, certify, relative_gap
 from jssvm.problems.constraints import Constraints
 from jssvm.problems.margin import MarginProblem
+from jssvm.runtime import devices
 from jssvm.runtime.loops import indices, repeat, while_loop
 from jssvm.runtime.options import COUNT, NON_NEGATIVE, at_least
 from jssvm.runtime.pytree import Tree
 from jssvm.solvers.base import Solver, setting
+from jssvm.solvers.carrying import Carried
 from jssvm.solvers.working_set_qp import WorkingSetQP
 from jssvm.solvers.working_sets import WorkingSets, beats
 
@@ -111,12 +113,24 @@ class CuttingPlane(Solver):
     def grown(self, problem: MarginProblem, state: WorkingSetQP, demand: float) -> WorkingSetQP:
         return dataclasses.replace(state, sets=state.sets.grown(problem, demand))
 
+    def working_sets(self, state: WorkingSetQP) -> WorkingSets:
+        return state.sets
+
+    def carried(
+        self, problem: MarginProblem, state: WorkingSetQP, earlier: Carried
+    ) -> WorkingSetQP:
+        sets = earlier.into(problem, state.sets, problem.metric)
+        return _qp_at(None, problem, state.weights, sets)
+
     def relabelled(
         self, problem: MarginProblem, state: WorkingSetQP, weights: Tree, changed: Array
     ) -> WorkingSetQP:
         return WorkingSetQP.at(
             problem, state.point.weights, state.sets.emptied(changed), state.step_size.sigma
         )
+
+
+_qp_at = devices.program(WorkingSetQP.at)
 
 
 def _constrained(

@@ -21,6 +21,7 @@ from jssvm.runtime.loops import repeat, while_loop
 from jssvm.runtime.options import COUNT, at_least
 from jssvm.runtime.pytree import Tree, per_device, pytree
 from jssvm.solvers.base import Solver, setting
+from jssvm.solvers.carrying import Carried
 from jssvm.solvers.sweeps import Sweeper
 from jssvm.solvers.working_sets import WorkingSets, beats
 
@@ -30,7 +31,7 @@ _BATCH, _KERNEL_BATCH, _ACCELERATOR_BATCH = 16, 64, 128
 _PASS_COST = {True: 1, False: 10}  # of the oracle, in sweeps, if it is compiled and if it is Python
 # A cold start makes so many passes over each of some samples, which grow by this factor from at
 # least this size. Together they cost less than two full passes.
-_SAMPLE_PASSES, _SAMPLE_GROWTH, _LEAST_SAMPLE = 5, 4, 32
+_SAMPLE_PASSES, _SAMPLE_GROWTH, _LEAST_SAMPLE, _MOST_LEVELS = 5, 4, 32, 16
 # The first room in the sets, in each example's largest constraints. After the samples few nodes are
 # wrong, but a Python model's constraints list entries of Ψ, which they seldom share.
 _FIRST_ROOM = {True: 1 / 3, False: 2}
@@ -71,7 +72,7 @@ class FrankWolfe(Solver):
 
     name = "frank_wolfe"
     default_max_iter = 3000
-    portable = True
+    portable, starts_at_weights = True, False
 
     def init(self, problem: MarginProblem, weights: Tree, seed: ArrayLike) -> State:
         """The weights follow from the dual, so the starting ones are not used."""
@@ -91,7 +92,9 @@ class FrankWolfe(Solver):
         count, traceable = len(problem.shares), problem.traits.traceable
         sets = _repriced(state.sets, state.prices, problem.prices)
         state = dataclasses.replace(state, sets=sets, prices=problem.prices)
-        levels = sum(count // _SAMPLE_GROWTH**level >= _LEAST_SAMPLE for level in range(1, 16))
+        levels = sum(
+            count // _SAMPLE_GROWTH**level >= _LEAST_SAMPLE for level in range(1, _MOST_LEVELS)
+        )
         luck = jax.random.uniform(jax.random.key(state.seed), (count,))
 
         def next_pass(_: Array, carry: tuple[State, Certificate, Array]) -> tuple:
@@ -155,6 +158,19 @@ class FrankWolfe(Solver):
 
     def grown(self, problem: MarginProblem, state: State, demand: float) -> State:
         return dataclasses.replace(state, sets=state.sets.grown(problem, demand))
+
+    def working_sets(self, state: State) -> WorkingSets:
+        return state.sets
+
+    def carried(self, problem: MarginProblem, state: State, earlier: Carried) -> State:
+        """If most examples are new, it still starts on samples."""
+        lengths = Scores(state.row_lengths, state.shared_lengths)
+        sets = earlier.into(
+            problem, state.sets, functools.partial(problem.score_map.look_up, lengths)
+        )
+        warm = 2 * (earlier.places >= 0).sum() >= (problem.places >= 0).sum()
+        passes = jnp.int32(warm * _MOST_LEVELS * _SAMPLE_PASSES)
+        return dataclasses.replace(state, sets=sets, passes=passes)
 
     def relabelled(
         self, problem: MarginProblem, state: State, weights: Tree, changed: Array

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
+from jssvm.estimators.fitting import warm_start
 from jssvm.runtime.options import BELOW_ONE, COUNT, NONE, POSITIVE, Rule, check, one_of
 from jssvm.selection.folds import CV
 from jssvm.selection.scoring import SCORING
@@ -36,6 +37,7 @@ def begin(estimator: BaseEstimator) -> Iterator[int]:
     if is_searched(estimator.C):
         check(CV, cv=estimator.cv)
     before = dict(vars(estimator))
+    vars(estimator).pop("online_", None)  # what `partial_fit` goes on from
     try:
         yield int(check_random_state(estimator.random_state).randint(2**31))
     except BaseException as error:
@@ -78,12 +80,12 @@ def train(
     callback: Callback | None,
     checkpoint: Checkpoint | None = None,
 ) -> Solution:
-    """Solves, and sets the fitted attributes. `last` is the last fit's predictor, if any."""
+    """Solves, and sets the fitted attributes. `last` is from `warm_start.last_fit`."""
     shared = {"solver": estimator.solver, "seed": seed, "verbose": bool(estimator.verbose)}
     problem, start = choices.priced, choices.start
     solver, estimator.cv_results_ = solver_for(estimator.solver, problem), choices.results
-    if estimator.warm_start and last is not None:
-        start = Solution.at(last, solver, getattr(estimator, "_resume", None))
+    if last is not None:
+        start = warm_start.start(last, estimator, problem, solver, seed) or start
     if checkpoint:
         start = checkpoint.start(problem, solver, seed) or start
     solution = (checkpoint.solve if checkpoint else solve)(
@@ -106,7 +108,7 @@ def train(
     )
     estimator.C_, estimator.solver_ = float(choices.C), solution.solver.name
     estimator.n_iter_ = len(solution.history["dual"])
-    estimator._resume = solution.resume if estimator.warm_start else None
+    estimator._resume = warm_start.kept(solution, problem) if estimator.warm_start else None
     return solution
 
 
