@@ -98,6 +98,7 @@ ESTIMATOR = {
     "hidden_states": Flag("1", "sequences and graphs: how many states each class has", _COUNT),
     "symmetric": Flag("", "sequences and graphs: an edge has no direction"),
     "attractive": Flag("", "graphs: an edge rewards ends that agree, so graph cuts apply"),
+    "agreement": Flag("auto", "graphs: the reward for ends that agree", _number_or("auto")),
     "loss": Flag("hamming", "or hamming_count (with token features), f1, jaccard, subset"),
     "rescaling": Flag("margin", "or slack"),
     "solver": Flag("auto", "or cutting_plane, one_slack, m3n, frank_wolfe, subgradient"),

@@ -88,7 +88,9 @@ ESTIMATORS = {
     "MultiLabelSSVM": _estimator("MultiLabelSSVM", f"{_SVM} edges"),
     "ChainSSVM": _estimator("ChainSSVM", f"{_SVM} {_CHAIN}", optional="min_count hidden_states"),
     "GraphSSVM": _estimator(
-        "GraphSSVM", f"{_SVM} classes symmetric", optional="attractive min_count hidden_states"
+        "GraphSSVM",
+        f"{_SVM} classes symmetric",
+        optional="attractive min_count hidden_states agreement",
     ),
     "MulticlassSVM": _estimator("MulticlassSVM", f"{_FIT} {_FEATURES} solver loss classes"),
     "ChainCRF": _estimator(
