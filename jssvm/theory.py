@@ -55,8 +55,8 @@ def margin_loss(estimator: NetworkEstimator, X: Any, y: Any, *, gamma: float) ->
     if not (isinstance(gamma, numbers.Real) and 0 <= gamma < math.inf):
         raise ValueError(f"gamma must be a finite number >= 0, not {gamma!r}")
     inputs, settings = estimator._prepared(X, None)
-    if estimator._hidden > 1:
-        raise ValueError("the margin bound is for models without hidden states")
+    if estimator._hidden > 1 or getattr(estimator, "segments_", False):
+        raise ValueError("the margin bound is for models without hidden states or segments")
     truths = estimator._states(y, inputs, reset=False)
     found = estimator.predictor_.run(_BestByErrors(), inputs, labels=truths, **settings)
     losses = np.zeros(len(truths))

@@ -49,6 +49,7 @@ MULAN_SHA256 = {
     "yeast/yeast-train.arff": ("e759dc991ff54694a4ff9c4314f3be0d6fd2b1994a4b563f57e416394c6aebbd"),
     "yeast/yeast.xml": ("c3056cc26444b5158b1588d1b73bec9c45429e10f0957ad085903423cb81f247"),
 }
+CITATIONS_SHA256 = "1bdfd9dc3e70961a51bfd5cfefb66898bed163d1b7a59fa0716c59a675648079"
 CONLL2002_SHA256 = {
     "esp.testb": "672c948dc02cd937adfaa567c8c4a063561530e24af1c20c9445526d202268e1",
     "esp.train": "ec4eea28449f2503fab38009e66a25708aaf2aba9368382a4c112f1e3ba86c21",

@@ -71,7 +71,9 @@ def training_loss(
     ValueError says what to use instead.
     """
     if data.shapes[0].oracle and (slack or not loss.additive):
-        raise ValueError('a jssvm.structure needs rescaling="margin" and a Hamming loss')
+        raise ValueError(
+            'a jssvm.structure needs rescaling="margin" and a Hamming loss, as segments do'
+        )
 
     def chosen(search: Search) -> Search:
         return search.chosen(_largest(data), _edgeless(data), oracle)

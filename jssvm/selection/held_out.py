@@ -74,8 +74,8 @@ class FoldPredictions:
         return table.reshape(len(table), -1, self.decoding.hidden)
 
     def _with(self, offsets: Offsets) -> _Rescored:
-        moved = self._by_class(self._scores) + np.expand_dims(offsets, -1)
-        scores = moved.reshape(self._scores.shape).astype(self._scores.dtype)
+        each = np.broadcast_to(offsets, len(self.decoding.classes)).repeat(self.decoding.hidden)
+        scores = self.predictor.model.shifted(self._scores, each)
         return _Rescored(self.predictor.model, self.predictor.weights, scores=scores)
 
     def states(self, offsets: Offsets) -> np.ndarray:

@@ -58,6 +58,7 @@ VALUES = {
     "Nystroem": Record("features:Nystroem", "components seed"),
     "MultiLabel": Record("models:MultiLabel", "labels edges"),
     "Chain": Record("models:Chain", "states edge_features symmetric forbidden"),
+    "Segments": Record("models:Segments", "states edge_features symmetric forbidden joins longest"),
     "Graph": Record("models:Graph", "states edge_features symmetric", optional="attractive"),
     "Multiclass": Record("models.multiclass:Multiclass", "states"),
     "Weights": Record("models:Weights", "node edge"),
@@ -86,13 +87,15 @@ def _estimator(name: str, options: str, optional: str = "") -> Record:
 
 ESTIMATORS = {
     "MultiLabelSSVM": _estimator("MultiLabelSSVM", f"{_SVM} edges"),
-    "ChainSSVM": _estimator("ChainSSVM", f"{_SVM} {_CHAIN}", optional="min_count hidden_states"),
+    "ChainSSVM": _estimator(
+        "ChainSSVM", f"{_SVM} {_CHAIN}", optional="min_count hidden_states segments"
+    ),
     "GraphSSVM": _estimator(
         "GraphSSVM", f"{_SVM} classes symmetric", optional="attractive min_count hidden_states"
     ),
     "MulticlassSVM": _estimator("MulticlassSVM", f"{_FIT} {_FEATURES} solver loss classes"),
     "ChainCRF": _estimator(
-        "ChainCRF", f"{_FIT} {_FEATURES} {_CHAIN} decoder", optional="min_count"
+        "ChainCRF", f"{_FIT} {_FEATURES} {_CHAIN} decoder", optional="min_count segments"
     ),
     "ChainPerceptron": _estimator(
         "ChainPerceptron",

@@ -95,7 +95,8 @@ def first_completions(
     # The likings as the features of a model that passes them on, and forbids what this one does.
     states, masks = liking.shape[1], np.split(liking > -np.inf, ends)
     plain = dataclasses.replace(model, edge_features=0)  # type: ignore[type-var]
-    predictor = Predictor(plain, Weights(np.eye(states), zeros(states, states)))
+    node, edge = plain.zeros(states)
+    predictor = Predictor(plain, Weights(np.eye(*node.shape), edge))
     likings = Ragged(np.where(liking > -np.inf, liking, 0), sizes.tolist())
     return predictor.decode(likings, "auto", allowed=masks, fractions=False)["labels"]
 
