@@ -53,7 +53,7 @@ class Predictor:
         """[rows, K] for feature rows."""
         matrix = self.scaling(matrix).astype(default_float()) if self.scaling else matrix
         scores = self._node_scores(matrix)
-        return scores if self.offsets is None else scores + self.offsets.astype(scores.dtype)
+        return scores if self.offsets is None else self.model.shifted(scores, self.offsets)
 
     def run(
         self,
