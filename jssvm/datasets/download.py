@@ -6,7 +6,13 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from jssvm.datasets.checksums import CONLL2002_SHA256, IMDB_SHA256, MULAN_SHA256, PUD_SHA256
+from jssvm.datasets.checksums import (
+    CONLL2002_SHA256,
+    E2E_SHA256,
+    IMDB_SHA256,
+    MULAN_SHA256,
+    PUD_SHA256,
+)
 from jssvm.datasets.files import uncompressed_name
 
 _MULAN = (
@@ -23,6 +29,10 @@ _CONLL2002 = (
 _PUD = (
     "https://raw.githubusercontent.com/UniversalDependencies/UD_English-PUD/"
     "f16eba4ae7f3d161870ed320676c5088b8fa476c/en_pud-ud-test.conllu"
+)
+_E2E = (
+    "https://raw.githubusercontent.com/tuetschek/e2e-dataset/"
+    "ab0d967dd5729ce455ef14ba9ffafc456a335264/devset.csv"
 )
 _WEBKB = "https://linqs-data.soe.ucsc.edu/public/lbc/WebKB.tgz"
 _TIMEOUT_SECONDS = 30
@@ -41,6 +51,7 @@ def _sources() -> dict[str, Source]:
     sources = {name: Source(f"{_MULAN}/{name}", sha256) for name, sha256 in MULAN_SHA256.items()}
     sources["imdb/Imdb.arff.bz2"] = Source(f"{_MEKA}/Imdb.arff.bz2", IMDB_SHA256)
     sources["ud-english-pud/en_pud-ud-test.conllu.gz"] = Source(_PUD, PUD_SHA256)
+    sources["e2e/devset.csv.gz"] = Source(_E2E, E2E_SHA256)
     for file, sha256 in CONLL2002_SHA256.items():
         sources[f"conll2002/{file}.gz"] = Source(f"{_CONLL2002}/{file}", sha256)
     sources["ocr/letter.data.gz"] = Source("http://ai.stanford.edu/~btaskar/ocr/letter.data.gz")

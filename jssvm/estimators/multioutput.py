@@ -1,0 +1,165 @@
+"""Several categorical outputs for each row."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import ClassifierTags, Tags
+from sklearn.utils.metaestimators import available_if
+
+from jssvm.estimators.inputs import hosts, label_columns, label_matrices
+from jssvm.estimators.max_margin import MaxMargin, _offers_probabilities
+from jssvm.estimators.multilabel import MultiLabelSSVM
+from jssvm.labels.columns import Columns
+from jssvm.labels.truth import Truth
+from jssvm.labels.unknown_marks import Label
+from jssvm.losses import CostMatrix, Hamming
+from jssvm.models.multioutput import MultiOutput, column_tree
+from jssvm.prediction.questions import MaxMarginals, Question
+from jssvm.problems.prices import checked_sample_weight
+from jssvm.runtime.arrays import Matrix
+from jssvm.selection.calibration import probabilities
+from jssvm.selection.class_weights import class_weights
+from jssvm.selection.columns import ColumnSelector
+from jssvm.selection.network_selector import NetworkSelector
+
+
+@dataclasses.dataclass(kw_only=True, repr=False, eq=False)
+class MultiOutputSSVM(MaxMargin):
+    """A structural SVM over the columns of y, with a table of scores for each linked pair.
+
+    X is [n, d], dense or sparse. y is [n, m] of numbers or text, and each column has its own
+    classes. None marks an unknown label, and a set lists the classes that it may be. As in
+    scikit-learn, `classes_` and the methods that score every class give a list, with an array for
+    each column. `coef_` has a row for each class, one column's after another's.
+
+    Attributes:
+      edges: "full", "none", "tree" (Chow-Liu), "auto" (edges if they help on held-out rows) or
+        pairs of column numbers.
+      classes: a list of all classes for each column, if training lacks some.
+
+    >>> X, y = [[0.0], [1.0]], [["billing", 1], ["outage", 3]]
+    >>> MultiOutputSSVM(C=100.0).fit(X, y).predict([[0.9]]).tolist()
+    [['outage', 3]]
+    """
+
+    edges: str | ArrayLike = "full"
+    classes: Sequence[Iterable[Label] | None] | None = None
+
+    _selector: ClassVar[type[NetworkSelector]] = ColumnSelector
+
+    def _inputs(self, X: Any, *, reset: bool) -> Matrix:
+        return MultiLabelSSVM._inputs(self, X, reset=reset)  # type: ignore[arg-type]
+
+    def _truth(self, Y: Any, inputs: Matrix, *, reset: bool) -> Truth:
+        return label_columns.truth(self, Y, inputs.shape[0], reset=reset)
+
+    def _allowed(self, known: Any, inputs: Matrix) -> np.ndarray:
+        return label_columns.allowed_states(self, known, inputs.shape[0])
+
+    def _by_node(self, node_weight: Any, inputs: Matrix) -> Matrix:
+        return label_matrices.checked(self, "node_weight", node_weight, inputs, len(self.classes_))
+
+    @property
+    def _columns(self) -> Columns:
+        return Columns(self.classes_)
+
+    def _names(self) -> tuple[list[Any], list[Any]]:
+        return [], list(range(max(self._columns.counts)))
+
+    def _output_names(self) -> list[tuple[str | int, Label]]:
+        pairs = zip(self.label_names_ or range(len(self.classes_)), self.classes_, strict=True)
+        return [(column, label) for column, classes in pairs for label in classes.tolist()]
+
+    def _labels(self, states: np.ndarray) -> np.ndarray:
+        return self._columns.labels(states)
+
+    def _weighed(self, states: np.ndarray, sample_weight: ArrayLike | None) -> ArrayLike | None:
+        table = None
+        if self.class_weight is not None:
+            on = self._columns.indicators(states) == 1
+            if self.class_weight == "balanced":
+                columns = zip(states.T, self.classes_, strict=True)
+                each = [class_weights("balanced", [y], list(own)) for y, own in columns]
+                table = np.array([np.ones(on.shape[1]), np.concatenate(each)])
+            else:
+                table = class_weights(self.class_weight, on, self._output_names())
+            mean = (on @ table[1] + (states < 0).sum(axis=1)) / states.shape[1]
+            sample_weight = checked_sample_weight(sample_weight, len(states)) * mean
+        self._keep(class_weight_=table)
+        return sample_weight
+
+    def _model(
+        self, inputs: Any, states: np.ndarray, sample_weight: ArrayLike | None
+    ) -> MultiOutput:
+        if _prices_classes(self.loss):
+            raise ValueError(
+                "the columns have different classes, so the loss cannot price them: weigh columns "
+                "with node_weight, and classes with class_weight"
+            )
+        edges = self.edges
+        if isinstance(edges, str) and edges not in ("full", "none", "tree", "auto"):
+            raise ValueError(
+                f'edges must be "full", "none", "tree", "auto" or pairs, not {edges!r}'
+            )
+        if isinstance(edges, str) and edges == "auto":
+            edges = "none"  # the search starts there
+        if isinstance(edges, str) and edges == "tree":
+            weight = checked_sample_weight(sample_weight, len(states))
+            parts = hosts.from_all(self.devices, [states.tolist(), weight.tolist()])
+            edges = column_tree(*map(np.concatenate, zip(*parts, strict=True)))
+        return MultiOutput(tuple(self._columns.counts), edges=edges)
+
+    def _ask(self, question: Question, X: Any, known: Any) -> list[np.ndarray]:
+        table = super()._ask(question, X, known)
+        return self._columns.split(table)
+
+    def predict_fractional(self, X: Any, *, known: Any = None) -> list[np.ndarray]:
+        """For each column, [n, its classes]: its marginals at the LP relaxation's optimum."""
+        table = super().predict_fractional(X, known=known)
+        return self._columns.split(table)
+
+    @available_if(_offers_probabilities)
+    def predict_proba(self, X: Any, *, known: Any = None) -> list[np.ndarray]:
+        """For each column, [n, its classes]: calibrated probabilities."""
+        maxima = super()._ask(MaxMarginals(), X, known)
+        if not hasattr(self, "calibration_"):
+            raise ValueError("the model was fitted without probability=True: fit it again")
+        chances = probabilities(self._columns.margins(maxima), self.calibration_, binary=True)
+        return self._columns.distributions(chances)
+
+    @property
+    def offsets_(self) -> np.ndarray:
+        """[classes of all columns]: what `scoring` or `class_weight` adds to their scores."""
+        offsets = self._fitted().offsets
+        return np.zeros(sum(self._columns.counts)) if offsets is None else offsets
+
+    @property
+    def edges_(self) -> np.ndarray:
+        """[E, 2]: the pairs of columns that have a table."""
+        return self._fitted().model.links  # type: ignore[attr-defined]
+
+    @property
+    def edge_coef_(self) -> np.ndarray:
+        """[classes of all columns, the same], strictly upper: the score of each pair together."""
+        tables, real = self._tables(), self._columns.real
+        square = np.zeros(real.shape * 2, tables.dtype)
+        square[self.edges_[:, 0], :, self.edges_[:, 1]] = tables
+        return square[real][:, real]
+
+    def __sklearn_tags__(self) -> Tags:
+        """As for `MultiLabelSSVM`, it is no "classifier", whose y scikit-learn would inspect."""
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.target_tags.required = True
+        tags.target_tags.multi_output, tags.target_tags.single_output = True, False
+        tags.classifier_tags = ClassifierTags(multi_class=True, multi_label=True)
+        return tags
+
+
+def _prices_classes(loss: object) -> bool:
+    if isinstance(loss, Hamming):
+        prices = loss.cost, loss.false_positive, loss.false_negative
+        return not all(isinstance(price, float) for price in prices)
+    return isinstance(loss, CostMatrix)

@@ -1,0 +1,100 @@
+"""Several categorical outputs of one row: an MRF over the columns of y."""
+
+import dataclasses
+import itertools
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse.csgraph
+import scipy.special
+from jax import Array
+
+from jssvm.models.base import Model, Unpacked, Weights, is_forest, zeros
+from jssvm.models.multilabel import MultiLabel
+from jssvm.runtime.arrays import matmul
+from jssvm.runtime.options import COUNT, require
+from jssvm.structures.categorical import CategoricalMRF
+
+
+@dataclasses.dataclass(frozen=True)
+class MultiOutput(Model):
+    """Weights for each class of each column, and a table for each linked pair of columns:
+
+        score = Σᵤ x·node[:, (u, yᵤ)] + Σᵤᵥ tableᵤᵥ[yᵤ, yᵥ]
+
+    An input is a feature vector [d], a data set a dense or sparse matrix [n, d], and a labelling
+    has the number of a class for each of the m columns. `node` is [d, Σ Kᵤ], with one column's
+    classes after another's. `edge` is [Σ Kᵤ Kᵥ], the tables row by row in the order of `links`.
+
+    Attributes:
+      classes: Kᵤ, how many classes each column has.
+      edges: "full", "none" or pairs of columns. Order and repeats make no difference.
+    """
+
+    classes: tuple[int, ...]
+    _: dataclasses.KW_ONLY
+    edges: Any = "full"
+
+    def __post_init__(self) -> None:
+        counted = np.ndim(self.classes) == 1 and all(map(COUNT.holds, self.classes))
+        require(counted and len(self.classes) > 0, "classes must count each column's classes")
+        object.__setattr__(self, "classes", tuple(map(int, self.classes)))
+        object.__setattr__(self, "edges", MultiLabel(len(self.classes), edges=self.edges).edges)
+
+    @property
+    def links(self) -> np.ndarray:
+        """[E, 2]: the pairs of columns (u, v) that have a table, with u < v."""
+        return MultiLabel(len(self.classes), edges=self.edges).pairs
+
+    @property
+    def real(self) -> np.ndarray:
+        """[m, K]: which states of the MRF are classes. Its true entries are `node`'s columns."""
+        return np.arange(max(self.classes)) < np.array(self.classes)[:, None]
+
+    def tables(self, edge: Array) -> Array:
+        """[E, K, K]: the edge weights, with 0 past each column's classes."""
+        first, second = self.real[self.links.T]
+        return _spread(edge, first[:, :, None] & second[:, None, :], 0)
+
+    def forbidden_among(self, labels: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+        for example, column in np.argwhere(labels.reshape(len(nodes), -1) >= self.classes):
+            last = self.classes[column] - 1
+            raise ValueError(f"example {example}: the label of column {column} is not 0 to {last}")
+        return np.zeros(0, int)
+
+    def zeros(self, features: int) -> Weights:
+        entries = np.array(self.classes)[self.links].prod(axis=1).sum()
+        return Weights(zeros(features, sum(self.classes)), zeros(entries))
+
+    def mrf(self, scores: Array, edge: Array, structure: None) -> CategoricalMRF:
+        node = _spread(scores[0], self.real, -jnp.inf)
+        return CategoricalMRF(node, jnp.asarray(self.links), self.tables(edge), self.classes)
+
+    def unpack(self, inputs: Any) -> Unpacked:
+        sizes = np.tile([1, 0], (inputs.shape[0], 1))
+        forest, each = is_forest(len(self.classes), self.links), np.full((1, 1), len(sizes) ** 0.5)
+        return Unpacked(inputs, sizes, forest=forest, edge_features=lambda: each)
+
+    def __call__(self, weights: Weights, x: Array) -> CategoricalMRF:
+        return self.mrf(matmul(x[None], weights.node), weights.edge, None)
+
+
+def column_tree(states: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """[m − 1, 2]: the spanning tree of greatest mutual information between the columns of
+    `states` [n, m] (Chow and Liu). A label of −1 does not count, and `weight` is [n]."""
+    count, size = states.shape[1], max(states.max(), 0) + 1
+    information = np.zeros((count, count))
+    for u, v in itertools.combinations(range(count), 2):
+        known = (states[:, u] >= 0) & (states[:, v] >= 0)
+        joint = np.bincount(states[known, u] * size + states[known, v], weight[known], size**2)
+        joint = joint.reshape(size, size) / (joint.sum() or 1)
+        apart = np.outer(joint.sum(axis=1), joint.sum(axis=0))
+        information[u, v] = 1 + scipy.special.rel_entr(joint, apart).sum()  # 0 would be no edge
+    return np.transpose(scipy.sparse.csgraph.minimum_spanning_tree(-information).nonzero())
+
+
+def _spread(values: Array, real: np.ndarray, fill: float) -> Array:
+    """An array shaped like `real`, with the `values` in its true entries and `fill` elsewhere."""
+    places = np.cumsum(real).reshape(real.shape) - 1
+    return jnp.where(real, jnp.asarray(values)[places], fill)

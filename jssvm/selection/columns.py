@@ -1,0 +1,137 @@
+"""Held-out choices for several categorical outputs.
+
+Each class of each column counts as a binary label, which is on in the rows that have that class.
+So offsets, calibration and scikit-learn's measures work as they do for multi-label data.
+"""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.utils import _safe_indexing
+
+from jssvm.labels.columns import Columns
+from jssvm.models.multioutput import MultiOutput, column_tree
+from jssvm.prediction.questions import MaxMarginals
+from jssvm.runtime.options import COUNT
+from jssvm.selection.folds import Fold
+from jssvm.selection.held_out import Decoding, FoldPredictions, HeldOutPredictions, Offsets
+from jssvm.selection.network_selector import NetworkSelector
+from jssvm.selection.scoring import Scorer
+from jssvm.structures.categorical import FEW_LABELLINGS
+from jssvm.training.solution import Solution
+
+_BEYOND_CHANCE = 0.25  # of the rows: so many more repeat their neighbour only if they are related
+_RUNS_A_FOLD = 20  # with fewer, the file is just sorted by class, and a fold would lack classes
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Predictions(FoldPredictions):
+    """`truth`, `states` and `margins` are [rows, classes of all columns]."""
+
+    columns: Columns
+
+    @functools.cached_property
+    def truth(self) -> np.ndarray:
+        return self.columns.indicators(self.fold.truth)
+
+    def decoded(self, offsets: Offsets) -> np.ndarray:
+        """[rows, m]: the decoder's answer."""
+        settings: dict[str, Any] = {"fractions": False, "mesh": self.decoding.mesh}
+        moved = self._with(offsets)
+        return moved.decode(self.fold.inputs, self.decoding.decoder, **settings)["labels"]
+
+    def maxima(self, offsets: Offsets) -> np.ndarray:
+        """[rows, m, K]: the max-marginals."""
+        moved = self._with(offsets)
+        return moved.run(MaxMarginals(), self.fold.inputs, mesh=self.decoding.mesh)["answer"]
+
+    def states(self, offsets: Offsets) -> np.ndarray:
+        return self.columns.indicators(self.decoded(offsets))
+
+    def margins(self, offsets: Offsets) -> np.ndarray:
+        # A column's only class has no rival to be compared with.
+        return np.nan_to_num(self.columns.margins(self.maxima(offsets)), posinf=0)
+
+    def error(self, offsets: Offsets, costs: np.ndarray | float) -> float:
+        """The Hamming loss over columns, where missing a class costs `costs` [S]."""
+        missed = (self.truth == 1) & (self.states(offsets) == 0)
+        known = np.maximum((self.truth == 1).sum(axis=1), 1)
+        return float(np.average((missed * costs).sum(axis=1) / known, weights=self.fold.weights))
+
+
+@dataclasses.dataclass(eq=False)
+class _Scorer(Scorer):
+    """scikit-learn's measures refuse such a y, so they get its indicators. A user's gets y."""
+
+    y: Any = None
+
+    def of_network(self, predictions: Any, held_out: HeldOutPredictions) -> float:
+        module = getattr(self._metric, "__module__", "")
+        if isinstance(self.scoring, str) or module.startswith("sklearn."):
+            return super().of_network(predictions, held_out)
+        fold, columns, offsets = predictions.fold, predictions.columns, held_out.offsets
+
+        def answer(method: str) -> Any:
+            if method == "predict":
+                return columns.labels(predictions.decoded(offsets))
+            if method == "predict_proba":
+                return columns.distributions(held_out.probabilities(predictions.margins(offsets)))
+            return columns.split(predictions.maxima(offsets))
+
+        # `make_scorer` takes no list of arrays for classes, and never passes them to its measure.
+        classes = np.arange(3) if self._metric else columns.classes
+        y = _safe_indexing(self.y, fold.examples)
+        return self._called(fold, classes, y, answer, fold.weights)
+
+
+class ColumnSelector(NetworkSelector):
+    """Chooses for a `MultiOutput` model. `classes` has an array for each column."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.columns = Columns(list(self.classes))
+        if self.scoring is not None:
+            self.scorer = _Scorer(self.scoring, self.X, y=self.y)
+        if self.groups is None and COUNT.holds(self.cv):
+            self.groups = runs_of_rows(self.states, self.cv)
+
+    def _present(self) -> np.ndarray:
+        return self.columns.indicators(self.states) == 1
+
+    def _predictions(
+        self, parts: Sequence[Fold], solutions: Sequence[Solution]
+    ) -> HeldOutPredictions:
+        decoding = Decoding(np.arange(sum(self.columns.counts)), 1, self.decoder, self.problem.mesh)
+        pairs = zip(parts, solutions, strict=True)
+        return HeldOutPredictions(
+            [_Predictions(decoding, fold, found.predictor, self.columns) for fold, found in pairs]
+        )
+
+    def _losses(self, held_out: Any) -> np.ndarray:
+        if self.scorer and not self.scorer.is_hamming(labels=True):
+            return super()._losses(held_out)
+        costs = 1.0 if self.scorer or self.class_weights is None else self.class_weights[1]
+        return np.array([fold.error(held_out.offsets, costs) for fold in held_out.folds])
+
+    def _edges_to_try(self, search: Any) -> np.ndarray:
+        """All pairs if they can be trained exactly, and otherwise a tree, which always can."""
+        if math.prod(self.columns.counts) <= FEW_LABELLINGS:
+            return MultiOutput(tuple(self.columns.counts)).links
+        return column_tree(self.states, self.weights)
+
+
+def runs_of_rows(states: np.ndarray, folds: int) -> np.ndarray | None:
+    """[n]: groups of neighbouring rows with equal `states` [n, m], if those come in short runs.
+
+    Such rows are usually about one thing, such as the messages of one ticket. Held out apart, they
+    would reward a model that recognises the thing, and the search would choose too large a C.
+    """
+    distinct, counts = np.unique(states, axis=0, return_inverse=True, return_counts=True)[1:]
+    starts = np.diff(distinct.ravel(), prepend=-1) != 0
+    runs, by_chance = np.cumsum(starts), np.sum((counts / len(states)) ** 2)
+    are_short = runs[-1] >= _RUNS_A_FOLD * folds and np.bincount(runs).max() <= len(runs) / folds
+    return runs if are_short and np.mean(~starts) - by_chance >= _BEYOND_CHANCE else None
