@@ -40,7 +40,7 @@ def interactions(estimator: Any, *, ax: Any = None, edge_feature: int = 0) -> An
     table = _attribute(estimator, "transition_", "edge_coef_")
     if table is None:
         raise ValueError("interactions needs a fitted estimator with edges")
-    names = getattr(estimator, "label_names_", None) or estimator.classes_.tolist()
+    names = estimator._output_names()
     if hidden := getattr(estimator, "hidden_states_", None):
         names = [f"{name} ({state})" for name in names for state in range(hidden)]
     if hasattr(estimator, "label_names_"):

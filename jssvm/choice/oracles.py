@@ -23,7 +23,7 @@ def training_oracle(oracle: Any, shape: MRF, forest: bool) -> Any:
         return fitting_oracle(oracle, shape, forest)
     if oracle == "auto":
         cut = shape.attractive and shape.states == 2
-        oracle = "exact" if forest or cut else "relaxed"
+        oracle = "exact" if forest or cut or shape.trains_exactly else "relaxed"
     if oracle == "relaxed":
         return TRAINING_LP
     return fitting_oracle(oracle, shape, forest)

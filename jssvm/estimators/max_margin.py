@@ -77,6 +77,7 @@ class MaxMargin(NetworkEstimator):
     hidden_states: int = not_offered(1)
 
     _likelihood: ClassVar[bool] = False  # whether scores are in nats, and not in units of the loss
+    _selector: ClassVar[type[NetworkSelector]] = NetworkSelector
 
     def fit(
         self,
@@ -129,7 +130,7 @@ class MaxMargin(NetworkEstimator):
                 None if is_searched(self.C) else cast(float, self.C),
                 likelihood=self._likelihood,
             )
-            selector = NetworkSelector(
+            selector = self._selector(
                 problem=problem,
                 X=X,
                 y=y,

@@ -4,5 +4,15 @@ from jssvm.models.base import Weights, joint_feature
 from jssvm.models.chain import Chain
 from jssvm.models.graph import Graph, grid_edges
 from jssvm.models.multilabel import MultiLabel, chow_liu
+from jssvm.models.multioutput import MultiOutput
 
-__all__ = ["Chain", "Graph", "MultiLabel", "Weights", "chow_liu", "grid_edges", "joint_feature"]
+__all__ = [
+    "Chain",
+    "Graph",
+    "MultiLabel",
+    "MultiOutput",
+    "Weights",
+    "chow_liu",
+    "grid_edges",
+    "joint_feature",
+]

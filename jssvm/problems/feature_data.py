@@ -84,7 +84,8 @@ class FeatureData(NetworkData):
         fixed = np.full(self.count, len(self.shapes[0].node))
         self.nodes = self.layout.sizes if model.nodes_vary else fixed
         self._label(groups, labels, lowest=0)
-        for example in model.forbidden_among(self.labels, self.nodes) if model.may_forbid else ():
+        checked = model.may_forbid or not is_traced(self.labels)
+        for example in model.forbidden_among(self.labels, self.nodes) if checked else ():
             raise ValueError(
                 f"the model forbids the true labelling of example {example}: its classes follow "
                 "each other in a way that forbidden rules out; correct them, or drop that option"

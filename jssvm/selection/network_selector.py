@@ -183,15 +183,23 @@ class NetworkSelector(Selector):
             thorough=thorough,
         )
 
+    def _edges_to_try(self, search: Search) -> np.ndarray:
+        """[E, 2], from the best fits without edges."""
+        held_out = self._predictions(search.folds, search.best.solutions)
+        alone = probabilities(held_out.margins, held_out.calibration, binary=True)
+        return dependent_pairs(held_out.truth, alone)
+
+    def _loss_for_edges(self, search: Search) -> float:
+        """What decides between the best fits with and without edges."""
+        return search.best.loss
+
     def _try_edges(self, choices: Choices, search: Search) -> Search:
         """The better of the search without edges and one with them, which it enters in `choices`.
 
         A pair's feature is 0 or 1. Beside long rows, the penalty would keep its weight too small to
         change a decision, so the edges train on rows of length 1.
         """
-        held_out = self._predictions(search.folds, search.best.solutions)
-        alone = probabilities(held_out.margins, held_out.calibration, binary=True)
-        if not len(pairs := dependent_pairs(held_out.truth, alone)):
+        if not len(pairs := self._edges_to_try(search)):
             return search
         joined = self._problem_with(pairs, length := row_length(self.problem))
         rival = Search([fold.of(joined) for fold in search.folds], self._judge, self._solve_options)
@@ -199,7 +207,7 @@ class NetworkSelector(Selector):
             rival.climb(choices.C * length**2 / STEP)  # edges take some of the features' work
         else:
             rival.trial(choices.C * length**2)
-        if rival.best.loss >= search.best.loss:
+        if self._loss_for_edges(rival) >= self._loss_for_edges(search):
             return search
         choices.problem, choices.edges, choices.row_length = joined, pairs, length
         if auto:

@@ -151,7 +151,7 @@ def _check_predictor(estimator: BaseEstimator) -> None:
     for weights, zeros in zip(predictor.weights, predictor.model.zeros(rows), strict=True):
         if weights.shape != zeros.shape or not np.isfinite(weights).all():
             raise ValueError("its weights do not fit its model")
-    classes, states = len(estimator.classes_), predictor.weights.node.shape[1]
+    classes, states = sum(map(np.size, estimator.classes_)), predictor.weights.node.shape[1]
     hidden = getattr(estimator, "hidden_states_", 1)
     if not COUNT.holds(hidden) or classes * hidden != states:
         raise ValueError("its classes do not fit its model")

@@ -57,6 +57,7 @@ VALUES = {
     "Fourier": Record("features:Fourier", "components seed"),
     "Nystroem": Record("features:Nystroem", "components seed"),
     "MultiLabel": Record("models:MultiLabel", "labels edges"),
+    "MultiOutput": Record("models:MultiOutput", "classes edges"),
     "Chain": Record("models:Chain", "states edge_features symmetric forbidden"),
     "Graph": Record("models:Graph", "states edge_features symmetric", optional="attractive"),
     "Multiclass": Record("models.multiclass:Multiclass", "states"),
@@ -86,6 +87,7 @@ def _estimator(name: str, options: str, optional: str = "") -> Record:
 
 ESTIMATORS = {
     "MultiLabelSSVM": _estimator("MultiLabelSSVM", f"{_SVM} edges"),
+    "MultiOutputSSVM": _estimator("MultiOutputSSVM", f"{_SVM} edges classes"),
     "ChainSSVM": _estimator("ChainSSVM", f"{_SVM} {_CHAIN}", optional="min_count hidden_states"),
     "GraphSSVM": _estimator(
         "GraphSSVM", f"{_SVM} classes symmetric", optional="attractive min_count hidden_states"

@@ -144,6 +144,16 @@ class MRF(Structure):
         """Whether it holds a score for every pair of nodes, so that a search costs no more room."""
         return False
 
+    @property
+    def state_counts(self) -> tuple[int, ...]:
+        """For each node, how many of the first states it has. The class promises −∞ for others."""
+        return (self.states,) * len(self.node)
+
+    @property
+    def trains_exactly(self) -> bool:
+        """Whether the class asks for exact training even if its graph has cycles."""
+        return False
+
     @abc.abstractmethod
     def with_scores(self, node: Array, edge: Array) -> Self:
         """The same graph under other scores."""

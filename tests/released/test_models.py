@@ -108,7 +108,10 @@ def predicted(data, *flags):
 )
 def test_a_model_from_the_command_line_reads_its_data_as_before(data):
     expected = data.with_suffix(".out").read_text(encoding="utf-8")
-    assert predicted(data).splitlines() == expected.splitlines()
+    found = predicted(data).splitlines()
+    if data.suffix == ".conll":  # the word has since been added, as the last column
+        found = [line.rpartition(",")[0] for line in found]
+    assert found == expected.splitlines()
     # Scores change with any feature, as when text is cut into other words.
     if (scores := data.with_suffix(".json")).exists():
         found = json.loads(predicted(data, "--scores", "--json"))["scores"]

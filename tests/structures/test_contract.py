@@ -8,9 +8,18 @@ import numpy as np
 import pytest
 
 import jssvm
+from jssvm.structures.categorical import CategoricalMRF
 from tests.inference import reference as ref
 
+
+def categorical(rng, style):
+    graph, counts = ref.loopy(rng, style, nodes=4), (3, 1, 2, 3)
+    node = np.where(np.arange(3) < np.c_[list(counts)], graph.node, -np.inf)
+    return CategoricalMRF(node, graph.edges, graph.edge, counts)
+
+
 STRUCTURES = {
+    "categorical": categorical,
     "binary": functools.partial(ref.binary, labels=5),
     "graph": functools.partial(ref.loopy, nodes=4),
     "shared table": functools.partial(ref.loopy, nodes=4, shared=True),

@@ -75,7 +75,7 @@ def first_completions(
     takes the state of its cluster within that class.
     """
     if not model.nodes_vary:
-        return (~allowed[:, 0]).reshape(inputs.shape[0], -1).astype(np.int8)
+        return allowed.argmax(axis=1).reshape(inputs.shape[0], -1).astype(np.int16)
     unpacked, random = model.unpack(inputs), np.random.default_rng(seed)
     known = allowed.sum(axis=1) == 1
     counts = 1 + allowed[known].sum(axis=0)

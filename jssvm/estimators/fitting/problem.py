@@ -1,5 +1,6 @@
 """The margin problem that an estimator's options describe."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,6 @@ from jssvm.estimators.inputs.node_features import node_counts
 from jssvm.features import Fourier, Kernel, Nystroem
 from jssvm.labels.truth import Truth
 from jssvm.losses.names import as_loss
-from jssvm.models import MultiLabel
 from jssvm.problems.problem import Problem
 from jssvm.runtime import devices
 
@@ -39,7 +39,7 @@ def build_problem(
         kernel = None if kernel == "linear" else Kernel(kernel, **settings)
     model, width = estimator._model(inputs, states, sample_weight), estimator.n_features_in_
     if edges is not None:
-        model = MultiLabel(len(estimator.classes_), edges=edges)
+        model = dataclasses.replace(model, edges=edges)
     if len(set(hosts.from_all(estimator.devices, f"{model}{width}"))) > 1:
         raise ValueError("the hosts differ in their options, features or labels")
     rows = sum(node_counts(inputs))

@@ -9,6 +9,7 @@ The tables are small, and the innermost loop is one addition and one reduction a
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -106,7 +107,7 @@ def split_in_thirds(mrf: MRF) -> Thirds:
 
     cuts = [0, (nodes + 1) // 3, nodes - nodes // 3, nodes]
     groups = [slice(cuts[g], cuts[g + 1]) for g in range(3)]
-    joint = [_joint_states(group.stop - group.start, states) for group in groups]
+    joint = [_joint_states(mrf.state_counts[group]) for group in groups]
     one_hot = [jax.nn.one_hot(labels, states, dtype=node.dtype) for labels in joint]
     flat = [indicators[:, :, scored].reshape(len(indicators), -1) for indicators in one_hot]
 
@@ -127,7 +128,8 @@ def split_in_thirds(mrf: MRF) -> Thirds:
     )
 
 
-def _joint_states(nodes: int, states: int) -> Array:
-    """[states ** nodes, nodes]: all labellings of a group, in lexicographic order."""
-    place_values = jnp.array([states**n for n in reversed(range(nodes))], jnp.int32)
-    return jnp.arange(states**nodes, dtype=jnp.int32)[:, None] // place_values % states
+def _joint_states(counts: tuple[int, ...]) -> Array:
+    """[labellings, nodes] of a group with so many states a node, in lexicographic order."""
+    place_values = jnp.array([math.prod(counts[n + 1 :]) for n in range(len(counts))], jnp.int32)
+    numbers = jnp.arange(math.prod(counts), dtype=jnp.int32)[:, None]
+    return numbers // place_values % jnp.array(counts, jnp.int32)

@@ -1,5 +1,7 @@
 """How large an MRF each exact method takes, and what to use beyond that."""
 
+import math
+
 import jax
 import numpy as np
 
@@ -20,7 +22,7 @@ def count_labellings(nodes: int, states: int) -> int:
 
 def enumerable(mrf: MRF, most: int = AFFORDABLE_LABELLINGS) -> bool:
     """Whether the MRF has at most so many labellings; by default, few enough to try unasked."""
-    return count_labellings(len(mrf.node), mrf.states) <= most
+    return math.prod(sorted(mrf.state_counts)[-64:]) <= most
 
 
 def require_enumerable(mrf: MRF) -> None:
