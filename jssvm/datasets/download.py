@@ -9,6 +9,7 @@ from pathlib import Path
 from jssvm.datasets.checksums import (
     CITATIONS_SHA256,
     CONLL2002_SHA256,
+    E2E_SHA256,
     IMDB_SHA256,
     MULAN_SHA256,
     PUD_SHA256,
@@ -34,6 +35,10 @@ _CITATIONS = (
     "https://raw.githubusercontent.com/inukshuk/anystyle/"
     "c6f5fb2fa6e8ce9456ad1e1e88d6bba5f3d7731d/res/parser/core.xml"
 )
+_E2E = (
+    "https://raw.githubusercontent.com/tuetschek/e2e-dataset/"
+    "ab0d967dd5729ce455ef14ba9ffafc456a335264/devset.csv"
+)
 _WEBKB = "https://linqs-data.soe.ucsc.edu/public/lbc/WebKB.tgz"
 _TIMEOUT_SECONDS = 30
 
@@ -52,6 +57,7 @@ def _sources() -> dict[str, Source]:
     sources["imdb/Imdb.arff.bz2"] = Source(f"{_MEKA}/Imdb.arff.bz2", IMDB_SHA256)
     sources["ud-english-pud/en_pud-ud-test.conllu.gz"] = Source(_PUD, PUD_SHA256)
     sources["citations/core.xml.gz"] = Source(_CITATIONS, CITATIONS_SHA256)
+    sources["e2e/devset.csv.gz"] = Source(_E2E, E2E_SHA256)
     for file, sha256 in CONLL2002_SHA256.items():
         sources[f"conll2002/{file}.gz"] = Source(f"{_CONLL2002}/{file}", sha256)
     sources["ocr/letter.data.gz"] = Source("http://ai.stanford.edu/~btaskar/ocr/letter.data.gz")

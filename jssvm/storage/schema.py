@@ -57,6 +57,7 @@ VALUES = {
     "Fourier": Record("features:Fourier", "components seed"),
     "Nystroem": Record("features:Nystroem", "components seed"),
     "MultiLabel": Record("models:MultiLabel", "labels edges"),
+    "MultiOutput": Record("models:MultiOutput", "classes edges"),
     "Chain": Record("models:Chain", "states edge_features symmetric forbidden"),
     "Segments": Record("models:Segments", "states edge_features symmetric forbidden joins longest"),
     "Graph": Record("models:Graph", "states edge_features symmetric", optional="attractive"),
@@ -90,6 +91,7 @@ ESTIMATORS = {
     "ChainSSVM": _estimator(
         "ChainSSVM", f"{_SVM} {_CHAIN}", optional="min_count hidden_states segments"
     ),
+    "MultiOutputSSVM": _estimator("MultiOutputSSVM", f"{_SVM} edges classes"),
     "GraphSSVM": _estimator(
         "GraphSSVM",
         f"{_SVM} classes symmetric",
