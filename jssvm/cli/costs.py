@@ -7,6 +7,7 @@ import numpy as np
 
 from jssvm.cli import flags, report
 from jssvm.datasets import Dataset
+from jssvm.datasets.dataset import TABLE_TASKS
 from jssvm.datasets.formats.csv import read_matrix
 from jssvm.losses import CostMatrix, Hamming
 
@@ -15,6 +16,8 @@ def priced(options: dict[str, Any], train: Dataset) -> dict[str, Any]:
     """The estimator's `loss` and `class_weight`, where flags give costs or weights by name."""
     costs = {name: options[name] for name in flags.COSTS if name in options}
     weights, count = options.get("class_weight"), options.get("loss") == "hamming_count"
+    if options.get("loss", "auto") == options.get("C", "auto") == "auto":
+        count = train.task not in TABLE_TASKS
     if not costs and not isinstance(weights, dict):
         return {}
     # A flag has text. The estimator knows labels by their columns, and classes may be numbers.

@@ -8,6 +8,7 @@ import numpy as np
 
 import jssvm
 from jssvm.cli import report
+from jssvm.estimators.fitting import automatic
 
 _SHOWN = 10  # features of each label, and edges, unless --top says otherwise
 
@@ -43,6 +44,8 @@ def _chosen(model: Any) -> dict[str, Any]:
     options = model.get_params()
     if getattr(model, "cv_results_", None):  # a search among given values chose it too
         options["C"] = "auto"
+    if "edges" in options:
+        options["edges"] = automatic.edges(model)
     chosen = {}
     for name in ("C", "loss", "scale", "forbidden", "segments", "edges", "agreement", "solver"):
         given = options.get(name, "auto")

@@ -12,6 +12,8 @@ from jssvm.cli import INTERRUPTED, cluster, costs, flags, inputs, metrics, pictu
 from jssvm.datasets import Dataset
 from jssvm.datasets.dataset import TABLE_TASKS
 from jssvm.estimators import ChainSSVM, GraphSSVM, MultiLabelSSVM, MultiOutputSSVM
+from jssvm.estimators.fitting import automatic
+from jssvm.selection.selector import is_auto
 from jssvm.storage import archive, destinations
 from jssvm.training.solution import relative_gap
 
@@ -102,7 +104,7 @@ def _attach_names(model: Any, train: Dataset) -> None:
 
 
 def _summary(model: Any) -> dict[str, Any]:
-    chosen = {"edges": len(model.edges_)} if getattr(model, "edges", None) == "auto" else {}
+    chosen = {"edges": len(model.edges_)} if is_auto(automatic.edges(model)) else {}
     return {
         "solver": model.solver_,
         "oracle": model.oracle_,

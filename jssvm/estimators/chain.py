@@ -2,21 +2,24 @@
 
 import dataclasses
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from jssvm.estimators.base import NetworkEstimator, for_lists_of_examples
+from jssvm.estimators.fitting import automatic, cutting, warm_start
+from jssvm.estimators.fitting.cutting import Examples
 from jssvm.estimators.inputs import sequences
 from jssvm.estimators.max_margin import MaxMargin
-from jssvm.labels.spans import Span, spans
+from jssvm.labels.spans import Span, come_in_runs, spans
 from jssvm.labels.truth import Truth
 from jssvm.labels.unknown_marks import Label
 from jssvm.models import Chain
-from jssvm.runtime.options import FLAG, check, one_of
-from jssvm.selection.selector import is_auto
+from jssvm.runtime import devices
+from jssvm.runtime.options import COUNT, FLAG, check, one_of
+from jssvm.selection.selector import Choices, is_auto
 
 Forbidden = str | Iterable[tuple[Label | None, Label | None]] | None
 
@@ -78,7 +81,9 @@ class ChainSSVM(ChainClassifier, MaxMargin):
       min_count: how often a named feature must occur in training to be kept.
       hidden_states: how many states each class has, which the labels do not tell apart.
       segments: whether each chunk, or run of one tag, also has scores for its first and last
-        token's features and for its length. The loss then counts its wrong ends too.
+        token's features and for its length. The loss then counts its wrong ends too. "auto" tries
+        that if C is "auto" and the tags follow no scheme and come in runs, and keeps it if it
+        predicts better.
     """
 
     forbidden: Forbidden = "auto"
@@ -90,6 +95,37 @@ class ChainSSVM(ChainClassifier, MaxMargin):
             check(FLAG | one_of("auto"), segments=self.segments)
             self.segments_ = not is_auto(self.segments) and bool(self.segments)
         return super()._truth(Y, inputs, reset=reset)
+
+    def _in_pieces(self, data: Examples) -> tuple[Examples, np.ndarray] | None:
+        # The user's own folds are of sequences, and only a count of errors adds up over pieces.
+        model = self._model(data.inputs, data.truth.states, None)
+        counts = self._likelihood or automatic.loss(self, model) == "hamming_count"
+        if not (is_auto(self.C) and COUNT.holds(self.cv) and counts and self._is_plain):
+            return None
+        return cutting.in_pieces(data, model, self._hidden, cast(int, self.cv))
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether it is trained with Viterbi's algorithm, on one host."""
+        mesh = devices.as_mesh(self.devices)
+        usual = is_auto(self.oracle) and self.rescaling == "margin"
+        return usual and not (mesh and mesh.is_multi_process)
+
+    def _tries_segments(self, data: Examples, last: Any) -> bool:
+        if not (is_auto(self.segments) and is_auto(self.C) and self._is_plain):
+            return False
+        possible = self._hidden == 1 and not self.n_edge_features_ and data.truth.allowed is None
+        usual = all(map(is_auto, (self.solver, self.decoder, self.loss)))
+        if not (possible and usual and self.kernel == "linear"):
+            return False
+        if warm_start.keeps_choices(last, len(data.truth.states)):
+            self.segments_ = getattr(last, "segments_", False)
+            return False
+        return come_in_runs(self.classes_.tolist(), data.truth.states)
+
+    def _keep_choices(self, choices: Choices) -> None:
+        super()._keep_choices(choices)
+        self.segments_ |= bool(choices.segments)
 
     def _linear_weights(self) -> np.ndarray:
         return np.split(super()._linear_weights(), self.predictor_.model.scores_a_state)[0]

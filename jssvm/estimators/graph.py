@@ -13,6 +13,7 @@ from sklearn.utils import Tags
 
 from jssvm.estimators.base import for_lists_of_examples
 from jssvm.estimators.fitting import few_labels, stages
+from jssvm.estimators.fitting.cutting import Examples
 from jssvm.estimators.fitting.stages import Callback
 from jssvm.estimators.inputs import graphs
 from jssvm.estimators.inputs.containers import listed
@@ -70,7 +71,8 @@ class GraphSSVM(MaxMargin):
         check(reward | NONE | one_of("auto"), agreement=self.agreement)
         X, y, before = listed(X), listed(y), dict(vars(self))
         steering: dict[str, Any] = {"callback": callback, "checkpoint": checkpoint}
-        if not self._has_one_reward(X, y):
+        began_without = "agreement" in stages.inherited_options(self, checkpoint)
+        if began_without or not self._has_one_reward(X, y):
             self._keep(agreement_=None)
             try:
                 return super().fit(
@@ -79,13 +81,13 @@ class GraphSSVM(MaxMargin):
             except BaseException:
                 self.__dict__ = before
                 raise
-        with stages.begin(self) as seed:
+        with stages.begin(self) as (seed, deadline):
             self._keep(_resume=None, **{name: None for name in before if name.endswith("_")})
             decoder = as_oracle("lbp" if is_auto(self.decoder) else self.decoder)
             inputs = self._inputs(X, reset=True)
             truth = self._truth(y, inputs, reset=True)
-            data = few_labels.Graphs(X, y, inputs, truth, sample_weight, node_weight, groups)
-            few_labels.fit(self, data, seed, **steering)
+            data = Examples(X, y, inputs, truth, sample_weight, node_weight, groups)
+            few_labels.fit(self, data, seed, deadline, **steering)
             self.decoder_ = getattr(decoder, "name", "function")
         return self
 

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
@@ -12,15 +12,18 @@ from sklearn.utils.metaestimators import available_if
 
 from jssvm.choice import automatic_decoder, decoder_after, is_own
 from jssvm.estimators.base import NetworkEstimator
-from jssvm.estimators.fitting import sizes, stages, warm_start
+from jssvm.estimators.fitting import automatic, cutting, sizes, stages, warm_start
+from jssvm.estimators.fitting.cutting import Examples
 from jssvm.estimators.fitting.problem import build_problem
-from jssvm.estimators.fitting.stages import Callback
+from jssvm.estimators.fitting.stages import Callback, TrainingOptions
 from jssvm.estimators.inputs.containers import listed
 from jssvm.features import Fourier, Kernel, Nystroem
+from jssvm.features.scaling import Scaling
 from jssvm.inference import as_oracle
 from jssvm.inference.oracle import OracleLike
 from jssvm.labels.unknown_marks import Label
 from jssvm.losses.names import LossLike
+from jssvm.models.base import Model
 from jssvm.prediction.per_example import PerExample
 from jssvm.prediction.questions import MaxMarginals
 from jssvm.problems.prices import checked_sample_weight
@@ -30,13 +33,12 @@ from jssvm.runtime.arrays import Matrix
 from jssvm.runtime.options import COUNT, FLAG, NUMBER, at_least, check, one_of
 from jssvm.selection import class_weights
 from jssvm.selection.calibration import probabilities
-from jssvm.selection.folds import FoldsLike
 from jssvm.selection.network_selector import NetworkSelector
-from jssvm.selection.selector import is_auto, is_searched
-from jssvm.solvers.base import Solver
+from jssvm.selection.selector import Choices, is_auto
 from jssvm.solvers.names import choose_solver
 from jssvm.storage.checkpoint import Checkpoint
 from jssvm.training.scale import warn_of_scale
+from jssvm.training.stopping import Deadline
 
 
 def not_offered(value: Any) -> Any:
@@ -51,20 +53,11 @@ def _offers_probabilities(estimator: "MaxMargin") -> bool:
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
-class MaxMargin(NetworkEstimator):
+class MaxMargin(NetworkEstimator, TrainingOptions):
     """docs/estimators.md has the options and the fitted attributes."""
 
-    C: float | str | Sequence[float] = 100.0
-    cv: FoldsLike = 5
-    scoring: str | Callable[..., float] | None = None
-    solver: str | Solver = "auto"
-    tol: float = 1e-3
-    max_iter: int | None = None
-    warm_start: bool = False
-    random_state: int | np.random.RandomState | None = 0
-    verbose: bool = False
     oracle: OracleLike = "auto"
-    loss: LossLike = "hamming"
+    loss: LossLike = "auto"
     rescaling: str = "margin"
     kernel: str | Kernel | Callable[..., Any] = "linear"
     degree: int = 3
@@ -72,6 +65,7 @@ class MaxMargin(NetworkEstimator):
     coef0: float = 0.0
     feature_map: str | Nystroem | Fourier | None = None
     fit_intercept: bool = True
+    scale: bool | str | ArrayLike = "auto"
     class_weight: str | Mapping[Label, float] | None = None
     probability: bool = False
     hidden_states: int = not_offered(1)
@@ -90,9 +84,10 @@ class MaxMargin(NetworkEstimator):
         callback: Callback | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
     ) -> Self:
-        """Trains to `tol`. A fit that fails leaves the estimator as it was.
+        """Chooses what the options leave open, and trains to `tol`.
 
-        Ctrl-C ends the fit with the best model so far, a warning and the status "interrupted".
+        A fit that fails leaves the estimator as it was. Ctrl-C ends the last fit with the best model
+        so far, a warning and the status "interrupted".
 
         Args:
           X, y: the examples and their labels. y may have the form of `known`, with unknown ones.
@@ -109,9 +104,9 @@ class MaxMargin(NetworkEstimator):
         if self._likelihood and node_weight is not None:
             raise ValueError("node_weight weighs a loss, and a likelihood has none")
         X, y = listed(X), listed(y)
-        with stages.begin(self) as seed:
+        with stages.begin(self, checkpoint) as (seed, deadline):
             last = warm_start.last_fit(self)
-            self._keep(own_oracle_=is_own(self.oracle) or None)
+            self._keep(own_oracle_=is_own(self.oracle) or None, n_pieces_=None)
             decoder = None if self._decoder == "auto" else as_oracle(self._decoder)
             self.__dict__.pop("schema_", None)
             inputs = self._inputs(X, reset=True)
@@ -119,45 +114,78 @@ class MaxMargin(NetworkEstimator):
             self._keep(hidden_states_=self._checked_hidden_states())
             if self._likelihood:
                 truth.require_all()
-            weights = self._weighed(truth.states, sample_weight)
             by_node = None if node_weight is None else self._by_node(listed(node_weight), inputs)
-            problem = build_problem(self, inputs, truth, weights, by_node, seed=seed)
-            sizes.check_solver_state(problem, choose_solver(self.solver, problem))
-            file = None
+            whole = Examples(X, y, inputs, truth, sample_weight, by_node, groups)
+            data, owners = self._in_pieces(whole) or (whole, None)
+            weights = self._weighed(data.truth.states, data.sample_weight)
+            selector = self._selector_of(data, weights, last, seed, deadline)
+            problem, file = selector.problem, None
             if checkpoint is not None:
-                file = Checkpoint(checkpoint, problem, inputs, truth.by_example(), weights)
-            warn_of_scale(
-                problem,
-                None if is_searched(self.C) else cast(float, self.C),
-                likelihood=self._likelihood,
-            )
-            selector = self._selector(
-                problem=problem,
-                X=X,
-                y=y,
-                sample_weight=sample_weight,
-                groups=groups,
-                inputs=inputs,
-                truth=truth,
-                build=functools.partial(build_problem, self, seed=seed),
-                classes=self.classes_,
-                hidden=self._hidden,
-                decoder=self._decoder,
-                likelihood=self._likelihood,
-                class_weights=getattr(self, "class_weight_", None),
-                calibrates=bool(self.probability),
-                chooses_edges=is_auto(getattr(self, "edges", None)),
-                seed=seed,
-                **stages.selector_options(self),
-            )
+                file = Checkpoint(
+                    checkpoint, problem, data.inputs, data.truth.by_example(), weights
+                )
+            if not automatic.scales(self):
+                warn_of_scale(problem)
             choices = stages.select(self, selector, file)
-            predictor = stages.train(self, choices, seed, last, callback, file).predictor
+            self._keep_choices(choices)
+            predictor = stages.train(self, choices, seed, deadline, last, callback, file).predictor
             offsets = None if choices.offsets is None else choices.offsets.repeat(self._hidden)
             self.predictor_ = dataclasses.replace(predictor, offsets=offsets)
-            self._keep(calibration_=choices.calibration, row_length_=choices.row_length)
             self.oracle_ = _name(cast(Problem, choices.problem).oracle)
             self.decoder_ = _name(decoder or automatic_decoder(problem.data.shapes[-1]))
+            if owners is not None:
+                cutting.report_for_sequences(self, whole, owners)
         return self
+
+    def _in_pieces(self, data: Examples) -> tuple[Examples, np.ndarray] | None:
+        """`cutting.in_pieces`, where that applies."""
+        return None
+
+    def _tries_segments(self, data: Examples, last: Any) -> bool:
+        """Whether the search also tries a model with segments."""
+        return False
+
+    def _selector_of(
+        self, data: Examples, weights: ArrayLike | None, last: Any, seed: int, deadline: Deadline
+    ) -> NetworkSelector:
+        """With the problem of those examples, under the `weights` of `_weighed`.
+
+        `last` is from `warm_start.last_fit`."""
+        tries_segments = self._tries_segments(data, last)
+        model = self._model(data.inputs, data.truth.states, weights)
+        scaling = automatic.scaling(self, model, data.inputs, weights)
+        self._keep_chosen(model, scaling)
+        build = functools.partial(build_problem, self, seed=seed, scaling=scaling)
+        problem = build(data.inputs, data.truth, weights, data.node_weight)
+        sizes.check_solver_state(problem, choose_solver(self.solver, problem))
+        return self._selector(
+            problem=problem,
+            X=data.X,
+            y=data.y,
+            sample_weight=data.sample_weight,
+            groups=data.groups,
+            inputs=data.inputs,
+            truth=data.truth,
+            build=build,
+            classes=self.classes_,
+            hidden=self._hidden,
+            decoder=self._decoder,
+            likelihood=self._likelihood,
+            class_weights=getattr(self, "class_weight_", None),
+            calibrates=bool(self.probability),
+            chooses_edges=is_auto(automatic.edges(self)),
+            tries_segments=tries_segments,
+            **stages.selector_options(self, problem, last, seed, deadline),
+        )
+
+    def _keep_chosen(self, model: Model, scaling: Scaling | None) -> None:
+        """Sets the attributes of what is chosen before the search."""
+        self._keep(loss_=automatic.loss(self, model) if is_auto(self.loss) else None)
+        self._keep(scale_=scaling and scaling.scale, mean_=scaling and scaling.mean)
+
+    def _keep_choices(self, choices: Choices) -> None:
+        """Sets the attributes of what the search chose, but for C and the predictor."""
+        self._keep(calibration_=choices.calibration, row_length_=choices.row_length)
 
     @property
     def _decoder(self) -> OracleLike:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.validation import check_array, validate_data
 
+from jssvm.estimators.fitting import automatic
 from jssvm.estimators.inputs import hosts, label_matrices
 from jssvm.estimators.inputs.containers import listed
 from jssvm.estimators.max_margin import MaxMargin
@@ -29,14 +30,14 @@ class MultiLabelSSVM(MaxMargin):
 
     Attributes:
       edges: "full", "none", "tree" (Chow-Liu), "auto" (those that help on held-out rows) or
-        pairs of label numbers.
+        pairs of label numbers. By default "auto" if C is, and else "full".
 
     >>> X, y = [[0.0], [1.0]], [[1, 0], [0, 1]]
     >>> MultiLabelSSVM().fit(X, y).predict(X).tolist()
     [[1, 0], [0, 1]]
     """
 
-    edges: str | ArrayLike = "full"
+    edges: str | ArrayLike | None = None
 
     def predict(
         self,
@@ -93,7 +94,7 @@ class MultiLabelSSVM(MaxMargin):
     def _model(
         self, inputs: Any, states: np.ndarray, sample_weight: ArrayLike | None
     ) -> MultiLabel:
-        edges = self.edges
+        edges = automatic.edges(self)
         if isinstance(edges, str) and edges not in ("full", "none", "tree", "auto"):
             raise ValueError(
                 f'edges must be "full", "none", "tree", "auto" or pairs, not {edges!r}'

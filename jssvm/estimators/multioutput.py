@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.metaestimators import available_if
 
+from jssvm.estimators.fitting import automatic
 from jssvm.estimators.inputs import hosts, label_columns, label_matrices
 from jssvm.estimators.max_margin import MaxMargin, _offers_probabilities
 from jssvm.estimators.multilabel import MultiLabelSSVM
@@ -37,7 +38,7 @@ class MultiOutputSSVM(MaxMargin):
 
     Attributes:
       edges: "full", "none", "tree" (Chow-Liu), "auto" (edges if they help on held-out rows) or
-        pairs of column numbers.
+        pairs of column numbers. By default "auto" if C is, and else "full".
       classes: a list of all classes for each column, if training lacks some.
 
     >>> X, y = [[0.0], [1.0]], [["billing", 1], ["outage", 3]]
@@ -45,7 +46,7 @@ class MultiOutputSSVM(MaxMargin):
     [['outage', 3]]
     """
 
-    edges: str | ArrayLike = "full"
+    edges: str | ArrayLike | None = None
     classes: Sequence[Iterable[Label] | None] | None = None
 
     _selector: ClassVar[type[NetworkSelector]] = ColumnSelector
@@ -73,6 +74,9 @@ class MultiOutputSSVM(MaxMargin):
         pairs = zip(self.label_names_ or range(len(self.classes_)), self.classes_, strict=True)
         return [(column, label) for column, classes in pairs for label in classes.tolist()]
 
+    def _all_classes(self, *lists: Any) -> Any:
+        return [[label for own in column for label in own] for column in zip(*lists, strict=True)]
+
     def _labels(self, states: np.ndarray) -> np.ndarray:
         return self._columns.labels(states)
 
@@ -99,7 +103,7 @@ class MultiOutputSSVM(MaxMargin):
                 "the columns have different classes, so the loss cannot price them: weigh columns "
                 "with node_weight, and classes with class_weight"
             )
-        edges = self.edges
+        edges = automatic.edges(self)
         if isinstance(edges, str) and edges not in ("full", "none", "tree", "auto"):
             raise ValueError(
                 f'edges must be "full", "none", "tree", "auto" or pairs, not {edges!r}'

@@ -1,7 +1,7 @@
 """The structural SVM of any model that can give Ψ, Δ and an argmax."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -11,20 +11,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from jssvm.estimators.fitting import incremental, stages, warm_start
 from jssvm.estimators.fitting.renaming import snapshot
-from jssvm.estimators.fitting.stages import Callback
+from jssvm.estimators.fitting.stages import Callback, TrainingOptions
 from jssvm.problems import python_calls
 from jssvm.problems.prices import checked_sample_weight
 from jssvm.problems.python_latent import LatentData, LatentPythonProblem, is_latent
 from jssvm.problems.python_problem import PythonData, PythonProblem
 from jssvm.runtime.options import FLAG, NONE, check, number
-from jssvm.selection.folds import FoldsLike
 from jssvm.selection.selector import Selector
-from jssvm.solvers.base import Solver
 from jssvm.storage import model_state
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
-class StructuredSVM(BaseEstimator):
+class StructuredSVM(BaseEstimator, TrainingOptions):
     """Minimises ½‖w‖² + C · meanᵢ max over y of [Δ(yᵢ, y) + w·Ψ(xᵢ, y) − w·Ψ(xᵢ, yᵢ)].
 
     Inputs and outputs are any Python objects. The other options, and the fitted attributes beside
@@ -52,15 +50,6 @@ class StructuredSVM(BaseEstimator):
     exact: bool = False
     nonnegative: ArrayLike | None = None
     n_jobs: int | None = None
-    C: float | str | Sequence[float] = 100.0
-    cv: FoldsLike = 5
-    scoring: str | Callable[..., float] | None = None
-    solver: str | Solver = "auto"
-    tol: float = 1e-3
-    max_iter: int | None = None
-    warm_start: bool = False
-    random_state: int | np.random.RandomState | None = 0
-    verbose: bool = False
 
     def fit(
         self,
@@ -80,7 +69,7 @@ class StructuredSVM(BaseEstimator):
           callback: as in `jssvm.solve`.
         """
         X, y = _listed(X, "X"), _listed(y, "y")
-        with stages.begin(self) as seed:
+        with stages.begin(self) as (seed, deadline):
             problem = self._problem(X, y, sample_weight, initialize=True)
             last = warm_start.last_fit(self)
             selector = Selector(
@@ -89,11 +78,11 @@ class StructuredSVM(BaseEstimator):
                 y=y,
                 sample_weight=sample_weight,
                 groups=groups,
-                seed=seed,
-                **stages.selector_options(self),
+                **stages.selector_options(self, problem, last, seed, deadline),
             )
             choices = selector.select()
-            self.coef_: np.ndarray = stages.train(self, choices, seed, last, callback).weights
+            solution = stages.train(self, choices, seed, deadline, last, callback)
+            self.coef_: np.ndarray = solution.weights
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:

@@ -4,7 +4,6 @@ A column that is mostly not 0 is standardised. Words, tags and other sparse colu
 relative sizes, which tf-idf or counting has chosen, unless one is far out of line with the rest.
 """
 
-import dataclasses
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -12,7 +11,8 @@ import scipy.sparse
 from jax.sharding import Mesh
 
 from jssvm.runtime import devices
-from jssvm.runtime.arrays import Matrix
+from jssvm.runtime.arrays import Matrix, namespace
+from jssvm.runtime.pytree import Leaf, pytree
 
 _DEVIATIONS = 2  # make a column's size: a fair 0/1 column has a standard deviation of ½
 # Among sparse columns, one is in line if its entries are within this factor of the usual size, as
@@ -51,7 +51,7 @@ class _Columns(NamedTuple):
         return np.sqrt((self.variance + self.mean**2) / np.where(self.share > 0, self.share, 1))
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@pytree
 class Scaling:
     """x ↦ (x − mean) / scale. Only a column that is mostly not 0 has a mean, so sparse rows stay
     sparse."""
@@ -95,3 +95,19 @@ class Scaling:
             matrix = matrix - ones @ scipy.sparse.csr_array(self.mean[None])
         values = matrix.data / self.scale[matrix.indices]
         return scipy.sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
+
+    def inward(self, weights: Leaf) -> Leaf:
+        """The weights that give scaled rows the scores that `weights` [width, K] give the others.
+
+        With one more row of weights, that is the intercept's.
+        """
+        own, intercept = weights[: len(self.scale)], weights[len(self.scale) :]
+        return namespace(weights, self).vstack(
+            [own * self.scale[:, None], intercept + self.mean @ own]
+        )
+
+    def outward(self, weights: Leaf) -> Leaf:
+        """The inverse. They are in float64 if the intercept is to cancel a mean."""
+        own, xp = weights[: len(self.scale)] / self.scale[:, None], namespace(weights, self)
+        found = xp.vstack([own, weights[len(self.scale) :] - self.mean @ own])
+        return found if xp is not np or self.mean.any() else found.astype(weights.dtype)

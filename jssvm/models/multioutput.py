@@ -52,6 +52,13 @@ class MultiOutput(Model):
         """[m, K]: which states of the MRF are classes. Its true entries are `node`'s columns."""
         return np.arange(max(self.classes)) < np.array(self.classes)[:, None]
 
+    @property
+    def coupled(self) -> np.ndarray:
+        """[edge weights, 2]: the two columns of `node` that each is for."""
+        first, second = self.real[self.links.T]
+        link, a, b = np.nonzero(first[:, :, None] & second[:, None])
+        return (np.cumsum(self.classes) - self.classes)[self.links[link]] + np.c_[a, b]
+
     def tables(self, edge: Array) -> Array:
         """[E, K, K]: the edge weights, with 0 past each column's classes."""
         first, second = self.real[self.links.T]

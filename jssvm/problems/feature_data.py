@@ -156,19 +156,13 @@ class FeatureData(NetworkData):
         objects = HostObjects(*held) if any(each is not None for each in held) else None
         fixed = self.model, self.intercept, self.kernel, objects
         if self.kernel:
-            return FeatureLayout(
-                *fixed, 0, None, None, None, self.matrix if sparse is None else None
-            )
-        divisors, means = np.ones(self.width), np.zeros(self.width)
-        own = slice(self.width - self.intercept)
-        divisors[own] = self.row_length
-        if self.scaling and not scaling:
-            divisors[own], means[own] = self.row_length * self.scaling.scale, self.scaling.mean
-        if means.any():  # the intercept then cancels against large terms, so it needs float64
-            arrays = divisors[self.columns, None], means[self.columns]
-            return FeatureLayout(*fixed, self.width, self.columns, *arrays, None)
-        divisors = divisors[self.columns, None].astype(default_float())
-        return FeatureLayout(*fixed, self.width, self.columns, divisors, None, None)
+            return FeatureLayout(*fixed, 0, None, None, self.matrix if sparse is None else None)
+        linear = None if scaling else self.scaling
+        if self.row_length != 1:
+            ones = np.ones(self.width - self.intercept)
+            linear = linear or Scaling(0 * ones, ones)
+            linear = Scaling(linear.mean, linear.scale * self.row_length)
+        return FeatureLayout(*fixed, self.width, self.columns, linear, None)
 
     def _scales(self, edge_features: np.ndarray) -> FeatureScales:
         edge, own = self.zeros.edge, getattr(self.model, "edge_features", 0)

@@ -75,8 +75,7 @@ class FeatureLayout(WeightLayout):
     objects: HostObjects | None = static()
     width: int = static()  # of the features, with the intercept
     columns: Leaf  # those that a solver has weights for; None under a kernel
-    divisors: Leaf  # [columns, 1]: what each was divided by
-    means: Leaf  # [columns]: what was taken from each, which the intercept makes up for; or None
+    scaling: Scaling | None  # of linear features, which the weights make up for
     support: Leaf  # a kernel's rows, if they are dense
 
     @property
@@ -86,26 +85,20 @@ class FeatureLayout(WeightLayout):
     def outward(self, weights: Weights) -> Weights:
         if self.kernel:
             return weights
-        node = self._shifted(weights.node / self.divisors, -1)
+        node = weights.node
         if namespace(node) is np:
             full: Leaf = np.zeros((self.width, node.shape[1]), node.dtype)
             full[self.columns] = node
         else:
             full = jnp.zeros((self.width, node.shape[1]), node.dtype).at[self.columns].set(node)
-        return weights._replace(node=full)
+        return weights._replace(node=self.scaling.outward(full) if self.scaling else full)
 
     def inward(self, weights: Tree, kernel: bool, shapes: WeightShapes) -> Tree:
         if self.kernel or np.shape(getattr(weights, "node", 0))[:1] != (self.width,):
             return None
-        node = namespace(weights, self).asarray(weights.node)[self.columns]
-        node = self._shifted(node, 1) * self.divisors
+        node = namespace(weights, self).asarray(weights.node)
+        node = (self.scaling.inward(node) if self.scaling else node)[self.columns]
         return super().inward(weights._replace(node=node), kernel, shapes)
-
-    def _shifted(self, node: Leaf, sign: int) -> Leaf:
-        """With ± the score of the means added to the intercept."""
-        if self.means is None:
-            return node
-        return namespace(node).vstack([node[:-1], node[-1] + sign * self.means @ node])
 
     def predictor(self, weights: Weights) -> Predictor:
         """A kernel keeps only its support vectors."""

@@ -9,7 +9,6 @@ from jax.sharding import Mesh
 
 from jssvm.choice import is_own
 from jssvm.inference.oracle import OracleLike
-from jssvm.models.base import checked_features
 from jssvm.prediction import Predictor
 from jssvm.prediction.questions import MaxMarginals
 from jssvm.selection.calibration import calibrate, log_odds, probabilities, with_other_labels
@@ -63,7 +62,7 @@ class FoldPredictions:
     @functools.cached_property
     def _scores(self) -> np.ndarray:
         unpacked = self.predictor.model.unpack(self.fold.inputs)
-        return self.predictor.node_scores(checked_features(unpacked))
+        return self.predictor.node_scores(self.predictor.features(unpacked))
 
     @property
     def _edgeless(self) -> bool:

@@ -30,13 +30,14 @@ class NetworkSelector(Selector):
     inputs: Any  # X in the model's form
     truth: Truth
     # The estimator's problem of (inputs, truth, sample_weight, node_weight), with any other
-    # `edges` and `row_length` as keywords.
+    # `edges`, `row_length` and `segments` as keywords.
     build: Callable[..., Problem]
     classes: np.ndarray
     hidden: int  # how many of the model's states each class has
     class_weights: Any  # see `class_weights.class_weights`; None if there are none
     calibrates: bool
     chooses_edges: bool
+    tries_segments: bool
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -45,10 +46,10 @@ class NetworkSelector(Selector):
         if mesh and mesh.is_multi_process and (self.scorer or self._needs_predictions):
             raise ValueError('scoring, probability, class_weight and edges="auto" need one host')
 
-    def _problem_with(self, edges: np.ndarray, length: float) -> Problem:
-        """The problem of all examples, with those edges between the labels."""
+    def _problem_with(self, **parts: Any) -> Problem:
+        """The problem of all examples, with those keywords of `build`."""
         given = self.inputs, self.truth, self.problem.sample_weight, self._node_weights
-        return self.build(*given, edges=edges, row_length=length)
+        return self.build(*given, **parts)
 
     @property
     def _node_weights(self) -> list[np.ndarray] | None:
@@ -86,7 +87,11 @@ class NetworkSelector(Selector):
     def restored(self, findings: dict[str, Any]) -> Choices:
         found = super().restored(findings)
         if found.edges is not None:
-            found.problem = self._problem_with(found.edges, found.row_length or 1.0)
+            found.problem = self._problem_with(
+                edges=found.edges, row_length=found.row_length or 1.0
+            )
+        if found.segments:
+            found.problem = self._problem_with(segments=True)
         return found
 
     def _examples(self) -> tuple[Any, Any]:
@@ -173,8 +178,14 @@ class NetworkSelector(Selector):
             self._losses(held_out)
             if not self.scorer.decides:  # it ranks scores, or judges probabilities
                 return None
+
+        def loss(offsets: np.ndarray) -> float:
+            if offsets.any() and self.deadline.has_passed(None):  # the best so far then stay
+                return np.inf
+            return self._losses(HeldOutPredictions(held_out.folds, offsets)).mean()
+
         return tuned_offsets(
-            lambda offsets: self._losses(HeldOutPredictions(held_out.folds, offsets)).mean(),
+            loss,
             held_out.calibration,
             held_out.log_odds,
             held_out.cases,
@@ -201,8 +212,8 @@ class NetworkSelector(Selector):
         """
         if not len(pairs := self._edges_to_try(search)):
             return search
-        joined = self._problem_with(pairs, length := row_length(self.problem))
-        rival = Search([fold.of(joined) for fold in search.folds], self._judge, self._solve_options)
+        joined = self._problem_with(edges=pairs, row_length=(length := row_length(self.problem)))
+        rival = search.of(joined)
         if auto := is_auto(self.C):
             rival.climb(choices.C * length**2 / STEP)  # edges take some of the features' work
         else:
@@ -215,9 +226,30 @@ class NetworkSelector(Selector):
             choices.C = choices.results.best_C
         return rival
 
+    def _try_segments(self, choices: Choices, search: Search) -> Search:
+        """The better of the search with a chain and one trial of segments, as in `_try_edges`."""
+        rival = search.of(problem := self._problem_with(segments=True))
+        rival.trial(choices.C)
+        if self._loss_for_segments(rival) >= self._loss_for_segments(search):
+            return search
+        choices.problem, choices.segments, choices.results = problem, True, rival.results
+        return rival
+
+    def _loss_for_segments(self, search: Search) -> float:
+        """The share of wrong nodes and wrong ends of runs, unless the user has a measure."""
+        if self.scorer or self._weighs_nodes:
+            return search.best.loss
+        folds = self._predictions(search.folds, search.best.solutions).folds
+        truth, found = np.concatenate([[fold.truth, fold.states(0.0)] for fold in folds], axis=1)
+        return float(
+            np.mean(truth != found) + np.mean((np.diff(truth) != 0) != (np.diff(found) != 0))
+        )
+
     def _finish(self, choices: Choices, search: Search) -> None:
-        if self.chooses_edges:
+        if self.chooses_edges and not search.is_late:
             search = self._try_edges(choices, search)
+        if self.tries_segments and search.folds[0].left_out and not search.is_late:
+            search = self._try_segments(choices, search)
         held_out = self._predictions(search.folds, search.best.solutions)
         choices.offsets = self._offsets(held_out, thorough=True)
         if self.calibrates:

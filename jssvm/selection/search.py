@@ -78,6 +78,11 @@ class Search:
     best: Trial = dataclasses.field(init=False)
     _tried: dict[float, tuple[np.ndarray, list[float]]] = dataclasses.field(default_factory=dict)
 
+    def of(self, problem: MarginProblem) -> "Search":
+        """A new search on the same folds, of another problem over the same examples."""
+        folds = [fold.of(problem) for fold in self.folds]
+        return Search(folds, self.judge, self.options, self.deadline, self.on_fit)
+
     def trial(self, C: float, start: Trial | None = None) -> Trial:
         """Fits and judges one C. Of values that tie, the smallest is best."""
         starts = start.solutions if start else [None] * len(self.folds)

@@ -46,6 +46,7 @@ class Choices:
     results: CrossValidation | None = None
     edges: np.ndarray | None = None  # [E, 2], if `edges="auto"` keeps any
     row_length: float | None = None  # with those edges, what training divides the features by
+    segments: bool = False  # whether a search has put them in the place of a plain chain
     offsets: np.ndarray | None = None  # [K]
     calibration: np.ndarray | None = None  # see `calibration.probabilities`
     start: Solution | None = None  # a fold's fit, to go on from

@@ -77,8 +77,14 @@ class FrankWolfe(Solver):
     def init(self, problem: MarginProblem, weights: Tree, seed: ArrayLike) -> State:
         """The weights follow from the dual, so the starting ones are not used."""
         sets = WorkingSets.empty(problem, self.set_size, _FIRST_ROOM[problem.traits.traceable])
+        lengths = problem.lengths()
         return State(
-            sets, problem.prices, *problem.lengths(), jnp.asarray(seed, jnp.uint32), jnp.int32(0)
+            sets,
+            problem.prices,
+            lengths.rows,
+            lengths.shared,
+            jnp.asarray(seed, jnp.uint32),
+            jnp.int32(0),
         )
 
     def step(

@@ -29,6 +29,21 @@ from jssvm.training.warm_start import Resume, first_weights, identity
 
 _LEAST_SECONDS = 10.0  # between two writes
 _MOST_SHARE = 0.05  # of a fit's time that writing may take
+# The defaults up to release 0.2.0, whose checkpoints do not record them.
+_EARLIER_DEFAULTS: dict[str, Any] = {"edges": "full", "loss": "hamming", "forbidden": None}
+_EARLIER_DEFAULTS |= {"scale": False, "segments": False, "agreement": None}
+_EARLIER_C = 100.0
+
+
+def defaults_of(path: archive.FilePath) -> dict[str, Any]:
+    """The estimator's defaults when the fit in that file began, where they differ from today's."""
+    document = archive.document_at(path) if destinations.holds_data(path) else {}
+    if "progress" not in document or "defaults" in document:
+        return document.get("defaults", {})
+    arrays = archive.read(path, "checkpoint")[1]
+    with archive.reporting_damage(path, "checkpoint"):
+        searched = decode(document["progress"], arrays).get("search")
+    return _EARLIER_DEFAULTS | ({} if searched else {"C": _EARLIER_C})
 
 
 class Checkpoint:
@@ -49,7 +64,7 @@ class Checkpoint:
             inputs, states, checked_sample_weight(sample_weight, problem.data.count)
         ).sum()
         self._data = str(devices.over_hosts(self._mesh, own).sum())
-        self._due = 0.0
+        self._due, self._defaults = 0.0, defaults_of(path)
         self._search: tuple[str, Any] | None = None
         self._stored: dict[str, Any] = {}
         if destinations.holds_data(self._path):
@@ -161,6 +176,7 @@ class Checkpoint:
         }
         arrays: list[np.ndarray] = []
         content = {"progress": encode(progress, arrays, "the solver's state")}
+        content["defaults"] = self._defaults
         try:
             archive.write(self._path, "checkpoint", content, arrays, compress=False)
         except OSError as error:

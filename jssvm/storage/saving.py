@@ -151,6 +151,10 @@ def _check_predictor(estimator: BaseEstimator) -> None:
     for weights, zeros in zip(predictor.weights, predictor.model.zeros(rows), strict=True):
         if weights.shape != zeros.shape or not np.isfinite(weights).all():
             raise ValueError("its weights do not fit its model")
+    if (scaling := predictor.scaling) and not (
+        scaling.mean.shape == scaling.scale.shape == (estimator.n_features_in_,)
+    ):
+        raise ValueError("its scaling does not fit its features")
     classes = sum(map(np.size, estimator.classes_))
     states = predictor.weights.node.shape[1] // predictor.model.scores_a_state
     hidden = getattr(estimator, "hidden_states_", 1)

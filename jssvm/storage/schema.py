@@ -69,8 +69,11 @@ VALUES = {
     "FrankWolfe": Record("solvers:FrankWolfe", "batch_size set_size rounds"),
     "Subgradient": Record("solvers:Subgradient", "optimizer batch_size epochs"),
     "Predictor": Record(
-        "prediction:Predictor", "model weights intercept kernel support feature_map", "offsets"
+        "prediction:Predictor",
+        "model weights intercept kernel support feature_map",
+        "offsets scaling",
     ),
+    "Scaling": Record("features.scaling:Scaling", "mean scale"),
     "FeatureMap": Record("features.maps:FeatureMap", "kernel mixing phase landmarks"),
     "CrossValidation": Record("selection:CrossValidation", "Cs losses gaps"),
 }
@@ -78,7 +81,7 @@ VALUES = {
 _FIT = "C cv tol max_iter warm_start random_state verbose"
 _FEATURES = "kernel degree gamma coef0 feature_map fit_intercept"
 _SVM = f"{_FIT} {_FEATURES} solver oracle decoder loss"
-_LATER = "scoring class_weight probability rescaling"  # optional, where an estimator has them
+_LATER = "scoring class_weight probability rescaling max_time scale"  # where an estimator has them
 _CHAIN = "classes symmetric forbidden"
 
 
@@ -113,9 +116,13 @@ ESTIMATORS = {
 def unset_options(estimator: Any) -> list[str]:
     """The estimator's optional keys that have their defaults."""
     later = {key for record in ESTIMATORS.values() for key in record.optional.split()}
-    parameters = inspect.signature(type(estimator)).parameters
-    return [key for key in later & parameters.keys() if _is_default(estimator, parameters[key])]
+    return [key for key in later if is_default(estimator, key)]
 
 
-def _is_default(value: Any, parameter: inspect.Parameter) -> bool:
-    return np.array_equal(getattr(value, parameter.name), parameter.default)
+def is_default(estimator: Any, option: str) -> bool:
+    """Whether the estimator has that option, at its default."""
+    parameter = inspect.signature(type(estimator)).parameters.get(option)
+    if parameter is None:
+        return False
+    value = getattr(estimator, option)
+    return (value is None or np.isscalar(value)) and bool(value == parameter.default)

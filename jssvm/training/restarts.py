@@ -103,7 +103,7 @@ class Phase:
     def has_settled(self, tolerance: Tolerance) -> bool:
         """To be asked once after each step."""
         with self._precision():
-            return self.settling.after_step(self.bounds.best.weights, self.gaps[-1], tolerance)
+            return self.settling.has_settled(self.bounds.best.weights, self.gaps, tolerance)
 
     def slack(self) -> np.ndarray:
         """ξ at the best weights, in the user's order."""

@@ -1,4 +1,4 @@
-"""The C that a problem's features suggest, and a warning for a fit that is far from it.
+"""The C that a problem's features suggest, and a warning of columns that no C suits.
 
 Scaling the features by s is the same as scaling C by s². So what matters is the price of one
 node's error times the mean ‖x‖² of a node's features.
@@ -16,7 +16,6 @@ from jssvm.runtime import devices
 
 # Of price × ‖x‖². On text, tagging and dense multi-label data the best was near 2 to 4.
 _USUAL_PRODUCT = 3.0
-_FAR = 30  # times that, or a share of it: the best C of real data is rarely further off
 _WILD = 100  # the largest feature over a small one: the small ones are then all but ignored
 _SMALL_QUANTILE = 0.25  # so that a few nearly constant columns do not count
 _SAMPLED_ROWS = 2048  # enough for an order of magnitude
@@ -88,20 +87,14 @@ def _spread(rows: Any) -> float:
     return sizes.max() / np.quantile(sizes, _SMALL_QUANTILE, method="lower") if len(sizes) else 1.0
 
 
-def warn_of_scale(problem: Any, C: float | None, *, likelihood: bool = False) -> None:
-    """At most one warning, of features of unlike sizes or of the C that the user gave, if any."""
-    kernel, faults = problem.data.kernel, []
+def warn_of_scale(problem: Any) -> None:
+    """Of features on very different scales, which tuning C cannot make up for."""
+    kernel = problem.data.kernel
     if kernel and callable(kernel.function):  # its rows may be anything, such as row numbers
         return
     if (spread := _spread(_sample(problem))) > _WILD:
-        faults.append(
+        warnings.warn(
             f"some features are {spread:,.0f} times as large as others, so the small ones will "
-            "count for little: scale them, as with scikit-learn's StandardScaler"
+            "count for little: pass scale=True",
+            stacklevel=3,
         )
-    if C and not 1 / _FAR <= C / (usual := usual_c(problem, likelihood=likelihood)) <= _FAR:
-        faults.append(
-            f"C = {C:g} is far from the {usual:.2g} that features of this size suggest, so "
-            f'the model may {"overfit" if usual < C else "learn too little"}: use C="auto"'
-        )
-    if faults:
-        warnings.warn(". Also, ".join(faults), stacklevel=3)

@@ -29,9 +29,10 @@ WIDEST_SETTLED_GAP = (
     0.25  # above it the best weights can stand still only because no better are found
 )
 _LEAST_STEPS, _WATCHED_SHARE = 3, 1 / 3  # between two looks: so many, and of the steps before
-# A step costs about as much as it has scores, but no less than so many, and a call of a Python
-# model as much as so many.
-_LEAST_SCORES, _SCORES_A_CALL = 2**16, 2**10
+# A step costs about as much as it has scores, and a call of a Python model as much as so many.
+_SCORES_A_CALL = 2**10
+# Up to so many scores a step takes a few milliseconds, so that many are worth trying for the gap.
+_FEW_SCORES, _STEPS_IF_FEW = 2**16, 100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Tolerance:
 
     gap: float
     turn: float = 0.0  # in radians, between two looks: less counts as settled
-    least_work: int = 0  # in scores × steps, which are spent on the gap in any case
+    spare_work: int = 0  # in scores × steps: a fit that would reach the gap with this goes on
 
     @classmethod
     def of(cls, tol: "float | str | Tolerance") -> "Tolerance":
@@ -51,9 +52,9 @@ class Tolerance:
         return _AUTO if isinstance(tol, str) else cls(tol)
 
 
-# After such a turn, some 0.5% of new predictions differ from the optimum's. The work takes a few
-# seconds.
-_AUTO = Tolerance(1e-3, turn=0.1, least_work=2**23)
+# After such a turn, some 0.5% of new predictions differ from the optimum's. The work takes about a
+# second.
+_AUTO = Tolerance(1e-3, turn=0.1, spare_work=2**23)
 
 
 class Settling:
@@ -61,21 +62,25 @@ class Settling:
 
     def __init__(self, problem: MarginProblem, turn: Callable[[Tree, Tree], float]) -> None:
         traits, self.turn = problem.traits, turn
-        each = (e.examples * e.parts for e in problem.extents)
-        scores = sum(each) if traits.traceable else traits.examples * _SCORES_A_CALL
-        self.step_work = max(scores, _LEAST_SCORES)
-        self.steps, self.due, self.earlier = 0, 1, None
+        each = (extent.examples * extent.parts for extent in problem.extents)
+        self.scores = sum(each) if traits.traceable else traits.examples * _SCORES_A_CALL
+        self.looked, self.earlier = 0, None
 
-    def after_step(self, weights: Tree, gap: float, tolerance: Tolerance) -> bool:
-        """Whether the fit has settled."""
-        self.steps += 1
-        if not tolerance.turn or self.steps < self.due:
+    def has_settled(self, weights: Tree, gaps: list[float], tolerance: Tolerance) -> bool:
+        """After each step, with the gaps of all steps so far."""
+        steps = len(gaps) - self.looked
+        due = max(_LEAST_STEPS, int(_WATCHED_SHARE * self.looked)) if self.looked else 1
+        if not tolerance.turn or steps < due:
             return False
-        earlier, self.earlier = self.earlier, weights
-        self.due += max(_LEAST_STEPS, int(_WATCHED_SHARE * self.steps))
-        early = self.steps * self.step_work < tolerance.least_work
-        if earlier is None or early or gap > WIDEST_SETTLED_GAP:
+        earlier, self.earlier, self.looked = self.earlier, weights, len(gaps)
+        if earlier is None or gaps[-1] > WIDEST_SETTLED_GAP:
             return False
+        if tolerance.spare_work:
+            if self.scores <= _FEW_SCORES and len(gaps) < _STEPS_IF_FEW:
+                return False
+            rate = math.log(max(min(gaps[-1 - steps], 1) / gaps[-1], 1)) / steps
+            if math.log(gaps[-1] / tolerance.gap) * self.scores <= rate * tolerance.spare_work:
+                return False
         return self.turn(earlier, weights) <= tolerance.turn
 
 

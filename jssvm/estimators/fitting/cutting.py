@@ -5,6 +5,7 @@ So one series of 50,000 steps takes thousands of slow passes, where its pieces t
 quick ones. The price is one transition lost at each cut.
 """
 
+import dataclasses
 import itertools
 from typing import Any, NamedTuple
 
@@ -34,7 +35,9 @@ class Examples(NamedTuple):
     groups: ArrayLike | None
 
 
-def in_pieces(data: Examples, model: Model, folds: int) -> tuple[Examples, np.ndarray] | None:
+def in_pieces(
+    data: Examples, model: Model, hidden: int, folds: int
+) -> tuple[Examples, np.ndarray] | None:
     """The pieces, and [pieces] the sequence of each; None if no sequence is long.
 
     The pieces of a sequence are held out together, unless there are fewer sequences than `folds`.
@@ -43,7 +46,7 @@ def in_pieces(data: Examples, model: Model, folds: int) -> tuple[Examples, np.nd
     if lengths.max() <= _LONGEST_WHOLE:
         return None
     states, firsts = np.concatenate(data.truth.states), np.cumsum(lengths) - lengths
-    cuts = _cuts(model, states, firsts, lengths)
+    cuts = _cuts(model, states * hidden, firsts, lengths)
     starts = np.union1d(firsts, cuts)
     owners, spans = np.searchsorted(firsts, starts, "right") - 1, np.append(starts, len(states))
 
@@ -70,6 +73,15 @@ def in_pieces(data: Examples, model: Model, folds: int) -> tuple[Examples, np.nd
     weight = checked_sample_weight(data.sample_weight, len(lengths))[owners]
     truth = Truth(cut(states), data.truth.allowed)
     return Examples(inputs, truth.states, inputs, truth, weight, node_weight, groups), owners
+
+
+def report_for_sequences(estimator: Any, whole: Examples, owners: np.ndarray) -> None:
+    """Restates the fitted slack and C for the user's sequences. An error keeps its price."""
+    weight = checked_sample_weight(whole.sample_weight, len(whole.truth.states))
+    share, results = weight.sum() / weight[owners].sum(), estimator.cv_results_
+    estimator.slack_, estimator.C_ = np.bincount(owners, estimator.slack_), estimator.C_ * share
+    estimator.cv_results_ = results and dataclasses.replace(results, Cs=results.Cs * share)
+    estimator.n_pieces_ = len(owners)
 
 
 def _cuts(model: Model, states: np.ndarray, firsts: np.ndarray, lengths: np.ndarray) -> np.ndarray:

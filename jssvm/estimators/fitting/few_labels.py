@@ -2,12 +2,12 @@
 
 import dataclasses
 import warnings
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
+from jssvm.estimators.fitting.cutting import Examples
 from jssvm.estimators.inputs.node_features import node_counts
 from jssvm.estimators.multiclass import MulticlassSVM
 from jssvm.labels.truth import Truth
@@ -22,18 +22,7 @@ from jssvm.selection.agreement import NodeFold, RewardSearch, one_reward_explain
 from jssvm.selection.held_out import Decoding
 from jssvm.selection.scoring import Scorer
 from jssvm.selection.selector import ENOUGH_EXAMPLES, is_auto
-
-
-class Graphs(NamedTuple):
-    """The arguments of `fit`."""
-
-    X: Any  # the user's
-    y: Any
-    inputs: list[tuple]  # checked
-    truth: Truth
-    sample_weight: ArrayLike | None
-    node_weight: Any
-    groups: ArrayLike | None
+from jssvm.training.stopping import Deadline
 
 
 def suits(estimator: BaseEstimator, inputs: list[tuple], truth: Truth) -> bool:
@@ -50,11 +39,13 @@ def suits(estimator: BaseEstimator, inputs: list[tuple], truth: Truth) -> bool:
     return bool(estimator.attractive) or one_reward_explains(pairs)
 
 
-def fit(estimator: BaseEstimator, data: Graphs, seed: int, **steering: Any) -> None:
+def fit(
+    estimator: BaseEstimator, data: Examples, seed: int, deadline: Deadline, **steering: Any
+) -> None:
     """Sets the fitted attributes of a `GraphSSVM`. `steering` goes to the node weights' `fit`."""
     inputs, classes = data.inputs, estimator.classes_
     model, sizes = estimator._model(inputs, None, None), node_counts(inputs)
-    matrix = checked_features(model.unpack(inputs))
+    matrix = checked_features(model.unpack(inputs), unrounded=True)
     states, allowed = np.concatenate(data.truth.states), data.truth.masks(len(classes))
     sample_weight = checked_sample_weight(data.sample_weight, len(inputs))
     weights = sample_weight.repeat(sizes) * _node_weights(estimator, data, states)
@@ -64,6 +55,7 @@ def fit(estimator: BaseEstimator, data: Graphs, seed: int, **steering: Any) -> N
     splits = _splits(estimator.cv, data, rows, seed)
     plain = COUNT.holds(estimator.cv) and data.groups is None
     svm = _node_classifier(estimator, estimator.cv if plain else splits, seed)
+    svm.max_time = deadline.share(0.5).max_time  # the folds' fits need the rest
     labelled = matrix[rows], [set(classes[own].tolist()) for own in allowed[rows]]
     svm.fit(*labelled, weights[rows], **steering)
 
@@ -71,9 +63,10 @@ def fit(estimator: BaseEstimator, data: Graphs, seed: int, **steering: Any) -> N
     parts: list[NodeFold] = []
     for seen, held in splits if reward != 0 or estimator.probability else ():
         shares = weights[rows] * np.isin(np.arange(len(rows)), seen)
+        svm.max_time = deadline.max_time
         scores = _refitted_scores(svm, labelled, shares, matrix)
         parts.append(NodeFold(scores, rows[seen], np.sort(rows[held])))
-        if plain and len(parts) * len(held) >= ENOUGH_EXAMPLES:
+        if deadline.has_passed(None) or (plain and len(parts) * len(held) >= ENOUGH_EXAMPLES):
             break
     if estimator.probability and not parts:
         raise ValueError("there are too few labels to hold any out: pass more")
@@ -104,7 +97,7 @@ def fit(estimator: BaseEstimator, data: Graphs, seed: int, **steering: Any) -> N
         estimator.calibration_ = search.held_out(best).joint_calibration
 
 
-def _node_weights(estimator: BaseEstimator, data: Graphs, states: np.ndarray) -> np.ndarray:
+def _node_weights(estimator: BaseEstimator, data: Examples, states: np.ndarray) -> np.ndarray:
     """[nodes]: `node_weight` times `class_weight`."""
     weights = np.ones(len(states))
     if data.node_weight is not None:
@@ -119,7 +112,7 @@ def _node_weights(estimator: BaseEstimator, data: Graphs, states: np.ndarray) ->
     return weights
 
 
-def _splits(cv: folds.FoldsLike, data: Graphs, rows: np.ndarray, seed: int) -> list[folds.Split]:
+def _splits(cv: folds.FoldsLike, data: Examples, rows: np.ndarray, seed: int) -> list[folds.Split]:
     """Folds of the labelled nodes `rows`, as places among them. A set of classes is never held out.
 
     The user's own folds and groups are of graphs, or of the nodes of a single one.
@@ -155,10 +148,8 @@ def _refitted_scores(
     svm: MulticlassSVM, labelled: tuple[Matrix, list], weights: np.ndarray, matrix: Matrix
 ) -> np.ndarray:
     """[nodes, K], after a fit with other `weights` in which all that `svm` chose is given."""
-    options = svm.get_params(deep=False)
-    chosen = {name: vars(svm).get(f"{name}_") for name in options if is_auto(options[name])}
-    chosen = {name: value for name, value in chosen.items() if value is not None}
-    again = MulticlassSVM(**options | chosen | {"C": svm.C_, "verbose": False})
+    given = {"C": svm.C_, "scale": hasattr(svm, "scale_"), "verbose": False}
+    again = MulticlassSVM(**svm.get_params(deep=False) | given)
     with warnings.catch_warnings(action="ignore"):  # the first fit has said all there is to say
         again.fit(*labelled, weights)
     if again.status_ == "interrupted":

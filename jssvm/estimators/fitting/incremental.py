@@ -11,17 +11,17 @@ from typing import Any
 
 import jax
 import numpy as np
-import scipy.sparse
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
 from jssvm.choice import is_own
-from jssvm.estimators.fitting import partial_labels, sizes
+from jssvm.estimators.fitting import automatic, partial_labels, sizes
 from jssvm.estimators.fitting.problem import build_problem
 from jssvm.estimators.fitting.renaming import Renaming, snapshot
 from jssvm.estimators.inputs.containers import listed, selected, text_names
 from jssvm.estimators.inputs.node_features import feature_names
 from jssvm.features.explicit import with_ones
+from jssvm.features.scaling import Scaling
 from jssvm.labels.truth import Truth
 from jssvm.labels.unknown_marks import Label
 from jssvm.losses.names import as_loss
@@ -198,12 +198,12 @@ def _blank(estimator: Any, inputs: Any, truth: Truth) -> Predictor:
     if not hasattr(estimator, "C"):
         model, intercept = estimator._model(inputs, truth.states, None), estimator.fit_intercept
         return Predictor(model, model.zeros(estimator.n_features_in_ + intercept), intercept)
-    if is_auto(estimator.loss):
-        rows_vary = estimator._model(inputs, truth.states, None).rows_vary
-        estimator.loss_ = "hamming_count" if rows_vary else "hamming"
-    settled = snapshot(estimator)
-    settled.loss = _loss(estimator)
-    problem = build_problem(settled, inputs, truth, None, None, seed=_seed(estimator))
+    model = estimator._model(inputs, truth.states, None)
+    scaling = automatic.scaling(estimator, model, inputs, None)
+    estimator._keep_chosen(model, scaling)
+    problem = build_problem(
+        estimator, inputs, truth, None, None, seed=_seed(estimator), scaling=scaling
+    )
     if is_auto(estimator.C):
         estimator.C_ = usual_c(problem, likelihood=estimator._likelihood)
     estimator._keep(own_oracle_=is_own(estimator.oracle) or None)
@@ -216,7 +216,7 @@ def _grown(before: Any, estimator: Any, inputs: Any, truth: Truth) -> tuple[Pred
     old: Predictor = before.predictor_
     require(not old.kernel, "the model was fitted with a kernel, so partial_fit cannot go on")
     model: Any = estimator._model(inputs, truth.states, None)
-    if str(getattr(estimator, "edges", None)) in ("tree", "auto"):  # they stay as first chosen
+    if str(automatic.edges(estimator)) in ("tree", "auto"):  # they stay as first chosen
         edges = old.model.edges  # type: ignore[attr-defined]
         if old.model.pairs is not None:
             edges = Renaming.between(before, estimator, model).states[old.model.pairs]
@@ -233,9 +233,12 @@ def _grown(before: Any, estimator: Any, inputs: Any, truth: Truth) -> tuple[Pred
         offsets = np.bincount(
             renaming.states, offsets, len(estimator._output_names()) * estimator._hidden
         )
-    if getattr(before, "scale_", None) is not None:
-        estimator.scale_ = np.ones(estimator.n_features_in_)
+    if hasattr(before, "scale_"):
+        # A new column is scaled as most are.
+        width, usual = estimator.n_features_in_, np.median(before.scale_)
+        estimator.scale_ = np.full(width, usual)
         estimator.scale_[renaming.features] = before.scale_
+        estimator.mean_ = np.bincount(renaming.features, before.mean_, width)
     intercept = old.intercept if old.feature_map else bool(estimator.fit_intercept)
     fields = {"model": model, "intercept": intercept, "offsets": offsets}
     memory = Memory(*(renaming(each) for each in _memory(before, old.weights)))
@@ -276,7 +279,9 @@ def _learnt(
     """`online.learn`, on features that are mapped and scaled as in a fit."""
     model = predictor.model
     batch = model.unpack(inputs)
-    matrix, scale = checked_features(batch), getattr(estimator, "scale_", None)
+    scaling = Scaling(estimator.mean_, estimator.scale_) if hasattr(estimator, "scale_") else None
+    matrix = checked_features(batch, unrounded=bool(scaling))
+    matrix = scaling(matrix).astype(default_float()) if scaling else matrix
     if model.may_forbid and truth.allowed is None:
         states = np.concatenate(truth.states) * estimator._hidden
         for example in model.forbidden_among(states, batch.sizes[:, 0]):
@@ -286,23 +291,26 @@ def _learnt(
             )
     matrix = predictor.feature_map(matrix) if predictor.feature_map else matrix
     matrix = with_ones(matrix) if predictor.intercept else matrix
-    divisors = np.ones(matrix.shape[1], default_float())
-    if scale is not None and not predictor.feature_map:
-        divisors[: len(scale)] = scale
-        matrix = matrix @ scipy.sparse.diags_array(1 / divisors)
     allowed = truth.masks(
         len(estimator._names()[1] if hasattr(estimator, "C") else estimator.classes_)
     )
 
-    def scaled(weights: Weights, factors: np.ndarray) -> Weights:
-        return weights._replace(node=weights.node * factors[:, None])
+    # Under a feature map the weights are for the scaled rows already.
+    linear = None if predictor.feature_map else scaling
+
+    def inward(weights: Weights) -> Weights:
+        node = linear.inward(weights.node) if linear else weights.node
+        return weights._replace(node=node.astype(default_float()))
+
+    def outward(weights: Weights) -> Weights:
+        return weights._replace(node=linear.outward(weights.node)) if linear else weights
 
     memory, mean = online.learn(
         _learner(estimator, model, truth),
-        memory._replace(weights=scaled(memory.weights, divisors)),
+        memory._replace(weights=inward(memory.weights)),
         dataclasses.replace(batch, matrix=matrix),
         allowed.repeat(estimator._hidden, axis=1),
         prices,
         seed,
     )
-    return memory._replace(weights=scaled(memory.weights, 1 / divisors)), scaled(mean, 1 / divisors)
+    return memory._replace(weights=outward(memory.weights)), outward(mean)

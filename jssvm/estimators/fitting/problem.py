@@ -7,10 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from jssvm.estimators.fitting import partial_labels, sizes
+from jssvm.estimators.fitting import automatic, partial_labels, sizes
+from jssvm.estimators.fitting.renaming import snapshot
 from jssvm.estimators.inputs import hosts
 from jssvm.estimators.inputs.node_features import node_counts
 from jssvm.features import Fourier, Kernel, Nystroem
+from jssvm.features.scaling import Scaling
 from jssvm.labels.truth import Truth
 from jssvm.losses.names import as_loss
 from jssvm.problems.problem import Problem
@@ -29,8 +31,13 @@ def build_problem(
     seed: int,
     edges: np.ndarray | None = None,
     row_length: float = 1.0,
+    segments: bool = False,
+    scaling: Scaling | None = None,
 ) -> Problem:
-    """Of checked data, for a `MaxMargin`. `edges` are the pairs that `edges="auto"` is trying."""
+    """Of checked data, for a `MaxMargin`. `edges` and `segments` are what a search is trying."""
+    if segments:
+        estimator = snapshot(estimator)
+        estimator.segments_ = True
     feature_map, kernel, states = estimator.feature_map, estimator.kernel, truth.states
     if isinstance(feature_map, str) and feature_map in _FEATURE_MAPS:
         feature_map = _FEATURE_MAPS[feature_map](seed=seed)
@@ -44,7 +51,7 @@ def build_problem(
         raise ValueError("the hosts differ in their options, features or labels")
     rows = sum(node_counts(inputs))
     sizes.check_weights(model, rows, width, kernel, feature_map)
-    loss = as_loss(estimator.loss).numbered(*estimator._names())
+    loss = as_loss(automatic.loss(estimator, model)).numbered(*estimator._names())
     latent = any(
         hosts.from_all(estimator.devices, estimator._hidden > 1 or truth.allowed is not None)
     )
@@ -63,6 +70,7 @@ def build_problem(
         feature_map=feature_map,
         intercept=estimator.fit_intercept,
         row_length=row_length,
+        scaling=scaling,
         sample_weight=sample_weight,
         node_weight=node_weight,
         mesh=devices.as_mesh(estimator.devices),

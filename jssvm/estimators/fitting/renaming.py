@@ -57,7 +57,9 @@ class Renaming(NamedTuple):
 
     def __call__(self, weights: Weights) -> Weights:
         """The earlier model's weights in their later places. New ones are 0."""
-        node, edge = map(np.zeros_like, self.zeros)
+        node, edge = (
+            np.zeros_like(zero, own.dtype) for zero, own in zip(self.zeros, weights, strict=True)
+        )
         rows, columns, edges = (
             np.flatnonzero(to >= 0) for to in (self.rows, self.columns, self.edges)
         )

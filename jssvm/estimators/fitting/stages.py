@@ -1,7 +1,8 @@
 """The stages of every fit that has a certificate. Each reads the estimator's options."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -9,17 +10,23 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
-from jssvm.estimators.fitting import warm_start
-from jssvm.runtime.options import BELOW_ONE, COUNT, NONE, POSITIVE, Rule, check, one_of
-from jssvm.selection.folds import CV
+from jssvm.estimators.fitting import automatic, warm_start
+from jssvm.problems.margin import MarginProblem
+from jssvm.runtime import devices
+from jssvm.runtime.options import COUNT, NONE, POSITIVE, Rule, check, one_of
+from jssvm.runtime.progress import VERBOSE
+from jssvm.selection.folds import CV, FoldsLike
 from jssvm.selection.scoring import SCORING
-from jssvm.selection.selector import Choices, Selector, is_searched
+from jssvm.selection.selector import Choices, Selector, is_auto, is_searched
+from jssvm.solvers.base import Solver
 from jssvm.storage import schema
-from jssvm.storage.checkpoint import Checkpoint
+from jssvm.storage.checkpoint import Checkpoint, defaults_of
+from jssvm.storage.destinations import FilePath
 from jssvm.storage.digests import describe, digest
 from jssvm.training.concave_convex import solver_for
 from jssvm.training.driver import solve
 from jssvm.training.solution import Solution
+from jssvm.training.stopping import TOL, Deadline
 
 Callback = Callable[[Solution], bool | None]
 _LISTED = Rule("a list of them", lambda C: isinstance(C, list | tuple | range) or np.ndim(C) == 1)
@@ -27,19 +34,39 @@ _LISTED = Rule("a list of them", lambda C: isinstance(C, list | tuple | range) o
 _LATE = ("devices", "max_iter", "tol", "verbose", "warm_start")
 
 
+@dataclasses.dataclass(kw_only=True, repr=False, eq=False)
+class TrainingOptions:
+    """Those of every estimator that has a certificate. docs/estimators.md describes them."""
+
+    C: float | str | Sequence[float] = "auto"
+    cv: FoldsLike = 5
+    scoring: str | Callable[..., float] | None = None
+    solver: str | Solver = "auto"
+    tol: float | str = "auto"
+    max_iter: int | None = None
+    max_time: float | None = None
+    warm_start: bool = False
+    random_state: int | np.random.RandomState | None = 0
+    verbose: bool | str = "auto"
+
+
 @contextlib.contextmanager
-def begin(estimator: BaseEstimator) -> Iterator[int]:
-    """Checks the options and gives the seed. A fit that fails changes nothing."""
+def begin(estimator: Any, checkpoint: FilePath | None = None) -> Iterator[tuple[int, Deadline]]:
+    """Checks the options, and gives the seed and the deadline. A fit that fails changes nothing."""
     check(POSITIVE | _LISTED | one_of("auto", "cv"), C=estimator.C)
-    check(BELOW_ONE, tol=estimator.tol)
+    check(TOL, tol=estimator.tol)
     check(COUNT | NONE, max_iter=estimator.max_iter)
     check(SCORING, scoring=estimator.scoring)
+    check(VERBOSE, verbose=estimator.verbose)
     if is_searched(estimator.C):
         check(CV, cv=estimator.cv)
-    before = dict(vars(estimator))
+    deadline, before = Deadline.after(estimator.max_time), dict(vars(estimator))
+    inherited = inherited_options(estimator, checkpoint)
+    own = {name: getattr(estimator, name) for name in inherited}
     vars(estimator).pop("online_", None)  # what `partial_fit` goes on from
+    vars(estimator).update(inherited)
     try:
-        yield int(check_random_state(estimator.random_state).randint(2**31))
+        yield int(check_random_state(estimator.random_state).randint(2**31)), deadline
     except BaseException as error:
         estimator.__dict__ = before
         if isinstance(error, jax.errors.JaxRuntimeError) and "RESOURCE_EXH" in str(error):
@@ -47,11 +74,35 @@ def begin(estimator: BaseEstimator) -> Iterator[int]:
                 "the device is full: use fewer rows, edges or features, or more devices"
             ) from None
         raise
+    vars(estimator).update(own)
 
 
-def selector_options(estimator: BaseEstimator) -> dict[str, Any]:
-    """Those of the estimator's options that a `Selector` takes."""
-    return {name: getattr(estimator, name) for name in ("C", "cv", "scoring", "solver", "verbose")}
+def inherited_options(estimator: Any, checkpoint: FilePath | None) -> dict[str, Any]:
+    """For the options that are at their defaults, any others that the checkpoint was begun with."""
+    stored = {} if checkpoint is None else defaults_of(checkpoint)
+    return {name: stored[name] for name in stored if schema.is_default(estimator, name)}
+
+
+def selector_options(
+    estimator: Any, problem: MarginProblem, last: Any, seed: int, deadline: Deadline
+) -> dict[str, Any]:
+    """What a `Selector` takes of the estimator's options. It sets `n_searched_`.
+
+    A warm start keeps the price of an error that `C="auto"` found in the `last` fit.
+    """
+    options = {
+        name: getattr(estimator, name) for name in ("C", "cv", "scoring", "solver", "verbose")
+    }
+    examples = round(devices.sum_over_hosts(problem.mesh, problem.data.count))
+    vars(estimator).pop("n_searched_", None)
+    if is_auto(estimator.C):
+        estimator.n_searched_ = examples
+        if warm_start.keeps_choices(last, examples) and hasattr(last, "slack_"):
+            options["C"] = (
+                last.C_ * examples / devices.sum_over_hosts(problem.mesh, len(last.slack_))
+            )
+            estimator.n_searched_ = last.n_searched_
+    return options | {"seed": seed, "deadline": deadline}
 
 
 def select(estimator: BaseEstimator, selector: Selector, checkpoint: Checkpoint | None) -> Choices:
@@ -76,12 +127,13 @@ def train(
     estimator: BaseEstimator,
     choices: Choices,
     seed: int,
+    deadline: Deadline,
     last: Any,
     callback: Callback | None,
     checkpoint: Checkpoint | None = None,
 ) -> Solution:
     """Solves, and sets the fitted attributes. `last` is from `warm_start.last_fit`."""
-    shared = {"solver": estimator.solver, "seed": seed, "verbose": bool(estimator.verbose)}
+    shared = {"solver": estimator.solver, "seed": seed, "verbose": estimator.verbose}
     problem, start = choices.priced, choices.start
     solver, estimator.cv_results_ = solver_for(estimator.solver, problem), choices.results
     if last is not None:
@@ -92,6 +144,7 @@ def train(
         problem,
         tol=estimator.tol,
         max_iter=estimator.max_iter,
+        max_time=deadline.max_time,
         start=start,
         callback=callback,
         **shared,
@@ -116,7 +169,16 @@ def _search_description(estimator: BaseEstimator) -> str:
     # An option that a later release adds must not outdate the search in a checkpoint.
     skipped = {*_LATE, *schema.unset_options(estimator)}
     options = {key: value for key, value in estimator.get_params().items() if key not in skipped}
-    return describe(options)
+    # Nor must a new default that comes to the same thing.
+    if not is_auto(estimator.C):
+        same = {"loss": "hamming", "forbidden": None}
+        options |= {key: same[key] for key in same if is_auto(options.get(key))}
+    if "edges" in options:
+        options["edges"] = automatic.edges(estimator)
+    off = {"scale": False, "segments": False, "agreement": None}
+    return describe(
+        {key: value for key, value in options.items() if value is not off.get(key, off)}
+    )
 
 
 def without_solver_state(attributes: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,71 @@
+"""What the options that are left open come to, before any fit. A number for C leaves none open: the
+objective is then the documented one."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jssvm.estimators.inputs.containers import numbers
+from jssvm.features import Kernel
+from jssvm.features.scaling import Scaling
+from jssvm.losses.names import LossLike
+from jssvm.models.base import Model, checked_features
+from jssvm.problems.prices import checked_sample_weight
+from jssvm.runtime import devices
+from jssvm.runtime.options import FLAG, require
+from jssvm.selection.selector import is_auto
+
+# A pair of labels has a feature of 0 or 1, whose weight the penalty would hold down beside long
+# rows. A transition occurs at every token, and overcomes that up to rows of some 60 words or tags.
+_LONGEST_ROW, _LONGEST_NODE = 1.0, 8.0
+
+
+def loss(estimator: Any, model: Model) -> LossLike:
+    """Under the mean over an example's nodes, a node of a long example would count for little."""
+    if not is_auto(estimator.loss):
+        return estimator.loss
+    return "hamming_count" if is_auto(estimator.C) and model.rows_vary else "hamming"
+
+
+def edges(estimator: Any) -> str | ArrayLike | None:
+    """The option, for an estimator that has it. Edges are chosen on one host alone."""
+    if getattr(estimator, "edges", "") is not None:
+        return getattr(estimator, "edges", None)
+    mesh = devices.as_mesh(estimator.devices)
+    return "auto" if is_auto(estimator.C) and not (mesh and mesh.is_multi_process) else "full"
+
+
+def scales(estimator: Any) -> bool:
+    """Whether the columns are scaled. A kernel's own width or function is for them as they are."""
+    option, kernel = estimator.scale, estimator.kernel
+    if not is_auto(option):
+        return not FLAG.holds(option) or bool(option)
+    if isinstance(kernel, Kernel) or callable(kernel):
+        return False
+    return is_auto(estimator.C) and (kernel == "linear" or estimator.gamma == "scale")
+
+
+def scaling(
+    estimator: Any, model: Model, inputs: Any, sample_weight: ArrayLike | None
+) -> Scaling | None:
+    """For these examples. Those of weight 0 have no say."""
+    if not scales(estimator):
+        return None
+    unpacked = model.unpack(inputs)
+    matrix, option = checked_features(unpacked, unrounded=True), estimator.scale
+    if not (is_auto(option) or FLAG.holds(option)):
+        wanted = f'scale must be "auto", True, False or {matrix.shape[1]} positive numbers'
+        require(np.shape(option) == matrix.shape[1:], f"{wanted}, not {option!r}")
+        given = np.asarray(numbers([option], "scale", "[features]"), float)[0]
+        require(np.all((given > 0) & (given < np.inf)), wanted)
+        return Scaling(np.zeros(len(given)), given)
+    counted = checked_sample_weight(sample_weight, len(unpacked.sizes)) > 0
+    if counted.any() and not counted.all():
+        matrix = matrix[counted.repeat(unpacked.sizes[:, 0])]
+    return Scaling.of(
+        matrix,
+        devices.as_mesh(estimator.devices),
+        centre=bool(estimator.fit_intercept),
+        longest=_LONGEST_NODE if model.rows_vary else _LONGEST_ROW,
+    )
