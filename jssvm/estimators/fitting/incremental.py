@@ -19,7 +19,7 @@ from jssvm.choice import is_own
 from jssvm.estimators.fitting import partial_labels, sizes
 from jssvm.estimators.fitting.problem import build_problem
 from jssvm.estimators.fitting.renaming import Renaming, snapshot
-from jssvm.estimators.inputs.containers import listed, text_names
+from jssvm.estimators.inputs.containers import listed, selected, text_names
 from jssvm.estimators.inputs.node_features import feature_names
 from jssvm.features.explicit import with_ones
 from jssvm.labels.truth import Truth
@@ -175,19 +175,22 @@ def _grown_inputs(estimator: Any, X: Any) -> Any:
 
 def _grown_truth(estimator: Any, y: Any, inputs: Any, classes: Iterable[Label] | None) -> Truth:
     """y as whole numbers, once its new classes or named labels have joined the model's."""
-    first = not hasattr(estimator, "predictor_")
+    first, names = not hasattr(estimator, "predictor_"), getattr(estimator, "label_names_", None)
+    more = set(names or ()) < set(text_names(y) or ())
     if not hasattr(estimator, "classes"):  # binary labels, which are the columns of y
-        old = getattr(estimator, "label_names_", None)
-        new = old and set(old) < set(text_names(y) or ())
-        return estimator._truth(y, inputs, reset=first or bool(new))
+        return estimator._truth(y, inputs, reset=first or bool(names and more))
+    if names and set(names) <= set(text_names(y) or ()):
+        y = selected(y, names)
+    batch = snapshot(estimator)
+    batch._truth(y, inputs, reset=True)
     known = [each for each in (getattr(estimator, "classes_", None), classes) if each is not None]
-    if (option := estimator.classes) is None and known:
-        batch = snapshot(estimator)
+    if estimator.classes is None and known:
+        batch.classes = estimator._all_classes(batch.classes_, *known)
         batch._truth(y, inputs, reset=True)
-        estimator.classes = estimator._all_classes(batch.classes_, *known)
-    truth = estimator._truth(y, inputs, reset=True)
-    estimator.classes = option
-    return truth
+    # Whatever else the labels settle stays as the first batch or the fit left it.
+    vars(estimator).update(vars(batch) if first else {}, classes=estimator.classes)
+    estimator.classes_ = batch.classes_
+    return estimator._truth(y, inputs, reset=False)
 
 
 def _blank(estimator: Any, inputs: Any, truth: Truth) -> Predictor:

@@ -20,7 +20,7 @@ from jssvm.models.base import Model
 from jssvm.problems.margin import MarginProblem
 from jssvm.problems.problem import Problem
 from jssvm.problems.weight_layout import Coefficients
-from jssvm.runtime import devices
+from jssvm.runtime import devices, precision
 from jssvm.solvers.base import Solver
 from jssvm.solvers.carrying import Carried
 from jssvm.storage.digests import digest
@@ -55,7 +55,10 @@ def start(
 ) -> Solution | None:
     """All that can be carried from the `last_fit`; None, with a warning, if that is nothing."""
     left: Kept | None = getattr(last, "_resume", None)
-    resume, own = left.resume if left else None, identity(problem, solver)
+    resume = left.resume if left else None
+    promoted = not problem.traits.traceable and precision.has_float64()  # as `solve` will
+    with precision.float64(promoted or not precision.in_float32()):
+        own = identity(problem, solver)
     if hasattr(last, "predictor_"):
         assert isinstance(problem, Problem)
         renaming = Renaming.between(last, estimator, problem.data.model)
@@ -143,9 +146,9 @@ def _same_loss(old: Problem, new: Problem, renaming: Renaming) -> bool:
         return False
     if np.array_equal(renaming.columns, np.arange(new.score_map.shape[1])):
         return before == after
-    if not new.data.model.nodes_vary or old.data.node_costs is not None:
-        return False
-    if not (before.additive and after.additive):
+    # Among other states, that is known only if the loss is a table with a column for each score.
+    plain = new.data.model.nodes_vary and len(renaming.columns) == len(renaming.states)
+    if not (plain and before.additive and after.additive and old.data.node_costs is None):
         return False
     costs = [loss.costs(p.data.shapes[-1]) for loss, p in ((before, old), (after, new))]  # type: ignore[union-attr]
     states = renaming.states
