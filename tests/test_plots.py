@@ -48,4 +48,4 @@ def test_cross_validation_marks_the_chosen_C(ax):
 @pytest.mark.parametrize("draw", [plots.convergence, plots.interactions, plots.cross_validation])
 def test_an_unfitted_estimator_has_nothing_to_draw(draw):
     with pytest.raises(ValueError, match="needs .*fitted"):
-        draw(MultiLabelSSVM())
+        draw(MultiLabelSSVM(C=100.0))

@@ -34,11 +34,15 @@ def example_set(kind):
     graphs = [(x, TRIANGLE_AND_TAIL[(len(x) > TRIANGLE_AND_TAIL).all(axis=1)]) for x in nodes]
     rows = np.array([x[0] for x in nodes])
     estimator, X, y = {
-        "chain": (ChainSSVM(), nodes, y),
-        "edge features": (ChainSSVM(), [(x, rng.normal(size=(len(x) - 1, 2))) for x in nodes], y),
-        "graph": (GraphSSVM(), graphs, y),
-        "multilabel": (MultiLabelSSVM(), rows, rng.integers(2, size=(len(rows), 7))),
-        "multiclass": (MulticlassSVM(), rows, np.array([row[0] for row in y])),
+        "chain": (ChainSSVM(C=100.0), nodes, y),
+        "edge features": (
+            ChainSSVM(C=100.0),
+            [(x, rng.normal(size=(len(x) - 1, 2))) for x in nodes],
+            y,
+        ),
+        "graph": (GraphSSVM(C=100.0), graphs, y),
+        "multilabel": (MultiLabelSSVM(C=100.0), rows, rng.integers(2, size=(len(rows), 7))),
+        "multiclass": (MulticlassSVM(C=100.0), rows, np.array([row[0] for row in y])),
     }[kind]
     return with_random_weights(estimator, X, y), X, y
 
@@ -96,7 +100,7 @@ def test_an_unknown_class_is_always_wrong():
 def test_forbidden_labellings_are_out_of_reach():
     _, X, y = example_set("chain")
     steps = [(1, 1), (1, 2), (2, 1), (2, 2)]
-    estimator = with_random_weights(ChainSSVM(forbidden=steps), X, y)
+    estimator = with_random_weights(ChainSSVM(C=100.0, forbidden=steps), X, y)
     y = [0 * row for row in y]
     expected = by_definition(estimator, X, y, 100, lambda row: not np.any(row[:-1] * row[1:]))
     assert expected.min() < 1
@@ -106,7 +110,7 @@ def test_forbidden_labellings_are_out_of_reach():
 def test_a_large_network_is_refused():
     X, y = np.zeros((2, WIDTH)), np.zeros((2, 21), int)
     with pytest.raises(ValueError, match=r"at most 2\^20"):
-        margin_loss(with_random_weights(MultiLabelSSVM(), X, y), X, y, gamma=1)
+        margin_loss(with_random_weights(MultiLabelSSVM(C=100.0), X, y), X, y, gamma=1)
 
 
 def test_the_bound_is_the_formula_of_the_theorem():
@@ -162,4 +166,4 @@ def test_bad_arguments_are_named(bad):
 
 def test_the_estimator_must_be_fitted():
     with pytest.raises(NotFittedError):
-        margin_loss(ChainSSVM(), [[[1.0]]], [[0]], gamma=1)
+        margin_loss(ChainSSVM(C=100.0), [[[1.0]]], [[0]], gamma=1)

@@ -40,7 +40,7 @@ def sampled(dataset: str, sentences: int | None, seed: int) -> list[protocol.Lab
 
 def _ssvm(tol: float, seed: int) -> Any:
     return jssvm.estimators.ChainSSVM(
-        loss="hamming_count", tol=tol, random_state=seed, verbose=True
+        C=100.0, loss="hamming_count", tol=tol, random_state=seed, verbose=True
     )
 
 

@@ -3,7 +3,6 @@
 python -m experiments.example_f1 [--datasets=scene,yeast,emotions] [--quick]
 """
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -50,7 +49,6 @@ def choose(svm: Any, X: Any, Y: Any, threshold: bool, seed: int) -> tuple[float,
 def fit(*, dataset: str, edges: str, method: str, rows: int | None, seed: int) -> dict[str, Any]:
     from sklearn.preprocessing import StandardScaler
 
-    warnings.filterwarnings("ignore", "C = .* is far from")  # the search goes there on purpose
     (X, Y), (X_test, Y_test) = protocol.load(dataset)
     scaler = StandardScaler().fit(X[:rows])
     X, Y, X_test = scaler.transform(X[:rows]), Y[:rows], scaler.transform(X_test)

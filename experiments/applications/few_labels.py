@@ -63,7 +63,7 @@ def fit(*, dataset: str, labelled: float, quick: bool, seed: int, **generated: A
     hidden = np.random.default_rng([seed, 2]).permutation(len(y)) >= labelled * len(y)
     known = np.split(np.where(hidden, np.array(None), y), np.cumsum(list(map(len, Y)))[:-1])
     began = time.process_time()
-    svm = GraphSSVM(C="auto").fit(X, known)
+    svm = GraphSSVM().fit(X, known)
     found = {"known": svm.predict(X, known=known)}
     seconds = time.process_time() - began
     found |= {

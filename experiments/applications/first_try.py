@@ -213,7 +213,7 @@ def details(*, dataset: str, rows: int | None, seed: int) -> Cell:
     X, Y, X_test, Y_test = split(dataset, rows, seed)
     calibrated = MultiLabelSSVM(scoring="hamming", probability=True).fit(X, Y)
     alone = MultiLabelSSVM(scoring="hamming", edges="none").fit(X, Y)
-    single = MultiLabelSSVM(C=alone.C_, edges="none").fit(X, Y)
+    single = MultiLabelSSVM(C=alone.C_, edges="none", scale=True).fit(X, Y)
     return {
         "brier": measures(Y_test, calibrated.predict_proba(X_test))["brier"],
         "no_edges": measures(Y_test, alone.predict(X_test))["hamming"],

@@ -9,7 +9,7 @@ from experiments import protocol
 from experiments.applications.chunking import chunk_f1, fit_crfsuite, sampled
 from experiments.common import Cell, Run, launch
 
-_QUICK = {"C": 25, "tol": 0.01}  # with no search
+_QUICK = {"C": 25, "loss": "hamming_count", "tol": 0.01}  # with no search
 _PEERS = {
     "python-crfsuite, default settings": {},
     "python-crfsuite, c1 = c2 = 0.1, 100 iterations": {
@@ -22,9 +22,9 @@ _PEERS = {
 
 
 def ssvm(*, dataset: str, sentences: int | None, seed: int, options: dict) -> Cell:
-    """As `jssvm train --features=token --C=auto` fits it, but for `options`."""
+    """As `jssvm train --features=token` fits it, but for `options`."""
     (X, y), (X_test, y_test) = sampled(dataset, sentences, seed)
-    model = jssvm.estimators.ChainSSVM(C="auto", loss="hamming_count", random_state=seed)
+    model = jssvm.estimators.ChainSSVM(random_state=seed)
     model.set_params(**options).fit(X, y)
     return {"f1": chunk_f1(y_test, model.predict(X_test))} | protocol.certificate(model)
 

@@ -61,7 +61,9 @@ def main(run: Run) -> None:
     rng = np.random.default_rng(run.seed)
     (x, y), (x_test, y_test) = unbalanced(rng, 4000), unbalanced(rng, 20000)
     model = F1Classifier()
-    svm = jssvm.estimators.StructuredSVM(model, exact=True, C=C.value, verbose=True).fit([x], [y])
+    svm = jssvm.estimators.StructuredSVM(model, tol=1e-3, exact=True, C=C.value, verbose=True).fit(
+        [x], [y]
+    )
     scores = {
         "LinearSVC": 1 - model.loss(y_test, LinearSVC().fit(x, y).predict(x_test)),
         "StructuredSVM": 1 + svm.score([x_test], [y_test]),

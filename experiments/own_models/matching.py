@@ -48,7 +48,7 @@ def main(run: Run) -> None:
     X_test, Y_test = zip(*(two_views(rng) for _ in range(200)), strict=True)
     model = Matcher()
     svm = jssvm.estimators.StructuredSVM(
-        model, exact=True, C=C.value, n_jobs=run.workers, verbose=True
+        model, tol=1e-3, exact=True, C=C.value, n_jobs=run.workers, verbose=True
     ).fit(X, Y)
     nearest = [model.inference(x, -np.ones(len(NOISE))) for x in X_test]
     scores = {

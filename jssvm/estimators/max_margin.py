@@ -86,8 +86,8 @@ class MaxMargin(NetworkEstimator, TrainingOptions):
     ) -> Self:
         """Chooses what the options leave open, and trains to `tol`.
 
-        A fit that fails leaves the estimator as it was. Ctrl-C ends the last fit with the best model
-        so far, a warning and the status "interrupted".
+        A fit that fails leaves the estimator as it was. Ctrl-C ends the last fit with the best
+        model so far, a warning and the status "interrupted".
 
         Args:
           X, y: the examples and their labels. y may have the form of `known`, with unknown ones.
@@ -155,7 +155,10 @@ class MaxMargin(NetworkEstimator, TrainingOptions):
         model = self._model(data.inputs, data.truth.states, weights)
         scaling = automatic.scaling(self, model, data.inputs, weights)
         self._keep_chosen(model, scaling)
-        build = functools.partial(build_problem, self, seed=seed, scaling=scaling)
+        length = automatic.row_length(self, model, data.inputs, scaling)
+        build = functools.partial(
+            build_problem, self, seed=seed, scaling=scaling, row_length=length or 1.0
+        )
         problem = build(data.inputs, data.truth, weights, data.node_weight)
         sizes.check_solver_state(problem, choose_solver(self.solver, problem))
         return self._selector(
@@ -175,6 +178,7 @@ class MaxMargin(NetworkEstimator, TrainingOptions):
             calibrates=bool(self.probability),
             chooses_edges=is_auto(automatic.edges(self)),
             tries_segments=tries_segments,
+            row_length=length,
             **stages.selector_options(self, problem, last, seed, deadline),
         )
 

@@ -14,12 +14,11 @@ from jssvm.runtime import devices
 from jssvm.runtime.arrays import Matrix, namespace
 from jssvm.runtime.pytree import Leaf, pytree
 
-_DEVIATIONS = 2  # make a column's size: a fair 0/1 column has a standard deviation of ½
 # Among sparse columns, one is in line if its entries are within this factor of the usual size, as
 # counts and tf-idf are. One that is set in most rows weighs more, so it may exceed that by less.
 _IN_LINE, _IN_LINE_IF_FULL = 10, 3
 _ROUNDINGS = 4  # of a column's mean: a deviation below this is no information
-_LENGTH_SLACK = 1.5  # rows this near to the wanted length are left as they are
+_DEVIATIONS = 2  # make a standardised column's size beside them: a fair 0/1 column deviates by ½
 
 
 class _Columns(NamedTuple):
@@ -60,27 +59,25 @@ class Scaling:
     scale: np.ndarray  # [width]
 
     @classmethod
-    def of(cls, matrix: Matrix, mesh: Mesh | None, *, centre: bool, longest: float) -> Self:
-        """The scaling that suits these rows, and leaves them from 1 to `longest` long."""
+    def of(cls, matrix: Matrix, *, centre: bool = True, mesh: Mesh | None = None) -> Self:
+        """The scaling that suits these rows. Only a model with an intercept can `centre` them."""
         columns = _Columns.of(matrix, mesh)
-        magnitude, full = columns.magnitude, columns.share > 0.5
-        spread = _DEVIATIONS * np.sqrt(columns.variance)
+        magnitude, deviation = columns.magnitude, np.sqrt(columns.variance)
+        full, sparse = columns.share > 0.5, (columns.share > 0) & (columns.share <= 0.5)
         rounding = _ROUNDINGS * np.finfo(np.result_type(matrix.dtype, np.float32)).eps
-        constant = spread <= rounding * magnitude
-        sizes = np.where(full & ~constant & centre, spread, magnitude)
-        sparse, kept = ~full & (columns.share > 0), np.zeros(len(full), bool)
+        standardised = full & centre & (deviation > rounding * magnitude)
+        scale, kept = np.where(standardised, deviation, magnitude), np.zeros(len(full), bool)
         if sparse.sum() > full.sum():
-            usual = np.median(magnitude[sparse])
+            usual, sizes = (
+                np.median(magnitude[sparse]),
+                np.where(standardised, _DEVIATIONS, 1) * scale,
+            )
             most = np.where(full, _IN_LINE_IF_FULL, _IN_LINE)
-            kept, sizes = (sizes >= usual / _IN_LINE) & (magnitude <= most * usual), sizes / usual
-        mean = np.where(full & ~kept & centre, columns.mean, 0)
-        scale = np.where(kept | (sizes == 0), 1, sizes)
-        # An intercept takes over the mean of a row.
-        squares = columns.variance if centre else columns.variance + columns.mean**2
-        length = np.sqrt(np.sum(squares / scale**2, where=~(constant & centre))) or 1.0
-        if not 1 / _LENGTH_SLACK <= length <= longest * _LENGTH_SLACK:
-            scale = scale * length / np.clip(length, 1, longest)
-        return cls(mean, scale)
+            kept = (sizes >= usual / _IN_LINE) & (magnitude <= most * usual)
+            # They are scaled together only if they are far from the intercept's 1.
+            unit = 1 if _IN_LINE**-2 <= usual <= _IN_LINE else usual
+            scale = unit * np.where(kept, 1, sizes / usual)
+        return cls(np.where(full & ~kept & centre, columns.mean, 0), np.where(scale > 0, scale, 1))
 
     def __call__(self, matrix: Matrix) -> Matrix:
         """The scaled rows. The subtraction is in float64, which a large mean needs."""

@@ -38,13 +38,26 @@ class NetworkSelector(Selector):
     calibrates: bool
     chooses_edges: bool
     tries_segments: bool
+    row_length: float | None  # of `problem`, whose C is that squared times the C for the user
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.model, self.states = self.problem.data.model, self.truth.states
+        if self.row_length and not is_auto(self.C):
+            self.C *= self.row_length**2
         mesh = self.problem.mesh
         if mesh and mesh.is_multi_process and (self.scorer or self._needs_predictions):
             raise ValueError('scoring, probability, class_weight and edges="auto" need one host')
+
+    def select(self) -> Choices:
+        choices = super().select()
+        if length := self.row_length:
+            choices.row_length, choices.C = (
+                length * (choices.row_length or 1),
+                choices.C / length**2,
+            )
+            choices.results = choices.results and choices.results.divided_by(length**2)
+        return choices
 
     def _problem_with(self, **parts: Any) -> Problem:
         """The problem of all examples, with those keywords of `build`."""
@@ -212,7 +225,8 @@ class NetworkSelector(Selector):
         """
         if not len(pairs := self._edges_to_try(search)):
             return search
-        joined = self._problem_with(edges=pairs, row_length=(length := row_length(self.problem)))
+        length = row_length(self.problem)
+        joined = self._problem_with(edges=pairs, row_length=length * (self.row_length or 1))
         rival = search.of(joined)
         if auto := is_auto(self.C):
             rival.climb(choices.C * length**2 / STEP)  # edges take some of the features' work
@@ -222,7 +236,7 @@ class NetworkSelector(Selector):
             return search
         choices.problem, choices.edges, choices.row_length = joined, pairs, length
         if auto:
-            choices.results = dataclasses.replace(rival.results, Cs=rival.results.Cs / length**2)
+            choices.results = rival.results.divided_by(length**2)
             choices.C = choices.results.best_C
         return rival
 

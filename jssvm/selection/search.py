@@ -17,13 +17,20 @@ from jssvm.selection.folds import Fold
 from jssvm.training.convergence import ConvergenceWarning
 from jssvm.training.driver import solve
 from jssvm.training.solution import Solution
-from jssvm.training.stopping import WIDEST_SETTLED_GAP, Deadline, Tolerance
+from jssvm.training.stopping import WIDEST_SETTLED_GAP, Deadline, Tolerance, step_work
 
 # The 14 values of Finley and Joachims, section 3.3.
 PAPER_CS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1e3, 3e3, 1e4, 3e4)
 STEP = 3.0  # between the values of C: the held-out loss is flat within half of that
 _MOST_STEPS = 12  # in one direction, which spans a factor of 500,000
 _MOST_TIES = 3  # in a row. Too small a C always gives one answer, so a tie leads upwards
+# If a step raises the optimum by less than this factor, hardly any slack is left to buy off, and
+# every larger C has about the same weights.
+_SEPARATED = 1.1
+_UNDERFITTED = 2.5  # and if by more than this, nearly all is slack, and the gains are yet to come
+# Where a step of the solver takes about a second, a trial must have removed this share of the error
+# for another to follow. The loss flattens near its least, so the next would gain far less.
+_COSTLY_WORK, _LEAST_GAIN = 2**22, 0.05
 # Predictions hardly change below this gap, which takes a fraction of a whole fit's steps.
 # Shorter steps would save little more, and on few rows they change the choice of C.
 LOOSE_TOL, _LOOSE_MAX_ITER = 0.02, 60
@@ -48,6 +55,10 @@ class CrossValidation:
         """The C of least mean loss; the smallest, if several tie."""
         return float(self.Cs[np.argmin(self.losses.mean(axis=0))])
 
+    def divided_by(self, factor: float) -> "CrossValidation":
+        """With C in other units."""
+        return dataclasses.replace(self, Cs=self.Cs / factor)
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Trial:
@@ -60,6 +71,11 @@ class Trial:
     @property
     def loss(self) -> float:
         return float(self.losses.mean())
+
+    @property
+    def objective(self) -> float:
+        """The lower bounds, added up: they near the optima long before the upper ones do."""
+        return sum(solution.dual for solution in self.solutions)
 
 
 @dataclasses.dataclass
@@ -124,15 +140,18 @@ class Search:
 
     def climb(self, C: float) -> None:
         """Tries C, and goes on by steps while the best lies at an end."""
-        last, ties = self.trial(C), 0
+        before = last = self.trial(C)
+        ties = 0
         for _ in range(_MOST_STEPS):
             if self.is_late:
                 return
-            last = self.trial(last.C * STEP, last)
+            before, last = last, self.trial(last.C * STEP, last)
+            if not self._may_gain(before, last):
+                break
             ties = 0 if last is self.best else ties + 1
             if last.loss > self.best.loss or ties == _MOST_TIES or last.loss == 0:
                 break
-        del last  # a solver's state can be large
+        del last, before  # a solver's state can be large
         for _ in range(_MOST_STEPS):
             before = self.best
             if (
@@ -141,6 +160,16 @@ class Search:
                 or self.trial(before.C / STEP, before).loss >= before.loss
             ):
                 break
+
+    def _may_gain(self, before: Trial, last: Trial) -> bool:
+        """Whether another step upwards is worth its time, after the one from `before` to `last`."""
+        if last.objective < _SEPARATED * before.objective:
+            return False
+        cheap = step_work(self.folds[0].training) < _COSTLY_WORK
+        if cheap or last.objective > _UNDERFITTED * before.objective:
+            return True
+        # A score is at most 1, so its distance from there is the error.
+        return before.loss - last.loss > _LEAST_GAIN * (before.loss + (before.loss < 0))
 
     @property
     def results(self) -> CrossValidation:

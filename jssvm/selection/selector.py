@@ -18,6 +18,7 @@ from jssvm.selection.folds import Fold
 from jssvm.selection.scoring import Scorer
 from jssvm.selection.search import (
     PAPER_CS,
+    STEP,
     CrossValidation,
     Search,
     ascending,
@@ -45,7 +46,7 @@ class Choices:
     C: float
     results: CrossValidation | None = None
     edges: np.ndarray | None = None  # [E, 2], if `edges="auto"` keeps any
-    row_length: float | None = None  # with those edges, what training divides the features by
+    row_length: float | None = None  # what training divides the features by
     segments: bool = False  # whether a search has put them in the place of a plain chain
     offsets: np.ndarray | None = None  # [K]
     calibration: np.ndarray | None = None  # see `calibration.probabilities`
@@ -116,7 +117,7 @@ class Selector:
             deadline = self.deadline.share(_TIME_SHARE)
             search = Search(parts, self._judge, self._solve_options, deadline, on_fit)
             if is_auto(self.C):
-                search.climb(self._usual_c())
+                search.climb(self._usual_c() / STEP)  # from below, where a cold fit is quicker
             else:
                 search.grid(self._values())
             results = search.results if is_searched(self.C) else None

@@ -81,7 +81,7 @@ VALUES = {
 _FIT = "C cv tol max_iter warm_start random_state verbose"
 _FEATURES = "kernel degree gamma coef0 feature_map fit_intercept"
 _SVM = f"{_FIT} {_FEATURES} solver oracle decoder loss"
-_LATER = "scoring class_weight probability rescaling max_time scale"  # where an estimator has them
+_LATER = "scoring class_weight probability rescaling max_time scale"  # where there are such
 _CHAIN = "classes symmetric forbidden"
 
 

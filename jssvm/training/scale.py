@@ -18,7 +18,7 @@ from jssvm.runtime import devices
 _USUAL_PRODUCT = 3.0
 _WILD = 100  # the largest feature over a small one: the small ones are then all but ignored
 _SMALL_QUANTILE = 0.25  # so that a few nearly constant columns do not count
-_SAMPLED_ROWS = 2048  # enough for an order of magnitude
+SAMPLED_ROWS = 2048  # enough for an order of magnitude
 
 
 def usual_c(problem: Any, *, likelihood: bool = False) -> float:
@@ -62,7 +62,7 @@ def _sample(problem: Any) -> Any:
     """Some feature rows in float64, without the intercept."""
     data = problem.data
     real = np.flatnonzero(data.layout.source >= 0)
-    rows = data.matrix[real[:: -(-len(real) // _SAMPLED_ROWS)]].astype(float)
+    rows = data.matrix[real[:: -(-len(real) // SAMPLED_ROWS)]].astype(float)
     return rows[:, :-1] if data.intercept and not data.kernel else rows
 
 

@@ -28,9 +28,8 @@ TOL, MAX_TIME = BELOW_ONE | one_of("auto"), POSITIVE | NONE
 WIDEST_SETTLED_GAP = (
     0.25  # above it the best weights can stand still only because no better are found
 )
-_LEAST_STEPS, _WATCHED_SHARE = 3, 1 / 3  # between two looks: so many, and of the steps before
-# A step costs about as much as it has scores, and a call of a Python model as much as so many.
-_SCORES_A_CALL = 2**10
+_LEAST_STEPS, _WATCHED_SHARE = 3, 1 / 4  # between two looks: so many, and of the steps before
+_SCORES_A_CALL = 2**10  # a call of a Python model costs about as much as so many scores
 # Up to so many scores a step takes a few milliseconds, so that many are worth trying for the gap.
 _FEW_SCORES, _STEPS_IF_FEW = 2**16, 100
 
@@ -57,13 +56,18 @@ class Tolerance:
 _AUTO = Tolerance(1e-3, turn=0.1, spare_work=2**23)
 
 
+def step_work(problem: MarginProblem) -> int:
+    """About what a solver's step costs, in scores."""
+    if not problem.traits.traceable:
+        return problem.traits.examples * _SCORES_A_CALL
+    return sum(extent.examples * extent.parts for extent in problem.extents)
+
+
 class Settling:
     """Watches the best weights of one phase of a fit. `turn` is `angle` for its problem."""
 
     def __init__(self, problem: MarginProblem, turn: Callable[[Tree, Tree], float]) -> None:
-        traits, self.turn = problem.traits, turn
-        each = (extent.examples * extent.parts for extent in problem.extents)
-        self.scores = sum(each) if traits.traceable else traits.examples * _SCORES_A_CALL
+        self.scores, self.turn = step_work(problem), turn
         self.looked, self.earlier = 0, None
 
     def has_settled(self, weights: Tree, gaps: list[float], tolerance: Tolerance) -> bool:

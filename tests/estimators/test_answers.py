@@ -60,7 +60,7 @@ def test_marginals_and_max_marginals(kind):
 def test_a_long_path_of_labels_gets_exact_marginals():
     """Strong edges carry evidence further than LBP's default iterations would."""
     X, Y = table(labels=80)
-    model = MultiLabelSSVM(edges=[(u, u + 1) for u in range(79)], tol=0.5).fit(X, Y)
+    model = MultiLabelSSVM(C=100.0, edges=[(u, u + 1) for u in range(79)], tol=0.5).fit(X, Y)
     weights = model.predictor_.weights
     weights = weights._replace(node=0.01 * weights.node, edge=np.full(79, 12, np.float32))
     weights.node[-1] -= np.r_[6, np.full(78, 12), 6]
@@ -88,7 +88,7 @@ def test_a_long_path_of_labels_gets_exact_marginals():
 
 def test_known_may_name_only_some_labels():
     X, Y = table()
-    model = MultiLabelSSVM().fit(X, pd.DataFrame(Y, columns=["a", "b", "c"]))
+    model = MultiLabelSSVM(C=100.0).fit(X, pd.DataFrame(Y, columns=["a", "b", "c"]))
     known = pd.DataFrame({"c": pd.array([True, pd.NA] * 16, "boolean")})
     found = model.predict(X, known=known)
     assert found[::2, 2].all() and np.array_equal(found[1::2], model.predict(X)[1::2])

@@ -92,8 +92,8 @@ def test_crf_starts_warm():
 
 def test_crf_refuses_a_kernel_and_options_of_the_hinge():
     with pytest.raises(ValueError, match="feature_map"):
-        ChainCRF(kernel="rbf").fit(X, Y)
-    assert not {"solver", "oracle", "loss"} & ChainCRF().get_params().keys()
+        ChainCRF(C=100.0, kernel="rbf").fit(X, Y)
+    assert not {"solver", "oracle", "loss"} & ChainCRF(C=100.0).get_params().keys()
 
 
 def perceptron(batches):
@@ -183,11 +183,11 @@ def test_multiclass_answers_have_a_row_for_each_example(svm):
 )
 def test_multiclass_svm_refuses_bad_classes(y, message):
     with pytest.raises(ValueError, match=message):
-        MulticlassSVM().fit(ROWS, y)
+        MulticlassSVM(C=100.0).fit(ROWS, y)
 
 
 @pytest.mark.slow
 def test_multiclass_svm_passes_the_checks_of_scikit_learn():
     inexact = "two fits agree only to the tolerance of the solver"
     names = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
-    check_estimator(MulticlassSVM(), expected_failed_checks=dict.fromkeys(names, inexact))
+    check_estimator(MulticlassSVM(C=100.0), expected_failed_checks=dict.fromkeys(names, inexact))

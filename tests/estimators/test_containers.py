@@ -89,9 +89,9 @@ def test_an_empty_example_gets_an_empty_answer(kind, empty):
 def test_an_empty_sentence_among_named_features_and_one_flat_list_of_dicts():
     _, y = chains()
     X = [[{"word": str(tag)} for tag in row] for row in y]
-    model = ChainSSVM().fit(X, y)
+    model = ChainSSVM(C=100.0).fit(X, y)
     assert same(model.predict([[], X[0], []]), [[], y[0], []]) and same(model.predict([[]]), [[]])
-    for call in (lambda: model.predict(X[0]), lambda: ChainSSVM().fit(X[0], y[0])):
+    for call in (lambda: model.predict(X[0]), lambda: ChainSSVM(C=100.0).fit(X[0], y[0])):
         with pytest.raises(ValueError, match="one dict: X must be a list of sequences"):
             call()
 

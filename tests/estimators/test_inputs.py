@@ -26,13 +26,13 @@ def test_forms_of_a_table_give_one_model(form):
 
 def test_predictions_have_the_type_of_the_training_labels():
     X, Y = table()
-    assert MultiLabelSSVM().fit(X, Y > 0).predict(X).dtype == bool
+    assert MultiLabelSSVM(C=100.0).fit(X, Y > 0).predict(X).dtype == bool
 
 
 def test_label_columns_are_matched_by_name():
     X, Y = table()
     X, Y = pd.DataFrame(X, columns=list("abcd")), pd.DataFrame(Y, columns=["u", "v", "w"])
-    model = MultiLabelSSVM().fit(X, Y)
+    model = MultiLabelSSVM(C=100.0).fit(X, Y)
     assert model.feature_names_in_.tolist() == list("abcd") and model.label_names_ == list("uvw")
     assert model.score(X, Y[["w", "u", "v"]]) == model.score(X, Y) > 0.7
     with pytest.raises(ValueError, match="same order"):
@@ -42,7 +42,7 @@ def test_label_columns_are_matched_by_name():
 def test_labels_that_are_always_or_never_on():
     X, Y = table()
     Y[:, 0], Y[:, 1] = 1, 0
-    model = MultiLabelSSVM().fit(X, Y)
+    model = MultiLabelSSVM(C=100.0).fit(X, Y)
     assert model.status_ == "converged" and (model.predict(X)[:, :2] == [1, 0]).all()
 
 
@@ -58,7 +58,7 @@ def test_sequences_as_data_frames_sparse_matrices_and_series():
 
 def test_a_declared_class_may_be_absent_from_training():
     X, y = chains()
-    model = ChainSSVM(classes=[2.5, 0, 1]).fit(X, [row == "O" for row in y])
+    model = ChainSSVM(C=100.0, classes=[2.5, 0, 1]).fit(X, [row == "O" for row in y])
     assert model.classes_.tolist() == [0, 1, 2.5] and model.transition_.shape == (3, 3)
     assert 2.5 not in np.concatenate(model.predict(X))
 
@@ -74,10 +74,10 @@ def test_feature_dicts_in_all_of_crfsuites_forms():
     _, y = chains()
     picks = [[forms[(i + t - 1) % 5] for t in range(len(row))] for i, row in enumerate(y)]
     dicts, matrices = ([[form[side] for form in row] for row in picks] for side in (0, 1))
-    model = ChainSSVM().fit(dicts, y)
+    model = ChainSSVM(C=100.0).fit(dicts, y)
     assert list(model.vocabulary_) == ["n=x", "w=a", "w=b", "w=c"]
     matrices = list(map(scipy.sparse.csr_array, matrices))
-    np.testing.assert_allclose(model.coef_, ChainSSVM().fit(matrices, y).coef_, atol=1e-5)
+    np.testing.assert_allclose(model.coef_, ChainSSVM(C=100.0).fit(matrices, y).coef_, atol=1e-5)
     expected = model.predict(dicts)
     dicts[0][0] = {"never seen": 5.0}
     assert same(model.predict(dicts), expected)
@@ -95,59 +95,79 @@ G = graphs()[0]
 WIDE = scipy.sparse.csr_array((32, 10**12))
 NAN = np.full((2, 4), np.nan)
 WRONG = [
-    (MultiLabelSSVM(), changed(X, 3, [0, np.nan, 0, 0]), Y, "example 3, feature 1 is NaN"),
-    (MultiLabelSSVM(), X * 1e30, Y, "example 0, feature 0"),
-    (MultiLabelSSVM(), X, changed(Y, 4, [0, 2, 0]), r"y\[4, 1\] is 2"),
-    (MultiLabelSSVM(), X, Y[:, 0], r"y must be \[32, labels\]"),
-    (MultiLabelSSVM(), X, Y[1:], r"y must be \[32, labels\]"),
-    (MultiLabelSSVM(), X, [["a"]] * 32, "y must be a matrix of 0 and 1"),
-    (MultiLabelSSVM(edges=[(0, 3)]), X, Y, r"edge \(0, 3\)"),
-    (MultiLabelSSVM(edges=None), X, Y, "edges must be"),
+    (MultiLabelSSVM(C=100.0), changed(X, 3, [0, np.nan, 0, 0]), Y, "example 3, feature 1 is NaN"),
+    (MultiLabelSSVM(C=100.0), X * 1e30, Y, "example 0, feature 0"),
+    (MultiLabelSSVM(C=100.0), X, changed(Y, 4, [0, 2, 0]), r"y\[4, 1\] is 2"),
+    (MultiLabelSSVM(C=100.0), X, Y[:, 0], r"y must be \[32, labels\]"),
+    (MultiLabelSSVM(C=100.0), X, Y[1:], r"y must be \[32, labels\]"),
+    (MultiLabelSSVM(C=100.0), X, [["a"]] * 32, "y must be a matrix of 0 and 1"),
+    (MultiLabelSSVM(C=100.0, edges=[(0, 3)]), X, Y, r"edge \(0, 3\)"),
+    (MultiLabelSSVM(C=100.0, edges=None), X, Y, "edges must be"),
     (MultiLabelSSVM(C=-1), X, Y, "C must be"),
     (MultiLabelSSVM(C=[1, "a"]), X, Y, "C must be"),
     (MultiLabelSSVM(C="cv", cv=33), X, Y, "folds must be"),
     (MultiLabelSSVM(C="cv", tol=2), X, Y, "tol must be"),
-    (MultiLabelSSVM(kernel="rbf", gamma=None), X, Y, "gamma must be"),
-    (MultiLabelSSVM(kernel="sigmoid"), X, Y, "kernel must be"),
-    (MultiLabelSSVM(solver="sgd"), X, Y, "solver must be"),
-    (MultiLabelSSVM(decoder="viterbi"), X, Y, "unknown oracle 'viterbi'"),
-    (MultiLabelSSVM(devices=99), X, Y, "devices must be"),
-    (ChainSSVM(), S[0], T, "X must be a list of sequences"),
-    (ChainSSVM(), [], [], "no examples"),
-    (ChainSSVM(), changed(S, 2, []), T, "example 2 must hold"),
-    (ChainSSVM(), changed(S, 2, NAN), T, "example 2, node 0, feature 0 is NaN"),
-    (ChainSSVM(), changed(S, 2, np.ones((2, 5))), T, "example 2 has 5 features, not 4"),
-    (ChainSSVM(), changed(S, 2, (S[2], np.ones((1, 2)))), T, "example 0: edge features must"),
-    (ChainSSVM(), S, changed(T, 2, ["O"]), "example 2 has 2 nodes"),
-    (ChainSSVM(), S, changed(T, 2, ["O", {}]), r"y\[2\]\[1\] is {}"),
-    (ChainSSVM(), S, changed(T, 2, ["O", 1]), "all text or all numbers"),
-    (ChainSSVM(), [["Dogs", "bark"]], [[0, 1]], "example 0, node 0: .*window_features"),
-    (ChainSSVM(), [[{"a": 1}, {"a": None}]], [[0, 1]], "example 0, node 1: feature 'a' is None"),
-    (ChainSSVM(), [[{}, {}]], [[0, 1]], "no features"),
-    (ChainSSVM(classes=["O"]), S, T, r"y\[0\]\[0\] is 'B-X', which is not in classes"),
-    (ChainSSVM(forbidden=[("O", "Z")]), S, T, "forbidden must be"),
-    (ChainSSVM(forbidden=3), S, T, "forbidden must be"),
-    (ChainSSVM(forbidden=[("I-X", "O")]), S, T, "forbids the true labelling of example 0"),
-    (GraphSSVM(), S, T, "example 0 must be"),
-    (GraphSSVM(), changed(G, 2, (S[2], [(0, 2)])), T, r"example 2: edge \[0, 2\]"),
-    (GraphSSVM(), changed(G, 2, (S[2], [(0, 0.5)])), T, "example 2: edges must be"),
-    (GraphSSVM(), changed(G, 2, (S[2], 7)), T, "example 2: edges must be"),
+    (MultiLabelSSVM(C=100.0, kernel="rbf", gamma=None), X, Y, "gamma must be"),
+    (MultiLabelSSVM(C=100.0, kernel="sigmoid"), X, Y, "kernel must be"),
+    (MultiLabelSSVM(C=100.0, solver="sgd"), X, Y, "solver must be"),
+    (MultiLabelSSVM(C=100.0, decoder="viterbi"), X, Y, "unknown oracle 'viterbi'"),
+    (MultiLabelSSVM(C=100.0, devices=99), X, Y, "devices must be"),
+    (ChainSSVM(C=100.0), S[0], T, "X must be a list of sequences"),
+    (ChainSSVM(C=100.0), [], [], "no examples"),
+    (ChainSSVM(C=100.0), changed(S, 2, []), T, "example 2 must hold"),
+    (ChainSSVM(C=100.0), changed(S, 2, NAN), T, "example 2, node 0, feature 0 is NaN"),
+    (ChainSSVM(C=100.0), changed(S, 2, np.ones((2, 5))), T, "example 2 has 5 features, not 4"),
+    (
+        ChainSSVM(C=100.0),
+        changed(S, 2, (S[2], np.ones((1, 2)))),
+        T,
+        "example 0: edge features must",
+    ),
+    (ChainSSVM(C=100.0), S, changed(T, 2, ["O"]), "example 2 has 2 nodes"),
+    (ChainSSVM(C=100.0), S, changed(T, 2, ["O", {}]), r"y\[2\]\[1\] is {}"),
+    (ChainSSVM(C=100.0), S, changed(T, 2, ["O", 1]), "all text or all numbers"),
+    (ChainSSVM(C=100.0), [["Dogs", "bark"]], [[0, 1]], "example 0, node 0: .*window_features"),
+    (
+        ChainSSVM(C=100.0),
+        [[{"a": 1}, {"a": None}]],
+        [[0, 1]],
+        "example 0, node 1: feature 'a' is None",
+    ),
+    (ChainSSVM(C=100.0), [[{}, {}]], [[0, 1]], "no features"),
+    (ChainSSVM(C=100.0, classes=["O"]), S, T, r"y\[0\]\[0\] is 'B-X', which is not in classes"),
+    (ChainSSVM(C=100.0, forbidden=[("O", "Z")]), S, T, "forbidden must be"),
+    (ChainSSVM(C=100.0, forbidden=3), S, T, "forbidden must be"),
+    (ChainSSVM(C=100.0, forbidden=[("I-X", "O")]), S, T, "forbids the true labelling of example 0"),
+    (GraphSSVM(C=100.0), S, T, "example 0 must be"),
+    (GraphSSVM(C=100.0), changed(G, 2, (S[2], [(0, 2)])), T, r"example 2: edge \[0, 2\]"),
+    (GraphSSVM(C=100.0), changed(G, 2, (S[2], [(0, 0.5)])), T, "example 2: edges must be"),
+    (GraphSSVM(C=100.0), changed(G, 2, (S[2], 7)), T, "example 2: edges must be"),
 ]
 PAST_A_LIMIT = [
-    (MultiLabelSSVM(), WIDE, Y, "1,000,000,000,000 features .* hash"),
-    (MultiLabelSSVM(), X, WIDE, "1,000,000,000,000 labels .* most frequent"),
-    (MultiLabelSSVM(), WIDE[:, : 10**7], np.ones((32, 100)), "1,000,004,950 weights"),
-    (MultiLabelSSVM(kernel="rbf"), np.ones((600_000, 1)), np.ones((600_000, 1)), "nystroem"),
-    (MultiLabelSSVM(kernel="rbf", feature_map=Fourier()), WIDE[:, : 10**7], Y, "fewer components"),
+    (MultiLabelSSVM(C=100.0), WIDE, Y, "1,000,000,000,000 features .* hash"),
+    (MultiLabelSSVM(C=100.0), X, WIDE, "1,000,000,000,000 labels .* most frequent"),
+    (MultiLabelSSVM(C=100.0), WIDE[:, : 10**7], np.ones((32, 100)), "1,000,004,950 weights"),
     (
-        MultiLabelSSVM(),
+        MultiLabelSSVM(C=100.0, kernel="rbf"),
+        np.ones((600_000, 1)),
+        np.ones((600_000, 1)),
+        "nystroem",
+    ),
+    (
+        MultiLabelSSVM(C=100.0, kernel="rbf", feature_map=Fourier()),
+        WIDE[:, : 10**7],
+        Y,
+        "fewer components",
+    ),
+    (
+        MultiLabelSSVM(C=100.0),
         np.ones((12_000, 1)),
         np.ones((12_000, 300)),
         "marginals on a device .* groups",
     ),
-    (ChainSSVM(), [WIDE[:2]], [[0, 1]], "features .* hash"),
-    (ChainSSVM(), [np.ones((1_000_001, 1))], [[0]], "example 0: 1,000,001 nodes .* cut"),
-    (ChainSSVM(), [np.ones((3000, 1))], [np.linspace(0, 1, 3000)], "3,000 classes"),
+    (ChainSSVM(C=100.0), [WIDE[:2]], [[0, 1]], "features .* hash"),
+    (ChainSSVM(C=100.0), [np.ones((1_000_001, 1))], [[0]], "example 0: 1,000,001 nodes .* cut"),
+    (ChainSSVM(C=100.0), [np.ones((3000, 1))], [np.linspace(0, 1, 3000)], "3,000 classes"),
 ]
 
 

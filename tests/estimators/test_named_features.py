@@ -74,7 +74,7 @@ def test_a_ragged_matrix_reads_as_a_list():
 def test_min_count_keeps_the_columns_of_the_names_that_occur_so_often(least):
     train = sentences(["text and numbers", "nested"], 9, seed=0)
     names = [name for node in as_dicts(train) for name in DictVectorizer().fit([node]).vocabulary_]
-    model = ChainSSVM(min_count=least)
+    model = ChainSSVM(C=100.0, min_count=least)
     found = model._inputs(train, reset=True)
     reference = DictVectorizer(sparse=False).fit(as_dicts(train))
     reference.restrict([names.count(name) >= least for name in reference.feature_names_])

@@ -83,8 +83,8 @@ def test_cross_val_predict_gives_the_scores_of_chains_of_unlike_lengths():
 def test_a_whole_weight_is_that_many_copies():
     X, Y = table()
     counts = np.tile([0, 2, 1, 1], 8)
-    weighted = MultiLabelSSVM().fit(X, Y, counts)
-    repeated = MultiLabelSSVM().fit(X.repeat(counts, 0), Y.repeat(counts, 0))
+    weighted = MultiLabelSSVM(C=100.0).fit(X, Y, counts)
+    repeated = MultiLabelSSVM(C=100.0).fit(X.repeat(counts, 0), Y.repeat(counts, 0))
     assert weighted.dual_ <= repeated.primal_ and repeated.dual_ <= weighted.primal_
 
 
@@ -121,13 +121,13 @@ def test_ctrl_c_keeps_the_best_model_so_far():
 
     X, Y = table()
     with pytest.warns(jssvm.ConvergenceWarning, match="unfinished"):
-        model = MultiLabelSSVM(tol=0).fit(X, Y, callback=interrupt)
+        model = MultiLabelSSVM(C=100.0, tol=0).fit(X, Y, callback=interrupt)
     assert model.status_ == "interrupted" and model.score(X, Y) > 0.7
 
 
 def test_scikit_learns_filter_catches_an_unfinished_fit():
     with pytest.warns(ConvergenceWarning, match="unfinished") as caught:
-        MultiLabelSSVM(tol=0, max_iter=1).fit(*table())
+        MultiLabelSSVM(C=100.0, tol=0, max_iter=1).fit(*table())
     assert caught[0].category is jssvm.ConvergenceWarning
 
 
@@ -150,5 +150,5 @@ NOT_APPLICABLE = {
 @pytest.mark.slow
 def test_scikit_learns_checks():
     reasons = {name: reason for reason, names in NOT_APPLICABLE.items() for name in names}
-    results = check_estimator(MultiLabelSSVM(), expected_failed_checks=reasons, on_skip=None)
+    results = check_estimator(MultiLabelSSVM(C=100.0), expected_failed_checks=reasons, on_skip=None)
     assert sum(result["status"] == "passed" for result in results) > 35

@@ -133,7 +133,7 @@ def on_example_3(method, change):
 )
 def test_a_faulty_model_is_told_with_the_example(method, change, message):
     case = reference.chains()
-    fit = StructuredSVM(on_example_3(method, change), exact=True)
+    fit = StructuredSVM(on_example_3(method, change), C=100.0, exact=True)
     with pytest.raises(ValueError, match=f"example 3: .*{message}"):
         fit.fit(case.inputs[:6], case.labels[:6])
     assert not hasattr(fit, "coef_")
@@ -141,7 +141,7 @@ def test_a_faulty_model_is_told_with_the_example(method, change, message):
 
 def test_jobs_clones_and_pickles_give_the_same_model():
     X, Y = matchings()
-    fit = StructuredSVM(Matching(), exact=True, tol=1e-2).fit(X, Y)
+    fit = StructuredSVM(Matching(), C=100.0, exact=True, tol=1e-2).fit(X, Y)
     with joblib.parallel_config("threading"):
         np.testing.assert_array_equal(clone(fit).set_params(n_jobs=2).fit(X, Y).coef_, fit.coef_)
     assert pickle.loads(pickle.dumps(fit)).predict(X) == fit.predict(X)

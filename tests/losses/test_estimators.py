@@ -71,9 +71,9 @@ def test_the_weight_of_a_single_node_does_not_cancel():
 
 def test_a_likelihood_has_no_loss_to_weigh():
     case = CASES["chains"]
-    assert "rescaling" not in ChainCRF().get_params()
+    assert "rescaling" not in ChainCRF(C=100.0).get_params()
     with pytest.raises(ValueError, match="node_weight"):
-        ChainCRF().fit(case.inputs, case.labels, node_weight=case.labels)
+        ChainCRF(C=100.0).fit(case.inputs, case.labels, node_weight=case.labels)
 
 
 @pytest.mark.parametrize(

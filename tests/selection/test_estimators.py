@@ -100,12 +100,12 @@ def test_class_weights_move_the_decision_as_in_svc():
     weights = {0: 1, 1: 100}
     peer = SVC(kernel="linear", class_weight=weights).fit(X, y).predict(X)
     for model, labels in (
-        (MulticlassSVM(class_weight=weights), y),
-        (MultiLabelSSVM(class_weight={0: 100}), y[:, None]),
+        (MulticlassSVM(C=100.0, class_weight=weights), y),
+        (MultiLabelSSVM(C=100.0, class_weight={0: 100}), y[:, None]),
     ):
         found = model.fit(X, labels).predict(X).ravel()
         assert found[y == 1].all() and np.mean(found == peer) > 0.9
-    balanced = MulticlassSVM(class_weight="balanced").fit(X, y)
+    balanced = MulticlassSVM(C=100.0, class_weight="balanced").fit(X, y)
     assert balanced.class_weight_ == pytest.approx([200 / 380, 10])
 
 
@@ -131,7 +131,7 @@ def test_a_python_model_starts_near_the_built_in_one():
 def test_a_single_graph_holds_out_nodes():
     train, test = (jssvm.datasets.make_grids(n, noise=1.0, seed=n) for n in (1, 8))
     model = GraphSSVM(C="auto", cv=3, symmetric=True).fit(train.X, train.Y)
-    alone = MulticlassSVM().fit(train.X[0][0], train.Y[0])
+    alone = MulticlassSVM(C=100.0).fit(train.X[0][0], train.Y[0])
     nodes = np.concatenate([x[0] for x in test.X])
     assert len(model.cv_results_.losses) == 3
     assert model.score(test.X, test.Y) > alone.score(nodes, np.concatenate(test.Y))

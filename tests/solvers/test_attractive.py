@@ -77,7 +77,7 @@ def test_each_examples_slope_is_its_joint_feature_less_the_truths(form):
 
 def test_the_estimator_segments_images_too_large_to_search(tmp_path):
     case = grids(rows=24, columns=24, count=4)
-    model = GraphSSVM(attractive=True, tol=0.01).fit(case.inputs, case.labels)
+    model = GraphSSVM(C=100.0, attractive=True, tol=0.01).fit(case.inputs, case.labels)
     assert (model.status_, model.solver_, model.oracle_) == ("converged", "one_slack", "exact")
     assert np.array_equal(model.edge_coef_, model.edge_coef_[:, :1, :1] * np.eye(2))
     assert model.edge_coef_.shape == (2, 2, 2) and model.edge_coef_.min() == 0

@@ -46,26 +46,26 @@ def test_other_data_and_other_models_are_refused_and_the_file_kept(path):
         with pytest.raises(ValueError, match="progress is a checkpoint of a fit with other data"):
             MultiLabelSSVM(**HARD).fit(*data, checkpoint=path)
     with pytest.raises(ValueError, match="with another model"):
-        MultiLabelSSVM(edges="none").fit(X, Y, checkpoint=path)
+        MultiLabelSSVM(C=100.0, edges="none").fit(X, Y, checkpoint=path)
     assert path.read_bytes() == before
 
 
 def test_an_unusable_path_is_refused_before_training(path):
     path.write_bytes(path.read_bytes()[:-30])
     with pytest.raises(ValueError, match="damaged, or is not a jssvm checkpoint"):
-        MultiLabelSSVM().fit(*table(), checkpoint=path, callback=crash)
+        MultiLabelSSVM(C=100.0).fit(*table(), checkpoint=path, callback=crash)
     with pytest.raises(OSError, match="cannot write"):
-        MultiLabelSSVM().fit(*table(), checkpoint=path / "inside", callback=crash)
+        MultiLabelSSVM(C=100.0).fit(*table(), checkpoint=path / "inside", callback=crash)
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
 def test_a_later_release_resumes_from_the_weights(kernel, tmp_path, monkeypatch):
     X, Y = table()
     X, path = scipy.sparse.csr_matrix(X), tmp_path / "progress"
-    first = MultiLabelSSVM(kernel=kernel).fit(X, Y, checkpoint=path)
+    first = MultiLabelSSVM(C=100.0, kernel=kernel).fit(X, Y, checkpoint=path)
     monkeypatch.setattr(jssvm, "__version__", "99.0")
     with pytest.warns(UserWarning, match="weights alone"):
-        second = MultiLabelSSVM(kernel=kernel).fit(X, Y, checkpoint=path)
+        second = MultiLabelSSVM(C=100.0, kernel=kernel).fit(X, Y, checkpoint=path)
     assert second.primal_ == pytest.approx(first.primal_, rel=2e-3)
     assert second.history_["primal"][0] <= first.primal_ * (1 + 1e-4)
 

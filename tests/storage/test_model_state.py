@@ -40,7 +40,7 @@ class Words:
 
 @pytest.mark.parametrize("fits", [1, 2])
 def test_sizes_and_vocabularies_come_back_and_options_stay(fits, tmp_path):
-    svm = StructuredSVM(Words(), exact=True)
+    svm = StructuredSVM(Words(), C=100.0, exact=True)
     for _ in range(fits):
         svm.fit(X, Y)
     for _ in range(2):  # a loaded one can be saved again
@@ -55,7 +55,10 @@ def test_an_object_that_no_file_holds_is_asked_for(tmp_path):
             super().initialize(X, Y)
             self.counts = collections.Counter(X)
 
-    path, model = jssvm.save(StructuredSVM(Counting()).fit(X, Y), tmp_path / "m"), Counting()
+    path, model = (
+        jssvm.save(StructuredSVM(Counting(), C=100.0).fit(X, Y), tmp_path / "m"),
+        Counting(),
+    )
     with pytest.raises(ValueError, match="initialize sets counts"):
         jssvm.load(path, model=model)
     model.initialize(X, Y)

@@ -60,7 +60,7 @@ def test_baselines(name, path):
 def test_kernels_on_sparse_features(feature_map, path):
     X, Y = table()
     X = scipy.sparse.csr_matrix(X)
-    model = MultiLabelSSVM(kernel="rbf", feature_map=feature_map).fit(X, Y)
+    model = MultiLabelSSVM(C=100.0, kernel="rbf", feature_map=feature_map).fit(X, Y)
     loaded = round_trip(model, path)
     assert np.array_equal(loaded.decision_function(X), model.decision_function(X))
     assert feature_map or scipy.sparse.issparse(loaded.support_vectors_)
@@ -150,7 +150,7 @@ def test_code_is_refused_and_the_old_file_kept(option, path):
 
 def test_wrong_things_and_places(path):
     with pytest.raises(ValueError, match="not fitted"):
-        jssvm.save(MultiLabelSSVM(), path)
+        jssvm.save(MultiLabelSSVM(C=100.0), path)
     with pytest.raises(ValueError, match="not a Pipeline"):
         jssvm.save(make_pipeline(fitted(MultiLabelSSVM)), path)
     for place in (path.parent, path.parent / "absent" / "model"):

@@ -231,7 +231,7 @@ def test_a_whole_fit_of_real_data_lowers_for_accelerators(name, data_folder):
     data = jssvm.datasets.load(name)[0]
     X, Y = data.X, data.Y
     if data.task == "chain":
-        fitted = ChainSSVM()
+        fitted = ChainSSVM(C=100.0)
         X = fitted._inputs(X, reset=True)
         Y, model = fitted._truth(Y, X, reset=True).states, models.Chain(len(fitted.classes_))
     else:

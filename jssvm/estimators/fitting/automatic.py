@@ -15,10 +15,12 @@ from jssvm.problems.prices import checked_sample_weight
 from jssvm.runtime import devices
 from jssvm.runtime.options import FLAG, require
 from jssvm.selection.selector import is_auto
+from jssvm.training.scale import SAMPLED_ROWS
 
 # A pair of labels has a feature of 0 or 1, whose weight the penalty would hold down beside long
 # rows. A transition occurs at every token, and overcomes that up to rows of some 60 words or tags.
 _LONGEST_ROW, _LONGEST_NODE = 1.0, 8.0
+_NEAR = 1.5  # a factor of the length that changes no prediction to speak of
 
 
 def loss(estimator: Any, model: Model) -> LossLike:
@@ -63,9 +65,18 @@ def scaling(
     counted = checked_sample_weight(sample_weight, len(unpacked.sizes)) > 0
     if counted.any() and not counted.all():
         matrix = matrix[counted.repeat(unpacked.sizes[:, 0])]
-    return Scaling.of(
-        matrix,
-        devices.as_mesh(estimator.devices),
-        centre=bool(estimator.fit_intercept),
-        longest=_LONGEST_NODE if model.rows_vary else _LONGEST_ROW,
-    )
+    mesh = devices.as_mesh(estimator.devices)
+    return Scaling.of(matrix, centre=bool(estimator.fit_intercept), mesh=mesh)
+
+
+def row_length(estimator: Any, model: Model, inputs: Any, scaling: Scaling | None) -> float | None:
+    """What training divides all scaled features by, since the intercept and the edges have features
+    of 1. It is None if the rows are about right."""
+    if not (scaling and is_auto(estimator.C) and estimator.kernel == "linear"):
+        return None
+    matrix = checked_features(model.unpack(inputs), unrounded=True)
+    rows = scaling(matrix[:: -(-matrix.shape[0] // SAMPLED_ROWS)])
+    mesh = devices.as_mesh(estimator.devices)
+    length = devices.over_hosts(mesh, (rows * rows).sum() / rows.shape[0]).mean() ** 0.5 or 1.0
+    factor = length / np.clip(length, 1, _LONGEST_NODE if model.rows_vary else _LONGEST_ROW)
+    return None if 1 / _NEAR < factor < _NEAR else float(f"{factor:.2g}")

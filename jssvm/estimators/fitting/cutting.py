@@ -5,7 +5,6 @@ So one series of 50,000 steps takes thousands of slow passes, where its pieces t
 quick ones. The price is one transition lost at each cut.
 """
 
-import dataclasses
 import itertools
 from typing import Any, NamedTuple
 
@@ -53,7 +52,7 @@ def in_pieces(
     def cut(values: np.ndarray) -> list[np.ndarray]:
         return np.split(values, starts[1:])
 
-    inputs: Any = Ragged(model.unpack(data.inputs).matrix, np.diff(spans))
+    inputs: Any = Ragged(model.unpack(data.inputs).matrix, np.diff(spans).tolist())
     if isinstance(data.inputs[0], tuple):
         edges = (
             data.inputs[owner][1][start - firsts[owner] : end - firsts[owner] - 1]
@@ -78,9 +77,9 @@ def in_pieces(
 def report_for_sequences(estimator: Any, whole: Examples, owners: np.ndarray) -> None:
     """Restates the fitted slack and C for the user's sequences. An error keeps its price."""
     weight = checked_sample_weight(whole.sample_weight, len(whole.truth.states))
-    share, results = weight.sum() / weight[owners].sum(), estimator.cv_results_
-    estimator.slack_, estimator.C_ = np.bincount(owners, estimator.slack_), estimator.C_ * share
-    estimator.cv_results_ = results and dataclasses.replace(results, Cs=results.Cs * share)
+    pieces, results = weight[owners].sum() / weight.sum(), estimator.cv_results_
+    estimator.slack_, estimator.C_ = np.bincount(owners, estimator.slack_), estimator.C_ / pieces
+    estimator.cv_results_ = results and results.divided_by(pieces)
     estimator.n_pieces_ = len(owners)
 
 
