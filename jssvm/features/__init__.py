@@ -2,5 +2,6 @@
 
 from jssvm.features.kernels import Kernel
 from jssvm.features.maps import Fourier, Nystroem
+from jssvm.features.scaling import Scaling
 
-__all__ = ["Fourier", "Kernel", "Nystroem"]
+__all__ = ["Fourier", "Kernel", "Nystroem", "Scaling"]

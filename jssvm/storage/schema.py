@@ -73,7 +73,7 @@ VALUES = {
         "model weights intercept kernel support feature_map",
         "offsets scaling",
     ),
-    "Scaling": Record("features.scaling:Scaling", "mean scale"),
+    "Scaling": Record("features:Scaling", "mean scale"),
     "FeatureMap": Record("features.maps:FeatureMap", "kernel mixing phase landmarks"),
     "CrossValidation": Record("selection:CrossValidation", "Cs losses gaps"),
 }

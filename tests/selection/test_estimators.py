@@ -17,8 +17,6 @@ from jssvm.estimators import ChainSSVM, GraphSSVM, MulticlassSVM, MultiLabelSSVM
 from tests.estimators import samples
 from tests.estimators.test_structured import Chain
 
-pytestmark = pytest.mark.filterwarnings("ignore:C = .* is far from")
-
 
 def imbalanced():
     random = np.random.default_rng(0)
