@@ -80,7 +80,9 @@ class FeatureLayout(WeightLayout):
 
     @property
     def rows(self) -> Matrix | None:
-        return self.objects.sparse_support if self.objects else self.support
+        return (
+            self.objects.sparse_support if self.objects and self.support is None else self.support
+        )
 
     def outward(self, weights: Weights) -> Weights:
         if self.kernel:
