@@ -32,7 +32,8 @@ def training_oracle(oracle: Any, shape: MRF, forest: bool) -> Any:
 def automatic_decoder(shape: MRF) -> Oracle:
     """Exact where that is affordable; elsewhere α-expansion if it applies, or relaxed."""
     affordable = (
-        shape.acyclic
+        shape.exact
+        or shape.acyclic
         or shape.dense
         or enumerable(shape)
         or _searched(len(shape.node), shape.states)
@@ -58,8 +59,11 @@ def decoder_after(oracle: Any, decoder: Any) -> Any:
 def fitting_oracle(oracle: Any, shape: Any, forest: bool) -> Any:
     """The oracle for MRFs of this shape. `exact` cannot see that a binary MRF is a forest."""
     if shape.oracle:
-        if oracle not in ("auto", own_oracle):
-            raise ValueError("a jssvm.structure brings its own argmax, so no other oracle applies")
+        same = ("exact", Oracle("exact")) if shape.exact else ()
+        if oracle not in ("auto", own_oracle, *same):
+            raise ValueError(
+                "a jssvm.structure brings its own argmax, as segments do: no other oracle applies"
+            )
         return own_oracle
     oracle = automatic_decoder(shape) if oracle == "auto" else as_oracle(oracle)
     exact = isinstance(oracle, Oracle) and oracle.name == "exact"

@@ -8,16 +8,61 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
-from jssvm.estimators.base import for_lists_of_examples
+from jssvm.estimators.base import NetworkEstimator, for_lists_of_examples
 from jssvm.estimators.inputs import sequences
 from jssvm.estimators.max_margin import MaxMargin
-from jssvm.estimators.perceptron import ChainPerceptron
+from jssvm.labels.spans import Span, spans
+from jssvm.labels.truth import Truth
 from jssvm.labels.unknown_marks import Label
 from jssvm.models import Chain
+from jssvm.runtime.options import FLAG, check, one_of
+from jssvm.selection.selector import is_auto
+
+Forbidden = str | Iterable[tuple[Label | None, Label | None]] | None
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
-class ChainSSVM(MaxMargin):
+class ChainClassifier(NetworkEstimator):
+    """A model of sequences, however it is trained. `ChainSSVM` describes the options."""
+
+    classes: Iterable[Label] | None = None
+    symmetric: bool = False
+    forbidden: Forbidden = None
+    min_count: int = 1
+
+    def _inputs(self, X: Any, *, reset: bool) -> Sequence[Any]:
+        return sequences.checked(self, X, reset=reset)
+
+    def _truth(self, Y: Any, inputs: Any, *, reset: bool) -> Truth:
+        truth = super()._truth(Y, inputs, reset=reset)
+        if reset:
+            self.forbidden_ = sequences.chosen_forbidden(self, truth)
+        return truth
+
+    def _model(self, inputs: Any, states: Any, sample_weight: ArrayLike | None) -> Chain:
+        return sequences.chain_model(self, self._hidden)
+
+    def predict_spans(self, X: Any, *, known: Any = None) -> list[list[Span]]:
+        """Each sequence's (start, end, type), with the end exclusive.
+
+        A span is a chunk under a tag scheme, and otherwise a run of one tag. The tag O is outside
+        every span, unless all classes are single characters that follow no scheme.
+        """
+        inputs, settings = self._prepared(X, known)
+        found = self.predictor_.decode(inputs, self._decoder, fractions=False, **settings)["labels"]
+        return spans(self.classes_.tolist(), [row // self._hidden for row in found])
+
+    @property
+    def transition_(self) -> np.ndarray:
+        """[from, to], or [edge features, from, to]."""
+        return self._tables()
+
+    def __sklearn_tags__(self) -> Tags:
+        return for_lists_of_examples(super().__sklearn_tags__())
+
+
+@dataclasses.dataclass(kw_only=True, repr=False, eq=False)
+class ChainSSVM(ChainClassifier, MaxMargin):
     """A max-margin Markov network over sequences.
 
     X is a list of sequences: [T, d] matrices, dense or sparse, or lists of feature dicts. A tuple
@@ -29,29 +74,38 @@ class ChainSSVM(MaxMargin):
       symmetric: whether a → b and b → a share their weight.
       forbidden: pairs of classes (from, to) that never follow each other, with None for the start
         or the end; or the scheme that the tags follow: "bio", "iob1", "bioes", "bilou" or "bmes".
+        "auto" is the strictest scheme that all training tags keep to if C is "auto", else None.
       min_count: how often a named feature must occur in training to be kept.
       hidden_states: how many states each class has, which the labels do not tell apart.
+      segments: whether each chunk, or run of one tag, also has scores for its first and last
+        token's features and for its length. The loss then counts its wrong ends too.
     """
 
-    classes: Iterable[Label] | None = None
-    symmetric: bool = False
-    forbidden: str | Iterable[tuple[Label | None, Label | None]] | None = None
-    min_count: int = 1
+    forbidden: Forbidden = "auto"
     hidden_states: int = 1
+    segments: bool | str = "auto"
 
-    def _inputs(self, X: Any, *, reset: bool) -> Sequence[Any]:
-        return sequences.checked(self, X, reset=reset)
+    def _truth(self, Y: Any, inputs: Any, *, reset: bool) -> Truth:
+        if reset:
+            check(FLAG | one_of("auto"), segments=self.segments)
+            self.segments_ = not is_auto(self.segments) and bool(self.segments)
+        return super()._truth(Y, inputs, reset=reset)
 
-    def _model(self, inputs: Any, states: Any, sample_weight: ArrayLike | None) -> Chain:
-        return sequences.chain_model(self, self._hidden)
+    def _linear_weights(self) -> np.ndarray:
+        return np.split(super()._linear_weights(), self.predictor_.model.scores_a_state)[0]
 
     @property
-    def transition_(self) -> np.ndarray:
-        """[from, to], or [edge features, from, to]."""
-        return self._tables()
+    def boundary_coef_(self) -> np.ndarray:
+        """[2, classes, features + 1]: for a segment's first and last token, the intercept last."""
+        self._require_segments("boundary_coef_")
+        return np.stack(np.split(super()._linear_weights(), 3)[1:])
 
-    def __sklearn_tags__(self) -> Tags:
-        return for_lists_of_examples(super().__sklearn_tags__())
+    @property
+    def length_coef_(self) -> np.ndarray:
+        """[classes, L]: for a segment of 1, 2, …, L or more tokens, by its last tag."""
+        self._require_segments("length_coef_")
+        return self.predictor_.weights.edge[len(self.classes_) :].T
 
-
-ChainClassifier = ChainSSVM | ChainPerceptron  # any chain model, however it is trained
+    def _require_segments(self, name: str) -> None:
+        if self._fitted().model.scores_a_state == 1:
+            raise AttributeError(f"{name} exists only for a model with segments")

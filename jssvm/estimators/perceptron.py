@@ -2,17 +2,13 @@
 
 import copy
 import dataclasses
-from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import check_random_state
 
-from jssvm.estimators.base import NetworkEstimator, for_lists_of_examples
-from jssvm.estimators.inputs import sequences
-from jssvm.labels.unknown_marks import Label
-from jssvm.models import Chain
+from jssvm.estimators.chain import ChainClassifier
 from jssvm.problems.problem import Problem
 from jssvm.runtime import devices
 from jssvm.runtime.options import COUNT, check
@@ -20,7 +16,7 @@ from jssvm.solvers.baselines import averaged_perceptron
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
-class ChainPerceptron(NetworkEstimator):
+class ChainPerceptron(ChainClassifier):
     """The averaged structured perceptron: `ChainSSVM`'s model, with no margin and no objective.
 
     Attributes:
@@ -29,10 +25,6 @@ class ChainPerceptron(NetworkEstimator):
         weight, so raise this for wide sparse features.
     """
 
-    classes: Iterable[Label] | None = None
-    symmetric: bool = False
-    forbidden: str | Iterable[tuple[Label | None, Label | None]] | None = None
-    min_count: int = 1
     epochs: int = 10
     batch_size: int = 1
     fit_intercept: bool = True
@@ -61,17 +53,3 @@ class ChainPerceptron(NetworkEstimator):
         )
         self.__dict__ = fitted.__dict__
         return self
-
-    def _inputs(self, X: Any, *, reset: bool) -> Sequence[Any]:
-        return sequences.checked(self, X, reset=reset)
-
-    def _model(self, inputs: Any, states: Any, sample_weight: ArrayLike | None) -> Chain:
-        return sequences.chain_model(self, self._hidden)
-
-    @property
-    def transition_(self) -> np.ndarray:
-        """[from, to], or [edge features, from, to]."""
-        return self._tables()
-
-    def __sklearn_tags__(self) -> Tags:
-        return for_lists_of_examples(super().__sklearn_tags__())

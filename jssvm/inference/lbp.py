@@ -14,9 +14,9 @@ from jssvm.inference.algorithms.propagation import (
     decode_binary,
     messages,
 )
-from jssvm.inference.algorithms.semiring import maximum
 from jssvm.inference.oracle import named_oracle
 from jssvm.inference.result import Inference, from_labels
+from jssvm.runtime.semiring import maximum
 from jssvm.structures import MRF, BinaryMRF
 
 

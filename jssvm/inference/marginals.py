@@ -1,7 +1,7 @@
 """Marginals, max-marginals and the log-partition function of p(y) ∝ exp score(y).
 
-All are exact on a `ForestMRF` and where `enumerable` holds. A max-margin model is not trained to
-make p(y) a calibrated probability.
+All are exact on a `ForestMRF`, on a `SegmentChain` and where `enumerable` holds. A max-margin model
+is not trained to make p(y) a calibrated probability.
 """
 
 import functools
@@ -23,10 +23,11 @@ from jssvm.inference.algorithms.propagation import (
     messages,
 )
 from jssvm.inference.algorithms.reach import enumerable
-from jssvm.inference.algorithms.semiring import log_sum_exp, maximum, normalise
 from jssvm.inference.oracle import checked
 from jssvm.runtime.arrays import finite
+from jssvm.runtime.semiring import log_sum_exp, maximum, normalise
 from jssvm.structures import MRF, BinaryMRF, ChainMRF, Marginals, PairwiseMRF
+from jssvm.structures.segments import SegmentChain
 from jssvm.structures.table_polytope import like_scores, outer_sum
 
 
@@ -73,6 +74,7 @@ def _log_partition(mrf: Any) -> Array:
 
 
 _log_partition.register(ChainMRF, chain.log_partition)
+_log_partition.register(SegmentChain, SegmentChain.log_partition)
 
 
 def _by_gradient(mrf: MRF, *_: Any) -> Marginals:
@@ -87,7 +89,7 @@ def _marginals(mrf: Any, damping: float | None, iterations: int | None) -> Margi
     return like_scores(mrf, _sum_product(mrf, damping, iterations))
 
 
-_marginals.register(ChainMRF, _by_gradient)
+_marginals.register(ChainMRF | SegmentChain, _by_gradient)
 
 
 @_marginals.register
@@ -150,6 +152,9 @@ def _max_marginals(mrf: Any, damping: float | None, iterations: int | None) -> A
 def _(mrf: ChainMRF, damping: float | None, iterations: int | None) -> Array:
     relative, best = chain.max_beliefs(mrf)
     return normalise(relative) + best
+
+
+_max_marginals.register(SegmentChain, lambda segments, *_: segments.max_marginals())
 
 
 @_max_marginals.register

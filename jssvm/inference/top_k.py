@@ -10,6 +10,7 @@ from jssvm.inference.algorithms.enumeration import restore, split_in_thirds
 from jssvm.inference.oracle import STEPS
 from jssvm.runtime.options import check
 from jssvm.structures import MRF, ChainMRF
+from jssvm.structures.segments import SegmentChain
 
 
 def top_k(mrf: MRF, k: int) -> tuple[Array, Array]:
@@ -39,6 +40,9 @@ def _top_k(mrf: MRF, k: int) -> tuple[Array, Array]:
     labels, missing = thirds.labels(first[parent], second[parent], third), (0, k - len(scores))
     scores = jnp.pad(restore(scores), missing, constant_values=-jnp.inf)
     return jnp.pad(labels, (missing, (0, 0))), scores
+
+
+_top_k.register(SegmentChain, SegmentChain.top_k)
 
 
 @_top_k.register

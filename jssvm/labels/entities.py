@@ -1,7 +1,8 @@
 """The entities, or chunks, that BIO, BIOES, BILOU and BMES tags mark."""
 
+import functools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -12,7 +13,8 @@ _TAG = re.compile(r"([BIMELSU])(?:[-_](.*))?", re.DOTALL)
 Entity = tuple[int, int, int, str]  # sequence, start, end, type
 
 
-def tag_parts(tag: object) -> tuple[str, str]:
+@functools.lru_cache(maxsize=4096)  # a data set asks about the same few tags at every token
+def tag_parts(tag: Hashable) -> tuple[str, str]:
     """The prefix and the type; neither for O, or for any other tag outside chunks."""
     match = _TAG.fullmatch(str(tag))
     return (match[1], match[2] or "") if match else ("", "")
@@ -28,15 +30,22 @@ def mark_entities(classes: Iterable[object]) -> bool:
     return marking == tags and bool(tags & {"B", "I"})
 
 
+def continues(tag: Hashable, following: Hashable) -> bool:
+    """Whether two neighbours are in one entity."""
+    (before, kind), (prefix, next_kind) = tag_parts(tag), tag_parts(following)
+    return bool(before) and before not in _ENDS and prefix in _CONTINUES and next_kind == kind
+
+
 def entities(sequences: Sequence[np.ndarray]) -> set[Entity]:
     """As in conlleval, an I- that continues nothing opens an entity."""
     found = set()
     for index, tags in enumerate(sequences):
-        start, parts = 0, map(tag_parts, ["O", *tags.tolist(), "O"])
-        for position, ((before, kind), (prefix, next_kind)) in enumerate(pairwise(parts)):
-            if before and before not in _ENDS and prefix in _CONTINUES and next_kind == kind:
+        start = 0
+        for position, (tag, following) in enumerate(pairwise(["O", *tags.tolist(), "O"])):
+            if continues(tag, following):
                 continue
-            if before:
+            prefix, kind = tag_parts(tag)
+            if prefix:
                 found.add((index, start, position, kind))
             start = position
     return found

@@ -4,7 +4,10 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from jssvm.labels.entities import tag_parts
+import numpy as np
+
+from jssvm.labels.entities import mark_entities, tag_parts
+from jssvm.labels.truth import Truth
 
 
 class _Scheme(NamedTuple):
@@ -25,6 +28,7 @@ SCHEMES = {
 }
 # The prefixes, of which the classes must have one for a scheme to make sense of them.
 _NEEDED = {"bio": "I", "iob1": "I", "bioes": "ESLU", "bilou": "LUES", "bmes": "ESM"}
+_STRICTEST_FIRST = ("bioes", "bilou", "bmes", "bio", "iob1")
 
 
 def forbidden_pairs(name: str, classes: Sequence[Any]) -> list[tuple[Any, Any]]:
@@ -40,3 +44,30 @@ def forbidden_pairs(name: str, classes: Sequence[Any]) -> list[tuple[Any, Any]]:
         if (after in continues or before in unfinished) and not one_chunk:
             pairs.append((a, b))
     return pairs
+
+
+def schemes_kept(classes: Sequence[Any], truth: Truth) -> list[str]:
+    """The schemes that all these tags keep to, the strictest first. Unknown tags keep to a scheme
+    if they can be filled in so."""
+    prefixes = {tag_parts(tag)[0] for tag in classes} if mark_entities(classes) else set()
+    twin = "bioes" if prefixes & set("LU") else "bilou"  # they differ only in their letters
+    names = [name for name in _STRICTEST_FIRST if name != twin and prefixes & set(_NEEDED[name])]
+    return [name for name in names if _can_avoid(forbidden_pairs(name, classes), classes, truth)]
+
+
+def _can_avoid(pairs: list[tuple[Any, Any]], classes: Sequence[Any], truth: Truth) -> bool:
+    places = {tag: place for place, tag in enumerate([*classes, None])}
+    follows = np.ones((len(places), len(places)), bool)  # the last place is the start and the end
+    for a, b in pairs:
+        follows[places[a], places[b]] = False
+    if truth.allowed is None:
+        ends = np.cumsum([0, *map(len, truth.states)])
+        tags = np.insert(np.concatenate(truth.states), ends, -1)
+        return bool(follows[tags[:-1], tags[1:]].all())
+    for masks in truth.by_example():
+        possible = follows[-1]
+        for mask in masks:
+            possible = follows[:-1][possible[:-1] & mask].any(axis=0)
+        if not possible[-1]:
+            return False
+    return True

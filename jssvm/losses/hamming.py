@@ -31,7 +31,7 @@ class Costs:
         An example's `own` costs [nodes, states] take the place of the table and the mean.
         """
         if own is not None:
-            return mrf.node_scores(own)
+            return mrf.own_losses(own, truth)
         losses = mrf.node_losses(self.table, truth)
         return losses / jnp.maximum((truth >= 0).sum(), 1) if self.mean else losses
 

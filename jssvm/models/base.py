@@ -62,6 +62,16 @@ class Model(abc.ABC):
         """Whether each node is joined to the next, and to no other."""
         return False
 
+    @property
+    def scores_a_state(self) -> int:
+        """How many columns of the node weights each state has. The first K are the nodes' own."""
+        return 1
+
+    def shifted(self, scores: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        """Rows of scores, with the `offsets` [K] added to every node's own."""
+        others = len(offsets) * (self.scores_a_state - 1)
+        return scores + np.pad(offsets, (0, others)).astype(scores.dtype)
+
     def own_weights(self, weights: Weights) -> Any:
         """The weights in the form that the model is called with."""
         return weights

@@ -45,7 +45,7 @@ class Predictor:
     def node_scores(self, matrix: Matrix) -> np.ndarray:
         """[rows, K] for feature rows."""
         scores = self._node_scores(matrix)
-        return scores if self.offsets is None else scores + self.offsets.astype(scores.dtype)
+        return scores if self.offsets is None else self.model.shifted(scores, self.offsets)
 
     def run(
         self,

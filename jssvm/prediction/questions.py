@@ -65,7 +65,7 @@ class Decode(Question):
         integral = jnp.all(answer.marginals.node == mrf.indicators(answer.labels).node)
         return {
             "labels": answer.labels,
-            "fractions": answer.marginals.node,
+            "fractions": mrf.of_states(answer.marginals),
             "allowed": mrf.score(answer.labels) > -jnp.inf,
             "impossible": answer.bound == -jnp.inf,
             "proved": integral & (answer.bound <= answer.score),
@@ -83,7 +83,7 @@ class Probabilities(Question):
     passes_messages = True
 
     def __call__(self, mrf: MRF, forest: bool, labels: None) -> Answers:
-        answer = inference.marginals(mrf).node
+        answer = mrf.of_states(inference.marginals(mrf))
         return {"answer": answer, "possible": (answer.ndim == 1) | (answer.max() > 0)}
 
     def for_labels(self, answers: Answers) -> Answers:

@@ -8,6 +8,7 @@ import abc
 from collections.abc import Callable
 from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -15,7 +16,7 @@ from jax.typing import ArrayLike
 
 from jssvm.runtime.arrays import finite
 from jssvm.runtime.options import require
-from jssvm.runtime.pytree import pytree
+from jssvm.runtime.pytree import Tree, pytree
 
 
 @pytree
@@ -27,7 +28,7 @@ class Marginals:
     """
 
     node: Array  # [L] or [V, K]
-    edge: Array  # [L, L], [E, K, K] or [K, K]
+    edge: Tree  # of an MRF: [L, L], [E, K, K] or [K, K]
 
 
 class Structure(abc.ABC):
@@ -37,7 +38,7 @@ class Structure(abc.ABC):
     """
 
     node: Array
-    edge: Array
+    edge: Tree
 
     @property
     @abc.abstractmethod
@@ -76,7 +77,8 @@ class Structure(abc.ABC):
 
     def value(self, marginals: Marginals) -> Array:
         """⟨θ, μ⟩."""
-        return inner(self.node, marginals.node) + inner(self.edge, marginals.edge)
+        others = jax.tree.leaves(jax.tree.map(inner, self.edge, marginals.edge))
+        return sum(others, inner(self.node, marginals.node))
 
     def score(self, labels: Array) -> Array:
         """The score of the labelling `labels` [nodes]; −∞ if it is forbidden."""
@@ -84,7 +86,7 @@ class Structure(abc.ABC):
 
     def gradient(self) -> Marginals:
         """The slope of `value` in the marginals, with 0 for what is forbidden."""
-        return Marginals(finite(self.node), finite(self.edge))
+        return Marginals(finite(self.node), jax.tree.map(finite, self.edge))
 
     def labels_of(self, output: Any, batch: int = 0) -> Any:
         """The labelling [nodes] of an output as users write it, after so many `batch` axes."""
@@ -107,6 +109,14 @@ class Structure(abc.ABC):
             return jnp.where(truth == 1, -costs[1], costs[0]) * (truth >= 0)
         return jnp.asarray(costs)[truth] * (truth >= 0)[:, None]
 
+    def own_losses(self, costs: Any, truth: Any) -> Array:
+        """The same from `costs` [nodes, states], which each node has of its own."""
+        return self.node_scores(costs)
+
+    def of_states(self, marginals: Marginals) -> Array:
+        """The marginals of the nodes' states alone."""
+        return marginals.node
+
     def node_scores(self, table: Any) -> Any:
         """A number for each state, [nodes, states], in the shape of `node`, up to a constant."""
         return table[:, 1] - table[:, 0] if self.binary else table
@@ -128,6 +138,8 @@ class Structure(abc.ABC):
 
 class MRF(Structure):
     """A pairwise Markov random field, which the oracles in `jssvm.inference` take."""
+
+    edge: Array
 
     @property
     def is_chain(self) -> bool:

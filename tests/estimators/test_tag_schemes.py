@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import jssvm
-from jssvm.estimators import ChainCRF, ChainSSVM
+from jssvm.estimators import ChainCRF, ChainPerceptron, ChainSSVM
+from jssvm.labels.spans import come_in_runs, spans
 from jssvm.labels.tag_schemes import forbidden_pairs
 from tests.estimators.samples import all_scores, states_of
 
@@ -82,3 +83,63 @@ def test_tags_that_break_the_scheme_are_refused():
         ChainCRF(forbidden="bioes").fit(X, y)
     with pytest.raises(ValueError, match='no class starts with "E-" or "S-"'):
         ChainSSVM(forbidden="bioes").fit(X, [["B-X"] * len(x) for x in X])
+
+
+def chosen(estimator, y):
+    """What a fit would forbid. It decides that before it trains."""
+    inputs = estimator._inputs([np.ones((len(row), 1)) for row in y], reset=True)
+    estimator._truth(y, inputs, reset=True)
+    return estimator.forbidden_
+
+
+@pytest.mark.parametrize("scheme", ["bio", "iob1", "bioes", "bilou", "bmes"])
+def test_with_no_c_the_scheme_is_the_strictest_that_the_tags_keep_to(scheme):
+    y = [written(chunks, scheme) for chunks in chunkings(4, [None, "X", "Y"])]
+    assert chosen(ChainSSVM(C="auto"), y) == scheme
+    for other in (ChainSSVM(C=1.0), ChainSSVM(C="auto", forbidden=None), ChainPerceptron()):
+        assert chosen(other, y) is None
+
+
+@pytest.mark.parametrize(
+    ("y", "scheme"),
+    [
+        ([["B-X", "I-X"], ["O", "I-X"]], None),
+        ([["S", "M", "L"]], None),
+        ([["B-X", "I-X", "E-X"], ["B-X", "O"]], "bio"),
+        ([[None, "B-X", "I-X", None, "B-Y"], ["O", None, "I-X"]], "bio"),
+        ([["O", None, "I-X"]], "iob1"),  # no B-X could fill the gap
+    ],
+)
+def test_no_scheme_is_chosen_that_would_forbid_a_training_example(y, scheme):
+    assert chosen(ChainSSVM(C="auto"), y) == scheme
+
+
+def places(y):
+    classes = sorted(set().union(*y))
+    return classes, [np.array([classes.index(tag) for tag in row], int) for row in y]
+
+
+@pytest.mark.parametrize("scheme", ["bio", "iob1", "bioes", "bilou", "bmes"])
+def test_spans_are_the_chunks_that_were_written(scheme):
+    every = list(chunkings(4, [None, "X", "Y-Z"]))
+    found = spans(*places([written(chunks, scheme) for chunks in every]))
+    for chunks, own in zip(every, found, strict=True):
+        ends = np.cumsum([length for _, length in chunks])
+        pairs = zip(chunks, ends, strict=True)
+        assert own == [(end - length, end, kind) for (kind, length), end in pairs if kind]
+
+
+def test_without_a_scheme_spans_are_runs():
+    assert spans(*places([["per", "per", "O", "loc"], []])) == [[(0, 2, "per"), (3, 4, "loc")], []]
+    assert spans(*places(["ZOO"])) == [[(0, 1, "Z"), (1, 3, "O")]]
+
+
+def test_tags_come_in_runs_if_they_repeat_more_than_by_chance_and_follow_no_scheme():
+    random = np.random.default_rng(0)
+    skewed = random.choice(3, size=(50, 8), p=[0.9, 0.05, 0.05])
+    runs = random.integers(3, size=(50, 4)).repeat(3, axis=1)
+    assert come_in_runs(["x", "y", "z"], runs)
+    assert come_in_runs(["x", "y", "z"], np.where(random.random(runs.shape) < 0.3, -1, runs))
+    assert not come_in_runs(["x", "y", "z"], skewed)
+    assert not come_in_runs(["I-X", "I-Y", "O"], runs)
+    assert not come_in_runs(["x", "y", "z"], 0 * runs)

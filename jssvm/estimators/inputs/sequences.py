@@ -7,12 +7,17 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from jssvm.estimators.inputs import hosts
 from jssvm.estimators.inputs.containers import listed
 from jssvm.estimators.inputs.node_features import edge_features, node_features
-from jssvm.labels.tag_schemes import SCHEMES, forbidden_pairs
+from jssvm.labels.spans import joined_pairs
+from jssvm.labels.tag_schemes import SCHEMES, forbidden_pairs, schemes_kept
+from jssvm.labels.truth import Truth
 from jssvm.models import Chain
-from jssvm.runtime.options import one_of
+from jssvm.models.segments import Segments
+from jssvm.runtime.options import one_of, require
 from jssvm.runtime.ragged import row_counts
+from jssvm.selection.selector import is_auto
 
 
 def checked(estimator: BaseEstimator, X: Any, *, reset: bool) -> Sequence[Any]:
@@ -27,22 +32,36 @@ def checked(estimator: BaseEstimator, X: Any, *, reset: bool) -> Sequence[Any]:
     return nodes if edges is None else list(zip(nodes, edges, strict=True))
 
 
+def chosen_forbidden(estimator: BaseEstimator, truth: Truth) -> str | list[Any] | None:
+    """What the option `forbidden` comes to for these tags: a scheme, pairs of classes, or None."""
+    option, classes = estimator.forbidden, estimator.classes_.tolist()
+    if not is_auto(option):
+        is_scheme = isinstance(option, str) and option in SCHEMES
+        return option if is_scheme or option is None else _pairs(option, classes)
+    if not is_auto(getattr(estimator, "C", None)):
+        return None
+    kept = hosts.from_all(estimator.devices, schemes_kept(classes, truth))
+    return next((name for name in kept[0] if all(name in own for own in kept)), None)
+
+
 def chain_model(estimator: BaseEstimator, hidden: int) -> Chain:
-    """The chain that the options describe, with `hidden` states for each class."""
+    """The model that was chosen, with `hidden` states for each class."""
     classes = estimator.classes_.tolist()
     own = {None: [-1]} | {
         label: range(k * hidden, (k + 1) * hidden) for k, label in enumerate(classes)
     }
-    if isinstance(estimator.forbidden, str) and estimator.forbidden in SCHEMES:
-        pairs = forbidden_pairs(estimator.forbidden, classes)
-    else:
-        pairs = _pairs(estimator.forbidden, classes)
-    return Chain(
-        len(classes) * hidden,
-        edge_features=estimator.n_edge_features_,
-        symmetric=bool(estimator.symmetric),
-        forbidden=tuple(pair for a, b in pairs for pair in itertools.product(own[a], own[b])),
-    )
+    # A model that an earlier release stored has only the option.
+    pairs = getattr(estimator, "forbidden_", estimator.forbidden)
+    pairs = forbidden_pairs(pairs, classes) if isinstance(pairs, str) else _pairs(pairs, classes)
+    options: dict[str, Any] = {
+        "edge_features": estimator.n_edge_features_,
+        "symmetric": bool(estimator.symmetric),
+        "forbidden": [pair for a, b in pairs for pair in itertools.product(own[a], own[b])],
+    }
+    if not getattr(estimator, "segments_", False):
+        return Chain(len(classes) * hidden, **options)
+    require(hidden == 1, "segments take no hidden_states: drop one or the other")
+    return Segments(len(classes), joins=joined_pairs(classes), **options)
 
 
 def _pairs(forbidden: Any, classes: list[Any]) -> list[Any]:
@@ -54,9 +73,9 @@ def _pairs(forbidden: Any, classes: list[Any]) -> list[Any]:
         is_pair = isinstance(pair, list | tuple | np.ndarray) and len(pair) == 2
         known = is_pair and all(end is None or end in classes for end in pair)
         if not known or all(end is None for end in pair):
-            schemes = one_of(*SCHEMES).wanted
+            schemes = one_of("auto", *SCHEMES).wanted
             raise ValueError(f"forbidden must be {schemes} or pairs of classes, not {pair!r}")
-    return pairs
+    return [tuple(pair) for pair in pairs]
 
 
 def _has_edge_features(x: Any) -> bool:

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jssvm.inference.algorithms.semiring import Reduce, argmax, log_sum_exp, maximum
 from jssvm.runtime.arrays import finite, matmul
+from jssvm.runtime.semiring import Reduce, argmax, log_sum_exp, maximum
 from jssvm.structures import ChainMRF
 
 # The widest range of edge scores whose exponentials, and their gradients, are safe in float32.

@@ -17,9 +17,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jssvm.inference.algorithms.reach import require_enumerable
-from jssvm.inference.algorithms.semiring import Reduce
 from jssvm.runtime.arrays import matmul
 from jssvm.runtime.pytree import pytree
+from jssvm.runtime.semiring import Reduce
 from jssvm.structures import MRF, BinaryMRF
 from jssvm.structures.table_polytope import ends
 

@@ -5,9 +5,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jssvm.inference.algorithms.graph import first_copies, transpose_where
-from jssvm.inference.algorithms.semiring import Reduce, maximum, normalise
 from jssvm.runtime.arrays import finite
 from jssvm.runtime.pytree import pytree
+from jssvm.runtime.semiring import Reduce, maximum, normalise
 from jssvm.structures import PairwiseMRF
 from jssvm.structures.table_polytope import edge_tables, sum_at_nodes
 

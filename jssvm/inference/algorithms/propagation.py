@@ -6,10 +6,10 @@ from jax import Array
 
 from jssvm.inference.algorithms import graph
 from jssvm.inference.algorithms.lanes import batch_last
-from jssvm.inference.algorithms.semiring import Reduce, normalise
 from jssvm.inference.oracle import STEPS
 from jssvm.runtime.arrays import finite
 from jssvm.runtime.options import BELOW_ONE, NONE
+from jssvm.runtime.semiring import Reduce, normalise
 from jssvm.structures import PairwiseMRF
 from jssvm.structures.table_polytope import ends, sum_at_nodes
 
