@@ -19,7 +19,7 @@ from experiments.common import Cell, Run, launch
 from jssvm.datasets.download import fetch
 from jssvm.datasets.files import open_text
 
-PRICE = flags.DEFINE_float("price", 0.1, "C divided by the number of references.")
+PRICE = flags.DEFINE_float("price", 0.3, "C divided by the number of references.")
 TOL = flags.DEFINE_float("tol", 0.2, "The gap at which a fit stops.")
 _PEER = {"c1": 0.1, "c2": 0.1, "max_iterations": 100, "feature.possible_transitions": True}
 

@@ -59,8 +59,8 @@ def decoder_after(oracle: Any, decoder: Any) -> Any:
 def fitting_oracle(oracle: Any, shape: Any, forest: bool) -> Any:
     """The oracle for MRFs of this shape. `exact` cannot see that a binary MRF is a forest."""
     if shape.oracle:
-        exact = ("exact", Oracle("exact")) if shape.exact else ()
-        if oracle not in ("auto", own_oracle, *exact):
+        same = ("exact", Oracle("exact")) if shape.exact else ()
+        if oracle not in ("auto", own_oracle, *same):
             raise ValueError(
                 "a jssvm.structure brings its own argmax, as segments do: no other oracle applies"
             )

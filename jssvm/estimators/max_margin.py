@@ -21,6 +21,7 @@ from jssvm.features import Fourier, Kernel, Nystroem
 from jssvm.features.scaling import Scaling
 from jssvm.inference import as_oracle
 from jssvm.inference.oracle import OracleLike
+from jssvm.inference.result import own_oracle
 from jssvm.labels.unknown_marks import Label
 from jssvm.losses.names import LossLike
 from jssvm.models.base import Model
@@ -261,4 +262,4 @@ class MaxMargin(NetworkEstimator, TrainingOptions):
 
 
 def _name(oracle: object) -> str:
-    return getattr(oracle, "name", "function")
+    return "exact" if oracle is own_oracle else getattr(oracle, "name", "function")

@@ -12,6 +12,7 @@ from jssvm.structures.argmax import Argmax
 from jssvm.structures.base import MRF
 from jssvm.structures.binary import BinaryMRF
 from jssvm.structures.chain import ChainMRF
+from jssvm.structures.segments import SegmentChain
 
 
 @functools.singledispatch
@@ -52,3 +53,10 @@ def _(mrf: ChainMRF, real: Array) -> tuple[MRF, Array]:
     node = jnp.where(kept[:, None], jnp.asarray(mrf.node)[order], 0)
     edge = mrf.edge if mrf.shared else jnp.asarray(mrf.edge)[into]
     return ChainMRF(jnp.where(erased, jnp.nan, node), edges, edge), order
+
+
+@without_padding.register
+def _(mrf: SegmentChain, real: Array) -> tuple[Any, Array]:
+    steps = jnp.arange(len(real))
+    require(jnp.all(real == (steps < mrf.length)), "the padding of segments must start at length")
+    return mrf, steps

@@ -50,6 +50,8 @@ def test_predictions_and_attributes_are_the_same(file):
 @pytest.mark.parametrize("file", ESTIMATORS, ids=short_name)
 def test_options_come_back_and_later_ones_take_their_defaults(file):
     model, wanted = opened(file), case(file)[2].get_params()
+    if wanted.get("forbidden") == "auto":  # a model keeps the default of its own release
+        wanted["forbidden"] = None
     assert wanted.keys() == inspect.signature(type(model)).parameters.keys()
     for found in (model.get_params(), clone(model).get_params()):
         assert found.keys() == wanted.keys()
