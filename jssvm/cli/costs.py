@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jssvm.cli import flags
+from jssvm.cli import flags, report
 from jssvm.datasets import Dataset
 from jssvm.datasets.formats.csv import read_matrix
 from jssvm.losses import CostMatrix, Hamming
@@ -19,9 +19,18 @@ def priced(options: dict[str, Any], train: Dataset) -> dict[str, Any]:
         return {}
     # A flag has text. The estimator knows labels by their columns, and classes may be numbers.
     binary = train.task == "multilabel"
+    keys: dict[str, Any]
     if binary:
         names = train.label_names or map(str, range(train.Y.shape[1]))
         keys = {name: column for column, name in enumerate(names)}
+    elif train.task == "multioutput":
+        if costs:
+            raise ValueError(f"--{min(costs)} does not apply to multioutput data")
+        keys = {
+            report.label_name((name, label)): (column, label)
+            for column, (name, classes) in enumerate(train.schema["classes"].items())
+            for label in classes
+        }
     else:
         keys = {str(name): name for y in train.Y for name in np.asarray(y).tolist()}
 

@@ -55,7 +55,9 @@ _PRICES = _by_name_or(_NUMBER)
 
 
 READING = {
-    "format": Flag("NAME", "csv, xlsx, parquet, jsonl, arff, fasttext, libsvm, conll and more"),
+    "format": Flag(
+        "NAME", "csv, xlsx, parquet, jsonl, arff, fasttext, libsvm, conll, text and more"
+    ),
     "encoding": Flag("utf-8", "or such as latin-1, cp1252, utf-16"),
     "header": Flag("", "on, unless --noheader: a table's columns are then named 1, 2 and so on"),
     "sheet": Flag("NAME", "Excel: the sheet, if several have the columns"),
@@ -67,7 +69,7 @@ READING = {
 }
 # These say how to read the training file, and the model remembers them.
 SCHEMA = {
-    "labels": Flag("A,B", "tables: the label columns, or Mulan's XML file"),
+    "labels": Flag("A,B", "tables: the columns of labels or of classes, or Mulan's XML file"),
     "tags": Flag("COLUMN", "instead, one column that lists a row's labels, tags or spans"),
     "tag_separator": Flag("MARK", "what stands between the labels in --tags, if not , ; or |"),
     "text": Flag("A,B", "tables: columns of free text, to turn into tf-idf"),
@@ -76,7 +78,7 @@ SCHEMA = {
     "ignore": Flag("A,B", "tables: columns to leave out"),
     "keep": Flag("A,B", "tables: columns that are features, though they look like identifiers"),
     "impute": Flag("mean|median", "tables: fill missing values, here and in later files"),
-    "features": Flag("window|token", "tokens: word windows for chunks, or spelling for names"),
+    "features": Flag("auto", "tokens: or window (for phrases), token (spelling, for names)"),
 }
 _DECODING = {
     "decoder": Flag("NAME", "for prediction: auto, exact, relaxed, greedy, lbp or combine"),
@@ -85,20 +87,26 @@ _DECODING = {
 _JSON = {"json": Flag("", "print one JSON object")}
 # These go to the estimator under their own names.
 ESTIMATOR = {
-    "C": Flag("100|cv|1,10", "the price of slack; use auto to choose it quickly", _values_of_C),
-    "edges": Flag("full", "multi-label: or tree, none; auto keeps the pairs that help"),
+    "C": Flag("auto", "the price of slack: or a number, a list such as 1,10, or cv", _values_of_C),
+    "edges": Flag("auto", "tables: the pairs of labels to link; or full, tree, none"),
     "scoring": Flag(
         "NAME", "the measure to tune for: f1_micro, f1_macro, entity_f1, hamming and more"
     ),
     "cv": Flag("5", "folds of cross-validation", _COUNT),
     "class_weight": Flag("A:2,B:5", "or balanced: what errors weigh", _by_name_or(str)),
     "probability": Flag("", "calibrate the scores, for jssvm predict --probability"),
-    "forbidden": Flag("bio", "sequences: keep to well-formed tags; or iob1, bioes, bilou, bmes"),
+    "forbidden": Flag(
+        "auto",
+        "sequences: the scheme to keep to; or bio, iob1, bioes, bilou, bmes, none",
+        lambda text: None if text == "none" else text,
+    ),
+    "segments": Flag("", "sequences: score whole fields; auto, unless this or --nosegments"),
+    "scale": Flag("", "rescale the columns; auto, unless this or --noscale"),
     "min_count": Flag("1", "sequences: drop named features that occur less often", _COUNT),
     "hidden_states": Flag("1", "sequences and graphs: how many states each class has", _COUNT),
     "symmetric": Flag("", "sequences and graphs: an edge has no direction"),
     "attractive": Flag("", "graphs: an edge rewards ends that agree, so graph cuts apply"),
-    "loss": Flag("hamming", "or hamming_count (with token features), f1, jaccard, subset"),
+    "loss": Flag("auto", "or hamming, hamming_count, f1, jaccard, subset"),
     "rescaling": Flag("margin", "or slack"),
     "solver": Flag("auto", "or cutting_plane, one_slack, m3n, frank_wolfe, subgradient"),
     "oracle": Flag("auto", "for training: or exact, relaxed, greedy, lbp, combine"),
@@ -109,7 +117,8 @@ ESTIMATOR = {
     "coef0": Flag("0", "of poly", _NUMBER),
     "feature_map": Flag("NAME", "approximate the kernel: nystroem or fourier"),
     "fit_intercept": Flag("", "on, unless --nofit_intercept"),
-    "tol": Flag("0.001", "the relative gap to reach", _NUMBER),
+    "tol": Flag("auto", "stop once answers settle; or the gap to reach", _number_or("auto")),
+    "max_time": Flag("SECONDS", "stop then, search included, with the best model so far", _NUMBER),
     "max_iter": Flag("N", "the most steps", _COUNT),
     "random_state": Flag("0", "the seed", _COUNT),
     "verbose": Flag("", "show progress; on in a terminal, unless --noverbose"),
@@ -143,7 +152,8 @@ _COMMON = (
     *("train", "test", "dataset", "labels", "tags", "text", "id", "groups", "ignore", "impute"),
     *("tag_separator", "word_column", "tag_column"),
     *("features", "format", "encoding", "model", "checkpoint", "plot", "json", "C", "edges"),
-    *("scoring", "class_weight", "probability", "forbidden", "loss", "kernel", "tol", "partial"),
+    *("scoring", "class_weight", "probability", "segments", "kernel", "tol", "max_time"),
+    "partial",
 )
 # These go to `predict`.
 COUNTS = {
@@ -152,7 +162,7 @@ COUNTS = {
 }
 _APPLY = {
     "model": Flag("PATH", "a saved model"),
-    "data": Flag("FILE", "data like the training data"),
+    "data": Flag("FILE", "data like the training data; for a tagger, also a sentence a line"),
     **READING,
     **_DECODING,
     **COUNTS,
@@ -163,14 +173,22 @@ _PREDICT = {
     "scores": Flag("", "also print each label's score"),
     "probability": Flag("", "also print each label's probability, if trained with this flag"),
     "top": Flag("K", "also print the K labels that score highest", _COUNT),
+    "confidence": Flag("", "also print how far each example's best answer leads the second"),
+    "spans": Flag("", "taggers: print each text with its spans, as JSON Lines"),
     **_JSON,
 }
 _EVALUATE = {**_APPLY, "top": Flag("K", "multi-label: also precision at 1 to K", _COUNT), **_JSON}
+_INSPECT = {
+    "model": _APPLY["model"],
+    "top": Flag("10", "how many features of each label, and how many edges", _COUNT),
+    **_JSON,
+}
 _APPLY_USAGE = "--model=PATH --data=FILE"
 _COMMANDS = {
     "train": ("--train=FILE | --dataset=NAME", "Fit a model and print its bounds.", _TRAIN),
     "predict": (_APPLY_USAGE, "Print a model's predictions as CSV.", _PREDICT),
     "evaluate": (_APPLY_USAGE, "Print a model's loss and F1 on labelled data.", _EVALUATE),
+    "inspect": ("--model=PATH", "Print what a model has chosen and learned.", _INSPECT),
 }
 
 
@@ -179,9 +197,7 @@ def help_text(arguments: Sequence[str]) -> str:
     command = next((word for word in arguments if word in _COMMANDS), None)
     if command is None:
         lines = [f"  {name:<10}{summary}" for name, (_, summary, _) in _COMMANDS.items()]
-        head = (
-            "usage: jssvm COMMAND [flags]\n\nStructural SVMs for multi-label and sequence data.\n"
-        )
+        head = "usage: jssvm COMMAND [flags]\n\nStructural SVMs for tables and sequences.\n"
         return "\n".join([head, *lines, "\njssvm COMMAND --help lists a command's flags."])
     usage, summary, table = _COMMANDS[command]
     tail = []
@@ -227,8 +243,12 @@ def parse(arguments: Sequence[str]) -> tuple[str, dict[str, Any]]:
 
 def _check_combination(command: str, options: dict[str, Any]) -> None:
     if command != "train":
-        for name in sorted({"model", "data"} - options.keys()):
-            raise ValueError(f"--{name} is missing: jssvm {command} {_APPLY_USAGE}")
+        usage, _, table = _COMMANDS[command]
+        for name in sorted(({"model", "data"} & table.keys()) - options.keys()):
+            raise ValueError(f"--{name} is missing: jssvm {command} {usage}")
+        for name in ("scores", "probability", "top") if options.get("spans") else ():
+            if options.get(name):
+                raise ValueError(f"--{name} is for each token, so it does not go with --spans")
         if options.get("top", 1) < 1:
             raise ValueError("--top must be 1 or more")
         return

@@ -13,7 +13,8 @@ from jssvm import datasets
 from jssvm.cli import flags
 from jssvm.datasets import Dataset
 from jssvm.datasets.dataset import Schema
-from jssvm.estimators import MultiLabelSSVM
+from jssvm.datasets.tokens import schema_of_features
+from jssvm.estimators import MultiLabelSSVM, MultiOutputSSVM
 from jssvm.estimators.chain import ChainClassifier
 from jssvm.labels.unknown_marks import without_marks
 
@@ -34,6 +35,9 @@ def with_unknown_tags(data: Dataset, classes: np.ndarray) -> Dataset:
     """With None for −100 and −1, as in training, unless they are among a model's `classes`."""
     if data.task == "multilabel":
         return data
+    if data.task == "multioutput":
+        columns = [without_marks([y], own)[0] for y, own in zip(data.Y.T, classes, strict=True)]
+        return dataclasses.replace(data, Y=np.stack(columns, axis=1))
     return dataclasses.replace(data, Y=without_marks(data.Y, classes))
 
 
@@ -52,11 +56,11 @@ def model_and_data(options: dict[str, Any]) -> tuple[Any, Dataset]:
     """The saved model, under the flags that apply to it, and the data, lined up with it."""
     path = options["model"]
     model = jssvm.load(path)
-    if not isinstance(model, MultiLabelSSVM | ChainClassifier):
+    if not isinstance(model, MultiLabelSSVM | MultiOutputSSVM | ChainClassifier):
         raise ValueError(
             f"{path}: a {type(model).__name__} has no file format for data; use it from Python"
         )
-    if getattr(model, "status_", None) in ("interrupted", "max_iter"):
+    if getattr(model, "status_", None) in ("interrupted", "max_iter", "max_time"):
         warnings.warn(f"{path}: its training is unfinished ({model.status_})", stacklevel=2)
     model.set_params(**{name: options[name] for name in ("decoder", "devices") if name in options})
     if not hasattr(model, "schema_"):
@@ -74,19 +78,28 @@ def predictions(model: Any, data: Dataset, options: dict[str, Any]) -> Any:
 
 def _schema_of(path: str, model: Any) -> Schema:
     """What a model that was fitted in Python knows of its data."""
+    schema: Schema | None
     if isinstance(model, ChainClassifier):
-        if model.vocabulary_ is not None or model.n_edge_features_:
-            raise ValueError(
-                f"{path}: fitted in Python on features that no file holds; use jssvm.load in Python"
-            )
         text_tags = model.classes_.dtype.kind == "U"
-        return {"task": "chain", "n_features": model.n_features_in_, "text_tags": text_tags}
+        schema = {"task": "chain", "n_features": model.n_features_in_, "text_tags": text_tags}
+        if model.vocabulary_ is not None:
+            schema = schema_of_features(model.vocabulary_)
+        if schema is None or model.n_edge_features_:
+            raise ValueError(
+                f"{path}: fitted in Python on features that no file holds; fit it on "
+                "token_features or window_features, or use jssvm.load in Python"
+            )
+        return schema
+    names = model.label_names_ or list(map(str, range(len(model.classes_))))
     schema = {
         "task": "multilabel",
         "n_features": model.n_features_in_,
-        "n_labels": len(model.classes_),
-        "label_names": model.label_names_ or list(map(str, model.classes_)),
+        "n_labels": len(names),
+        "label_names": names,
     }
+    if isinstance(model, MultiOutputSSVM):
+        classes = [own.astype(str).tolist() for own in model.classes_]
+        schema |= {"task": "multioutput", "classes": dict(zip(names, classes, strict=True))}
     if hasattr(model, "feature_names_in_"):
         schema |= {"columns": list(model.feature_names_in_), "categories": {}}
     return schema

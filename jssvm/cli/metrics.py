@@ -6,6 +6,7 @@ import numpy as np
 from scipy.stats import sem
 from sklearn.metrics import f1_score, precision_recall_fscore_support
 
+from jssvm.cli.report import label_name
 from jssvm.datasets import Dataset
 from jssvm.labels.entities import entities, entity_f1, mark_entities
 
@@ -20,6 +21,8 @@ def measure(data: Dataset, found: Any) -> dict[str, Any]:
         results = _by_example((found != truth).sum(axis=1), known.sum(axis=1))
         names = data.label_names or range(len(labels))
         return results | _f1(truth, found, labels) | _per_label(truth, found, labels, names)
+    if data.task == "multioutput":
+        return _of_columns(data.Y, found, data.label_names or [])
     masks = [np.not_equal(np.asarray(y, object), np.array(None)) for y in data.Y]
     # As text, since a file's tags can be numbers where the model's are not.
     true_rows, rows = (
@@ -41,6 +44,20 @@ def measure(data: Dataset, found: Any) -> dict[str, Any]:
         truth, found = (np.where([c in s for c in chunks], kinds, " ") for s in (wanted, given))
         classes = np.unique(kinds)
     return results | _per_label(truth, found, classes, classes)
+
+
+def _of_columns(Y: np.ndarray, found: np.ndarray, names: list[str]) -> dict[str, Any]:
+    """Each class of each column counts as a label."""
+    known, prefixes = np.not_equal(Y, np.array(None)), [label_name((name, "")) for name in names]
+    truth, given = (np.char.add(prefixes, side.astype(str)) for side in (Y, found))
+    wrong, classes = (truth != given) & known, np.union1d(truth[known], given[known])
+    counts = zip(names, wrong.sum(axis=0).tolist(), known.sum(axis=0).tolist(), strict=True)
+    return {
+        **_by_example(wrong.sum(axis=1), known.sum(axis=1)),
+        **_f1(truth[known], given[known], classes),
+        "per_column": {name: 1 - errors / n if n else None for name, errors, n in counts},
+        **_per_label(truth[known], given[known], classes, classes),
+    }
 
 
 def precision_at(truth: np.ndarray, scores: np.ndarray, k: int) -> dict[str, float]:

@@ -4,21 +4,27 @@ import csv
 import json
 import re
 import sys
-from collections.abc import Sequence
-from itertools import compress, islice
+import warnings
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, chain, compress, islice, pairwise, zip_longest
 from typing import Any
 
 import numpy as np
 
-from jssvm.cli import inputs, metrics
-from jssvm.datasets.dataset import Schema
+from jssvm.cli import inputs, metrics, report
+from jssvm.datasets.dataset import Dataset, Schema
+from jssvm.datasets.files import quote
 from jssvm.datasets.tables.tags import tag_cell
+from jssvm.datasets.words import token_offsets
+from jssvm.labels.entities import entities, mark_entities
 
 # A name that has an apostrophe gains one too, or =x and '=x would be written alike.
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r']")
 _NUMBER_OR_DATE = re.compile(r"\.?\d[\d.,:/\-]*([eE][-+]?\d+|%)?")
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9]\d{0,10}")
 _DECIMALS = 6  # of a score; float32 holds no more
+# JSON may hold these as they are, but some readers of lines would cut a record at them.
+_LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 # By key in JSON: the flag, and the first word of the headings in CSV.
 _SHOWN = {"probabilities": ("probability", "probability"), "scores": ("scores", "score")}
 
@@ -30,21 +36,32 @@ def run(options: dict[str, Any]) -> int:
     model, data = inputs.model_and_data(options)
     if options.get("probability") and not hasattr(model, "predict_proba"):
         raise ValueError(f"{options['model']}: has no probabilities; train it with --probability")
+    if options.get("spans") and data.words is None:
+        raise ValueError("--spans needs a tagger, and a file that has words")
+    if "top" in options and data.task == "multioutput":
+        raise ValueError("--top does not apply to multioutput data")
+    _warn_of_lost_words(options["data"], data, model)
+    # A tagger gives a table for each sequence, and a multi-output model one for each column.
+    stack = np.hstack if data.task == "multioutput" else np.vstack
     with inputs.naming(options["data"]):
         found = inputs.predictions(model, data, options)
         values = {}
         if options.get("probability"):
-            values["probabilities"] = np.vstack(list(model.predict_proba(data.X)))
+            values["probabilities"] = stack(list(model.predict_proba(data.X)))
         if options.get("scores") or ("top" in options and not values):
-            values["scores"] = np.vstack(list(model.decision_function(data.X)))
-    if data.task == "multilabel":
-        names = model.label_names_ or list(map(str, model.classes_))
-        answer = {"labels": names, "predictions": found.astype(int).tolist()}
-        columns = _label_columns(answer["predictions"], names, data.schema)
-    else:
-        names = model.classes_.tolist()
-        answer = {"predictions": [row.tolist() for row in found]}
-        columns = _step_columns(answer["predictions"])
+            values["scores"] = stack(list(model.decision_function(data.X)))
+        leads = _rounded(model.confidence(data.X)).tolist() if options.get("confidence") else None
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    if options.get("spans"):
+        for place, record in enumerate(_span_records(data, found, model.classes_)):
+            more = {"confidence": leads[place]} if leads else {}
+            print(json.dumps(record | more, ensure_ascii=False).translate(_LINE_BREAKS))
+        return 0
+    names, answer, columns = _answers(model, data, found)
+    if leads:
+        answer["confidence"] = leads
+        rows_of_each = list(map(len, found)) if data.task == "chain" else 1
+        columns.append(("confidence", np.array(leads, object).repeat(rows_of_each).tolist()))
     if values:
         tables, more_columns = _ranking(values, names, options)
         columns += more_columns
@@ -58,7 +75,6 @@ def run(options: dict[str, Any]) -> int:
     if options.get("json"):
         print(json.dumps(answer))
         return 0
-    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     written = [map(as_text, [heading, *cells]) for heading, cells in columns]
     if data.ids is not None:
         # An id such as 007 is copied as it is, so that it still matches the input's.
@@ -68,7 +84,72 @@ def run(options: dict[str, Any]) -> int:
     return 0
 
 
-def _label_columns(found: list[list[int]], names: list[str], schema: Schema) -> _Columns:
+def _answers(model: Any, data: Dataset, found: Any) -> tuple[list[Any], dict[str, Any], _Columns]:
+    """The name of each label or class that has a score, and the predictions for JSON and CSV."""
+    if data.task == "chain":
+        answer: dict[str, Any] = {"predictions": [row.tolist() for row in found]}
+        columns = _step_columns(answer["predictions"])
+        if data.words is not None:
+            answer["words"] = data.words
+            columns.append(("word", list(chain.from_iterable(data.words))))
+        return model.classes_.tolist(), answer, columns
+    headings = data.schema["label_names"]
+    if data.task == "multilabel":
+        rows = found.astype(int).tolist()
+        columns = _label_columns(rows, headings, data.schema)
+        return headings, {"labels": headings, "predictions": rows}, columns
+    names = [
+        report.label_name((heading, label))
+        for heading, classes in zip(headings, model.classes_, strict=True)
+        for label in classes.tolist()
+    ]
+    rows = found.tolist()
+    return names, {"columns": headings, "predictions": rows}, _label_columns(rows, headings, {})
+
+
+def _warn_of_lost_words(path: str, data: Dataset, model: Any) -> None:
+    """Sentences of two words each look like tokens with their tags."""
+    if data.words is None or data.texts is not None or data.Y is None:
+        return
+    tags = set(map(str, chain.from_iterable(data.Y)))
+    if tags.isdisjoint(model.classes_.astype(str)) and any(map(str.isalpha, "".join(tags))):
+        warnings.warn(
+            f"{path}: took {quote(min(tags))} for a tag, though the model has no such tag; if "
+            "each line is a sentence, give --format=text",
+            stacklevel=2,
+        )
+
+
+def _span_records(data: Dataset, found: Any, classes: np.ndarray) -> Iterator[dict[str, Any]]:
+    """Each text with its [start, end, type] in characters, as doccano has them.
+
+    A sentence that came as tokens is written with a space between them.
+    """
+    has_scheme = mark_entities(classes)
+    for words, text, tags in zip_longest(data.words or (), data.texts or (), found):
+        if text is None:
+            ends = list(accumulate(len(word) + 1 for word in words))
+            offsets = [(start, end - 1) for start, end in pairwise([0, *ends])]
+            text = " ".join(words)
+        else:
+            offsets = token_offsets(text, data.schema.get("tokenizer", "runs"))
+        spans = sorted(span[1:] for span in entities([tags])) if has_scheme else _runs(tags)
+        label = [[offsets[start][0], offsets[end - 1][1], kind] for start, end, kind in spans]
+        yield {"text": text, "label": label}
+
+
+def _runs(tags: np.ndarray) -> list[tuple[int, int, str]]:
+    """Without a scheme, a span is a run of one tag other than O."""
+    cuts = [0, *(np.flatnonzero(tags[1:] != tags[:-1]) + 1).tolist(), len(tags)]
+    return [(a, b, str(tags[a])) for a, b in pairwise(cuts) if str(tags[a]) != "O"]
+
+
+def _rounded(numbers: np.ndarray) -> np.ndarray:
+    """As objects, with None for an infinity, which JSON lacks: a forbidden tag scores one."""
+    return np.where(np.isfinite(numbers), numbers.astype(float).round(_DECIMALS), np.array(None))
+
+
+def _label_columns(found: list[list[Any]], names: list[str], schema: Schema) -> _Columns:
     """The labels as the training file had them: a column each, or all in the column `tags`."""
     if tags := schema.get("tags"):
         separator = schema.get("tag_separator")
@@ -96,8 +177,7 @@ def _ranking(
     for key, table in values.items():
         flag, heading = _SHOWN[key]
         if options.get(flag):
-            tables[key] = table.astype(float).round(_DECIMALS).astype(object)
-            tables[key][~np.isfinite(table)] = None  # JSON lacks a forbidden tag's minus infinity
+            tables[key] = _rounded(table)
             columns += zip((f"{heading} {name}" for name in names), tables[key].T, strict=True)
     return tables, columns
 

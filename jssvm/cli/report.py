@@ -14,6 +14,11 @@ _PERCENTAGES = {
 }
 
 
+def label_name(label: Any) -> str:
+    """A label or class as text. The class of a column is COLUMN=CLASS."""
+    return "=".join(map(str, label)) if isinstance(label, tuple) else str(label)
+
+
 def show(results: dict[str, Any], as_json: bool) -> None:
     """Prints the results. An infinite bound is null, or "none"."""
     known = {
@@ -24,6 +29,7 @@ def show(results: dict[str, Any], as_json: bool) -> None:
         print(json.dumps(known))
         return
     error, per_label = known.pop("hamming_loss_se", None), known.pop("per_label", None)
+    per_column = known.pop("per_column", None)
     for name, value in known.items():
         text = f"{value:.6g}" if isinstance(value, float) else "none" if value is None else value
         if name in _PERCENTAGES or name.startswith("precision_at"):
@@ -32,6 +38,10 @@ def show(results: dict[str, Any], as_json: bool) -> None:
         elif name in ("gap", "seconds") and value is not None:
             text = f"{value:.2e}" if name == "gap" else f"{value:.1f}"
         print(f"{_PERCENTAGES.get(name, name.replace('_', ' ')):<17}{text}")
+    if per_column:
+        print(f"\n{'accuracy':>9}")
+        for name, share in per_column.items():
+            print(f"{'none' if share is None else f'{share:.2%}':>9}", "", name)
     if per_label:
         print(f"\n{'precision':>9}{'recall':>9}{'F1':>9}{'support':>9}")
         for name, row in per_label.items():

@@ -1,7 +1,6 @@
 """`jssvm train`."""
 
 import os
-import sys
 import time
 from typing import Any
 
@@ -11,11 +10,17 @@ import jssvm
 from jssvm import datasets
 from jssvm.cli import INTERRUPTED, cluster, costs, flags, inputs, metrics, picture, report
 from jssvm.datasets import Dataset
-from jssvm.estimators import ChainSSVM, GraphSSVM, MultiLabelSSVM
+from jssvm.datasets.dataset import TABLE_TASKS
+from jssvm.estimators import ChainSSVM, GraphSSVM, MultiLabelSSVM, MultiOutputSSVM
 from jssvm.storage import archive, destinations
 from jssvm.training.solution import relative_gap
 
-_ESTIMATORS = {"multilabel": MultiLabelSSVM, "chain": ChainSSVM, "graph": GraphSSVM}
+_ESTIMATORS = {
+    "multilabel": MultiLabelSSVM,
+    "multioutput": MultiOutputSSVM,
+    "chain": ChainSSVM,
+    "graph": GraphSSVM,
+}
 
 
 def run(options: dict[str, Any]) -> int:
@@ -72,7 +77,7 @@ def _data(options: dict[str, Any], with_test: bool) -> tuple[Dataset, Dataset | 
     if "dataset" in options:
         train, test = datasets.load(options["dataset"], fold=options.get("fold"))
     else:
-        train, test = inputs.read(options["train"], options), None
+        train, test = inputs.read(options["train"], {"features": "auto"} | options), None
     if "test" in options and with_test:
         test = inputs.read(options["test"], options | {"id": None}, train.schema)
         inputs.require_labels(options["test"], test)
@@ -80,10 +85,7 @@ def _data(options: dict[str, Any], with_test: bool) -> tuple[Dataset, Dataset | 
 
 
 def _estimator(train: Dataset, options: dict[str, Any]) -> Any:
-    model = _ESTIMATORS[train.task](verbose=sys.stderr.isatty())
-    if train.schema.get("features") == "token":
-        # The fraction of wrong tokens would ask hardly any margin of a long sentence's tags.
-        options = {"loss": "hamming_count"} | options
+    model = _ESTIMATORS[train.task]()
     given = {name: options[name] for name in flags.ESTIMATOR if name in options}
     for name in sorted(given.keys() - model.get_params().keys()):
         raise ValueError(f"--{name} does not apply to {train.task} data")
@@ -93,7 +95,7 @@ def _estimator(train: Dataset, options: dict[str, Any]) -> Any:
 def _attach_names(model: Any, train: Dataset) -> None:
     """The saved model knows its columns, and how to read a file like the training file."""
     model.schema_ = train.schema
-    if train.task == "multilabel":
+    if train.task in TABLE_TASKS:
         model.label_names_ = train.label_names
         if train.feature_names:
             model.feature_names_in_ = np.array(train.feature_names, object)

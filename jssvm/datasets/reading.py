@@ -25,6 +25,7 @@ from jssvm.datasets.formats.detection import (
 )
 from jssvm.datasets.formats.fasttext import read_fasttext
 from jssvm.datasets.formats.libsvm import read_libsvm, read_svmhmm
+from jssvm.datasets.formats.lines import read_lines
 from jssvm.datasets.formats.ocr import read_ocr
 from jssvm.datasets.formats.records import read_jsonl, read_parquet
 from jssvm.datasets.formats.workbook import read_workbook
@@ -38,7 +39,8 @@ class _Format(NamedTuple):
     options: Set[str] = frozenset()
 
 
-_TABLE = {"multilabel": {"columns", "categories", "label_names", "n_features"}}
+_COLUMNS = {"columns", "categories", "label_names", "n_features"}
+_TABLE = {"multilabel": _COLUMNS, "multioutput": _COLUMNS | {"classes"}}
 _TOKENS = {"chain": {"token_columns"}}
 _ROLES = {"labels", "tags", "text", "id", "groups", "ignore", "keep"}
 _OF_TABLES = _ROLES | {"tag_separator", "impute", "partial"}
@@ -56,6 +58,7 @@ _READERS = {
     "conll": _Format(read_conll, _TOKENS, _OF_TOKENS),
     "conllu": _Format(read_conllu, _TOKENS, _OF_TOKENS),
     "crfsuite": _Format(read_crfsuite, {"chain": {"named_features"}}),
+    "text": _Format(read_lines, _TOKENS),
 }
 _BINARY = ("xlsx", "parquet")
 _CHOICES: dict[str, tuple[Any, ...]] = {
@@ -64,7 +67,7 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
     "impute": tuple(IMPUTERS),
     "partial": (True, False),
     "header": (True, False),
-    "features": tuple(TEMPLATES),
+    "features": (*TEMPLATES, "auto"),
 }
 
 
@@ -92,7 +95,7 @@ def read(
     partial: bool | None = False,
     schema: Schema | None = None,
 ) -> Dataset:
-    """Read a file of multi-label or sequence data, plain or as .gz, .bz2 or .xz.
+    """Read a file of multi-label, multi-output or sequence data, plain or as .gz, .bz2 or .xz.
 
     A table is a CSV, TSV, Excel, Parquet, JSON Lines or ARFF file. Parquet and JSON Lines may
     instead hold sentences: lists of tokens with their tags, or texts with character spans.
@@ -100,12 +103,14 @@ def read(
     Args:
         path: The file.
         format: "csv" (also TSV), "xlsx", "parquet", "jsonl", "arff", "fasttext", "libsvm" (also
-            Extreme Classification), "svmhmm", "ocr", "conll", "conllu" or "crfsuite". By default
-            it follows from the file's name or, for names such as `.txt`, from its first lines.
+            Extreme Classification), "svmhmm", "ocr", "conll", "conllu", "crfsuite" or "text" (a
+            sentence a line, to predict from). By default it follows from the file's name or, for
+            names such as `.txt`, from its first lines.
         encoding: Such as "latin-1", "cp1252" or "utf-16". By default UTF-8.
         labels: Tables: the label columns, as a list or as one string with commas, in which a
             name that has a comma is in double quotes. For ARFF it may be the path of Mulan's XML
             file, and is not needed when that lies beside the file or @relation has MEKA's -C.
+            If some column holds classes other than on and off, the task is "multioutput".
         tags: Tables: in place of `labels`, a column that lists each row's labels. Sentences:
             the key of the tags or spans, where there are several.
         tag_separator: What stands between the labels in `tags`, if not `,`, `;` or `|`.
@@ -127,7 +132,8 @@ def read(
             when the file does not make it plain.
         tag_column: The same for the tags.
         features: Tokens: "window" for `window_features`, or "token" for `token_features`. By
-            default "token" for texts with spans, and otherwise "window".
+            default "token" for texts with spans, and otherwise "window". "auto" gives "window" to
+            phrases with parts of speech and "token" to the rest, and suits a file of any kind.
         partial: Tables and tokens: pass unknown labels on. In a table they are blank, ?, NA, or
             −1 where off is 0, and become −1. A tag is _, ? or null, and becomes None.
         schema: The training set's `schema`, to read a test or prediction file with the same
@@ -177,6 +183,8 @@ def _read_as(
 ) -> Dataset:
     if schema is not None:
         _check_schema(format, schema)
+    if options.get("features") == "auto" and "features" not in _READERS[format].options:
+        del options["features"]
     for name in sorted(options.keys() - _READERS[format].options):
         raise ValueError(f"{name} does not apply to the {format} format; leave it out")
     return _READERS[format].read(path, source, schema, **options)
@@ -221,6 +229,11 @@ def _check_schema(format: str, schema: Schema) -> None:
         raise ValueError(
             f"the {format} format holds {min(needs)} data, but training was on "
             f"{schema['task']} data; give a file like the training file"
+        )
+    if format == "text" and (width := schema.get("token_columns", 1)) > 1:
+        raise ValueError(
+            f"plain text has only words, and training had {width} columns for each token, such as "
+            "its part of speech; give a file of such columns, or train on the words alone"
         )
     if (
         not needs[schema["task"]] <= schema.keys()

@@ -1,13 +1,17 @@
 """A sentence as a tagger takes it: a dict of features for each token, and an array of tags."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache, lru_cache
-from itertools import groupby
+from itertools import chain, groupby, product
 from sys import intern
+from typing import Any
 
 import numpy as np
 
-from jssvm.datasets.dataset import Schema
+from jssvm.datasets.dataset import Dataset, Schema
+from jssvm.datasets.words import tokenizer_of
+from jssvm.labels.entities import mark_entities, tag_parts
 from jssvm.labels.unknown_marks import IGNORED
 
 Columns = Sequence[Sequence[str]]  # of a sentence: its words, its parts of speech, and so on
@@ -16,6 +20,7 @@ Features = list[dict[str, str]]
 _SHARED_KEYS = 30  # the most that CPython's dicts share
 _REMEMBERED_WORDS = 2**14  # so few make up most of a text
 _UNKNOWN_TAGS = ("_", "?")
+_MOST_COLUMNS = 20  # to look for in a vocabulary: no corpus has as many beside its words
 _REACH = 2
 _SINGLES = [(offset,) for offset in range(-_REACH, _REACH + 1)]
 _WORD_WINDOWS = [*_SINGLES, (-1, 0), (0, 1)]
@@ -60,8 +65,47 @@ def token_features(tokens: Sequence[str | Sequence[str]]) -> Features:
     return _token(_columns(tokens))
 
 
-def tagger_inputs(sentences: Iterable[Columns], schema: Schema) -> list[Features]:
-    return list(map(TEMPLATES[schema.get("features", "window")], sentences))
+def tagged(
+    sentences: Sequence[Columns], Y: list[np.ndarray] | None, schema: Schema, **more: Any
+) -> Dataset:
+    """The sentences, with the features that the schema names. `more` are fields of `Dataset`."""
+    X = list(map(TEMPLATES[schema.get("features", "window")], sentences))
+    words = [columns[0] for columns in sentences]
+    return Dataset(X, Y, "chain", schema=schema, words=words, **more)
+
+
+def tagger_schema(
+    sentences: Sequence[Columns], tags: Iterable[Sequence[object]], features: str
+) -> Schema:
+    """What the schemas of all training files of tokens have in common."""
+    if features == "auto":
+        features = "window" if len(sentences[0]) > 1 and _are_phrases(tags) else "token"
+    return {
+        "task": "chain",
+        "token_columns": len(sentences[0]),
+        "features": features,
+        "tokenizer": tokenizer_of({word for columns in sentences for word in columns[0]}),
+    }
+
+
+def _are_phrases(tags: Iterable[Sequence[object]]) -> bool:
+    """Whether chunks cover most tokens. Their ends then follow from the parts of speech around,
+    while names are few, and are told by their spelling."""
+    counts = Counter(chain.from_iterable(tags))
+    inside = sum(count for tag, count in counts.items() if tag_parts(tag)[0])
+    return mark_entities(counts) and inside > counts["O"]
+
+
+def schema_of_features(names: Collection[str]) -> Schema | None:
+    """The schema of a tagger with this vocabulary, if one of the `TEMPLATES` gives all of it."""
+    pairs = [name.partition("=") for name in names]
+    keys = {key for key, _, _ in pairs}
+    words = {word for key, _, word in pairs if key in ("w[0]", "lower[0]")}
+    for width, features in product(range(1, _MOST_COLUMNS + 1), TEMPLATES):
+        if keys <= TEMPLATES[features]([[""]] * width)[0].keys():
+            known = {"task": "chain", "token_columns": width, "features": features}
+            return known | {"tokenizer": tokenizer_of(words)}
+    return None
 
 
 def tag_array(tags: Sequence[str | int | None], partial: bool) -> np.ndarray:

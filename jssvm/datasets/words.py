@@ -1,6 +1,7 @@
 """Cutting text into words, in any script."""
 
 import unicodedata
+from collections.abc import Collection
 from itertools import pairwise
 
 import regex
@@ -18,7 +19,22 @@ _WORD = regex.compile(
     regex.V1,
 )
 # Digits are cut from letters, since a span may hold only the 3 of 3kg.
-_TOKEN = regex.compile(rf"{_LETTER}[{_LETTER}{_MARKS}]*|\p{{N}}+|(?=\S)\X", regex.V1)
+_RUN = rf"{_LETTER}[{_LETTER}{_MARKS}]*|\p{{N}}+"
+_PART = rf"[{_LETTER}\p{{N}}][{_LETTER}\p{{N}}{_MARKS}]*"
+_CLITIC = r"['’](?:s|d|m|re|ve|ll)\b"  # English corpora cut these off, as in Ann 's
+_JOINT = rf"[-./&_]|(?!{_CLITIC})['’]|(?<=\d)[,:](?=\d)"
+# Stored taggers depend on these, so a different way to cut needs a new name.
+_TOKENIZERS = {
+    name: regex.compile(rf"{pattern}|(?=\S)\X", regex.V1)
+    for name, pattern in {
+        "runs": _RUN,
+        "words": rf"(?:{_LETTER}\.){{2,}}|(?<=\w){_CLITIC}|{_PART}(?:(?:{_JOINT}){_PART})*",
+        "spaces": r"\S+",
+    }.items()
+}
+# Only spaces cut such words: they end in a mark, or their script shows no other boundary.
+_UNCUT = regex.compile(rf"\w[,;:]$|{_CHARACTER.pattern}{_UNSPACED}", regex.V1)
+_STRAY_SHARE = 0.005  # of a corpus's distinct words: so many may be slips of its tokeniser
 
 
 def terms(text: str) -> list[str]:
@@ -36,12 +52,23 @@ def terms(text: str) -> list[str]:
     return found
 
 
-def token_offsets(text: str) -> list[tuple[int, int]]:
-    """The start and end of each run of letters or of digits, and of each other character.
+def token_offsets(text: str, tokenizer: str = "runs") -> list[tuple[int, int]]:
+    """The start and end of each token.
 
-    In a script without spaces, every character is a token. Stored taggers depend on the result.
+    "runs" gives runs of letters, runs of digits and single other characters; in a script without
+    spaces, every character is a token. "words" also keeps F-16, 1,000 and U.S. whole. "spaces" cuts
+    only at white space.
 
-    >>> token_offsets("Ulm, 3kg")
-    [(0, 3), (3, 4), (5, 6), (6, 8)]
+    >>> token_offsets("Ulm, 3kg"), token_offsets("Ulm, 3kg", "words")
+    ([(0, 3), (3, 4), (5, 6), (6, 8)], [(0, 3), (3, 4), (5, 8)])
     """
-    return [token.span() for token in _TOKEN.finditer(text)]
+    return [token.span() for token in _TOKENIZERS[tokenizer].finditer(text)]
+
+
+def tokenizer_of(words: Collection[str]) -> str:
+    """The one that cuts text most as a corpus with these distinct words was cut."""
+    strays = _STRAY_SHARE * len(words)
+    if sum(_UNCUT.search(word) is not None for word in words) > strays:
+        return "spaces"
+    several = sum(_TOKENIZERS["runs"].fullmatch(word) is None for word in words)
+    return "words" if several > strays else "runs"

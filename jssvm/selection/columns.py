@@ -21,6 +21,7 @@ from jssvm.selection.folds import Fold
 from jssvm.selection.held_out import Decoding, FoldPredictions, HeldOutPredictions, Offsets
 from jssvm.selection.network_selector import NetworkSelector
 from jssvm.selection.scoring import Scorer
+from jssvm.selection.search import Search
 from jssvm.structures.categorical import FEW_LABELLINGS
 from jssvm.training.solution import Solution
 
@@ -117,11 +118,22 @@ class ColumnSelector(NetworkSelector):
         costs = 1.0 if self.scorer or self.class_weights is None else self.class_weights[1]
         return np.array([fold.error(held_out.offsets, costs) for fold in held_out.folds])
 
-    def _edges_to_try(self, search: Any) -> np.ndarray:
+    def _edges_to_try(self, search: Search) -> np.ndarray:
         """All pairs if they can be trained exactly, and otherwise a tree, which always can."""
         if math.prod(self.columns.counts) <= FEW_LABELLINGS:
             return MultiOutput(tuple(self.columns.counts)).links
         return column_tree(self.states, self.weights)
+
+    def _loss_for_edges(self, search: Search) -> float:
+        """The share of rows with an error, unless the user has a measure. Edges make the columns
+        right together, which the share of wrong labels hardly shows."""
+        if self.scorer or self.class_weights is not None:
+            return super()._loss_for_edges(search)
+        wrong, weights = [], []
+        for fold in self._predictions(search.folds, search.best.solutions).folds:
+            wrong.append(np.any((fold.truth == 1) & (fold.states(0.0) == 0), axis=1))
+            weights.append(fold.weights)
+        return float(np.average(np.concatenate(wrong), weights=np.concatenate(weights)))
 
 
 def runs_of_rows(states: np.ndarray, folds: int) -> np.ndarray | None:

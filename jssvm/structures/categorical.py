@@ -24,8 +24,8 @@ from jssvm.structures.table_polytope import (
     sum_at_nodes,
 )
 
-# Up to so many labellings, training by enumeration is quicker than by the relaxation.
-FEW_LABELLINGS = 2**18
+# Up to so many labellings, training by enumeration is about as quick as by the relaxation.
+FEW_LABELLINGS = 2**16
 
 
 @pytree

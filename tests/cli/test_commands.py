@@ -2,31 +2,39 @@ import io
 import json
 import tomllib
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
+from sklearn.metrics import f1_score
 
 import jssvm
-from jssvm.cli import flags, report
+from jssvm.cli import flags, report, train
 from jssvm.cli.predict import as_text
-from jssvm.estimators import ChainSSVM, GraphSSVM, MultiLabelSSVM
+from jssvm.estimators import ChainSSVM, GraphSSVM, MultiLabelSSVM, MultiOutputSSVM
+from jssvm.labels.entities import entities, entity_f1
 from jssvm.training.restarts import Phase
 from tests.estimators.samples import chains, fitted, table
 
 TRAIN = "train --train=train.csv --labels=a,b,=c"
+FIXED = "--C=10 --tol=0.001"  # as `fitted` has them
+QUICK = "--C=100 --tol=0.01"
+NAMES = "Ana B-P\nva O\n\nvino O\nLuis B-P\n\nya O\nva O\n"
 
 
 def test_train_predict_and_evaluate_agree_with_the_estimator(jssvm_command):
     (X, Y), model = table(), fitted(MultiLabelSSVM)
-    status, out, err = jssvm_command(f"{TRAIN} --test=train.csv --C=10 --model=m --json")
+    status, out, err = jssvm_command(f"{TRAIN} --test=train.csv {FIXED} --model=m --json")
     results = json.loads(out)
     assert (status, err, results["status"]) == (0, "", "converged")
     assert [results["primal"], results["dual"]] == pytest.approx([model.primal_, model.dual_])
     assert results["hamming_loss"] == pytest.approx(1 - model.score(X, Y))
     evaluated = json.loads(jssvm_command("evaluate --model=m --data=train.csv --json")[1])
     assert list(evaluated.pop("per_label")) == ["a", "b", "=c"]
-    assert evaluated.items() <= results.items() and "macro_f1" in evaluated
+    assert evaluated.items() <= results.items()
+    assert evaluated["macro_f1"] == pytest.approx(f1_score(Y, model.predict(X), average="macro"))
 
     pd.read_csv("train.csv")[["s", "q", "r", "p"]].to_csv("new.csv", index=False)
     Path("wide.csv").write_text(Path("new.csv").read_text(), encoding="utf-16")
@@ -41,7 +49,7 @@ def test_train_predict_and_evaluate_agree_with_the_estimator(jssvm_command):
 
 
 def test_the_number_of_labels_can_be_bounded(jssvm_command):
-    jssvm_command(f"{TRAIN} --C=10 --model=m")
+    jssvm_command(f"{TRAIN} {FIXED} --model=m")
     (X, Y), line = table(), "--model=m --data=train.csv --min_labels=1 --max_labels=2 --json"
     expected = fitted(MultiLabelSSVM).predict(X, min_labels=1, max_labels=2)
     assert json.loads(jssvm_command(f"predict {line}")[1])["predictions"] == expected.tolist()
@@ -50,7 +58,7 @@ def test_the_number_of_labels_can_be_bounded(jssvm_command):
 
 
 def test_scores_and_top_labels(jssvm_command):
-    jssvm_command(f"{TRAIN} --C=10 --model=m")
+    jssvm_command(f"{TRAIN} {FIXED} --model=m")
     scores, line = jssvm.load("m").decision_function(table()[0]), "--model=m --data=train.csv"
     shown = pd.read_csv(io.StringIO(jssvm_command(f"predict {line} --scores")[1]))
     assert list(shown) == ["a", "b", "'=c", "score a", "score b", "score =c"]
@@ -67,22 +75,31 @@ def test_scores_and_top_labels(jssvm_command):
     assert shown.endswith(f" {table()[1][:, 2].sum()}  =c\n")
 
 
-def test_cross_validation_pictures_and_the_report_for_people(jssvm_command):
-    status, out, _ = jssvm_command(f"{TRAIN} --test=train.csv --C=0.01,10 --cv=2 --plot=fit.svg")
-    shown = {line[:17].strip(): line[17:] for line in out.splitlines()}
-    assert status == 0 and shown["C"] == "10" and float(shown["dual"]) <= float(shown["primal"])
-    assert "% +- " in shown["Hamming loss"] and float(shown["seconds"]) >= 0
-    assert "Cross-validation" in Path("fit.svg").read_text()
+def test_cross_validation_pictures_and_the_report_for_people(jssvm_command, monkeypatch):
+    monkeypatch.setattr(train, "time", SimpleNamespace(perf_counter=iter([100, 112.34]).__next__))
+    searched = "--C=0.01,10 --cv=2 --tol=0.001 --plot=fit.svg"
+    status, out, _ = jssvm_command(f"{TRAIN} --test=train.csv {searched}")
+    shown, model = (
+        {line[:17].strip(): line[17:] for line in out.splitlines()},
+        fitted(MultiLabelSSVM),
+    )
+    assert (status, shown["C"], shown["seconds"]) == (0, "10", "12.3")
+    bounds = [float(shown["dual"]), float(shown["primal"])]
+    assert bounds == pytest.approx([model.dual_, model.primal_], rel=2e-3)
+    losses = (model.predict(table()[0]) != table()[1]).mean(axis=1)
+    assert shown["Hamming loss"] == f"{losses.mean():.2%} +- {stats.sem(losses):.2%}"
+    picture = Path("fit.svg").read_text()
+    assert all(text in picture for text in ("Convergence", "Label interactions", "chosen C = 10"))
 
 
 def test_choosing_agrees_with_the_estimator(jssvm_command):
     (X, Y), frame = table(), pd.read_csv("train.csv")
     groups = [f"g{row % 4}" for row in range(len(X))]
     frame.assign(batch=groups).to_csv("train.csv", index=False)
-    chosen = "--C=auto --edges=auto --scoring=f1_macro --cv=2 --groups=batch --class_weight=b:3"
+    chosen = "--C=auto --edges=auto --scoring=f1_macro --cv=2 --groups=batch --class_weight=b:3 --tol=0.001"
     results = json.loads(jssvm_command(f"{TRAIN} {chosen} --probability --model=m --json")[1])
     options = {"scoring": "f1_macro", "cv": 2, "class_weight": {1: 3}, "probability": True}
-    model = MultiLabelSSVM(C="auto", edges="auto", **options).fit(X, Y, groups=groups)
+    model = MultiLabelSSVM(C="auto", edges="auto", tol=1e-3, **options).fit(X, Y, groups=groups)
     assert (results["C"], results["edges"]) == (model.C_, len(model.edges_))
     assert jssvm.load("m").get_params() == model.get_params()
 
@@ -101,8 +118,8 @@ def test_an_arff_files_row_weights_are_trained_on(jssvm_command):
     lines = ["@relation 'r: -C -3'", *(f"@attribute '{name}' real" for name in header.split(","))]
     lines += ["@data", *(f"{row},{{{weight}}}" for row, weight in zip(rows, weights, strict=True))]
     Path("train.arff").write_text("\n".join(lines))
-    results = json.loads(jssvm_command("train --train=train.arff --C=10 --json")[1])
-    expected = MultiLabelSSVM(C=10).fit(*table(), weights).primal_
+    results = json.loads(jssvm_command(f"train --train=train.arff {FIXED} --json")[1])
+    expected = MultiLabelSSVM(C=10, tol=1e-3).fit(*table(), weights).primal_
     assert results["primal"] == pytest.approx(expected, rel=1e-3)
     assert expected != pytest.approx(fitted(MultiLabelSSVM).primal_, rel=1e-2)
 
@@ -111,7 +128,7 @@ def test_from_a_spreadsheet_of_texts_to_tags_with_ids(jssvm_command):
     rows = ["printer on fire,hardware;urgent", "cannot log in,login", "thank you,"] * 4
     Path("a.csv").write_text("no,body,tags\n" + "".join(f"T{i},{r}\n" for i, r in enumerate(rows)))
     Path("b.csv").write_text("body,no,other\nFire in the printer,007,7\nthank you,=B,8\n")
-    jssvm_command("train --train=a.csv --id=no --text=body --tags=tags --model=m")
+    jssvm_command(f"train --train=a.csv --id=no --text=body --tags=tags {QUICK} --model=m")
     assert jssvm_command("predict --model=m --data=b.csv") == (
         0,
         'no,tags\n007,"hardware, urgent"\n\'=B,\n',
@@ -127,16 +144,18 @@ def test_from_a_spreadsheet_of_texts_to_tags_with_ids(jssvm_command):
 def test_reading_flags_reach_the_reader_and_the_model_remembers_them(jssvm_command):
     Path("a.csv").write_text("printer on fire,hardware#urgent\ncannot log in,login\n" * 4)
     Path("b.csv").write_text("fire in the printer\n")
-    jssvm_command("train --train=a.csv --noheader --text=1 --tags=2 --tag_separator=# --model=m")
+    jssvm_command(
+        f"train --train=a.csv --noheader --text=1 --tags=2 --tag_separator=# {QUICK} --model=m"
+    )
     assert jssvm_command("predict --model=m --data=b.csv") == (0, "2\nhardware#urgent\n", "")
 
     Path("a.tsv").write_text("1\tAna\tB-P\tO\n2\tva\tO\tO\n\n1\tya\tO\tO\n2\tAna\tB-P\tO\n")
-    jssvm_command("train --train=a.tsv --word_column=2 --tag_column=3 --model=m")
+    jssvm_command(f"train --train=a.tsv --word_column=2 --tag_column=3 {QUICK} --model=m")
     assert json.loads(jssvm_command("evaluate --model=m --data=a.tsv --json")[1])["chunk_f1"] == 1
 
 
 def test_the_model_fills_missing_values_with_the_training_mean(jssvm_command):
-    jssvm_command(f"{TRAIN} --C=10 --impute=mean --model=m")
+    jssvm_command(f"{TRAIN} {FIXED} --impute=mean --model=m")
     frame = pd.read_csv("train.csv")
     frame.assign(p=None).to_csv("new.csv", index=False)
     found = json.loads(jssvm_command("predict --model=m --data=new.csv --json")[1])["predictions"]
@@ -152,7 +171,7 @@ def test_sequences(jssvm_command):
         for row, tag in zip(*pair, strict=True)
     ]
     Path("tags.dat").write_text("\n".join(lines))
-    results = json.loads(jssvm_command("train --train=tags.dat --C=10 --model=m --json")[1])
+    results = json.loads(jssvm_command(f"train --train=tags.dat {FIXED} --model=m --json")[1])
     assert results["primal"] == pytest.approx(fitted(ChainSSVM).primal_, rel=1e-3)
     jssvm.save(fitted(ChainSSVM), "from_python")
     for name in ("m", "from_python"):
@@ -165,30 +184,50 @@ def test_sequences(jssvm_command):
     refusal = jssvm_command("predict --model=m --data=tags.dat --probability")[2]
     assert "train it with --probability" in refusal
     assert "--top does not apply" in jssvm_command("evaluate --model=m --data=tags.dat --top=1")[2]
-    assert "chunk F1" in jssvm_command("evaluate --model=m --data=tags.dat")[1]
+    f1 = entity_f1(entities(y), entities(expected))
+    assert f"chunk F1         {f1:.2%}\n" in jssvm_command("evaluate --model=m --data=tags.dat")[1]
+    assert "a file that has words" in jssvm_command("predict --model=m --data=tags.dat --spans")[2]
 
 
 def test_token_features_tag_a_name_that_training_never_saw(jssvm_command):
-    Path("a.conll").write_text("Ana B-P\nva O\n\nvino O\nLuis B-P\n\nya O\nva O\n")
+    Path("a.conll").write_text(NAMES)
     Path("b.conll").write_text("Eva\nsale\n\nsale\nEva\n")
-    jssvm_command("train --train=a.conll --features=token --min_count=2 --model=m")
+    jssvm_command(f"train --train=a.conll --min_count=2 {QUICK} --model=m")
     assert "lower[0]=ana" not in jssvm.load("m").vocabulary_
     assert "does not apply" in jssvm_command("predict --model=m --data=b.conll --max_labels=1")[2]
     assert "case[0]=title" in jssvm.load("m").vocabulary_
     found = json.loads(jssvm_command("predict --model=m --data=b.conll --json")[1])
-    assert found == {"predictions": [["B-P", "O"], ["O", "B-P"]]}
+    assert found == {
+        "predictions": [["B-P", "O"], ["O", "B-P"]],
+        "words": [["Eva", "sale"], ["sale", "Eva"]],
+    }
 
 
-def test_token_features_count_wrong_tokens_unless_a_loss_is_given(jssvm_command):
-    Path("a.conll").write_text("Ana B-P\nva O\n\nvino O\nLuis B-P\n\nya O\nva O\n")
-    for given, loss in [
-        ("--features=token", "hamming_count"),
-        ("--features=token --cost=O:2", jssvm.Hamming(count=True, cost={"O": 2})),
-        ("--features=token --loss=hamming", "hamming"),
-        ("", "hamming"),
-    ]:
-        assert jssvm_command(f"train --train=a.conll {given} --tol=0.1 --model=m")[0] == 0
-        assert jssvm.load("m").loss == loss
+@pytest.mark.parametrize(
+    ("given", "options"),
+    [
+        ("", {}),
+        ("--features=window", {}),
+        ("--tol=auto --C=auto --forbidden=none", {"tol": "auto", "C": "auto", "forbidden": None}),
+        ("--cost=O:2 --loss=hamming_count", {"loss": jssvm.Hamming(count=True, cost={"O": 2})}),
+        (
+            "--max_time=2.5 --segments --noscale",
+            {"max_time": 2.5, "segments": True, "scale": False},
+        ),
+    ],
+)
+def test_the_estimator_gets_the_flags_that_were_given_and_no_others(
+    given, options, jssvm_command, monkeypatch
+):
+    def stop(model, *arguments, **more):
+        seen.append(model.get_params())
+        raise ValueError("seen")
+
+    seen = []
+    Path("a.conll").write_text(NAMES)
+    monkeypatch.setattr(ChainSSVM, "fit", stop)
+    jssvm_command(f"train --train=a.conll {given}")
+    assert seen == [ChainSSVM(**options).get_params()]
 
 
 def test_attractive_edges_on_a_named_set_of_graphs(jssvm_command, monkeypatch):
@@ -204,7 +243,7 @@ def test_attractive_edges_on_a_named_set_of_graphs(jssvm_command, monkeypatch):
 def test_a_model_fitted_on_data_frames_reads_files_by_name(jssvm_command):
     frame = pd.read_csv("train.csv")
     X, Y = frame[list("srqp")], frame[["b", "a", "=c"]]
-    jssvm.save(model := MultiLabelSSVM().fit(X, Y), "m")
+    jssvm.save(model := MultiLabelSSVM(C=10.0, tol=1e-3).fit(X, Y), "m")
     results = json.loads(jssvm_command("evaluate --model=m --data=train.csv --json")[1])
     assert results["hamming_loss"] == pytest.approx(1 - model.score(X, Y))
 
@@ -219,7 +258,7 @@ def test_ctrl_c_saves_a_model_that_says_it_is_unfinished(jssvm_command, monkeypa
         return real(*args, **kwargs)
 
     monkeypatch.setattr(Phase, "advance", step)
-    status, out, err = jssvm_command(f"{TRAIN} --tol=0 --model=m --json")
+    status, out, err = jssvm_command(f"{TRAIN} --C=10 --tol=0 --model=m --json")
     assert (status, json.loads(out)["status"]) == (130, "interrupted")
     assert err.startswith("jssvm: warning: ") and "unfinished" in err and err.count("\n") == 1
     status, _, err = jssvm_command("predict --model=m --data=train.csv")
@@ -244,6 +283,9 @@ def test_json_has_null_for_an_infinite_bound(capsys):
         ("train --dataset=synth2 --text=a", 2, "--text goes with --train"),
         (f"{TRAIN} --processes=2", 2, "need all of --coordinator"),
         ("predict --model=m --data=train.csv --top=0", 2, "--top must be 1 or more"),
+        ("predict --model=m --data=a.txt --spans --scores", 2, "does not go with --spans"),
+        ("inspect", 2, "--model is missing: jssvm inspect --model=PATH"),
+        (f"{TRAIN} --tol=soon", 2, "--tol=soon: expected a number or auto"),
         ("predict --data=train.csv", 2, "--model is missing"),
         (f"{TRAIN} --C=nan", 1, "C must be"),
         (f"{TRAIN} --solver=sgd", 1, "solver must be"),
@@ -278,7 +320,7 @@ def test_names_stay_text_in_a_spreadsheet():
 
 
 def test_each_option_of_the_estimators_has_a_flag():
-    kinds = MultiLabelSSVM, ChainSSVM, GraphSSVM
+    kinds = MultiLabelSSVM, MultiOutputSSVM, ChainSSVM, GraphSSVM
     options = {name for kind in kinds for name in kind().get_params()}
     assert options - {"classes", "warm_start"} == set(flags.ESTIMATOR)
 

@@ -14,7 +14,7 @@ NUMBERED = Dataset([np.ones((3, 1))], [np.array([7, 8, 9])], "chain")
 
 def test_the_flags_reach_the_saved_model(jssvm_command):
     costs = "--loss=hamming_count --cost=b:2,=c:3 --false_negative=4"
-    assert jssvm_command(f"{TRAIN} {costs} --rescaling=slack --C=1 --model=m")[0] == 0
+    assert jssvm_command(f"{TRAIN} {costs} --rescaling=slack --C=1 --tol=0.001 --model=m")[0] == 0
     model = jssvm.load("m")
     assert model.loss == jssvm.Hamming(count=True, cost=[1, 2, 3], false_negative=4)
     assert (model.rescaling, model.status_) == ("slack", "converged")
@@ -68,5 +68,5 @@ def test_a_name_may_have_a_comma_or_a_colon():
 )
 def test_bad_costs_get_one_line(jssvm_command, given, table, message):
     Path("costs.csv").write_text(table)
-    status, _, err = jssvm_command(f"{TRAIN} {given}")
-    assert status and message in err and "Traceback" not in err
+    status, _, err = jssvm_command(f"{TRAIN} --C=10 --tol=0.001 {given}")
+    assert status in (1, 2) and message in err and err.count("\n") == 1

@@ -12,7 +12,7 @@ import jssvm
 from jssvm.estimators import ChainSSVM, MultiLabelSSVM
 from tests.estimators.samples import fitted, table
 
-TRAIN = "train --train=train.csv --labels=a,b,=c --C=10 --json"
+TRAIN = "train --train=train.csv --labels=a,b,=c --C=10 --tol=0.001 --json"
 
 
 def zipped(name, content):
@@ -55,7 +55,7 @@ def test_a_foreign_file_is_refused_before_training(flag, content, jssvm_command)
 
 
 def test_save_keeps_a_checkpoint_and_the_file_behind_a_link(folder):
-    model = MultiLabelSSVM(C=10.0).fit(*table(), checkpoint="progress")
+    model = MultiLabelSSVM(C=10.0, tol=1e-3).fit(*table(), checkpoint="progress")
     Path("link").symlink_to("train.csv")
     before = files()
     for path in ("progress", "link", "train.csv"):

@@ -15,7 +15,7 @@ SENTENCES = "The B-NP\ndog _\nbarks B-VP\n\nA ?\ncat I-NP\nsleeps _\n\nCats B-NP
 @pytest.mark.slow
 def test_a_tagger_with_hidden_states_learns_from_some_tags(folder, jssvm_command):
     (folder / "a.conll").write_text(SENTENCES)
-    flags = "--partial --hidden_states=2 --forbidden=bio --tol=0.05 --model=m --json"
+    flags = "--partial --hidden_states=2 --forbidden=bio --C=100 --tol=0.05 --model=m --json"
     status, output, _ = jssvm_command(f"train --train=a.conll {flags}")
     assert status == 0 and json.loads(output)["status"] == "stationary"
     assert jssvm.load("m").transition_.shape == (6, 6)
@@ -28,7 +28,9 @@ def test_a_tagger_with_hidden_states_learns_from_some_tags(folder, jssvm_command
 
 def test_a_table_with_holes_needs_the_flag(folder, jssvm_command):
     (folder / "holes.csv").write_text("x,a,b\n1,1,?\n2,?,0\n-1,0,1\n-2,0,?\n")
-    line = "train --train=holes.csv --test=holes.csv --labels=a,b --tol=0.05 --model=m --json"
+    line = (
+        "train --train=holes.csv --test=holes.csv --labels=a,b --C=100 --tol=0.05 --model=m --json"
+    )
     status, _, errors = jssvm_command(line)
     assert status == 1 and "give partial" in errors
     results, data = json.loads(jssvm_command(f"{line} --partial")[1]), jssvm.load("m").schema_
@@ -58,5 +60,8 @@ def test_figures_count_only_known_tags():
 def test_evaluate_passes_over_the_tags_that_training_took_as_unknown(folder, jssvm_command):
     (folder / "a.conll").write_text("a 0\nb 1\nc 2\n\nc 2\na 0\nb 1\n")
     (folder / "b.conll").write_text("a 0\nb -100\nc 2\n\nc -1\na 0\nb 1\n")
-    for line in ("train --train=a.conll --test=b.conll --tol=0.05", "evaluate --data=b.conll"):
+    for line in (
+        "train --train=a.conll --test=b.conll --C=100 --tol=0.05",
+        "evaluate --data=b.conll",
+    ):
         assert json.loads(jssvm_command(f"{line} --model=m --json")[1])["node_error"] == 0

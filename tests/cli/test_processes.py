@@ -19,7 +19,8 @@ from tests.estimators.samples import table
 
 ROOT = Path(__file__).parents[2]
 JSSVM = [sys.executable, "-m", "jssvm"]
-TRAIN = ["train", "--train=train.csv", "--labels=a,b,=c", "--json"]
+TRAIN = ["train", "--train=train.csv", "--labels=a,b,=c", "--C=100", "--tol=0.001", "--json"]
+FIXED = {"C": 100.0, "tol": 1e-3}
 ENDLESS = ["--tol=0", "--max_iter=1000000000", "--checkpoint=progress"]
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
@@ -69,7 +70,7 @@ def assert_optimal(results, model):
     assert results["dual"] <= model.primal_ and model.dual_ <= results["primal"]
 
 
-@pytest.mark.parametrize("command", ["train", "predict", "evaluate"])
+@pytest.mark.parametrize("command", ["train", "predict", "evaluate", "inspect"])
 def test_help_is_short_and_imports_nothing_heavy(command):
     done = run(sys.executable, "-X", "importtime", "-m", "jssvm", command, "--help")
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
@@ -80,7 +81,7 @@ def test_help_is_short_and_imports_nothing_heavy(command):
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="moves the cache through XDG_CACHE_HOME")
 def test_compiled_programs_are_kept_where_they_can_be(folder):
-    jssvm.save(MultiLabelSSVM().fit(*table()), "m")
+    jssvm.save(MultiLabelSSVM(**FIXED).fit(*table()), "m")
     Path("new.svm").write_text("0 1:1 4:2\n")
     plain = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
     for cache in ("cache", "train.csv"):
@@ -95,14 +96,14 @@ def test_a_killed_fit_resumes(jssvm_command):
         wait_for("progress", process)
     assert not Path("m").exists()
     _, out, err = jssvm_command(" ".join([*TRAIN, "--checkpoint=progress"]))
-    whole = MultiLabelSSVM().fit(*table())
+    whole = MultiLabelSSVM(**FIXED).fit(*table())
     assert_optimal(json.loads(out), whole)
     assert err == "" and json.loads(out)["steps"] < whole.n_iter_
 
 
 @pytest.mark.slow
 def test_when_one_host_dies_the_other_ends_and_both_resume(jssvm_command):
-    whole = MultiLabelSSVM(edges="tree").fit(*table())
+    whole = MultiLabelSSVM(edges="tree", **FIXED).fit(*table())
     flags = [*TRAIN, "--edges=tree", "--model=m"]
     with two_hosts(*flags, *ENDLESS) as (first, second):
         wait_for("progress", first)
@@ -133,7 +134,7 @@ def test_sigterm_to_one_host_makes_both_write_the_same_step_and_exit(folder):
     assert all("terminated" in err and "Traceback" not in err for err in errors)
     with two_hosts(*TRAIN, "--checkpoint=progress") as processes:
         results, err = finished(processes)
-    assert_optimal(results, MultiLabelSSVM().fit(*table()))
+    assert_optimal(results, MultiLabelSSVM(**FIXED).fit(*table()))
     assert "weights alone" not in err
 
 
@@ -141,9 +142,10 @@ def test_sigterm_to_one_host_makes_both_write_the_same_step_and_exit(folder):
 def test_hosts_agree_on_classes_and_features_that_only_one_has(folder):
     sentences = ["Dogs B-N\nbark B-V", "The B-N\ncat I-N\n. O", "Cats B-N\nsleep B-V"]
     Path("tags.conll").write_text("\n\n".join(sentences))
-    data = jssvm.datasets.read("tags.conll")
-    whole = ChainSSVM(C=0.1).fit(data.X, data.Y)
-    with two_hosts("train", "--train=tags.conll", "--C=0.1", "--model=m", "--json") as processes:
+    data = jssvm.datasets.read("tags.conll", features="auto")
+    whole = ChainSSVM(C=0.1, tol=1e-3).fit(data.X, data.Y)
+    flags = "--train=tags.conll", "--C=0.1", "--tol=0.001", "--model=m", "--json"
+    with two_hosts("train", *flags) as processes:
         assert_optimal(finished(processes)[0], whole)
     model = jssvm.load("m")
     assert model.vocabulary_ == whole.vocabulary_ and model.score(data.X, data.Y) == 1
@@ -176,5 +178,8 @@ def test_installed_outside_the_checkout(source, folder):
     assert str(site) in run(python, "-c", "import jssvm; print(jssvm)", **settings).stdout
     command, applied = folder / "env/bin/jssvm", ["--model=m", "--data=train.csv"]
     assert json.loads(run(command, *TRAIN, "--model=m", **settings).stdout)["status"] == "converged"
-    assert len(run(command, "predict", *applied, **settings).stdout.splitlines()) == 33
-    assert "Hamming loss" in run(command, "evaluate", *applied, **settings).stdout
+    model, (X, Y) = jssvm.load("m"), table()
+    _, *rows = run(command, "predict", *applied, **settings).stdout.splitlines()
+    assert rows == [",".join(map(str, row)) for row in model.predict(X)]
+    shown = run(command, "evaluate", *applied, **settings).stdout
+    assert f"Hamming loss     {1 - model.score(X, Y):.2%}" in shown

@@ -117,7 +117,7 @@ def test_a_test_file_may_declare_values_in_another_order_or_be_csv(write):
         (HEADER + "{0 1,0 2}\n", "line 9: the row does not fit"),
         (HEADER + "{0 1,3 1\n", "line 9: the row does not fit"),
         (HEADER + "1,red,3,1,0\n{}\n", "line 10: dense and sparse rows are mixed"),
-        (HEADER.replace("{0,1}", "{0,2}") + "1,red,3,2,0\n", "must be 0 or 1, not '2'"),
+        (HEADER.replace("{0,1}", "real") + "1,red,3,2,0\n", "must be 0 or 1, not 2"),
         (HEADER + "1,red,3,1,0,{-1}\n", "line 9: a row's weight must be"),
     ],
 )

@@ -13,7 +13,7 @@ from sys import intern
 from jssvm.datasets.dataset import Dataset, Schema
 from jssvm.datasets.formats.csv import unquote
 from jssvm.datasets.formats.layout import later_layout, split_by_first_column, training_layout
-from jssvm.datasets.tokens import Columns, tag_array, tagger_inputs
+from jssvm.datasets.tokens import Columns, tag_array, tagged, tagger_schema
 
 # Not str.split, which would also cut a token at a no-break space.
 _FIELD = re.compile(r"[^ \t]+")
@@ -48,20 +48,19 @@ def read_conll(
         sentences = split_by_first_column(sentences[0])
     if schema is None:
         inputs, tag = training_layout(sentences, word, tag)
-        schema = {
-            "task": "chain",
-            "format": "conll",
-            "token_columns": len(inputs),
-            "features": features,
-            "word_column": inputs[0] + 1,
-            "tag_column": tag + 1,
-            "width": len(sentences[0]),
-        }
     else:
         inputs, tag = later_layout(sentences, word, tag, schema)
-    X = tagger_inputs(([columns[column] for column in inputs] for columns in sentences), schema)
-    Y = None if tag is None else [tag_array(columns[tag], partial) for columns in sentences]
-    return Dataset(X, Y, "chain", schema=schema)
+    given = [[columns[column] for column in inputs] for columns in sentences]
+    if tag is None:
+        return tagged(given, None, schema or {})
+    tags = [columns[tag] for columns in sentences]
+    schema = schema or tagger_schema(given, tags, features) | {
+        "format": "conll",
+        "word_column": inputs[0] + 1,
+        "tag_column": tag + 1,
+        "width": len(sentences[0]),
+    }
+    return tagged(given, [tag_array(cells, partial) for cells in tags], schema)
 
 
 def paragraphs(stream: Iterable[str], blank: str | None = None) -> Iterator[Lines]:

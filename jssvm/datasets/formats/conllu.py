@@ -10,7 +10,7 @@ from jssvm.datasets.dataset import Dataset, Schema
 from jssvm.datasets.files import quote, quote_some, warn
 from jssvm.datasets.formats.conll import Lines, paragraphs
 from jssvm.datasets.formats.layout import are_chunk_tags, check_columns
-from jssvm.datasets.tokens import tag_array, tagger_inputs
+from jssvm.datasets.tokens import tag_array, tagged, tagger_schema
 
 CONLLU_FIELDS = 10
 _ID, _FORM, _UPOS, _HEAD, _MISC = 0, 1, 3, 6, 9
@@ -39,29 +39,26 @@ def read_conllu(
     tag = tag_column - 1 if tag_column else _default_tag_column(path, sentences)
     check_columns(CONLLU_FIELDS, word, tag)
     tags = _misc_tags(sentences) if tag == _MISC else _column(sentences, tag)
-    tagged = {cell != "_" for cells in tags for cell in cells}
+    filled = {cell != "_" for cells in tags for cell in cells}
     # Only the UPOS is required of every word; elsewhere _ is a value, such as "no features".
-    has_gaps = len(tagged) == 2 and tag == _UPOS and not partial
-    if has_gaps or (tagged == {False} and schema is None):
+    has_gaps = len(filled) == 2 and tag == _UPOS and not partial
+    if has_gaps or (filled == {False} and schema is None):
         raise ValueError(
             f"no labels: a word's tag, in column {tag + 1}, is _; tag every word, tag some "
             "and give partial, or name another column in tag_column"
         )
-    schema = schema or {
-        "task": "chain",
+    given = [[words] for words in _column(sentences, word)]
+    schema = schema or tagger_schema(given, tags, features) | {
         "format": "conllu",
-        "token_columns": 1,
-        "features": features,
         "word_column": word + 1,
         "tag_column": tag + 1,
     }
-    X = tagger_inputs(([words] for words in _column(sentences, word)), schema)
-    Y = [tag_array(cells, partial) for cells in tags] if True in tagged else None
+    Y = [tag_array(cells, partial) for cells in tags] if True in filled else None
     tokens = [
         [(row[_FORM], row[_UPOS], None if row[_HEAD] == "_" else int(row[_HEAD])) for row in rows]
         for rows in sentences
     ]
-    return Dataset(X, Y, "chain", schema=schema, tokens=tokens)
+    return tagged(given, Y, schema, tokens=tokens)
 
 
 def _column(sentences: list[_Sentence], column: int) -> list[list[str]]:

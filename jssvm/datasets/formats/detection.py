@@ -1,6 +1,7 @@
 """Telling a file's format from its name and its first lines."""
 
 import re
+from collections import Counter
 from collections.abc import Set
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from jssvm.datasets.formats.ocr import OCR_FIELDS
 
 FORMATS = (
     *("csv", "xlsx", "parquet", "jsonl", "arff", "fasttext", "libsvm"),
-    *("svmhmm", "ocr", "conll", "conllu", "crfsuite"),
+    *("svmhmm", "ocr", "conll", "conllu", "crfsuite", "text"),
 )
 SYNONYMS = {
     "tsv": "csv",
@@ -30,6 +31,9 @@ _NOT_DATA_SETS = {
 HEAD_LINES = 300  # several sentences, and the attributes of most ARFF files
 _CRFSUITE_ITEM = re.compile(r"[^=]+=.*|.+:[-+]?[\d.]+(?:[eE][-+]?\d+)?")
 _CHUNK_TAG = re.compile(r"(?<!\S)(?:O|[BIMES]-\S+)(?!\S)")
+_ENDS_IN_TAG = re.compile(rf"{_CHUNK_TAG.pattern}$")
+# Of a token file's lines, at least this share have one width. So few sentences may have by chance.
+_EVEN_SHARE, _EVEN_BY_CHANCE = 0.8, 10
 
 
 def named_format(path: Path) -> str:
@@ -51,6 +55,7 @@ def infer_format(named: str, head: list[str], options: Set[str], schema: Schema 
         # Training may have taken such a file for columns, and a test file must follow it.
         as_columns = named == "crfsuite" or _has_conllu_width(schema)
         return "conll" if trained_on == "conll" and as_columns else named
+    named = "" if named == "text" else named  # a name such as train.text says no more than .txt
     # Tokens, and fastText's lines, are often in a file named .tsv or .csv.
     is_certain = is_table if named == "csv" else named not in ("libsvm", "conll")
     if named in FORMATS and is_certain:
@@ -66,6 +71,9 @@ def infer_format(named: str, head: list[str], options: Set[str], schema: Schema 
         return tagged or "conll" if is_tagger or _has_tokens(with_tabs(lines), "\t") else named
     if re.match(r'\s*\[?\s*\{\s*"[^\n]*":', text):
         return "jsonl"
+    may_be_text = named not in FORMATS and not (tagged or options & {"word_column", "tag_column"})
+    if may_be_text and "token_columns" in trained and _are_sentences(filled, trained):
+        return "text"
     if named == "conll" or trained_on == "crfsuite":
         return tagged or "conll"
     if re.search(r"(?im)^[^#\n]*\bqid:", text):
@@ -108,6 +116,17 @@ def _has_tokens(lines: list[str], separators: str) -> bool:
     may_be_table = separators == "\t" and 2 * sum(numbers) >= len(filled) - 1
     may_be_table &= not starts_with_token
     return not all(map(str.strip, lines)) and not may_be_table
+
+
+def _are_sentences(lines: list[str], schema: Schema) -> bool:
+    """Whether a tagger is given a sentence on each of these lines, and not a token's columns."""
+    lines = with_tabs([line.strip() for line in lines if not line.startswith("#")] or lines)
+    if 2 * sum("\t" in line or bool(_ENDS_IN_TAG.search(line)) for line in lines) > len(lines):
+        return False
+    [(width, count)] = Counter(len(line.split()) for line in lines).most_common(1)
+    if count < _EVEN_SHARE * len(lines):
+        return True
+    return width > schema.get("width", schema["token_columns"] + 1) and count < _EVEN_BY_CHANCE
 
 
 def _has_conllu_width(schema: Schema | None) -> bool:

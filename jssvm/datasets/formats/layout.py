@@ -59,7 +59,7 @@ def later_layout(
     if inputs[-1] >= width or tag in inputs:
         raise ValueError(
             f"has {width} columns; it needs the training file's {trained_width}, or those without "
-            f"the tag; for another layout, {_ASK}"
+            f"the tag; for another layout, {_ASK}; for a sentence a line, give format text"
         )
     words = Counter(chain.from_iterable(sentence[first] for sentence in sentences))
     is_doubtful = word is None and "word_column" in schema and any("-" in each for each in words)

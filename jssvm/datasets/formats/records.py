@@ -74,6 +74,8 @@ def _from_records(
         are_sentences = "labels" not in options and holds_sentences(
             frame, options.get("text", ()), options.get("tags")
         )
+    if not are_sentences and options.get("features") == "auto":
+        del options["features"]
     for name in sorted(
         options.keys() - _OF_SENTENCES if are_sentences else {*options} & {"features"}
     ):

@@ -10,7 +10,7 @@ import numpy as np
 
 from jssvm.datasets.dataset import Dataset, Schema
 from jssvm.datasets.files import line_or_row, quote, quote_some, warn
-from jssvm.datasets.tokens import tag_array, tagger_inputs
+from jssvm.datasets.tokens import tag_array, tagged, tagger_schema
 from jssvm.datasets.words import token_offsets
 
 if TYPE_CHECKING:
@@ -43,33 +43,31 @@ def from_sentences(
     words_key, tags_key = _keys(frame, schema, text, tags)
     given = frame[tags_key].tolist() if tags_key else [[]] * len(frame)
     sentences, Y, widened = [], [], []
-    for number, words, marked in zip(frame.index, frame[words_key].tolist(), given, strict=True):
+    cells, tokenizer = frame[words_key].tolist(), (schema or {}).get("tokenizer", "runs")
+    for number, words, marked in zip(frame.index, cells, given, strict=True):
         place = f"{line_or_row(format)} {number}"
         try:
             if isinstance(words, str):
-                words, marked, is_exact = _tag_text(words, marked)
+                words, marked, is_exact = _tag_text(words, marked, tokenizer)
                 widened += [] if is_exact else [place]
             _check_tokens(words_key, words, marked if tags_key else words, partial)
         except ValueError as error:
             raise ValueError(f"{place}: {error}") from None
         sentences.append([[unicodedata.normalize("NFC", word) for word in words]])
-        Y.append(tag_array(marked, partial) if tags_key else None)
+        Y += [tag_array(marked, partial)] if tags_key else []
     if widened:
         message = f"spans that start or end inside a word were widened in {len(widened)} of the"
         warn(path, f"{message} texts, first at {widened[0]}; check that offsets count from 0")
+    texts = [cell if isinstance(cell, str) else None for cell in cells]
     # Spans nearly always mark names, which the features of a token's spelling suit.
-    default = "token" if isinstance(frame[words_key].iloc[0], str) else "window"
-    schema = schema or {
-        "task": "chain",
+    default = "token" if texts[0] else "window"
+    schema = schema or tagger_schema(sentences, (), features or default) | {
         "format": format,
-        "token_columns": 1,
-        "features": features or default,
         "words_key": words_key,
         "tags_key": tags_key,
+        **({"tokenizer": tokenizer} if any(texts) else {}),
     }
-    return Dataset(
-        tagger_inputs(sentences, schema), Y if tags_key else None, "chain", schema=schema
-    )
+    return tagged(sentences, Y or None, schema, texts=texts)
 
 
 def _keys(
@@ -132,12 +130,12 @@ def _span(item: object) -> _Span | None:
     return None
 
 
-def _tag_text(text: str, marked: object) -> tuple[list[str], list[str], bool]:
+def _tag_text(text: str, marked: object, tokenizer: str) -> tuple[list[str], list[str], bool]:
     """The tokens, their BIO tags, and whether every span starts and ends with a token.
 
     Tokens do not depend on the spans, since a text to predict from has none.
     """
-    offsets = token_offsets(text)
+    offsets = token_offsets(text, tokenizer)
     starts, ends = [start for start, _ in offsets], [end for _, end in offsets]
     tags, is_exact = ["O"] * len(offsets), True
     items = marked if isinstance(marked, list) else []

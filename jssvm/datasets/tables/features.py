@@ -11,9 +11,9 @@ from jssvm.datasets.tables.labels import read_labels
 from jssvm.datasets.tables.schema import Roles, feature_names, infer_schema
 from jssvm.datasets.tables.table import (
     Table,
+    category_key,
     column_numbers,
     find_columns,
-    fold_word,
     require_columns,
 )
 from jssvm.datasets.tables.text import tf_idf
@@ -38,7 +38,7 @@ def to_dataset(table: Table, roles: Roles, schema: Schema | None) -> Dataset:
         groups = table.texts(column)
     names = feature_names(schema), list(schema["label_names"])
     X = _features(table, schema, is_training)
-    return Dataset(X, Y, "multilabel", *names, schema, ids=ids, groups=groups)
+    return Dataset(X, Y, schema["task"], *names, schema, ids=ids, groups=groups)
 
 
 def _features(table: Table, schema: Schema, is_training: bool) -> Any:
@@ -82,8 +82,8 @@ def _indicators(
         raise _not_finite(table, int(missing.argmax()), column)
     words = table.texts(column)
     exact = {word: place for place, word in enumerate(categories)}
-    alike = {_category_key(word): place for word, place in exact.items()}
-    found = {word: exact.get(word, alike.get(_category_key(word), -1)) for word in set(words)}
+    alike = {category_key(word): place for word, place in exact.items()}
+    found = {word: exact.get(word, alike.get(category_key(word), -1)) for word in set(words)}
     places = np.array([found[word] for word in words])
     rows = np.flatnonzero((places >= 0) & ~missing)
     shape = (len(words), len(categories))
@@ -99,14 +99,6 @@ def _warn_of_other_words(table: Table, column: int, indicators: sparse.csc_matri
             f"{quote(table.texts(column)[row])}, which training saw once or never, so it sets "
             "no feature",
         )
-
-
-def _category_key(word: str) -> str:
-    """A spreadsheet saves the category 02 as 2."""
-    try:
-        return repr(float(word))
-    except ValueError:
-        return fold_word(word)
 
 
 def _numbers(table: Table, column: int, fill: float) -> np.ndarray:

@@ -1,6 +1,7 @@
 """From a pandas frame of cells, whatever file they came from, to features and labels."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 _NUMBER_TYPES = {"integer", "floating", "mixed-integer-float", "decimal"}  # as pandas names them
+_CODE = re.compile(r"\s*(0\d+|\d{16,})\s*")  # a class such as 007, which a number would respell
 
 
 def from_frame(
@@ -37,7 +39,9 @@ def from_frame(
     names = [tidy(str(name)).replace("\n", " ") for name in frame.columns]
     table = Table(path, format, names, np.zeros(frame.shape, order="F"), {}, frame.index.tolist())
     labels, verbatim = _found(table, settled.labels), _found(table, settled.verbatim)
-    categorical = _found(table, list(schema["categories"]) if schema else [])
+    categorical = _found(
+        table, [*schema["categories"], *schema.get("classes", ())] if schema else []
+    )
     # Only these are parsed, so that nothing in another column can get a file refused.
     used = _found(table, settled.names(schema))
     if schema is None:
@@ -77,6 +81,8 @@ def from_frame(
             table.words[column] = words
             if column not in as_text:
                 refuse_spoilt_numbers(table, column, decimal)
+        elif column in labels and any(map(_CODE.fullmatch, set(each))):
+            _fill_verbatim(table, column, np.where(np.isnan(values), "", each).tolist())
     return to_dataset(table, roles, schema)
 
 

@@ -8,27 +8,22 @@ import numpy as np
 
 from jssvm.datasets.dataset import Schema
 from jssvm.datasets.files import quote, quote_some, warn
+from jssvm.datasets.tables.classes import read_classes
 from jssvm.datasets.tables.table import (
     Table,
     column_numbers,
     find_columns,
     fold_name,
+    label_value,
     require_columns,
-    word_value,
 )
 from jssvm.datasets.tables.tags import tags_by_row
 from jssvm.labels.unknown_marks import IGNORED, UNLABELLED, marks_outside
 from jssvm.runtime import limits
 
-# Only for labels: among features, N may be north and F female.
-_INITIALS = {"y": 1.0, "n": 0.0, "t": 1.0, "f": 0.0}
 _UNKNOWN_LABELS = {"?", "na", "n/a", "nan", "<na>", "null"}
 
 _Columns = dict[int, list[str]]
-
-
-def _label_value(word: str) -> float | None:
-    return _INITIALS.get(word.strip().lower(), word_value(word))
 
 
 def read_labels(
@@ -48,7 +43,9 @@ def read_labels(
             )
         return _tag_labels(table, columns[0], schema)
     _check_size(len(table.lines), len(columns))
-    values = [column_numbers(table, column, _label_value) for column in columns]
+    if "classes" in schema:
+        return read_classes(table, columns, schema, partial=partial)
+    values = [column_numbers(table, column, label_value) for column in columns]
     if partial and any((each == 0).any() and (each == -1).any() for each in values):
         values = [np.where(each == -1, IGNORED, each) for each in values]
     return np.stack(
@@ -89,7 +86,7 @@ def unknown_as_blank(labels: _Columns) -> _Columns:
 def blanks_as_off(table: Table, labels: _Columns) -> _Columns:
     """The label columns that are only ticked where the label is on, with 0 for each blank."""
     values = {
-        column: {_label_value(word) if word else "" for word in map(fold_name, set(texts))}
+        column: {label_value(word) if word else "" for word in map(fold_name, set(texts))}
         for column, texts in labels.items()
     }
     ticked = [column for column in labels if values[column] <= {"", 1}]

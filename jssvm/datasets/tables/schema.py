@@ -9,6 +9,7 @@ import numpy as np
 
 from jssvm.datasets.dataset import Schema
 from jssvm.datasets.files import quote, quote_some, warn
+from jssvm.datasets.tables.classes import label_classes
 from jssvm.datasets.tables.identifiers import is_identifier
 from jssvm.datasets.tables.table import (
     Table,
@@ -114,6 +115,8 @@ def infer_schema(table: Table, roles: Roles) -> Schema:
         "categories": categories,
         **{role: table.names[column] for role in ("tags", "id") for column in found[role]},
     }
+    if classes := label_classes(table, labels):
+        schema |= {"task": "multioutput", "classes": classes}
     if roles.tag_separator:
         schema["tag_separator"] = roles.tag_separator
     if not roles.header:

@@ -15,6 +15,8 @@ from scipy import sparse
 from jssvm.datasets.files import line_or_row, quote, quote_some
 
 TRUTH_WORDS = {"false": 0.0, "true": 1.0, "no": 0.0, "yes": 1.0, "0": 0.0, "1": 1.0}
+# Only for labels: among features, N may be north and F female.
+_INITIALS = {"y": 1.0, "n": 0.0, "t": 1.0, "f": 0.0}
 # Control characters but white space, the soft hyphen, and spaces and marks of no width.
 _INVISIBLE = re.compile("[\0-\b\x0e-\x1b\x7f\xad\u200b\u200e\u200f\u2060\ufeff]")
 
@@ -71,6 +73,19 @@ def word_value(word: str) -> float | None:
         return float(word)
     except ValueError:
         return TRUTH_WORDS.get(word.strip().lower())
+
+
+def label_value(word: str) -> float | None:
+    """The same for a word in a label column."""
+    return _INITIALS.get(word.strip().lower(), word_value(word))
+
+
+def category_key(word: str) -> str:
+    """A spreadsheet saves the category 02 as 2."""
+    try:
+        return repr(float(word))
+    except ValueError:
+        return fold_word(word)
 
 
 def find_columns(table: Table, wanted: Sequence[str]) -> list[int | None]:
