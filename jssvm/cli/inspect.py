@@ -16,7 +16,7 @@ def run(options: dict[str, Any]) -> int:
     """Prints what `auto` chose, each label's strongest features and the strongest edges."""
     model, count = jssvm.load(options["model"]), options.get("top", _SHOWN)
     by_label = model.top_features(count) if hasattr(model, "coef_") else {}  # a kernel has none
-    results = {
+    results: dict[str, Any] = {
         "estimator": type(model).__name__,
         "status": getattr(model, "status_", None),
         "chosen": _chosen(model),

@@ -96,7 +96,8 @@ def test_choosing_agrees_with_the_estimator(jssvm_command):
     (X, Y), frame = table(), pd.read_csv("train.csv")
     groups = [f"g{row % 4}" for row in range(len(X))]
     frame.assign(batch=groups).to_csv("train.csv", index=False)
-    chosen = "--C=auto --edges=auto --scoring=f1_macro --cv=2 --groups=batch --class_weight=b:3 --tol=0.001"
+    chosen = "--C=auto --edges=auto --scoring=f1_macro --cv=2 --groups=batch --class_weight=b:3"
+    chosen += " --tol=0.001"
     results = json.loads(jssvm_command(f"{TRAIN} {chosen} --probability --model=m --json")[1])
     options = {"scoring": "f1_macro", "cv": 2, "class_weight": {1: 3}, "probability": True}
     model = MultiLabelSSVM(C="auto", edges="auto", tol=1e-3, **options).fit(X, Y, groups=groups)
