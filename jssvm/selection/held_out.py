@@ -9,7 +9,6 @@ from jax.sharding import Mesh
 
 from jssvm.choice import is_own
 from jssvm.inference.oracle import OracleLike
-from jssvm.models.base import checked_features
 from jssvm.prediction import Predictor
 from jssvm.prediction.questions import MaxMarginals
 from jssvm.selection.calibration import calibrate, log_odds, probabilities, with_other_labels
@@ -63,7 +62,7 @@ class FoldPredictions:
     @functools.cached_property
     def _scores(self) -> np.ndarray:
         unpacked = self.predictor.model.unpack(self.fold.inputs)
-        return self.predictor.node_scores(checked_features(unpacked))
+        return self.predictor.node_scores(self.predictor.features(unpacked))
 
     @property
     def _edgeless(self) -> bool:
@@ -74,8 +73,8 @@ class FoldPredictions:
         return table.reshape(len(table), -1, self.decoding.hidden)
 
     def _with(self, offsets: Offsets) -> _Rescored:
-        moved = self._by_class(self._scores) + np.expand_dims(offsets, -1)
-        scores = moved.reshape(self._scores.shape).astype(self._scores.dtype)
+        each = np.broadcast_to(offsets, len(self.decoding.classes)).repeat(self.decoding.hidden)
+        scores = self.predictor.model.shifted(self._scores, each)
         return _Rescored(self.predictor.model, self.predictor.weights, scores=scores)
 
     def states(self, offsets: Offsets) -> np.ndarray:
