@@ -247,9 +247,9 @@ def _check_combination(command: str, options: dict[str, Any]) -> None:
         usage, _, table = _COMMANDS[command]
         for name in sorted(({"model", "data"} & table.keys()) - options.keys()):
             raise ValueError(f"--{name} is missing: jssvm {command} {usage}")
-        for name in ("scores", "probability", "top") if options.get("spans") else ():
+        for name in ("scores", "probability", "top", *COUNTS) if options.get("spans") else ():
             if options.get(name):
-                raise ValueError(f"--{name} is for each token, so it does not go with --spans")
+                raise ValueError(f"--{name} does not go with --spans")
         if options.get("top", 1) < 1:
             raise ValueError("--top must be 1 or more")
         return

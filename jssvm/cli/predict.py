@@ -16,7 +16,7 @@ from jssvm.datasets.dataset import Dataset, Schema
 from jssvm.datasets.files import quote
 from jssvm.datasets.tables.tags import tag_cell
 from jssvm.datasets.words import token_offsets
-from jssvm.labels.entities import entities, mark_entities
+from jssvm.labels.spans import Span
 
 # A name that has an apostrophe gains one too, or =x and '=x would be written alike.
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r']")
@@ -44,7 +44,10 @@ def run(options: dict[str, Any]) -> int:
     # A tagger gives a table for each sequence, and a multi-output model one for each column.
     stack = np.hstack if data.task == "multioutput" else np.vstack
     with inputs.naming(options["data"]):
-        found = inputs.predictions(model, data, options)
+        if options.get("spans"):
+            found = model.predict_spans(data.X)
+        else:
+            found = inputs.predictions(model, data, options)
         values = {}
         if options.get("probability"):
             values["probabilities"] = stack(list(model.predict_proba(data.X)))
@@ -53,7 +56,7 @@ def run(options: dict[str, Any]) -> int:
         leads = _rounded(model.confidence(data.X)).tolist() if options.get("confidence") else None
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     if options.get("spans"):
-        for place, record in enumerate(_span_records(data, found, model.classes_)):
+        for place, record in enumerate(_span_records(data, found)):
             more = {"confidence": leads[place]} if leads else {}
             print(json.dumps(record | more, ensure_ascii=False).translate(_LINE_BREAKS))
         return 0
@@ -120,28 +123,20 @@ def _warn_of_lost_words(path: str, data: Dataset, model: Any) -> None:
         )
 
 
-def _span_records(data: Dataset, found: Any, classes: np.ndarray) -> Iterator[dict[str, Any]]:
+def _span_records(data: Dataset, found: list[list[Span]]) -> Iterator[dict[str, Any]]:
     """Each text with its [start, end, type] in characters, as doccano has them.
 
     A sentence that came as tokens is written with a space between them.
     """
-    has_scheme = mark_entities(classes)
-    for words, text, tags in zip_longest(data.words or (), data.texts or (), found):
+    for words, text, spans in zip_longest(data.words or (), data.texts or (), found):
         if text is None:
             ends = list(accumulate(len(word) + 1 for word in words))
             offsets = [(start, end - 1) for start, end in pairwise([0, *ends])]
             text = " ".join(words)
         else:
             offsets = token_offsets(text, data.schema.get("tokenizer", "runs"))
-        spans = sorted(span[1:] for span in entities([tags])) if has_scheme else _runs(tags)
         label = [[offsets[start][0], offsets[end - 1][1], kind] for start, end, kind in spans]
         yield {"text": text, "label": label}
-
-
-def _runs(tags: np.ndarray) -> list[tuple[int, int, str]]:
-    """Without a scheme, a span is a run of one tag other than O."""
-    cuts = [0, *(np.flatnonzero(tags[1:] != tags[:-1]) + 1).tolist(), len(tags)]
-    return [(a, b, str(tags[a])) for a, b in pairwise(cuts) if str(tags[a]) != "O"]
 
 
 def _rounded(numbers: np.ndarray) -> np.ndarray:

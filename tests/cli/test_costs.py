@@ -26,7 +26,7 @@ def test_classes_that_are_numbers_are_named_by_their_text(folder):
         ("--cost_matrix=costs.csv", jssvm.CostMatrix({7: {9: 2, 7: 0}, 8: {9: 1, 7: 0.5}})),
         ("--false_positive=8:2", jssvm.Hamming(false_positive={8: 2})),
     ]:
-        options = flags.parse([*TRAIN.split(), flag, "--class_weight=9:4"])[1]
+        options = flags.parse([*TRAIN.split(), flag, "--C=10", "--class_weight=9:4"])[1]
         assert priced(options, NUMBERED) == {"loss": loss, "class_weight": {9: 4}}
 
 
@@ -36,7 +36,9 @@ def test_classes_that_are_numbers_are_named_by_their_text(folder):
 def test_a_cost_matrix_is_read_as_spreadsheets_save_it(folder, text):
     Path("costs.csv").write_text(text, encoding="utf-8")
     loss = priced({"cost_matrix": "costs.csv"}, NUMBERED)["loss"]
-    assert loss == jssvm.CostMatrix({7: {9: 1002.5, 7: 0}})
+    assert loss == jssvm.CostMatrix(
+        {7: {9: 1002.5, 7: 0}}, count=True
+    )  # as "auto" counts a chain's
 
 
 def test_a_name_may_have_a_comma_or_a_colon():

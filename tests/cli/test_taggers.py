@@ -5,11 +5,9 @@ import functools
 import json
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import jssvm
-from jssvm.cli.predict import _runs
 from jssvm.datasets import read, token_features
 from jssvm.estimators import ChainSSVM, MultiLabelSSVM
 from tests.estimators.samples import fitted
@@ -61,11 +59,6 @@ def test_spans_of_a_token_file_are_in_its_words_joined_by_spaces(predict):
     Path("new.conll").write_text("Ana\nLi-Wu\nva\n")
     record = json.loads(predict("--data=new.conll --spans")[1])
     assert record == {"text": "Ana Li-Wu va", "label": [[0, 9, "P"]]}
-
-
-def test_without_a_scheme_a_span_is_a_run_of_one_tag():
-    tags = np.array(["author", "author", "O", "title", "year"])
-    assert _runs(tags) == [(0, 2, "author"), (3, 4, "title"), (4, 5, "year")]
 
 
 def test_sentences_of_two_words_are_not_taken_for_tags_in_silence(predict):
