@@ -24,6 +24,7 @@ QUICK_EXAMPLES, QUICK_IMAGES, QUICK_NODES = 60, 2, 300
 _NAMES = {
     "full": "all labels",
     "partial": "partial labels",
+    "reward": "partial labels, with one reward for agreeing",
     "off": "unknown as off",
     "dropped": "only what is labelled",
     "logistic": "logistic regression on the labelled nodes",
@@ -42,7 +43,7 @@ def planted_partition(
     features = np.eye(classes, width)[y] + random.normal(size=(nodes, width))
     pairs = random.integers(nodes, size=(4 * classes * degree * nodes, 2))
     chance = np.where(y[pairs[:, 0]] == y[pairs[:, 1]], 1, (1 - alike) / alike / (classes - 1))
-    kept = (pairs[:, 0] != pairs[:, 1]) & (random.random(len(pairs)) < chance)
+    kept = (pairs[:, 0] != pairs[:, 1]) & (random.random(len(pairs)) < chance / chance.max())
     return (features, pairs[kept][: degree * nodes // 2]), y
 
 
@@ -68,7 +69,7 @@ def _fit(estimator: Any) -> Cell:
     return {name: getattr(estimator, f"{name}_") for name in names}
 
 
-def _logistic(features: np.ndarray, y: np.ndarray) -> Any:
+def tuned_logistic(features: np.ndarray, y: np.ndarray) -> Any:
     from sklearn.linear_model import LogisticRegression
     from sklearn.model_selection import GridSearchCV
 
@@ -118,10 +119,11 @@ def pixels(*, dataset: str, method: str, quick: bool, seed: int) -> Cell:
     hidden, fit = _hide(Y, 0.95, seed), {}
     if method == "logistic":
         known = ~np.hstack(hidden)
-        model = _logistic(np.vstack([x[0] for x in X])[known], np.hstack(Y)[known])
+        model = tuned_logistic(np.vstack([x[0] for x in X])[known], np.hstack(Y)[known])
         found = [model.predict(x[0]) for x in X_test]
     else:
-        estimator = GraphSSVM(attractive=True, tol=QUICK_TOL if quick else TOL, random_state=seed)
+        tol = QUICK_TOL if quick else TOL
+        estimator = GraphSSVM(C=100, attractive=True, tol=tol, random_state=seed)
         found = estimator.fit(*_examples(method, X, Y, hidden)).predict(X_test)
         fit = _fit(estimator)
     error = protocol.node_error(Y_test, found)
@@ -133,12 +135,17 @@ def graph(*, dataset: str, method: str, quick: bool, seed: int) -> Cell:
     (features, edges), y = planted_partition(QUICK_NODES if quick else 2000, seed)
     [hidden], fit = _hide([y], 0.8 if quick else 0.95, seed + 1), {}
     if method == "logistic":
-        found = _logistic(features[~hidden], y[~hidden]).predict(features)
+        found = tuned_logistic(features[~hidden], y[~hidden]).predict(features)
     else:
-        settings = {"C": PRICE / len(y), "tol": QUICK_TOL} if quick else {"C": "auto", "tol": TOL}
-        estimator = GraphSSVM(symmetric=True, cv=FOLDS, random_state=seed, **settings)
+        settings: Any = (
+            {"C": PRICE / len(y), "tol": QUICK_TOL} if quick else {"C": "auto", "tol": TOL}
+        )
+        settings |= {"symmetric": True, "cv": FOLDS, "agreement": None}
+        estimator = GraphSSVM(
+            random_state=seed, **{"C": "auto"} if method == "reward" else settings
+        )
         known = [np.where(hidden, np.array(None), y)]
-        if method == "partial":
+        if method != "dropped":
             estimator.fit([(features, edges)], known)
         else:
             among = (np.cumsum(~hidden) - 1)[edges[~hidden[edges].any(axis=1)]]
@@ -167,7 +174,7 @@ _FOUR = "full", "partial", "off", "dropped"
 STUDIES = {
     "scene": Study(labels, _FOUR),
     "yeast": Study(labels, _FOUR),
-    "graph": Study(graph, ("partial", "dropped", "logistic")),
+    "graph": Study(graph, ("reward", "partial", "dropped", "logistic")),
     "horses": Study(pixels, ("full", "partial", "off", "logistic")),
     "conll2000": Study(chunks, ("full", "partial", "dropped")),
     "ocr": Study(letters, ("1", "2", "4")),

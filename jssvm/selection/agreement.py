@@ -66,7 +66,7 @@ def one_reward_explains(pairs: np.ndarray) -> bool:
 
 @dataclasses.dataclass(eq=False, kw_only=True)
 class RewardSearch:
-    """Decodes each fold with its seen labels fixed. The nodes of all graphs are numbered in turn."""
+    """Decodes each fold with its seen labels fixed. All graphs' nodes are numbered in turn."""
 
     model: Graph
     edges: Sequence[np.ndarray]  # [E, 2] for each graph
@@ -126,7 +126,7 @@ class RewardSearch:
         truth[fold.held] = self.states[fold.held]
         by_graph, truths = (np.split(rows, np.cumsum(self.sizes)[:-1]) for rows in (scores, truth))
         graphs = np.flatnonzero([own.max() >= 0 for own in truths])
-        inputs = [(by_graph[i], self.edges[i]) for i in graphs]
+        inputs = [(by_graph[i], self.edges[i]) for i in graphs.tolist()]
         nothing: Any = None  # the fold is trained already
         part = Fold(
             nothing, None, graphs, inputs, [truths[i] for i in graphs], self.sample_weight[graphs]

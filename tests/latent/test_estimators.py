@@ -60,12 +60,14 @@ def assert_stationary_at(estimator, objective, tight=True):
 
 @pytest.fixture(scope="module")
 def chain():
-    return ChainSSVM(tol=TOL).fit(X, PARTIAL)
+    return ChainSSVM(C=100, tol=TOL).fit(X, PARTIAL)
 
 
 @pytest.fixture(scope="module")
 def hidden():
-    return ChainSSVM(tol=TOL, hidden_states=2, forbidden=[("a", "c")]).fit(X, no_a_then_c(PARTIAL))
+    return ChainSSVM(C=100, tol=TOL, hidden_states=2, forbidden=[("a", "c")]).fit(
+        X, no_a_then_c(PARTIAL)
+    )
 
 
 def no_a_then_c(rows):
@@ -86,7 +88,7 @@ def test_a_chain_learns_from_partial_labels(chain):
 )
 def test_each_solver_bounds_the_latent_objective(solver):
     costs = [[0, 1, 3], [2, 0, 1], [1, 4, 0]]
-    svm = ChainSSVM(tol=TOL, solver=solver, loss=jssvm.CostMatrix(costs)).fit(X, PARTIAL)
+    svm = ChainSSVM(C=100, tol=TOL, solver=solver, loss=jssvm.CostMatrix(costs)).fit(X, PARTIAL)
     assert svm.solver_ == solver
     assert_stationary_at(svm, reference.objective(svm, X, PARTIAL, costs), tight=solver != "m3n")
 
@@ -94,12 +96,12 @@ def test_each_solver_bounds_the_latent_objective(solver):
 @pytest.mark.slow
 def test_a_loopy_graph_with_an_exact_oracle():
     graphs = [(x, RING) for x in X]
-    svm = GraphSSVM(tol=TOL, oracle="exact").fit(graphs, PARTIAL)
+    svm = GraphSSVM(C=100, tol=TOL, oracle="exact").fit(graphs, PARTIAL)
     assert_stationary_at(svm, reference.objective(svm, graphs, PARTIAL))
 
 
 def test_a_label_matrix_takes_each_mark_of_an_unknown():
-    svm = MultiLabelSSVM(tol=TOL, oracle="exact").fit(FEATURES, HOLES)
+    svm = MultiLabelSSVM(C=100, tol=TOL, oracle="exact").fit(FEATURES, HOLES)
     assert_stationary_at(svm, reference.objective_of_labels(svm, FEATURES, HOLES))
     assert svm.score(FEATURES, LABELS) > 0.9
     frame = pd.DataFrame(HOLES).astype("Int64").mask(HOLES < 0)
@@ -119,8 +121,8 @@ def test_a_chain_takes_each_mark_of_an_unknown(chain, mark):
 
 
 def test_with_nothing_unknown_the_problem_is_the_convex_one():
-    plain = ChainSSVM(tol=TOL).fit(X, Y)
-    same = ChainSSVM(tol=TOL, hidden_states=1).fit(X, [[{y} for y in row] for row in Y])
+    plain = ChainSSVM(C=100, tol=TOL).fit(X, Y)
+    same = ChainSSVM(C=100, tol=TOL, hidden_states=1).fit(X, [[{y} for y in row] for row in Y])
     assert same.status_ == "converged" and (same.primal_, same.dual_) == (
         plain.primal_,
         plain.dual_,
@@ -189,7 +191,7 @@ def test_hidden_states_learn_what_no_linear_model_can():
     points = np.random.default_rng(0).normal(size=(2, 24, 4, 3))
     points[..., :2] += 2 * np.sign(points[..., :2])
     train, test = ((list(x), list(np.where(x[..., 0] * x[..., 1] > 0, "a", "b"))) for x in points)
-    assert ChainSSVM(tol=TOL, hidden_states=3).fit(*train).score(*test) > 0.95
+    assert ChainSSVM(C=100, tol=TOL, hidden_states=3).fit(*train).score(*test) > 0.95
 
 
 @pytest.mark.slow
@@ -205,7 +207,7 @@ def test_held_out_choices_are_made_in_classes():
 @pytest.mark.slow
 def test_one_class_a_row_may_be_a_set():
     rows, labels = np.vstack(X), [y for row in PARTIAL for y in row]
-    svm = MulticlassSVM(tol=TOL).fit(rows, labels)
+    svm = MulticlassSVM(C=100, tol=TOL).fit(rows, labels)
     scores, allowed = svm.decision_function(rows), reference.allowed_classes(labels, "abc")
     slacks = (scores + ~allowed).max(axis=1) - np.where(allowed, scores, -np.inf).max(axis=1)
     norm = np.sum(svm.coef_**2) + np.sum(svm.intercept_**2)
@@ -219,7 +221,8 @@ def test_one_class_a_row_may_be_a_set():
 def test_one_graph_with_few_labels_chooses_its_own_c():
     graph, y = planted_partition(300, seed=0, width=4)
     known = np.where(np.arange(300) < 45, y, None)
-    svm = GraphSSVM(C="auto", cv=2, tol=0.05, symmetric=True).fit([graph], [known])
+    svm = GraphSSVM(C="auto", cv=2, tol=0.05, symmetric=True, agreement=None)
+    svm.fit([graph], [known])
     alone = LogisticRegression().fit(graph[0][:45], y[:45]).score(graph[0][45:], y[45:])
     assert svm.status_ == "stationary" and len(svm.cv_results_.Cs) > 1
     assert np.mean(svm.predict([graph], known=[known])[0][45:] == y[45:]) > alone + 0.1
@@ -235,23 +238,28 @@ def test_costs_and_node_weights_apply_to_each_state_of_a_class(hidden):
 @pytest.mark.parametrize(
     ("estimator", "inputs", "y", "message"),
     [
-        (ChainSSVM(), X, [[None] * 4] * 24, "no known label"),
-        (ChainSSVM(classes=["a", "b"]), X, [[None] * 4] * 24, "no example has both a known label"),
-        (ChainSSVM(), X, [["a", set(), "b", "c"]] * 24, r"y\[0\]\[1\] is set\(\)"),
-        (ChainSSVM(), X, [np.eye(4, dtype=int)] * 24, r"y\[0\]\[0\] is \[1, 0, 0, 0\]"),
-        (ChainSSVM(classes=["a", "b"]), X, [["a", {"b", "c"}] * 2] * 24, "not in classes"),
+        (ChainSSVM(C=100), X, [[None] * 4] * 24, "no known label"),
         (
-            ChainSSVM(forbidden=[("a", "a"), ("a", "b")]),
+            ChainSSVM(C=100, classes=["a", "b"]),
+            X,
+            [[None] * 4] * 24,
+            "no example has both a known label",
+        ),
+        (ChainSSVM(C=100), X, [["a", set(), "b", "c"]] * 24, r"y\[0\]\[1\] is set\(\)"),
+        (ChainSSVM(C=100), X, [np.eye(4, dtype=int)] * 24, r"y\[0\]\[0\] is \[1, 0, 0, 0\]"),
+        (ChainSSVM(C=100, classes=["a", "b"]), X, [["a", {"b", "c"}] * 2] * 24, "not in classes"),
+        (
+            ChainSSVM(C=100, forbidden=[("a", "a"), ("a", "b")]),
             X,
             [["a", None] + ["b"] * 2] * 24,
             "no allowed",
         ),
-        (ChainSSVM(hidden_states=0), X, Y, "hidden_states must be"),
-        (ChainSSVM(hidden_states=1000), X, Y, "past the limit"),
+        (ChainSSVM(C=100, hidden_states=0), X, Y, "hidden_states must be"),
+        (ChainSSVM(C=100, hidden_states=1000), X, Y, "past the limit"),
         (ChainCRF(), X, PARTIAL, "use ChainSSVM"),
         (ChainPerceptron(), X, PARTIAL, "needs every label"),
-        (MultiLabelSSVM(), FEATURES, 2 * LABELS - 1, "known to be off"),
-        (MultiLabelSSVM(loss="f1"), FEATURES, HOLES, "a loss that adds up"),
+        (MultiLabelSSVM(C=100), FEATURES, 2 * LABELS - 1, "known to be off"),
+        (MultiLabelSSVM(C=100, loss="f1"), FEATURES, HOLES, "a loss that adds up"),
     ],
 )
 def test_what_cannot_be_learnt_from_is_refused(estimator, inputs, y, message):

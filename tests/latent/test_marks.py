@@ -73,13 +73,13 @@ def test_a_mark_trains_scores_and_frees_a_label_as_none_does(kind, data):
     ],
 )
 def test_the_classes_that_are_listed_stay_classes(y, classes, expected):
-    model = MulticlassSVM(classes=classes, tol=0.05).fit(np.eye(4), y)
+    model = MulticlassSVM(C=100, classes=classes, tol=0.05).fit(np.eye(4), y)
     assert model.classes_.tolist() == expected and model.score(np.eye(4), y) == 1
 
 
 def test_minus_one_with_zero_and_one_alone_is_a_class():
     with pytest.warns(UserWarning, match="-1 in y is taken as a class"):
-        model = MulticlassSVM(tol=0.05).fit(np.eye(4), [-1, 0, 1, 1])
+        model = MulticlassSVM(C=100, tol=0.05).fit(np.eye(4), [-1, 0, 1, 1])
     assert model.predict(np.eye(4)).tolist() == [-1, 0, 1, 1]
 
 

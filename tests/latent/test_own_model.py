@@ -77,4 +77,6 @@ def test_without_the_promise_of_an_exact_oracle_nothing_is_certified():
 )
 def test_a_wrong_model_is_refused(methods, message):
     with pytest.raises(ValueError, match=message):
-        StructuredSVM(type("Wrong", (Mixture,), methods)()).fit(*exclusive_or(40, 0))
+        StructuredSVM(type("Wrong", (Mixture,), methods)(), C=100, tol=1e-3).fit(
+            *exclusive_or(40, 0)
+        )

@@ -37,7 +37,7 @@ class Graphs(NamedTuple):
 
 
 def suits(estimator: BaseEstimator, inputs: list[tuple], truth: Truth) -> bool:
-    """Whether most edges of labelled nodes lead to unlabelled ones, and one reward fits the rest."""
+    """Whether most edges of labelled nodes lead to unlabelled ones, and a reward fits the rest."""
     estimator._model(inputs, None, None).unpack(inputs)  # refuses an edge to no node
     ends = np.concatenate([own[x[1]] for x, own in zip(inputs, truth.states, strict=True)])
     known, classes = (ends >= 0).sum(axis=1), len(estimator.classes_)
