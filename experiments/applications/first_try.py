@@ -1,21 +1,18 @@
-"""Our estimators with no option but `scoring`, against tuned scikit-learn classifiers and CRFsuite.
+"""Our estimators with no option but `scoring`, against tuned scikit-learn classifiers.
 
-python -m experiments.first_try [--datasets=scene,crossner-ai] [--quick]
+python -m experiments.first_try [--datasets=scene,projects] [--quick]
 """
 
 import collections
 import functools
-import importlib.util
 import json
 import math
-import tempfile
 import time
 import warnings
 from typing import Any
 
 import numpy as np
 import scipy.sparse
-from absl import app
 from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -28,13 +25,11 @@ from sklearn.svm import LinearSVC
 from sklearn.utils.extmath import row_norms
 from threadpoolctl import threadpool_limits
 
-from experiments import protocol
-from experiments.applications.chunking import chunk_f1, sampled
 from experiments.common import Cell, Run, launch
 from jssvm import datasets
 from jssvm.datasets.download import fetch
 from jssvm.datasets.files import open_text
-from jssvm.estimators import ChainSSVM, MultiLabelSSVM
+from jssvm.estimators import MultiLabelSSVM
 from jssvm.selection.calibration import calibrate, log_odds
 from jssvm.selection.offsets import tuned_offsets
 
@@ -43,12 +38,10 @@ SETS = [
     *("tmc2007", "bibtex", "reuters", "corel5k", "imdb"),
 ]
 TEXT = "projects"  # shown below the mean of the benchmark sets
-TAGGED = ["crossner-ai", "crossner-science", "conll2000"]
 DETAILED = ["flags", "emotions", "scene", "yeast"]  # whose Brier scores and searches are shown
 BASELINES = {"logistic": "Logistic", "svc": "LinearSVC", "chain": "Chain"}
 SCORING = {"hamming": "hamming", "micro_f1": "f1_micro"}
-CRFSUITE = {"c1": 0.1, "c2": 0.1, "max_iterations": 100}
-_QUICK_ROWS, _CONLL_SENTENCES = 60, 300
+_QUICK_ROWS = 60
 _FEWEST_PROJECTS = 30  # that a tag needs to be a label
 _ENOUGH_HELD_OUT = 800  # rows, after which more folds are skipped, as in jssvm's search
 # A baseline's search starts at this C × the mean ‖x‖², and steps while the held-out measure gains.
@@ -221,41 +214,6 @@ def details(*, dataset: str, rows: int | None, seed: int) -> Cell:
     }
 
 
-def _sentences(dataset: str, rows: int | None, seed: int) -> list[protocol.Labelled]:
-    """The training and the test sentences."""
-    if dataset == "conll2000":
-        return sampled(dataset, rows or _CONLL_SENTENCES, seed)
-    stem = dataset.replace("-", "/")
-    train = datasets.read(fetch(f"{stem}-train.txt.gz"), format="conll", features="token")
-    test = datasets.read(fetch(f"{stem}-test.txt.gz"), format="conll", schema=train.schema)
-    return [(train.X[:rows], train.Y[:rows]), (test.X, test.Y)]
-
-
-def crfsuite(*, dataset: str, rows: int | None, seed: int) -> Cell:
-    """CRFsuite's entity F1, in %."""
-    import pycrfsuite
-
-    (X, y), (X_test, y_test) = _sentences(dataset, rows, seed)
-    trainer, model = pycrfsuite.Trainer(params=CRFSUITE, verbose=False), pycrfsuite.Tagger()
-    began = time.process_time()
-    for features, tags in zip(X, y, strict=True):
-        trainer.append(features, tags.tolist())
-    with tempfile.TemporaryDirectory() as folder:
-        trainer.train(f"{folder}/model")
-        seconds = time.process_time() - began
-        model.open(f"{folder}/model")
-        found = [model.tag(features) for features in X_test]
-    return {"value": chunk_f1(y_test, found), "seconds": seconds}
-
-
-def tagger(*, dataset: str, rows: int | None, seed: int) -> Cell:
-    """`ChainSSVM`'s entity F1, in %."""
-    (X, y), (X_test, y_test) = _sentences(dataset, rows, seed)
-    seconds = _timed(model := ChainSSVM(scoring="entity_f1"), X, y)
-    value = chunk_f1(y_test, model.predict(X_test))
-    return {"value": value, "seconds": seconds, "C": model.C_, "status": model.status_}
-
-
 def lead(measure: str, ours: float, theirs: list[float]) -> float:
     """Over the best of the others, relative to it."""
     return ours / max(theirs) - 1 if measure == "micro_f1" else 1 - ours / min(theirs)
@@ -294,25 +252,13 @@ def _label_tables(run: Run, sets: list[dict[str, Any]]) -> None:
         run.write_table(["Data", *headers[name]], rows, f"first_try-{name}")
 
 
-def _tagger_table(run: Run, sets: list[dict[str, Any]]) -> None:
-    rows = []
-    for theirs, ours in zip(run.cells(crfsuite, sets), run.cells(tagger, sets), strict=True):
-        shown = [f"{cell['value']:.1f} ({cell['seconds']:.1f} s)" for cell in (theirs, ours)]
-        rows.append([ours["dataset"], *shown, f"{ours['value'] - theirs['value']:+.1f}"])
-    run.write_table(["Data", "CRFsuite", "jssvm", "Lead, points"], rows, "first_try-taggers")
-
-
 def main(run: Run) -> None:
     shared = {"rows": _QUICK_ROWS if run.quick else None, "seed": run.seed}
-    sets = [{"dataset": name, **shared} for name in sorted(run.datasets, key=TEXT.__eq__)]
-    tagged = [each for each in sets if each["dataset"] in TAGGED]
-    if tagged and not importlib.util.find_spec("pycrfsuite"):
-        raise app.UsageError("the taggers' rows need `pip install python-crfsuite`")
-    _label_tables(run, [each for each in sets if each not in tagged])
-    if tagged:
-        _tagger_table(run, tagged)
+    _label_tables(
+        run, [{"dataset": name, **shared} for name in sorted(run.datasets, key=TEXT.__eq__)]
+    )
     run.write_json(list(run.used.values()))
 
 
 if __name__ == "__main__":
-    launch("first_try", main, datasets=[*SETS, TEXT, *TAGGED], quick_datasets=["synth2"])
+    launch("first_try", main, datasets=[*SETS, TEXT], quick_datasets=["synth2"])

@@ -4,19 +4,17 @@ CrossNER (Liu et al., 2021) is read from `$JSSVM_DATA/crossner/science-{train,te
 are `ner_data/science/{train,test}.txt` of github.com/zliucr/CrossNER, compressed.
 """
 
-import os
 import time
-from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-from absl import app
 
 import jssvm
 from experiments import protocol
 from experiments.applications.chunking import chunk_f1
 from experiments.common import Cell, Run, launch
+from jssvm.datasets.download import fetch
 
 _PRICE, _TOL = 0.3, 0.1  # on few sentences the predictions settle long before the gap closes
 _BATCH = 200
@@ -30,11 +28,8 @@ def _tagger(sentences: int, seed: int) -> Any:
 
 
 def _science() -> list[Any]:
-    folder = Path(os.environ.get("JSSVM_DATA", ".")) / "crossner"
-    if not (folder / "science-train.txt.gz").exists():
-        raise app.UsageError(f"put science-train.txt.gz and science-test.txt.gz in {folder}")
-    train = jssvm.datasets.read(folder / "science-train.txt.gz", tag_column=2, features="token")
-    return [train, jssvm.datasets.read(folder / "science-test.txt.gz", schema=train.schema)]
+    train = jssvm.datasets.read(fetch("crossner/science-train.txt.gz"), features="token")
+    return [train, jssvm.datasets.read(fetch("crossner/science-test.txt.gz"), schema=train.schema)]
 
 
 def _doubt(model: Any, X: Any, y: Any) -> Cell:

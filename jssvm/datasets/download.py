@@ -9,9 +9,11 @@ from pathlib import Path
 from jssvm.datasets.checksums import (
     CITATIONS_SHA256,
     CONLL2002_SHA256,
+    CROSSNER_SHA256,
     E2E_SHA256,
     IMDB_SHA256,
     MULAN_SHA256,
+    PROJECTS_SHA256,
     PUD_SHA256,
 )
 from jssvm.datasets.files import uncompressed_name
@@ -39,6 +41,14 @@ _E2E = (
     "https://raw.githubusercontent.com/tuetschek/e2e-dataset/"
     "ab0d967dd5729ce455ef14ba9ffafc456a335264/devset.csv"
 )
+_CROSSNER = (
+    "https://raw.githubusercontent.com/zliucr/CrossNER/"
+    "2e7ba2a7798c961e3f29fbc51252c5a8d40224bf/ner_data"
+)
+_PROJECTS = (
+    "https://raw.githubusercontent.com/GokuMohandas/Made-With-ML/"
+    "1042a2a4888f7a4ea9387be18ee4e3f1ca59c3b8/datasets/projects.json"
+)
 _WEBKB = "https://linqs-data.soe.ucsc.edu/public/lbc/WebKB.tgz"
 _TIMEOUT_SECONDS = 30
 
@@ -58,6 +68,10 @@ def _sources() -> dict[str, Source]:
     sources["ud-english-pud/en_pud-ud-test.conllu.gz"] = Source(_PUD, PUD_SHA256)
     sources["citations/core.xml.gz"] = Source(_CITATIONS, CITATIONS_SHA256)
     sources["e2e/devset.csv.gz"] = Source(_E2E, E2E_SHA256)
+    sources["projects/projects.json.gz"] = Source(_PROJECTS, PROJECTS_SHA256)
+    for file, sha256 in CROSSNER_SHA256.items():
+        name = f"crossner/{file.replace('/', '-')}.txt.gz"
+        sources[name] = Source(f"{_CROSSNER}/{file}.txt", sha256)
     for file, sha256 in CONLL2002_SHA256.items():
         sources[f"conll2002/{file}.gz"] = Source(f"{_CONLL2002}/{file}", sha256)
     sources["ocr/letter.data.gz"] = Source("http://ai.stanford.edu/~btaskar/ocr/letter.data.gz")
