@@ -59,7 +59,7 @@ def _described(name: str, value: Any) -> Any:
     if value is None or isinstance(value, str | int | float | np.generic):
         return value.item() if isinstance(value, np.generic) else value
     if name == "scale":
-        return f"from {np.min(value):.3g} to {np.max(value):.3g}"
+        return None if np.all(value == 1) else f"from {value.min():.3g} to {value.max():.3g}"
     return len(value) if name in ("edges", "forbidden") else str(value)
 
 
