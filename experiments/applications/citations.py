@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 
 import numpy as np
-from absl import app, flags
+from absl import app
 
 import jssvm
 from experiments import protocol
@@ -19,8 +19,7 @@ from experiments.common import Cell, Run, launch
 from jssvm.datasets.download import fetch
 from jssvm.datasets.files import open_text
 
-PRICE = flags.DEFINE_float("price", 0.3, "C divided by the number of references.")
-TOL = flags.DEFINE_float("tol", 0.2, "The gap at which a fit stops.")
+_PRICE, _TOL = 0.3, 0.2  # C over the number of references, and a gap by which the answers settle
 _PEER = {"c1": 0.1, "c2": 0.1, "max_iterations": 100, "feature.possible_transitions": True}
 
 Tags = Sequence[str]
@@ -93,10 +92,10 @@ def main(run: Run) -> None:
     if not importlib.util.find_spec("pycrfsuite"):
         raise app.UsageError("the comparison needs `pip install python-crfsuite`")
     data = {"references": 100 if run.quick else None, "seed": run.seed}
-    given = {"loss": "hamming_count", "tol": TOL.value}
+    given = {"loss": "hamming_count", "tol": _TOL}
     ours = {
-        "ChainSSVM, a chain": {"price": PRICE.value, "options": given | {"segments": False}},
-        "ChainSSVM, segments": {"price": PRICE.value, "options": given | {"segments": True}},
+        "ChainSSVM, a chain": {"price": _PRICE, "options": given | {"segments": False}},
+        "ChainSSVM, segments": {"price": _PRICE, "options": given | {"segments": True}},
     }
     if not run.quick:
         ours["ChainSSVM, no option set"] = {"price": None, "options": {}}

@@ -102,7 +102,7 @@ WRONG = [
     (MultiLabelSSVM(C=100.0), X, Y[1:], r"y must be \[32, labels\]"),
     (MultiLabelSSVM(C=100.0), X, [["a"]] * 32, "y must be a matrix of 0 and 1"),
     (MultiLabelSSVM(C=100.0, edges=[(0, 3)]), X, Y, r"edge \(0, 3\)"),
-    (MultiLabelSSVM(C=100.0, edges=None), X, Y, "edges must be"),
+    (MultiLabelSSVM(C=100.0, edges=3), X, Y, "edges must be"),
     (MultiLabelSSVM(C=-1), X, Y, "C must be"),
     (MultiLabelSSVM(C=[1, "a"]), X, Y, "C must be"),
     (MultiLabelSSVM(C="cv", cv=33), X, Y, "folds must be"),

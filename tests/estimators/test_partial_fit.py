@@ -98,12 +98,14 @@ def test_it_drops_the_bounds_of_a_fit_and_keeps_its_price():
     assert not hasattr(model, "online_")
 
 
-def test_it_trains_on_columns_divided_by_their_scale():
+def test_the_units_and_offsets_of_the_columns_change_nothing():
     (X, y), scale = chains(), np.array([1.0, 100, 1, 0.01])
-    plain, scaled = (ChainSSVM(C=10.0).partial_fit(X, y, np.zeros(8)) for _ in range(2))
-    scaled.scale_ = scale
-    scaled.partial_fit([x * scale for x in X], y)
-    assert scaled.coef_ * scale == pytest.approx(plain.partial_fit(X, y).coef_, abs=1e-4)
+    moved = [x * scale + 1e6 for x in X]
+    plain, scaled = (ChainSSVM().partial_fit(x, y).partial_fit(x, y) for x in (X, moved))
+    assert scaled.coef_ * scale == pytest.approx(plain.coef_, abs=1e-4)
+    assert (
+        np.concatenate(scaled.predict(moved)).tolist() == np.concatenate(plain.predict(X)).tolist()
+    )
 
 
 @pytest.mark.parametrize(

@@ -98,7 +98,7 @@ def test_a_numpy_chain_reaches_the_optimum_of_the_built_in_one(solver):
 @pytest.mark.parametrize("width", [6, 300])
 def test_a_matching_reaches_the_optimum_of_a_generic_solver(width, signs):
     (X, Y), mask = matchings(width), np.arange(width) > 0 if signs else None
-    fit = StructuredSVM(Matching(), exact=True, C=10, nonnegative=mask).fit(X, Y)
+    fit = StructuredSVM(Matching(), exact=True, C=10, tol=1e-3, nonnegative=mask).fit(X, Y)
     assert_reaches(fit, matching_optimum(X, Y, mask))
     assert (fit.coef_[1:].min() >= 0) == signs
 

@@ -26,7 +26,7 @@ def imbalanced():
 
 def test_auto_follows_the_scale_of_the_features_and_ends_with_a_whole_fit():
     X, Y = samples.table()
-    plain = {"edges": "none", "fit_intercept": False}
+    plain = {"edges": "none", "fit_intercept": False, "scale": False}
     model, larger = (MultiLabelSSVM(C="auto", **plain).fit(s * X, Y) for s in (1, 10))
     assert pytest.approx(model.C_ / 100) == larger.C_
     Cs = model.cv_results_.Cs
@@ -39,6 +39,7 @@ def test_auto_follows_the_scale_of_the_features_and_ends_with_a_whole_fit():
 @pytest.mark.parametrize("scoring", [None, "average_precision"])
 def test_held_out_losses_are_those_of_separate_fits(scoring, monkeypatch):
     monkeypatch.setattr("jssvm.selection.search.LOOSE_TOL", 1e-4)
+    monkeypatch.setattr("jssvm.selection.search._LOOSE_TURN", 0)
     (X, Y), groups, cv = samples.table(), np.arange(32) % 6, GroupKFold(2)
     model = MultiLabelSSVM(C=[3.0, 30.0], cv=cv, scoring=scoring).fit(X, Y, groups=groups)
     for C, losses in zip(model.cv_results_.Cs, model.cv_results_.losses.T, strict=True):
@@ -157,7 +158,7 @@ def competing(rows, width):
 def test_auto_edges_train_on_rows_of_length_one(tmp_path, monkeypatch):
     X, Y = competing(1200, 36)
     (X, X_test), (Y, Y_test) = np.split(X, [400]), np.split(Y, [400])
-    model = MultiLabelSSVM(C="auto", edges="auto", scoring="hamming")
+    model = MultiLabelSSVM(scale=False, scoring="hamming")
     model.fit(X, Y, checkpoint=tmp_path / "fit")
     length = model.row_length_
     assert length == pytest.approx(np.sqrt(np.mean(np.sum(X**2, axis=1))), rel=0.05)
@@ -199,19 +200,18 @@ def test_probabilities_use_the_other_labels_and_keep_what_is_known():
     assert given[::2, 1:].mean() < given[1::2, 1:].mean()
 
 
-def test_one_warning_names_the_remedy(recwarn):
+def test_columns_of_unlike_sizes_are_scaled_or_bring_a_warning(recwarn):
     X, Y = samples.table()
-    for C, scale, remedies in [
-        (10.0, 1, []),
-        (1e4, 1, ['C="auto"']),
-        (1e-3, 1, ['C="auto"']),
-        ("auto", [1, 1, 1, 1e3], ["StandardScaler"]),
-        (100.0, [1, 1, 1, 1e3], ["StandardScaler", 'C="auto"']),
+    unlike = X * [1, 1, 1, 1e3]
+    for options, rows, warns in [
+        ({"C": 10.0}, X, False),
+        ({}, unlike, False),
+        ({"C": 10.0, "scale": True}, unlike, False),
+        ({"C": 10.0}, unlike, True),
     ]:
         recwarn.clear()
-        MultiLabelSSVM(C=C, cv=2, tol=0.1).fit(X * scale, Y)
-        assert len(recwarn) == bool(remedies)
-        assert all(remedy in str(recwarn[0].message) for remedy in remedies)
+        MultiLabelSSVM(edges="full", cv=2, tol=0.1, **options).fit(rows, Y)
+        assert ["scale=True" in str(found.message) for found in recwarn] == [True] * warns
 
 
 @pytest.mark.parametrize(
