@@ -114,7 +114,8 @@ def _baseline_scores(method: str, C: float, X: Any, Y: np.ndarray, new: Any) -> 
     varies = Y.any(axis=0) & ~Y.all(axis=0)  # a chain refuses a constant label
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         found = model.fit(X, Y[:, varies]).decision_function(new)
-    scores = np.tile(np.abs(found).max() * (2.0 * Y[0] - 1), (new.shape[0], 1))
+    # It scores as the rarest others do, so that its threshold suits a fit in which it varies.
+    scores = np.tile(np.abs(np.median(found, axis=0).min()) * (2.0 * Y[0] - 1), (new.shape[0], 1))
     scores[:, varies] = found
     return scores
 
