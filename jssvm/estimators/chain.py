@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from jssvm.estimators.base import NetworkEstimator, for_lists_of_examples
-from jssvm.estimators.fitting import automatic, cutting, warm_start
+from jssvm.estimators.fitting import automatic, cutting, stages
 from jssvm.estimators.fitting.cutting import Examples
 from jssvm.estimators.inputs import sequences
 from jssvm.estimators.max_margin import MaxMargin
@@ -19,6 +19,7 @@ from jssvm.labels.unknown_marks import Label
 from jssvm.models import Chain
 from jssvm.runtime import devices
 from jssvm.runtime.options import COUNT, FLAG, check, one_of
+from jssvm.selection.scoring import is_users
 from jssvm.selection.selector import Choices, is_auto
 
 Forbidden = str | Iterable[tuple[Label | None, Label | None]] | None
@@ -97,10 +98,12 @@ class ChainSSVM(ChainClassifier, MaxMargin):
         return super()._truth(Y, inputs, reset=reset)
 
     def _in_pieces(self, data: Examples) -> tuple[Examples, np.ndarray] | None:
-        # The user's own folds are of sequences, and only a count of errors adds up over pieces.
+        # The user's own folds and measure are of sequences, and only a count of errors adds up over pieces.
         model = self._model(data.inputs, data.truth.states, None)
         counts = self._likelihood or automatic.loss(self, model) == "hamming_count"
-        if not (is_auto(self.C) and COUNT.holds(self.cv) and counts and self._is_plain):
+        if not (is_auto(self.C) and COUNT.holds(self.cv) and counts and self._is_plain) or is_users(
+            self.scoring
+        ):
             return None
         return cutting.in_pieces(data, model, self._hidden, cast(int, self.cv))
 
@@ -118,7 +121,7 @@ class ChainSSVM(ChainClassifier, MaxMargin):
         usual = all(map(is_auto, (self.solver, self.decoder, self.loss)))
         if not (possible and usual and self.kernel == "linear"):
             return False
-        if warm_start.keeps_choices(last, len(data.truth.states)):
+        if stages.keeps_choices(self, last, len(data.truth.states)):
             self.segments_ = getattr(last, "segments_", False)
             return False
         return come_in_runs(self.classes_.tolist(), data.truth.states)

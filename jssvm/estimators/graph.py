@@ -82,6 +82,9 @@ class GraphSSVM(MaxMargin):
                 self.__dict__ = before
                 raise
         with stages.begin(self) as (seed, deadline):
+            if self.warm_start and hasattr(self, "predictor_"):
+                message = "warm_start has nothing to carry over to a graph with few labels"
+                warnings.warn(f"{message}, so this fit starts afresh", stacklevel=2)
             self._keep(_resume=None, **{name: None for name in before if name.endswith("_")})
             decoder = as_oracle("lbp" if is_auto(self.decoder) else self.decoder)
             inputs = self._inputs(X, reset=True)

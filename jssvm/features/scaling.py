@@ -4,6 +4,7 @@ A column that is mostly not 0 is standardised. Words, tags and other sparse colu
 relative sizes, which tf-idf or counting has chosen, unless one is far out of line with the rest.
 """
 
+import functools
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -21,9 +22,11 @@ _ROUNDINGS = 4  # of a column's mean: a deviation below this is no information
 _DEVIATIONS = 2  # make a standardised column's size beside them: a fair 0/1 column deviates by ½
 
 
-class _Columns(NamedTuple):
-    """Each field is [width], over the rows of all hosts."""
+class ColumnStatistics(NamedTuple):
+    """Of the rows of all hosts. Each array is [width]."""
 
+    rows: float
+    rounding: float  # the relative precision of the entries
     share: np.ndarray  # of the entries that are not 0
     mean: np.ndarray
     variance: np.ndarray
@@ -42,7 +45,19 @@ class _Columns(NamedTuple):
         mean = mean_of(values)
         absent = matrix.shape[0] - np.bincount(matrix.indices, minlength=width) if sparse else 0
         deviations = values - (mean[matrix.indices] if sparse else mean)
-        return cls(mean_of(values != 0), mean, mean_of(deviations**2, absent * mean**2))
+        variance, rounding = (
+            mean_of(deviations**2, absent * mean**2),
+            np.finfo(np.result_type(matrix.dtype, np.float32)).eps,
+        )
+        return cls(rows, float(rounding), mean_of(values != 0), mean, variance)
+
+    def joined(self, other: Self) -> Self:
+        """Those of the rows of both."""
+        mean_of = functools.partial(np.average, axis=0, weights=[self.rows, other.rows])
+        mean = mean_of([self.mean, other.mean])
+        variance = mean_of([each.variance + (each.mean - mean) ** 2 for each in (self, other)])
+        rows, rounding = self.rows + other.rows, max(self.rounding, other.rounding)
+        return type(self)(rows, rounding, mean_of([self.share, other.share]), mean, variance)
 
     @property
     def magnitude(self) -> np.ndarray:
@@ -61,11 +76,14 @@ class Scaling:
     @classmethod
     def of(cls, matrix: Matrix, *, centre: bool = True, mesh: Mesh | None = None) -> Self:
         """The scaling that suits these rows. Only a model with an intercept can `centre` them."""
-        columns = _Columns.of(matrix, mesh)
+        return cls.of_columns(ColumnStatistics.of(matrix, mesh), centre=centre)
+
+    @classmethod
+    def of_columns(cls, columns: ColumnStatistics, *, centre: bool) -> Self:
+        """`of`, for rows that are no longer at hand."""
         magnitude, deviation = columns.magnitude, np.sqrt(columns.variance)
         full, sparse = columns.share > 0.5, (columns.share > 0) & (columns.share <= 0.5)
-        rounding = _ROUNDINGS * np.finfo(np.result_type(matrix.dtype, np.float32)).eps
-        standardised = full & centre & (deviation > rounding * magnitude)
+        standardised = full & centre & (deviation > _ROUNDINGS * columns.rounding * magnitude)
         scale, kept = np.where(standardised, deviation, magnitude), np.zeros(len(full), bool)
         if sparse.sum() > full.sum():
             usual, sizes = (

@@ -145,6 +145,12 @@ class Scorer:
         return -float(score)
 
 
+def is_users(scoring: object) -> bool:
+    """Whether it is a function that sees whole examples, and not one of scikit-learn's measures."""
+    metric = getattr(scoring, "_score_func", scoring)
+    return callable(scoring) and not getattr(metric, "__module__", "").startswith("sklearn.")
+
+
 def node_error(
     predictions: FoldPredictions, offsets: Offsets, costs: np.ndarray | float = 1.0
 ) -> float:

@@ -98,6 +98,23 @@ def test_it_drops_the_bounds_of_a_fit_and_keeps_its_price():
     assert not hasattr(model, "online_")
 
 
+def test_a_first_batch_of_one_row_does_not_fix_the_scales():
+    X = np.random.default_rng(0).normal(size=(241, 3))
+    y, X = X.argmax(axis=1), X + 1000
+    model = MulticlassSVM().partial_fit(X[:1], y[:1], classes=[0, 1, 2])
+    for rows in np.arange(1, 241).reshape(4, -1):
+        model.partial_fit(X[rows], y[rows])
+    assert model.scale_ == pytest.approx(X.std(axis=0)) and model.score(X, y) > 0.9
+
+
+def test_a_chosen_scheme_holds_until_a_batch_breaks_it():
+    X, y = chains()
+    model = ChainSSVM().partial_fit(X, y).partial_fit(X[:2], y[:2])
+    assert model.forbidden_ == "bio"
+    assert model.partial_fit(X[2:3], [["O", "I-X"]]).forbidden_ is None
+    assert model.partial_fit(X, y).forbidden_ is None
+
+
 def test_the_units_and_offsets_of_the_columns_change_nothing():
     (X, y), scale = chains(), np.array([1.0, 100, 1, 0.01])
     moved = [x * scale + 1e6 for x in X]

@@ -84,6 +84,23 @@ def test_max_time_covers_the_search_and_leaves_true_bounds():
     assert model.dual_ <= finished.primal_ and finished.dual_ <= model.primal_
 
 
+def test_a_warm_start_searches_again_only_if_an_option_has_changed():
+    X, Y = samples.table()
+    model = MultiLabelSSVM(edges="full", warm_start=True).fit(X / 300, Y)
+    C = model.C_
+    assert model.fit(X / 300, Y).cv_results_ is None and pytest.approx(C) == model.C_
+    model.set_params(scale=False).fit(X / 300, Y)
+    assert MultiLabelSSVM(edges="full", scale=False).fit(X / 300, Y).C_ == model.C_
+
+
+@pytest.mark.parametrize("weights", [[1, 1, 1, 1, 1], [1, 0, 0, 0, 0]])
+def test_pieces_are_held_out_by_sequence_only_if_enough_sequences_count(weights):
+    X, y = [np.ones((200, 1))] * 5, [np.zeros(200, int)] * 5
+    whole = cutting.Examples(X, y, X, Truth(y), weights, None, None)
+    pieces, _ = cutting.in_pieces(whole, jssvm.models.Chain(2), 1, 5)
+    assert (pieces.groups is None) == (0 in weights)
+
+
 def test_the_angle_is_that_of_the_weights_or_of_the_scores():
     X, Y = samples.table()
     problem = jssvm.Problem(jssvm.models.MultiLabel(3), X * [1, 1, 1, 1e3], Y)

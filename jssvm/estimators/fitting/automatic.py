@@ -17,9 +17,9 @@ from jssvm.runtime.options import FLAG, require
 from jssvm.selection.selector import is_auto
 from jssvm.training.scale import SAMPLED_ROWS
 
-# A pair of labels has a feature of 0 or 1, whose weight the penalty would hold down beside long
-# rows. A transition occurs at every token, and overcomes that up to rows of some 60 words or tags.
-_LONGEST_ROW, _LONGEST_NODE = 1.0, 8.0
+# Beside long rows the penalty holds the intercept down. Centred rows with one output each have
+# nothing else to make a label rare. Words can, and so can transitions, up to some 60 in a row.
+_LONGEST_CENTRED, _LONGEST = 1.0, 8.0
 _NEAR = 1.5  # a factor of the length that changes no prediction to speak of
 
 
@@ -78,5 +78,6 @@ def row_length(estimator: Any, model: Model, inputs: Any, scaling: Scaling | Non
     rows = scaling(matrix[:: -(-matrix.shape[0] // SAMPLED_ROWS)])
     mesh = devices.as_mesh(estimator.devices)
     length = devices.over_hosts(mesh, (rows * rows).sum() / rows.shape[0]).mean() ** 0.5 or 1.0
-    factor = length / np.clip(length, 1, _LONGEST_NODE if model.rows_vary else _LONGEST_ROW)
+    centred = not model.rows_vary and np.mean(scaling.mean != 0) > 0.5
+    factor = length / np.clip(length, 1, _LONGEST_CENTRED if centred else _LONGEST)
     return None if 1 / _NEAR < factor < _NEAR else float(f"{factor:.2g}")

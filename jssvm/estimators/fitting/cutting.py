@@ -59,6 +59,8 @@ def in_pieces(
             for owner, (start, end) in zip(owners, itertools.pairwise(spans), strict=True)
         )
         inputs = list(zip(inputs, edges, strict=True))
+    weight = checked_sample_weight(data.sample_weight, len(lengths))
+    counted = (lengths > _LONGEST_WHOLE) & (weight > 0) & data.truth.labelled()
     node_weight, groups = data.node_weight, data.groups
     if node_weight is not None:
         node_weight = cut(checked_node_weight(node_weight, lengths))
@@ -67,11 +69,12 @@ def in_pieces(
         if np.shape(groups) != (shape := (len(states) if by_node else len(lengths),)):
             raise ValueError(f"groups must have shape {shape}, not {np.shape(groups)}")
         groups = np.asarray(groups)[starts if by_node else owners]
-    elif len(lengths) >= folds and np.count_nonzero(lengths > _LONGEST_WHOLE) >= folds:
+    elif np.count_nonzero(counted) >= folds:
         groups = owners
-    weight = checked_sample_weight(data.sample_weight, len(lengths))[owners]
     truth = Truth(cut(states), data.truth.allowed)
-    return Examples(inputs, truth.states, inputs, truth, weight, node_weight, groups), owners
+    return Examples(
+        inputs, truth.states, inputs, truth, weight[owners], node_weight, groups
+    ), owners
 
 
 def report_for_sequences(estimator: Any, whole: Examples, owners: np.ndarray) -> None:

@@ -21,7 +21,8 @@ from jssvm.estimators.fitting.renaming import Renaming, snapshot
 from jssvm.estimators.inputs.containers import listed, selected, text_names
 from jssvm.estimators.inputs.node_features import feature_names
 from jssvm.features.explicit import with_ones
-from jssvm.features.scaling import Scaling
+from jssvm.features.scaling import ColumnStatistics, Scaling
+from jssvm.labels.tag_schemes import schemes_kept
 from jssvm.labels.truth import Truth
 from jssvm.labels.unknown_marks import Label
 from jssvm.losses.names import as_loss
@@ -59,6 +60,8 @@ def partial_fit(
         memory = _memory(estimator, predictor.weights)
     else:
         predictor, memory = _grown(before, estimator, inputs, truth)
+    if hasattr(estimator, "scale_") and (first or hasattr(before, "column_statistics_")):
+        predictor, memory = _rescaled(estimator, predictor, memory, inputs)
     learn = functools.partial(_learnt, estimator, predictor, memory, inputs, truth)
     weights = _after_batch(estimator, predictor.weights, weight, learn, first)
     estimator.predictor_ = dataclasses.replace(predictor, weights=weights)
@@ -146,6 +149,11 @@ def _check_options(estimator: Any) -> None:
         'class_weight="balanced" needs all the data: give partial_fit the weights as a dict',
     )
     require(
+        is_auto(segments := option("segments", "auto"))
+        or segments == option("segments_", segments),
+        "partial_fit cannot add or drop segments: set that option back, or call fit",
+    )
+    require(
         getattr(estimator, "hidden_states", 1) == estimator._hidden,
         "hidden states start from clusters of all the nodes: call fit before partial_fit",
     )
@@ -181,15 +189,20 @@ def _grown_truth(estimator: Any, y: Any, inputs: Any, classes: Iterable[Label] |
         return estimator._truth(y, inputs, reset=first or bool(names and more))
     if names and set(names) <= set(text_names(y) or ()):
         y = selected(y, names)
-    batch = snapshot(estimator)
-    batch._truth(y, inputs, reset=True)
+    batch, scheme = snapshot(estimator), getattr(estimator, "forbidden_", None)
+    truth = batch._truth(y, inputs, reset=True)
     known = [each for each in (getattr(estimator, "classes_", None), classes) if each is not None]
     if estimator.classes is None and known:
         batch.classes = estimator._all_classes(batch.classes_, *known)
-        batch._truth(y, inputs, reset=True)
+        truth = batch._truth(y, inputs, reset=True)
     # Whatever else the labels settle stays as the first batch or the fit left it.
     vars(estimator).update(vars(batch) if first else {}, classes=estimator.classes)
     estimator.classes_ = batch.classes_
+    if hasattr(batch, "forbidden_") and not first:
+        estimator.forbidden_ = batch.forbidden_
+        if is_auto(estimator.forbidden):  # a scheme that was chosen holds until a batch breaks it
+            kept = schemes_kept(batch.classes_.tolist(), truth)
+            estimator.forbidden_ = scheme if scheme in kept else None
     return estimator._truth(y, inputs, reset=False)
 
 
@@ -239,10 +252,42 @@ def _grown(before: Any, estimator: Any, inputs: Any, truth: Truth) -> tuple[Pred
         estimator.scale_ = np.full(width, usual)
         estimator.scale_[renaming.features] = before.scale_
         estimator.mean_ = np.bincount(renaming.features, before.mean_, width)
+    if hasattr(before, "column_statistics_"):
+        rows, rounding, *arrays = before.column_statistics_
+        grown = (np.bincount(renaming.features, array, width) for array in arrays)
+        estimator.column_statistics_ = rows, rounding, *grown
     intercept = old.intercept if old.feature_map else bool(estimator.fit_intercept)
     fields = {"model": model, "intercept": intercept, "offsets": offsets}
     memory = Memory(*(renaming(each) for each in _memory(before, old.weights)))
     return dataclasses.replace(old, weights=renaming(old.weights), **fields), memory
+
+
+def _rescaled(
+    estimator: Any, predictor: Predictor, memory: Memory, inputs: Any
+) -> tuple[Predictor, Memory]:
+    """Without a fit, the scales follow all batches so far, since the first may be a single row.
+
+    The weights stay as they are for the scaled features. A feature map is for its first scales.
+    """
+    if predictor.feature_map or not (is_auto(estimator.scale) or FLAG.holds(estimator.scale)):
+        return predictor, memory
+    matrix = checked_features(predictor.model.unpack(inputs), unrounded=True)
+    columns = ColumnStatistics.of(matrix, None)
+    if hasattr(estimator, "column_statistics_"):
+        columns = columns.joined(ColumnStatistics(*estimator.column_statistics_))
+    old = Scaling(estimator.mean_, estimator.scale_)
+    new = Scaling.of_columns(columns, centre=predictor.intercept)
+    estimator.column_statistics_, estimator.mean_, estimator.scale_ = (
+        tuple(columns),
+        new.mean,
+        new.scale,
+    )
+
+    def moved(weights: Weights) -> Weights:
+        return weights._replace(node=new.outward(old.inward(weights.node)))
+
+    predictor = dataclasses.replace(predictor, weights=moved(predictor.weights))
+    return predictor, memory._replace(weights=moved(memory.weights))
 
 
 def _loss(estimator: Any) -> Any:

@@ -32,6 +32,7 @@ Callback = Callable[[Solution], bool | None]
 _LISTED = Rule("a list of them", lambda C: isinstance(C, list | tuple | range) or np.ndim(C) == 1)
 # The options that leave the choice of C as it is.
 _LATE = ("devices", "max_iter", "tol", "verbose", "warm_start")
+_MOST_GROWTH = 3  # of the examples since a search: the best price changes more slowly than they do
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
@@ -63,7 +64,8 @@ def begin(estimator: Any, checkpoint: FilePath | None = None) -> Iterator[tuple[
     deadline, before = Deadline.after(estimator.max_time), dict(vars(estimator))
     inherited = inherited_options(estimator, checkpoint)
     own = {name: getattr(estimator, name) for name in inherited}
-    vars(estimator).pop("online_", None)  # what `partial_fit` goes on from
+    for name in ("online_", "column_statistics_"):  # what `partial_fit` goes on from
+        vars(estimator).pop(name, None)
     vars(estimator).update(inherited)
     try:
         yield int(check_random_state(estimator.random_state).randint(2**31)), deadline
@@ -86,7 +88,7 @@ def inherited_options(estimator: Any, checkpoint: FilePath | None) -> dict[str, 
 def selector_options(
     estimator: Any, problem: MarginProblem, last: Any, seed: int, deadline: Deadline
 ) -> dict[str, Any]:
-    """What a `Selector` takes of the estimator's options. It sets `n_searched_`.
+    """What a `Selector` takes of the estimator's options. It sets `search_`.
 
     A warm start keeps the price of an error that `C="auto"` found in the `last` fit.
     """
@@ -94,15 +96,24 @@ def selector_options(
         name: getattr(estimator, name) for name in ("C", "cv", "scoring", "solver", "verbose")
     }
     examples = round(devices.sum_over_hosts(problem.mesh, problem.data.count))
-    vars(estimator).pop("n_searched_", None)
-    if is_auto(estimator.C):
-        estimator.n_searched_ = examples
-        if warm_start.keeps_choices(last, examples) and hasattr(last, "slack_"):
-            options["C"] = (
-                last.C_ * examples / devices.sum_over_hosts(problem.mesh, len(last.slack_))
-            )
-            estimator.n_searched_ = last.n_searched_
+    if keeps_choices(estimator, last, examples):
+        options["C"] = last.C_ * examples / devices.sum_over_hosts(problem.mesh, len(last.slack_))
+    elif is_auto(estimator.C):
+        estimator.search_ = {
+            "examples": examples,
+            "options": digest(_search_description(estimator)),
+        }
+    else:
+        vars(estimator).pop("search_", None)
     return options | {"seed": seed, "deadline": deadline}
+
+
+def keeps_choices(estimator: Any, last: Any, examples: int) -> bool:
+    """Whether the search of the `warm_start.last_fit` will do for these options and examples."""
+    if not (is_auto(estimator.C) and hasattr(last, "search_") and hasattr(last, "slack_")):
+        return False
+    same = last.search_["options"] == digest(_search_description(estimator))
+    return same and 1 / _MOST_GROWTH <= examples / last.search_["examples"] <= _MOST_GROWTH
 
 
 def select(estimator: BaseEstimator, selector: Selector, checkpoint: Checkpoint | None) -> Choices:
@@ -165,20 +176,19 @@ def train(
     return solution
 
 
-def _search_description(estimator: BaseEstimator) -> str:
-    # An option that a later release adds must not outdate the search in a checkpoint.
-    skipped = {*_LATE, *schema.unset_options(estimator)}
-    options = {key: value for key, value in estimator.get_params().items() if key not in skipped}
-    # Nor must a new default that comes to the same thing.
-    if not is_auto(estimator.C):
+def _search_description(estimator: Any) -> str:
+    """The options that steer a search. One that a later release adds, or a new default that comes
+    to the same thing, must not outdate the search in a checkpoint."""
+    options, chooses = estimator.get_params(), is_auto(estimator.C)
+    off = {"scale": False, "segments": False, "agreement": None}
+    skipped = {*_LATE, *schema.unset_options(estimator)} - (off.keys() if chooses else set())
+    skipped |= {key for key in off.keys() & options.keys() if options[key] is off[key]}
+    if not chooses:
         same = {"loss": "hamming", "forbidden": None}
         options |= {key: same[key] for key in same if is_auto(options.get(key))}
     if "edges" in options:
         options["edges"] = automatic.edges(estimator)
-    off = {"scale": False, "segments": False, "agreement": None}
-    return describe(
-        {key: value for key, value in options.items() if value is not off.get(key, off)}
-    )
+    return describe({key: value for key, value in options.items() if key not in skipped})
 
 
 def without_solver_state(attributes: dict[str, Any]) -> dict[str, Any]:

@@ -28,8 +28,6 @@ from jssvm.training.solution import Solution
 from jssvm.training.steps import Stepper
 from jssvm.training.warm_start import Resume, first_weights, identity, is_valid
 
-_MOST_GROWTH = 3  # of the examples since a search: the best price changes more slowly than they do
-
 
 class Kept(NamedTuple):
     """What a fit leaves beside its model. It stays out of pickles and files."""
@@ -50,12 +48,6 @@ def last_fit(estimator: BaseEstimator) -> Any:
     """The estimator as it is before `fit` changes it; None unless it is to start warm."""
     fitted = hasattr(estimator, "predictor_") or "coef_" in vars(estimator)
     return snapshot(estimator) if estimator.warm_start and fitted else None
-
-
-def keeps_choices(last: Any, examples: int) -> bool:
-    """Whether what the `last_fit` searched for will do for so many examples."""
-    searched = getattr(last, "n_searched_", 0)
-    return searched > 0 and searched / _MOST_GROWTH <= examples <= searched * _MOST_GROWTH
 
 
 def start(
