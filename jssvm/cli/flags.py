@@ -89,6 +89,7 @@ _JSON = {"json": Flag("", "print one JSON object")}
 ESTIMATOR = {
     "C": Flag("auto", "the price of slack: or a number, a list such as 1,10, or cv", _values_of_C),
     "edges": Flag("auto", "tables: the pairs of labels to link; or full, tree, none"),
+    "negative_weight": Flag("auto", "labels: what one that is off counts", _number_or("auto")),
     "scoring": Flag(
         "NAME", "the measure to tune for: f1_micro, f1_macro, entity_f1, hamming and more"
     ),

@@ -47,7 +47,17 @@ def _chosen(model: Any) -> dict[str, Any]:
     if "edges" in options:
         options["edges"] = automatic.edges(model)
     chosen = {}
-    for name in ("C", "loss", "scale", "forbidden", "segments", "edges", "agreement", "solver"):
+    for name in (
+        "C",
+        "loss",
+        "scale",
+        "negative_weight",
+        "forbidden",
+        "segments",
+        "edges",
+        "agreement",
+        "solver",
+    ):
         given = options.get(name, "auto")
         if isinstance(given, str) and given == "auto" and hasattr(model, f"{name}_"):
             chosen[name] = _described(name, getattr(model, f"{name}_"))

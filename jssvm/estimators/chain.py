@@ -98,12 +98,12 @@ class ChainSSVM(ChainClassifier, MaxMargin):
         return super()._truth(Y, inputs, reset=reset)
 
     def _in_pieces(self, data: Examples) -> tuple[Examples, np.ndarray] | None:
-        # The user's own folds and measure are of sequences, and only a count of errors adds up over pieces.
+        # The user's own folds and measure are of whole sequences, and only a count of errors adds
+        # up over pieces.
         model = self._model(data.inputs, data.truth.states, None)
         counts = self._likelihood or automatic.loss(self, model) == "hamming_count"
-        if not (is_auto(self.C) and COUNT.holds(self.cv) and counts and self._is_plain) or is_users(
-            self.scoring
-        ):
+        own = is_users(self.scoring) or not COUNT.holds(self.cv)
+        if own or not (is_auto(self.C) and counts and self._is_plain):
             return None
         return cutting.in_pieces(data, model, self._hidden, cast(int, self.cv))
 

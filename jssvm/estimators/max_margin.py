@@ -179,6 +179,7 @@ class MaxMargin(NetworkEstimator, TrainingOptions):
             calibrates=bool(self.probability),
             chooses_edges=is_auto(automatic.edges(self)),
             tries_segments=tries_segments,
+            tries_negative_weight=automatic.tries_negative_weight(self),
             row_length=length,
             **stages.selector_options(self, problem, last, seed, deadline),
         )

@@ -19,6 +19,7 @@ from jssvm.problems.prices import checked_sample_weight
 from jssvm.runtime import devices, limits
 from jssvm.runtime.arrays import Matrix
 from jssvm.runtime.options import NONE, at_least, check
+from jssvm.selection.selector import Choices
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
@@ -31,6 +32,8 @@ class MultiLabelSSVM(MaxMargin):
     Attributes:
       edges: "full", "none", "tree" (Chow-Liu), "auto" (those that help on held-out rows) or
         pairs of label numbers. By default "auto" if C is, and else "full".
+      negative_weight: without edges, what the hinge of a label that is off counts, up to 1. "auto"
+        tries less than 1 if C is "auto" and `scoring` favours turning labels on.
 
     >>> X, y = [[0.0], [1.0]], [[1, 0], [0, 1]]
     >>> MultiLabelSSVM().fit(X, y).predict(X).tolist()
@@ -38,6 +41,7 @@ class MultiLabelSSVM(MaxMargin):
     """
 
     edges: str | ArrayLike | None = None
+    negative_weight: float | str = "auto"
 
     def predict(
         self,
@@ -84,6 +88,10 @@ class MultiLabelSSVM(MaxMargin):
 
     def _by_node(self, node_weight: Any, inputs: Matrix) -> Matrix:
         return label_matrices.checked(self, "node_weight", node_weight, inputs, len(self.classes_))
+
+    def _keep_choices(self, choices: Choices) -> None:
+        super()._keep_choices(choices)
+        self.negative_weight_ = choices.negative_weight or automatic.given_negative_weight(self)
 
     def _names(self) -> tuple[list[Any], list[Any]]:
         return self.label_names_ or self.classes_.tolist(), [0, 1]

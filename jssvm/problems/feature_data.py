@@ -48,6 +48,7 @@ class FeatureData(NetworkData):
 
     scales: FeatureScales
     score_map: FeatureScores
+    factors: np.ndarray | None = None  # `FeatureScores.factors`, in the order of the input
 
     def __init__(
         self,
@@ -140,13 +141,29 @@ class FeatureData(NetworkData):
         else:
             features = explicit(self.matrix, self.mesh)
         self.recomputed = getattr(features, "recomputed", False)
-        self.score_map, self.weight_layout = self._placed(features), self._weight_layout()
+        self.score_map, self.weight_layout = (
+            self._weighed(self._placed(features)),
+            self._weight_layout(),
+        )
         self.scales = self._scales(unpacked.edge_features())
-        self._factors: list[tuple[FeatureScores, FeatureScales]] = []  # shared with all copies
+        self._factored: list[tuple[FeatureScores, FeatureScales]] = []  # shared with all copies
 
     def _placed(self, features: Features) -> FeatureScores:
         found = FeatureScores(features, self.zeros.node.shape[1], self.zeros.edge.shape)
         return devices.place(self.mesh, PerDevice(found)).rows
+
+    def _weighed(self, score_map: FeatureScores) -> FeatureScores:
+        if self.factors is None:
+            return score_map
+        rows = PerDevice(self.layout.rows_of(self.factors).astype(default_float()))
+        return dataclasses.replace(score_map, factors=devices.place(self.mesh, rows).rows)
+
+    def with_factors(self, factors: np.ndarray) -> Self:
+        """The data whose node scores are multiplied by these. It shares this one's features."""
+        data = copy.copy(self)
+        data.factors = factors
+        data.score_map = data._weighed(self.score_map)
+        return data
 
     def _weight_layout(self) -> FeatureLayout:
         sparse = self.matrix if self.kernel and scipy.sparse.issparse(self.matrix) else None
@@ -207,7 +224,7 @@ class FeatureData(NetworkData):
     def factored(self) -> tuple[FeatureScores, FeatureScales] | None:
         if is_traced((self.score_map, self.scales)):
             return None
-        if not self._factors:
+        if not self._factored:
             with jax.ensure_compile_time_eval():  # they are kept, so they must not become tracers
                 score_map, real = self.score_map, self.layout.source >= 0
                 if self.kernel:
@@ -215,10 +232,11 @@ class FeatureData(NetworkData):
                 else:
                     score_map = self._placed(for_training(self.matrix, self.mesh))
                     bound = explicit_spectrum(self.matrix, self.mesh)
-            self._factors.append(
+            self._factored.append(
                 (score_map, devices.place(self.mesh, self.scales.with_bound(bound)))
             )
-        return self._factors[0]
+        score_map, scales = self._factored[0]
+        return self._weighed(score_map), scales
 
     def in_float64(self) -> Self:
         data, unpacked = copy.copy(self), self.model.unpack(self._inputs)

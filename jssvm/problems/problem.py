@@ -184,6 +184,23 @@ class Problem(NetworkProblem):
         )
         return self.with_data(self.data.with_node_costs(costs))
 
+    def with_negative_weight(self, weight: float) -> Self:
+        """The problem in which the hinge of a label that is off counts only so much, at most 1.
+
+        Without edges the slack is a sum of such hinges, and c·max(0, Δ + s) = max(0, cΔ + cs).
+        """
+        data, loss = self.data, self.arguments.loss
+        plain = self.traits.linear and not (self.latent or data.kernel or len(data.pairs))
+        require(
+            plain,
+            'negative_weight needs edges="none", every label, explicit features, '
+            'rescaling="margin" and a Hamming loss',
+        )
+        factors, costs = np.where(data.labels == 1, 1, weight), data.node_costs
+        costs = weighted_costs(loss, data, np.ones(len(factors))) if costs is None else costs
+        data = data.with_factors(factors.reshape(data.count, -1))
+        return self.with_data(data.with_node_costs(costs * factors[:, None]))
+
     def in_float64(self) -> Self | None:
         data = self.data and self.data.in_float64()
         return data and self.with_data(data)

@@ -163,6 +163,10 @@ class FeatureScores(ScoreMap):
     features: Features
     states: int = static()
     edge_shape: tuple[int, ...] = static()
+    factors: Leaf = None  # [rows, states], each at most 1: they multiply explicit features' scores
+
+    def _weighed(self, rows: Array) -> Array:
+        return rows if self.factors is None else rows * self.factors
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -173,24 +177,31 @@ class FeatureScores(ScoreMap):
         return self.features.block_size
 
     def scores(self, weights: Weights) -> Scores:
-        return Scores(self.features.dot(weights.node), weights.edge.ravel())
+        return Scores(self._weighed(self.features.dot(weights.node)), weights.edge.ravel())
 
     def transpose(self, change: Scores) -> Weights:
-        return Weights(self.features.transpose(change.rows), change.shared.reshape(self.edge_shape))
+        node = self.features.transpose(self._weighed(change.rows))
+        return Weights(node, change.shared.reshape(self.edge_shape))
 
     def add(self, weights: Weights, change: Scores) -> Weights:
         edge = weights.edge + change.shared.reshape(self.edge_shape)
-        return Weights(self.features.add(weights.node, change.rows), edge)
+        return Weights(self.features.add(weights.node, self._weighed(change.rows)), edge)
 
     def take(self, rows: Array) -> Self:
-        return dataclasses.replace(self, features=self.features.take(rows))
+        return dataclasses.replace(
+            self, features=self.features.take(rows), factors=take(self.factors, rows)
+        )
 
     def gram(self) -> Callable[[Scores], Scores]:
         times_gram = self.features.gram()
-        return lambda change: Scores(times_gram(change.rows), change.shared)
+        return lambda change: change._replace(
+            rows=self._weighed(times_gram(self._weighed(change.rows)))
+        )
 
     def joined(self) -> Self:
-        return dataclasses.replace(self, features=self.features.joined())
+        return dataclasses.replace(
+            self, features=self.features.joined(), factors=devices.joined(self.factors)
+        )
 
     def image(self, weights: Weights, scores: Scores) -> Weights:
         return weights._replace(node=self.features.image(weights.node, scores.rows))

@@ -22,6 +22,10 @@ from jssvm.selection.selector import ENOUGH_EXAMPLES, Choices, Selector, is_auto
 from jssvm.training.scale import row_length
 from jssvm.training.solution import Solution
 
+# Of a threshold that is worth a weight: nearer to 1 the hinge is as good, and edges gain more. Far
+# below the least, training would be slow.
+_MOST_ODDS, _LEAST_ODDS = 0.5, 0.05
+
 
 @dataclasses.dataclass(eq=False, kw_only=True)
 class NetworkSelector(Selector):
@@ -38,6 +42,7 @@ class NetworkSelector(Selector):
     calibrates: bool
     chooses_edges: bool
     tries_segments: bool
+    tries_negative_weight: bool
     row_length: float | None  # of `problem`, whose C is that squared times the C for the user
 
     def __post_init__(self) -> None:
@@ -103,6 +108,8 @@ class NetworkSelector(Selector):
             found.problem = self._problem_with(
                 edges=found.edges, row_length=found.row_length or 1.0
             )
+        if found.negative_weight:
+            found.problem = self.problem.with_negative_weight(found.negative_weight)
         if found.segments:
             found.problem = self._problem_with(segments=True)
         return found
@@ -240,6 +247,33 @@ class NetworkSelector(Selector):
             choices.C = choices.results.best_C
         return rival
 
+    def _try_negative_weight(self, choices: Choices, search: Search) -> Search:
+        """The better of the search and one that weighs the labels that are off, as in `_try_edges`.
+
+        A hinge is fitted to the rows near a probability of ½, and ranks the others poorly. Where a
+        measure such as F1 puts the threshold at odds of r, a weight of r moves that focus there.
+        """
+        problem = self.problem
+        if problem.latent or problem.data.kernel or not (self.scorer and problem.traits.linear):
+            return search
+        held_out = self._predictions(search.folds, search.best.solutions)
+        if (offsets := self._offsets(held_out, thorough=False)) is None:
+            return search
+        slopes, intercepts = held_out.calibration
+        odds = float(f"{np.exp(np.median(intercepts - offsets * slopes)):.1g}")
+        if not (odds <= _MOST_ODDS and offsets.any()):
+            return search
+        rival = search.of(problem := problem.with_negative_weight(weight := max(odds, _LEAST_ODDS)))
+        if auto := is_auto(self.C):
+            rival.climb(choices.C / STEP)
+        else:
+            rival.trial(choices.C)
+        if rival.best.loss >= search.best.loss:
+            return search
+        choices.problem, choices.negative_weight, choices.C = problem, weight, rival.best.C
+        choices.results = rival.results if auto else choices.results
+        return rival
+
     def _try_segments(self, choices: Choices, search: Search) -> Search:
         """The better of the search with a chain and one trial of segments, as in `_try_edges`."""
         rival = search.of(problem := self._problem_with(segments=True))
@@ -260,7 +294,9 @@ class NetworkSelector(Selector):
         )
 
     def _finish(self, choices: Choices, search: Search) -> None:
-        if self.chooses_edges and not search.is_late:
+        if self.tries_negative_weight and not search.is_late:
+            search = self._try_negative_weight(choices, search)
+        if self.chooses_edges and not (choices.negative_weight or search.is_late):
             search = self._try_edges(choices, search)
         if self.tries_segments and search.folds[0].left_out and not search.is_late:
             search = self._try_segments(choices, search)

@@ -47,6 +47,7 @@ class Choices:
     results: CrossValidation | None = None
     edges: np.ndarray | None = None  # [E, 2], if `edges="auto"` keeps any
     row_length: float | None = None  # what training divides the features by
+    negative_weight: float | None = None  # if a search keeps one
     segments: bool = False  # whether a search has put them in the place of a plain chain
     offsets: np.ndarray | None = None  # [K]
     calibration: np.ndarray | None = None  # see `calibration.probabilities`

@@ -31,7 +31,7 @@ _LEAST_SECONDS = 10.0  # between two writes
 _MOST_SHARE = 0.05  # of a fit's time that writing may take
 # The defaults up to release 0.2.0, whose checkpoints do not record them.
 _EARLIER_DEFAULTS: dict[str, Any] = {"edges": "full", "loss": "hamming", "forbidden": None}
-_EARLIER_DEFAULTS |= {"scale": False, "segments": False, "agreement": None}
+_EARLIER_DEFAULTS |= {"scale": False, "segments": False, "agreement": None, "negative_weight": 1}
 _EARLIER_C = 100.0
 
 

@@ -90,7 +90,7 @@ def _estimator(name: str, options: str, optional: str = "") -> Record:
 
 
 ESTIMATORS = {
-    "MultiLabelSSVM": _estimator("MultiLabelSSVM", f"{_SVM} edges"),
+    "MultiLabelSSVM": _estimator("MultiLabelSSVM", f"{_SVM} edges", optional="negative_weight"),
     "ChainSSVM": _estimator(
         "ChainSSVM", f"{_SVM} {_CHAIN}", optional="min_count hidden_states segments"
     ),

@@ -7,6 +7,7 @@ import pickle
 import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.svm import LinearSVC
 
 import jssvm
 from experiments.applications import taggers
@@ -167,3 +168,23 @@ def test_a_large_column_of_noise_hardly_changes_the_loss(data_folder):
     noisy = [np.c_[part.X, random.normal(0, 1e6, len(part.X))] for part in (train, test)]
     plain = 1 - MultiLabelSSVM().fit(train.X, train.Y).score(test.X, test.Y)
     assert 1 - MultiLabelSSVM().fit(noisy[0], train.Y).score(noisy[1], test.Y) < 1.05 * plain
+
+
+@pytest.mark.parametrize("solver", ["m3n", pytest.param("frank_wolfe", marks=pytest.mark.slow)])
+def test_a_negative_weight_gives_the_optimum_of_weighted_binary_svms(solver):
+    X, Y = samples.table()
+    options = {"loss": "hamming_count", "fit_intercept": False, "solver": solver}
+    model = MultiLabelSSVM(C=len(Y), tol=1e-3, negative_weight=0.25, **options).fit(X, Y)
+    optimum = 0
+    for y in Y.T:
+        svm = LinearSVC(loss="hinge", fit_intercept=False, tol=1e-9, max_iter=10**6)
+        weights = np.where(y, 1, 0.25)
+        [w] = svm.set_params(class_weight={0: 0.25, 1: 1}).fit(X, y).coef_
+        optimum += w @ w / 2 + weights @ np.maximum(1 - (2 * y - 1) * (X @ w), 0)
+    assert model.status_ == "converged"
+    assert model.dual_ <= optimum * (1 + 1e-6) and optimum <= model.primal_ * (1 + 1e-6)
+
+
+def test_a_negative_weight_is_refused_beside_edges():
+    with pytest.raises(ValueError, match='needs edges="none"'):
+        MultiLabelSSVM(C=1.0, edges="full", negative_weight=0.5).fit(*samples.table())

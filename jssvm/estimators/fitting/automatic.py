@@ -13,7 +13,7 @@ from jssvm.losses.names import LossLike
 from jssvm.models.base import Model, checked_features
 from jssvm.problems.prices import checked_sample_weight
 from jssvm.runtime import devices
-from jssvm.runtime.options import FLAG, require
+from jssvm.runtime.options import FLAG, check, number, one_of, require
 from jssvm.selection.selector import is_auto
 from jssvm.training.scale import SAMPLED_ROWS
 
@@ -34,8 +34,24 @@ def edges(estimator: Any) -> str | ArrayLike | None:
     """The option, for an estimator that has it. Edges are chosen on one host alone."""
     if getattr(estimator, "edges", "") is not None:
         return getattr(estimator, "edges", None)
+    if given_negative_weight(estimator) != 1:
+        return "none"
     mesh = devices.as_mesh(estimator.devices)
     return "auto" if is_auto(estimator.C) and not (mesh and mesh.is_multi_process) else "full"
+
+
+def given_negative_weight(estimator: Any) -> float:
+    """The option, if the estimator has it and it is a number; else 1."""
+    weight = getattr(estimator, "negative_weight", 1)
+    share = number("a number above 0, up to 1", lambda value: 0 < value <= 1)
+    check(share | one_of("auto"), negative_weight=weight)
+    return 1.0 if is_auto(weight) else float(weight)
+
+
+def tries_negative_weight(estimator: Any) -> bool:
+    """Whether the search may weigh the labels that are off, which takes a model without edges."""
+    is_open = is_auto(estimator.C) and is_auto(getattr(estimator, "negative_weight", None))
+    return is_open and str(edges(estimator)) in ("auto", "none")
 
 
 def scales(estimator: Any) -> bool:

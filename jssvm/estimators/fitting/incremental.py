@@ -143,6 +143,7 @@ def _check_options(estimator: Any) -> None:
     check(FLAG, fit_intercept=estimator.fit_intercept)
     mesh, option = devices.as_mesh(estimator.devices), vars(estimator).get
     require(not (mesh and mesh.is_multi_process), "partial_fit runs on one host")
+    require(automatic.given_negative_weight(estimator) == 1, "partial_fit takes no negative_weight")
     require(not option("probability"), "partial_fit cannot calibrate: set probability=False")
     require(
         option("class_weight") != "balanced",

@@ -75,8 +75,8 @@ def build_problem(
         node_weight=node_weight,
         mesh=devices.as_mesh(estimator.devices),
     )
-    if not latent:
-        return problem
-    return partial_labels.partly_labelled(
-        problem, allowed.repeat(estimator._hidden, axis=1), estimator._decoder
-    )
+    if latent:
+        allowed = allowed.repeat(estimator._hidden, axis=1)
+        problem = partial_labels.partly_labelled(problem, allowed, estimator._decoder)
+    weight = automatic.given_negative_weight(estimator)
+    return problem if weight == 1 else problem.with_negative_weight(weight)
