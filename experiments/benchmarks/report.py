@@ -63,13 +63,14 @@ def summary(name: str, sides: Measured, quick: bool) -> dict[str, Any]:
     }
 
 
-def markdown(rows: dict[str, Any], quick: bool, *, baseline: bool = True) -> str:
-    """A line for each of the rows from `summary`."""
-    compared = baseline and any(BASELINE in row["sides"] for row in rows.values())
-    lines = [[*_cells(row), *[_baseline(row)] * compared] for row in rows.values()]
+def markdown(rows: dict[str, Any], quick: bool, *, judged: bool = True) -> str:
+    """A line for each row from `summary`, with targets and any baseline if `judged`."""
+    compared = judged and any(BASELINE in row["sides"] for row in rows.values())
+    lines = [[*_HEADER, "Baseline"], *([*_cells(row), _baseline(row)] for row in rows.values())]
+    header, *lines = (line[: len(_HEADER) - 1 + judged + compared] for line in lines)
     parts = [
         "**A quick run: the data are cut down, and these times say nothing about speed.**" * quick,
-        _table([*_HEADER, *["Baseline"] * compared], lines),
+        _table(header, lines),
         _LEGEND + _BASELINE_LEGEND * compared,
         _setting([pair for row in rows.values() for pair in ran(row["sides"]).items()]),
     ]
@@ -77,13 +78,9 @@ def markdown(rows: dict[str, Any], quick: bool, *, baseline: bool = True) -> str
 
 
 def with_table(page: str, rows: dict[str, Any], quick: bool) -> str:
-    """`page` with the listed rows between its two marks, and what the other rows missed."""
-    listed = {name: row for name, row in rows.items() if ROWS[name].listed}
-    others = [(row, t) for name, row in rows.items() if name not in listed for t in row["targets"]]
-    missed = [f"- {row['title']}: {_judged(t)}\n" for row, t in others if t["status"] != "met"]
-    rest = f"\nThe rows not shown met {len(others) - len(missed)} of their {len(others)} targets.\n"
-    text = markdown(listed, quick, baseline=False) + "\n".join(
-        filter(None, [rest * bool(others), "".join(missed)])
+    """`page` with the figures of the listed rows between its two marks."""
+    text = markdown(
+        {name: row for name, row in rows.items() if ROWS[name].listed}, quick, judged=False
     )
     return f"{page[: page.index(_START)]}{_START}\n{text}\n{page[page.index(_END) :]}"
 

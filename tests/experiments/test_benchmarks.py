@@ -40,7 +40,7 @@ def test_generated_rows_agree_and_resume(tmp_path):
     assert all(target["measured"] for target in rows["scaling-m3n"]["targets"])
     text = page.read_text(encoding="utf-8")
     assert [text.count(f"| {row['title']} |") for row in rows.values()] == [1, 1, 0]
-    assert "of their 2 targets" in text and "## Method" in text
+    assert "| Targets |" not in text and "## Method" in text
     table = (tmp_path / "table.md").read_text(encoding="utf-8")
     assert all(row["title"] in table for row in rows.values()) and "skipped" in table
 

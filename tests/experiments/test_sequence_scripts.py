@@ -62,12 +62,10 @@ def test_chunking_is_near_crfsuite(tmp_path, data_folder):
 
 
 @pytest.mark.slow
-def test_names_are_tagged_about_as_well_as_by_crfsuite(tmp_path, data_folder):
+def test_a_default_tagger_is_about_as_good_as_crfsuite(tmp_path):
     pytest.importorskip("pycrfsuite")
-    command = [sys.executable, "-m", "experiments.name_tagging", "--quick", f"--output={tmp_path}"]
-    subprocess.run(command, cwd=ROOT, check=True)
-    ours, *peers = json.loads((tmp_path / "name_tagging.json").read_text())["results"].values()
-    assert ours["status"] == "converged" and ours["f1"] + 5 > max(fit["f1"] for fit in peers) > 30
+    theirs, ours = quick_results("taggers", tmp_path)
+    assert ours["accuracy"] + 5 > theirs["accuracy"] > 60
 
 
 @pytest.mark.slow
