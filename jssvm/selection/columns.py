@@ -21,7 +21,7 @@ from jssvm.selection.folds import Fold
 from jssvm.selection.held_out import Decoding, FoldPredictions, HeldOutPredictions, Offsets
 from jssvm.selection.network_selector import NetworkSelector
 from jssvm.selection.scoring import Scorer
-from jssvm.selection.search import Search
+from jssvm.selection.search import LOOSE_TOL, Search
 from jssvm.structures.categorical import FEW_LABELLINGS
 from jssvm.training.solution import Solution
 
@@ -99,6 +99,11 @@ class ColumnSelector(NetworkSelector):
             self.scorer = _Scorer(self.scoring, self.X, y=self.y)
         if self.groups is None and COUNT.holds(self.cv):
             self.groups = runs_of_rows(self.states, self.cv)
+
+    @property
+    def _solve_options(self) -> dict[str, Any]:
+        """Tables between columns settle last, so fits that stop early would judge them unfairly."""
+        return super()._solve_options | ({} if self.problem.latent else {"tol": LOOSE_TOL})
 
     def _present(self) -> np.ndarray:
         return self.columns.indicators(self.states) == 1

@@ -23,6 +23,7 @@ from jssvm.training.stopping import WIDEST_SETTLED_GAP, Deadline, Tolerance, ste
 PAPER_CS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1e3, 3e3, 1e4, 3e4)
 STEP = 3.0  # between the values of C: the held-out loss is flat within half of that
 _MOST_STEPS = 12  # in one direction, which spans a factor of 500,000
+_LEAST_MOVE = 0.15  # of a step: a C that is nearer to a tried one predicts the same
 _MOST_TIES = 3  # in a row. Too small a C always gives one answer, so a tie leads upwards
 # If a step raises the optimum by less than this factor, hardly any slack is left to buy off, and
 # every larger C has about the same weights.
@@ -49,11 +50,14 @@ class CrossValidation:
     Cs: np.ndarray  # [values], ascending
     losses: np.ndarray  # [folds, values]
     gaps: np.ndarray  # [folds, values]: where each fit stopped; above `tol` if it hit `max_iter`
+    interpolated: int | None = None  # which of the `Cs` is from `Search.interpolate`, if any
 
     @property
     def best_C(self) -> float:
-        """The C of least mean loss; the smallest, if several tie."""
-        return float(self.Cs[np.argmin(self.losses.mean(axis=0))])
+        """The interpolated C if there is one. Else that of least mean loss, and the smallest if
+        several tie."""
+        least = np.argmin(self.losses.mean(axis=0))
+        return float(self.Cs[least if self.interpolated is None else self.interpolated])
 
     def divided_by(self, factor: float) -> "CrossValidation":
         """With C in other units."""
@@ -91,13 +95,17 @@ class Search:
     options: dict[str, Any]  # of `solve`; without `tol` and `max_iter`, the fits are loose
     deadline: Deadline = Deadline()  # once it has passed, no more values are tried
     on_fit: Callable[[], None] = lambda: None
+    interpolates: bool = False  # whether so little is held out that noise decides a near tie
     best: Trial = dataclasses.field(init=False)
     _tried: dict[float, tuple[np.ndarray, list[float]]] = dataclasses.field(default_factory=dict)
+    _interpolated: float | None = None
 
     def of(self, problem: MarginProblem) -> "Search":
         """A new search on the same folds, of another problem over the same examples."""
         folds = [fold.of(problem) for fold in self.folds]
-        return Search(folds, self.judge, self.options, self.deadline, self.on_fit)
+        return Search(
+            folds, self.judge, self.options, self.deadline, self.on_fit, self.interpolates
+        )
 
     def trial(self, C: float, start: Trial | None = None) -> Trial:
         """Fits and judges one C. Of values that tie, the smallest is best."""
@@ -160,6 +168,23 @@ class Search:
                 or self.trial(before.C / STEP, before).loss >= before.loss
             ):
                 break
+        if self.interpolates and self.deadline == Deadline():
+            self._interpolate()
+
+    def _interpolate(self) -> None:
+        """Takes the C where the parabola through the best three losses is least, in log C.
+
+        It moves little if the losses do, where the best of the three would jump by a whole step.
+        """
+        found = self.results
+        at = found.Cs.tolist().index(self.best.C)
+        if not 0 < at < len(found.Cs) - 1:
+            return
+        below, least, above = found.losses.mean(axis=0)[at - 1 : at + 2]
+        power = (below - above) / (2 * (below + above - 2 * least))
+        if abs(power) >= _LEAST_MOVE:
+            self.best = self.trial(float(f"{self.best.C * STEP**power:.2g}"), self.best)
+            self._interpolated = self.best.C
 
     def _may_gain(self, before: Trial, last: Trial) -> bool:
         """Whether another step upwards is worth its time, after the one from `before` to `last`."""
@@ -176,7 +201,8 @@ class Search:
         """What has been tried."""
         Cs = sorted(self._tried)
         losses, gaps = zip(*map(self._tried.get, Cs), strict=True)
-        return CrossValidation(np.array(Cs), np.transpose(losses), np.transpose(gaps))
+        place = None if self._interpolated is None else Cs.index(self._interpolated)
+        return CrossValidation(np.array(Cs), np.transpose(losses), np.transpose(gaps), place)
 
 
 def grid_by_fold(

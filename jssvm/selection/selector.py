@@ -116,7 +116,14 @@ class Selector:
             return Choices(self.problem, found.best_C, found)
         with counting_fits(self.verbose, "choosing", None) as on_fit:
             deadline = self.deadline.share(_TIME_SHARE)
-            search = Search(parts, self._judge, self._solve_options, deadline, on_fit)
+            search = Search(
+                parts,
+                self._judge,
+                self._solve_options,
+                deadline,
+                on_fit,
+                not self._holds_enough(parts),
+            )
             if is_auto(self.C):
                 search.climb(self._usual_c() / STEP)  # from below, where a cold fit is quicker
             else:
@@ -168,18 +175,23 @@ class Selector:
     def _folds(self) -> list[Fold]:
         order = folds.stratified_order(self._present(), self.seed)
         splits = folds.splits(self.cv, self._counted(), order, self.y, self.groups)
-        found, examples, nodes = [], 0.0, 0.0
+        found = []
         for fold in folds.weighted_folds(self.problem, splits):
             held = fold.examples
             inputs, truth = (folds.some_examples(part, held) for part in self._examples())
             found.append(
                 dataclasses.replace(fold, inputs=inputs, truth=truth, weights=self.weights[held])
             )
-            examples += devices.sum_over_hosts(self.problem.mesh, len(held))
-            nodes += devices.sum_over_hosts(self.problem.mesh, self._rows(held))
-            if self._may_skip_folds and any(examples >= e and nodes >= v for e, v in _ENOUGH):
+            if self._may_skip_folds and self._holds_enough(found):
                 break
         return found
+
+    def _holds_enough(self, parts: Sequence[Fold]) -> bool:
+        held = np.concatenate([fold.examples for fold in parts])
+        examples, nodes = (
+            devices.sum_over_hosts(self.problem.mesh, n) for n in (len(held), self._rows(held))
+        )
+        return any(examples >= least and nodes >= fewest for least, fewest in _ENOUGH)
 
     def _examples(self) -> tuple[Any, Any]:
         """The inputs and labels in the model's form."""

@@ -75,7 +75,7 @@ VALUES = {
     ),
     "Scaling": Record("features:Scaling", "mean scale"),
     "FeatureMap": Record("features.maps:FeatureMap", "kernel mixing phase landmarks"),
-    "CrossValidation": Record("selection:CrossValidation", "Cs losses gaps"),
+    "CrossValidation": Record("selection:CrossValidation", "Cs losses gaps", "interpolated"),
 }
 
 _FIT = "C cv tol max_iter warm_start random_state verbose"

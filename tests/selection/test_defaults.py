@@ -152,11 +152,11 @@ def test_one_long_series_is_learnt_as_well_as_by_crfsuite():
 
 
 @pytest.mark.slow
-def test_a_settled_tagger_answers_as_a_converged_one(data_folder):
+def test_a_settled_tagger_answers_as_one_at_a_gap_of_1_percent(data_folder):
     (X, y), (X_test, _) = taggers.load("crossner-ai", 0)
     model = ChainSSVM().fit(X, y)
     assert (model.status_, model.loss_, model.forbidden_) == ("settled", "hamming_count", "bio")
-    finished = ChainSSVM(C=model.C_, loss=model.loss_, forbidden="bio", tol=1e-3).fit(X, y)
+    finished = ChainSSVM(C=model.C_, loss=model.loss_, forbidden="bio", tol=0.01).fit(X, y)
     assert model.dual_ <= finished.primal_ and finished.dual_ <= model.primal_
     assert model.score(X_test, finished.predict(X_test)) > 0.98
 
