@@ -1,8 +1,4 @@
-"""Labelling as you go: warm refits on CrossNER, `partial_fit` on Spanish names, and `confidence`.
-
-CrossNER (Liu et al., 2021) is read from `$JSSVM_DATA/crossner/science-{train,test}.txt.gz`. Those
-are `ner_data/science/{train,test}.txt` of github.com/zliucr/CrossNER, compressed.
-"""
+"""Labelling as you go: warm refits on CrossNER, `partial_fit` on Spanish names, and `confidence`."""
 
 import time
 from typing import Any

@@ -112,6 +112,7 @@ def test_a_chosen_scheme_holds_until_a_batch_breaks_it():
     model = ChainSSVM().partial_fit(X, y).partial_fit(X[:2], y[:2])
     assert model.forbidden_ == "bio"
     assert model.partial_fit(X[2:3], [["O", "I-X"]]).forbidden_ is None
+    assert model.transition_[2, 1] == model.transition_.min()  # from O to I-X is still unlikely
     assert model.partial_fit(X, y).forbidden_ is None
 
 

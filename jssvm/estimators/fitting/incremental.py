@@ -260,7 +260,19 @@ def _grown(before: Any, estimator: Any, inputs: Any, truth: Truth) -> tuple[Pred
     intercept = old.intercept if old.feature_map else bool(estimator.fit_intercept)
     fields = {"model": model, "intercept": intercept, "offsets": offsets}
     memory = Memory(*(renaming(each) for each in _memory(before, old.weights)))
-    return dataclasses.replace(old, weights=renaming(old.weights), **fields), memory
+    weights = renaming(old.weights)
+    if old.model.may_forbid:
+        _discourage(old.model, model, renaming.states, weights.edge, memory.weights.edge)
+    return dataclasses.replace(old, weights=weights, **fields), memory
+
+
+def _discourage(old: Any, new: Any, states: np.ndarray, *tables: np.ndarray) -> None:
+    """Training never lowered a forbidden transition, so one that is now allowed starts far below
+    the others. It changes the `tables`."""
+    before = {(states[a], states[b]) for a, b in old.forbidden if min(a, b) >= 0}
+    first, second = np.array([*before.difference(new.forbidden)], int).reshape(-1, 2).T
+    for table in tables if not new.edge_features else ():
+        table[first, second] = table.min() - np.ptp(table)
 
 
 def _rescaled(
