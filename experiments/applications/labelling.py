@@ -1,4 +1,4 @@
-"""Labelling as you go: warm refits on CrossNER, `partial_fit` on Spanish names, and `confidence`."""
+"""Labelling as you go: warm refits on CrossNER, `partial_fit` on Spanish names, `confidence`."""
 
 import time
 from typing import Any

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jssvm.labels.truth import Truth
+from jssvm.models.base import checked_features
 from jssvm.problems.problem import Problem
 from jssvm.runtime import devices
 from jssvm.runtime.options import COUNT
@@ -18,6 +19,7 @@ from jssvm.selection.held_out import Decoding, FoldPredictions, HeldOutPredictio
 from jssvm.selection.offsets import tuned_offsets
 from jssvm.selection.scoring import node_error
 from jssvm.selection.search import STEP, Search
+from jssvm.selection.segments import may_help
 from jssvm.selection.selector import ENOUGH_EXAMPLES, Choices, Selector, is_auto
 from jssvm.training.scale import row_length
 from jssvm.training.solution import Solution
@@ -276,6 +278,12 @@ class NetworkSelector(Selector):
 
     def _try_segments(self, choices: Choices, search: Search) -> Search:
         """The better of the search with a chain and one trial of segments, as in `_try_edges`."""
+        matrix, scaling = (
+            checked_features(self.model.unpack(self.inputs), unrounded=True),
+            self.problem.data.scaling,
+        )
+        if not may_help(scaling(matrix) if scaling else matrix, self.states):
+            return search
         rival = search.of(problem := self._problem_with(segments=True))
         rival.trial(choices.C)
         if self._loss_for_segments(rival) >= self._loss_for_segments(search):

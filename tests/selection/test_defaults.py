@@ -144,8 +144,8 @@ def test_pieces_keep_every_node_and_chunk(seed):
 @pytest.mark.slow
 def test_one_long_series_is_learnt_as_well_as_by_crfsuite():
     (X, y), test = taggers.load("sticky-1x20000", 0)
-    model = ChainSSVM(segments=False).fit(X, y)
-    assert model.slack_.shape == (1,) and model.n_pieces_ > 200
+    model = ChainSSVM().fit(X, y)
+    assert not model.segments_ and model.slack_.shape == (1,) and model.n_pieces_ > 200
     assert pytest.approx(model.cv_results_.best_C) == model.C_
     theirs = taggers.crfsuite(dataset="sticky-1x20000", seed=0)["accuracy"]
     assert 100 * model.score(*test) > theirs - 0.5
