@@ -23,7 +23,7 @@ from jssvm.runtime.pytree import Tree, per_device, pytree
 from jssvm.solvers.base import Solver, setting
 from jssvm.solvers.carrying import Carried
 from jssvm.solvers.sweeps import Sweeper
-from jssvm.solvers.working_sets import WorkingSets, beats
+from jssvm.solvers.working_sets import WorkingSets, beats, on_simplex
 
 # More examples in a line search shorten its step. That pays only where each visit has a large
 # fixed cost: with a row of the kernel to compute for every place in a block, or on an accelerator.
@@ -32,9 +32,9 @@ _PASS_COST = {True: 1, False: 10}  # of the oracle, in sweeps, if it is compiled
 # A cold start makes so many passes over each of some samples, which grow by this factor from at
 # least this size. Together they cost less than two full passes.
 _SAMPLE_PASSES, _SAMPLE_GROWTH, _LEAST_SAMPLE, _MOST_LEVELS = 5, 4, 32, 16
-# The first room in the sets, in each example's largest constraints. After the samples few nodes are
-# wrong, but a Python model's constraints list entries of Ψ, which they seldom share.
-_FIRST_ROOM = {True: 1 / 3, False: 2}
+# The first room in the sets, in each example's largest constraints: after the samples few nodes are
+# wrong. A recomputed kernel's further answers and a Python model's entries of Ψ need all of it.
+_ROOM_AFTER_SAMPLES = 1 / 3
 # Under a recomputed kernel the oracle costs nothing beside the scores. So it is asked so many more
 # times, with noise of this share of the least loss, which brings out each node's near-best states.
 _PERTURBATIONS, _NOISE = 3, 0.5
@@ -45,6 +45,7 @@ class State:
     """The dual point. The weights follow from it."""
 
     sets: WorkingSets
+    mean: Array = per_device()  # [n, S]: of α over the last sweep, whose weights are far better
     prices: Array = per_device()  # [n]: those that α was last improved at
     row_lengths: Array = per_device()  # `MarginProblem.lengths`
     shared_lengths: Array
@@ -76,10 +77,13 @@ class FrankWolfe(Solver):
 
     def init(self, problem: MarginProblem, weights: Tree, seed: ArrayLike) -> State:
         """The weights follow from the dual, so the starting ones are not used."""
-        sets = WorkingSets.empty(problem, self.set_size, _FIRST_ROOM[problem.traits.traceable])
+        traits = problem.traits
+        room = _ROOM_AFTER_SAMPLES if traits.traceable and not traits.recomputed else 1
+        sets = WorkingSets.empty(problem, self.set_size, room)
         lengths = problem.lengths()
         return State(
             sets,
+            sets.alpha,
             problem.prices,
             lengths.rows,
             lengths.shared,
@@ -96,8 +100,11 @@ class FrankWolfe(Solver):
         The samples' weights spare the other examples most of those.
         """
         count, traceable = len(problem.shares), problem.traits.traceable
-        sets = _repriced(state.sets, state.prices, problem.prices)
-        state = dataclasses.replace(state, sets=sets, prices=problem.prices)
+        alpha, mean = _repriced(
+            jnp.stack([state.sets.alpha, state.mean]), state.prices, problem.prices
+        )
+        sets = dataclasses.replace(state.sets, alpha=alpha)
+        state = dataclasses.replace(state, sets=sets, mean=mean, prices=problem.prices)
         levels = sum(
             count // _SAMPLE_GROWTH**level >= _LEAST_SAMPLE for level in range(1, _MOST_LEVELS)
         )
@@ -114,7 +121,7 @@ class FrankWolfe(Solver):
             # Calls are the cost, so the next ones go only where the last ones helped most.
             state = self._pass(problem, state, excess > excess.mean())[0]
             # This newer bound may save a pass.
-            dual = _start(problem, state.sets, excess > 0)[-1]
+            dual = _start(problem, state.sets, state.mean, excess > 0)[-1]
             certificate = dataclasses.replace(certificate, dual=dual)
         return state, certificate
 
@@ -124,7 +131,7 @@ class FrankWolfe(Solver):
         """Asks the oracle about the `wanted` [n], and ascends. The certificate holds only if that
         is all of them. Also returns [n]: how much each answer raised the objective."""
         sets, key = state.sets, jax.random.fold_in(jax.random.key(state.seed), state.passes)
-        weights, point, slack, dual = _start(problem, sets, wanted)
+        weights, point, slack, dual = _start(problem, sets, state.mean, wanted)
         lengths = Scores(state.row_lengths, state.shared_lengths)
 
         def ask(point_asked: Point, sets: WorkingSets) -> tuple[WorkingSets, Constraints]:
@@ -143,8 +150,16 @@ class FrankWolfe(Solver):
         if problem.traits.recomputed:
             sets = repeat(_PERTURBATIONS, perturb, sets)
         sets, found = ask(point, sets)
-        sets = _ascend(problem, sets, weights, key, self._batch_size(problem), self.rounds)
-        state = dataclasses.replace(state, sets=sets, passes=state.passes + 1)
+        # Going on from the mean saves a product, and gives up half of the last sweep. That is too
+        # much under a recomputed kernel, where the sweep is the only one.
+        if single := problem.traits.recomputed:
+            weights = _weights(problem, sets, sets.alpha)
+        rounds = 1 if single else min(self.rounds, 2**30)
+        last, mean = _ascend(problem, sets, weights, key, self._batch_size(problem), rounds)
+        sets = sets.with_alpha(last if single else mean)
+        state = dataclasses.replace(
+            state, sets=sets, mean=on_simplex(mean), passes=state.passes + 1
+        )
         excess = problem.prices * jnp.maximum(found.violations - slack, 0)
         return state, certify(problem, point, found, slack, dual), excess
 
@@ -176,7 +191,7 @@ class FrankWolfe(Solver):
         )
         warm = 2 * (earlier.places >= 0).sum() >= (problem.places >= 0).sum()
         passes = jnp.int32(warm * _MOST_LEVELS * _SAMPLE_PASSES)
-        return dataclasses.replace(state, sets=sets, passes=passes)
+        return dataclasses.replace(state, sets=sets, mean=sets.alpha, passes=passes)
 
     def relabelled(
         self, problem: MarginProblem, state: State, weights: Tree, changed: Array
@@ -184,29 +199,34 @@ class FrankWolfe(Solver):
         """If most sets would be emptied, the start on samples is quicker."""
         cold = 2 * problem.total(changed) > problem.C
         sets = state.sets.emptied(changed | cold)
-        return dataclasses.replace(state, sets=sets, passes=state.passes * ~cold)
+        return dataclasses.replace(state, sets=sets, mean=sets.alpha, passes=state.passes * ~cold)
 
 
 @jax.jit
-def _repriced(sets: WorkingSets, old: Array, new: Array) -> WorkingSets:
-    """With each cᵢαᵢ, and so the weights, as near as can be to what they were at the `old` prices
-    [n]. Otherwise a warm start at 3 × C would triple the weights."""
-    wrong = sets.alpha[:, 1:] * old[:, None]
-    wrong /= jnp.maximum(new, wrong.sum(1))[:, None] + tiny(new)
-    alpha = jnp.concatenate([jnp.maximum(1 - wrong.sum(1, keepdims=True), 0), wrong], axis=1)
-    return dataclasses.replace(sets, alpha=jnp.where((old == new)[:, None], sets.alpha, alpha))
+def _repriced(alpha: Array, old: Array, new: Array) -> Array:
+    """α [..., n, S] with each cᵢαᵢ, and so the weights, as near as can be to what they were at the
+    `old` prices [n]. Otherwise a warm start at 3 × C would triple the weights."""
+    wrong = alpha[..., 1:] * old[:, None]
+    wrong /= jnp.maximum(new, wrong.sum(-1))[..., None] + tiny(new)
+    moved = jnp.concatenate([jnp.maximum(1 - wrong.sum(-1, keepdims=True), 0), wrong], axis=-1)
+    return jnp.where((old == new)[:, None], alpha, moved)
+
+
+def _weights(problem: MarginProblem, sets: WorkingSets, alpha: Array) -> Tree:
+    """w(α) before any sign constraints, from the rows where α leaves the truth."""
+    change = problem.score_map.unflatten(sets.change(problem, alpha))
+    return devices.total(problem.score_map.add_sparse(problem.zeros, change))
 
 
 @jax.jit
 def _start(
-    problem: MarginProblem, sets: WorkingSets, wanted: Array
+    problem: MarginProblem, sets: WorkingSets, alpha: Array, wanted: Array
 ) -> tuple[Tree, Point, Array, Array]:
-    """w(α) before any sign constraints; where to ask the oracle, and the slack [n] of the sets
-    there; and the lower bound at α."""
-    change = problem.score_map.unflatten(sets.change(problem, sets.alpha))
-    weights = devices.total(problem.score_map.add_sparse(problem.zeros, change))
+    """`_weights`; where to ask the oracle, and the slack [n] of the sets there; and the lower bound
+    at α."""
+    weights = _weights(problem, sets, alpha)
     point = problem.at(problem.project(weights), wanted)
-    dual = dual_of_answers(problem, sets.loss(problem, sets.alpha), point.norm)
+    dual = dual_of_answers(problem, sets.loss(problem, alpha), point.norm)
     return weights, *sets.best_multiple(problem, point), dual
 
 
@@ -226,13 +246,12 @@ def _ascend(
     key: Array,
     batch_size: int,
     rounds: int,
-) -> WorkingSets:
+) -> tuple[Array, Array]:
     """Sweeps from `weights` = w(α) while that gains faster than another pass would.
 
-    It ends at the mean of α over the last sweep, whose weights are far better than the last α's.
+    Returns the last α, and the mean of α over the last sweep.
     """
     sweeper = Sweeper(problem, sets, batch_size)
-    rounds = 1 if problem.traits.recomputed else min(rounds, 2**30)
 
     def goes_on(loop: tuple) -> Array:
         done, gained, gain, *_ = loop
@@ -246,4 +265,4 @@ def _ascend(
 
     zero = jnp.zeros(())
     start = jnp.int32(0), zero, zero, weights, sets.alpha, sets.alpha
-    return sets.with_alpha(while_loop(goes_on, sweep, start)[-1])
+    return while_loop(goes_on, sweep, start)[-2:]
