@@ -180,7 +180,12 @@ def _search_description(estimator: Any) -> str:
     """The options that steer a search. One that a later release adds, or a new default that comes
     to the same thing, must not outdate the search in a checkpoint."""
     options, chooses = estimator.get_params(), is_auto(estimator.C)
-    off = {"scale": False, "segments": False, "agreement": None, "negative_weight": 1}
+    off: dict[str, Any] = {
+        "scale": False,
+        "segments": False,
+        "agreement": None,
+        "negative_weight": 1,
+    }
     skipped = {*_LATE, *schema.unset_options(estimator)} - (off.keys() if chooses else set())
     skipped |= {
         key for key in off.keys() & options.keys() if np.array_equal(options[key], off[key])
