@@ -64,7 +64,9 @@ def test_chunking_is_near_crfsuite(tmp_path, data_folder):
 @pytest.mark.slow
 def test_a_default_tagger_is_about_as_good_as_crfsuite(tmp_path):
     pytest.importorskip("pycrfsuite")
-    theirs, ours = quick_results("taggers", tmp_path)
+    command = [sys.executable, "-m", "experiments.taggers", "--quick", f"--output={tmp_path}"]
+    subprocess.run(command, cwd=ROOT, check=True)
+    theirs, ours = json.loads((tmp_path / "taggers.json").read_text())["results"]
     assert ours["accuracy"] + 5 > theirs["accuracy"] > 60
 
 
