@@ -1,1 +1,1 @@
-"""Margin problems: all that a solver sees of a model and its data, and the certificate."""
+"""Margin problems, which are all that a solver sees of a model and its data, and their bounds."""

@@ -1,10 +1,11 @@
-"""The certificate: two bounds with the optimum between them.
+"""The certificate: an upper and a lower bound on the optimum.
 
     primal(w) = ½‖w‖² + Σᵢ cᵢ max over y of Hᵢ(y)
     dual(α)   = Σᵢ cᵢ Σᵧ αᵢᵧ Δ(yᵢ, y) − ½‖w(α)‖²,   where w(α) = −Σᵢ cᵢ Σᵧ αᵢᵧ Aᵀδᵢᵧ
 
-and dual(α) ≤ optimum ≤ primal(w) for every w, and every α that is a distribution for each i. Under
-sign constraints, w(α) has its forbidden negative entries set to 0.
+By weak duality, dual(α) ≤ optimum ≤ primal(w) for any w, and for any α in which each αᵢ is a
+distribution over outputs. Under sign constraints, the entries of w(α) that must not be negative are
+clipped at 0. `margin.py` defines H, A, δ and c.
 """
 
 from collections.abc import Callable
@@ -20,35 +21,36 @@ from jssvm.problems.margin import MarginProblem, Point
 from jssvm.runtime.arrays import default_float, namespace
 from jssvm.runtime.pytree import Leaf, Tree, changed, per_device, pytree
 
-# What the last sums behind a bound may have lost, in units of rounding. `rounding.py` allows for
-# the sums whose terms cancel.
+# The relative error allowed for the final sums of a bound, in machine epsilons. `rounding.py` adds
+# an allowance for the sums whose terms cancel.
 _ROUNDINGS = 16
-_TABLE_ROUNDINGS = 8  # times that: the tables of fractions from ADMM sum to 1 only up to rounding
-# The multiples of w to try are 1 plus these: from next to nothing up to a tenth.
+# This many times more is allowed for ADMM's marginals, which sum to 1 only up to rounding.
+_TABLE_ROUNDINGS = 8
+# `trial_scales` lengthens w by each of these fractions.
 _LENGTHENINGS = np.array([0, 2e-4, 1e-3, 3e-3, 0.015, 0.1])
 
 
 @pytree
 class Certificate:
-    """What is known after a solver's step."""
+    """The weights after a solver's step, with an upper and a lower bound on the optimum."""
 
     weights: Tree
     primal: Leaf  # an upper bound on the objective at `weights`; +∞ if the oracle proves nothing
     estimate: Leaf  # the objective at `weights` over the constraints that were found
     dual: Leaf
-    slack: Leaf = per_device()  # [n]: ξᵢ, as bounded or else as found
+    slack: Leaf = per_device()  # [n]: the proven bound on ξᵢ, or else the largest violation found
     finished: Leaf = False  # whether the solver's own stopping rule holds
     inexact: Leaf = False  # as in `Constraints`
 
     @classmethod
     def of_nothing(cls, problem: MarginProblem, weights: Tree) -> "Certificate":
-        """Weights of which nothing is known yet."""
+        """Returns the trivial certificate for `weights`, with the bounds +∞ and 0."""
         unknown, no = jnp.asarray(np.inf, default_float()), jnp.bool_(False)
         return cls(weights, unknown, unknown, jnp.zeros(()), jnp.zeros(len(problem.shares)), no, no)
 
     @property
     def gap(self) -> Leaf:
-        """The relative gap that stopping goes by: without a primal bound, the estimate's."""
+        """The relative gap that decides when to stop. `estimate` replaces an infinite `primal`."""
         upper = namespace(self).where(self.primal < np.inf, self.primal, self.estimate)
         return relative_gap(upper, self.dual)
 
@@ -61,7 +63,7 @@ def relative_gap(upper: Leaf, lower: Leaf) -> Leaf:
 
 
 def rounding() -> float:
-    """The fraction by which each bound is widened."""
+    """Returns the fraction by which each bound is widened to allow for rounding."""
     return _ROUNDINGS * float(np.finfo(default_float()).eps)
 
 
@@ -71,9 +73,10 @@ def primal_value(problem: MarginProblem, norm: Array, slack: Array) -> Array:
 
 
 def dual_bound(loss: Leaf, norm: Leaf) -> Leaf:
-    """The lower bound from Σᵢ cᵢ Σᵧ αᵢᵧ Δ(yᵢ, y) and ‖w(α)‖².
+    """Returns the lower bound, given `loss` = Σᵢ cᵢ Σᵧ αᵢᵧ Δ(yᵢ, y) and `norm` = ‖w(α)‖².
 
-    Moving every αᵢ towards the truth stays feasible and scales both terms, so take the best scale.
+    Shrinking every αᵢ towards the true output by a factor s ≤ 1 keeps it feasible, and makes the
+    dual s · loss − s² · norm / 2. The bound uses the best s.
     """
     xp = namespace(loss, norm)
     scale = xp.where(loss >= norm, 1, xp.maximum(loss, 0) / xp.where(norm > 0, norm, 1))
@@ -81,7 +84,7 @@ def dual_bound(loss: Leaf, norm: Leaf) -> Leaf:
 
 
 def dual_of_answers(problem: MarginProblem, loss: Array, norm: Array) -> Array:
-    """`dual_bound`, for an α over answers of the problem's oracle."""
+    """Returns `dual_bound` for an α whose outputs came from the problem's oracle."""
     from_admm = problem.traits.relaxed and not problem.traits.binary
     return dual_bound(loss * (1 - from_admm * _TABLE_ROUNDINGS * rounding()), norm)
 
@@ -89,7 +92,8 @@ def dual_of_answers(problem: MarginProblem, loss: Array, norm: Array) -> Array:
 def certify_slack(
     problem: MarginProblem, point: Point, bounds: Array, seen: Array, dual: ArrayLike
 ) -> Certificate:
-    """The certificate at `point`, from each example's bound on H and the largest H `seen`."""
+    """Returns the certificate at `point`, given each example's upper bound on H in `bounds` [n] and
+    its largest known violation in `seen` [n]."""
     seen = jnp.maximum(seen, 0)
     bounds = jnp.maximum(bounds, seen)
     return Certificate(
@@ -105,23 +109,27 @@ def certify_slack(
 def certify(
     problem: MarginProblem, point: Point, found: Constraints, slack: ArrayLike, dual: ArrayLike
 ) -> Certificate:
-    """The certificate from the oracle's answers at `point`, and the `slack` [n] known before."""
+    """Returns the certificate at `point`, given the oracle's answers there and the `slack` [n] over
+    the constraints that were already known."""
     seen = jnp.maximum(found.violations, slack)
     return changed(certify_slack(problem, point, found.bounds, seen, dual), inexact=found.inexact)
 
 
 def trial_scales() -> np.ndarray:
-    """Multiples s > 1 of w, the best of which gets the certificate.
+    """Returns the factors s > 1 to try on w. The certificate is given for the best s·w.
 
     When the data are separable and C is large, the last traces of slack cost a great deal, and
-    slightly longer weights remove them for next to nothing. Even the least s puts the tight
-    constraints clear of rounding, which could hide a slack that C magnifies.
+    slightly longer weights remove them almost for free. Even the smallest s moves the tight
+    constraints further than rounding can, so rounding cannot hide a slack that C would magnify.
     """
     return (1 + 8 * rounding() + _LENGTHENINGS).astype(default_float())
 
 
 def best_scale(problem: MarginProblem, norm: Array, slack_at: Callable[[Array], Array]) -> Array:
-    """Which of the `trial_scales` has the least objective. `slack_at(k)` is ξ [n] at the k-th."""
+    """Returns the index of the trial scale with the lowest objective.
+
+    `slack_at(k)` gives the slacks [n] at the k-th of the `trial_scales`.
+    """
     scales = jnp.asarray(trial_scales())
     values = jax.vmap(lambda k: primal_value(problem, scales[k] ** 2 * norm, slack_at(k)))
     return jnp.argmin(values(jnp.arange(len(scales))))

@@ -11,12 +11,12 @@ from jssvm.runtime.pytree import Leaf, pytree
 
 
 class Entries(NamedTuple):
-    """The entries of all δ that are not 0, by example and then by part. Zeros fill the rest."""
+    """The nonzero entries of all δ, sorted by example and then by part, and padded with zeros."""
 
-    owners: Leaf  # [room]: the example of each
+    owners: Leaf  # [room]: the example that each entry belongs to
     parts: Leaf  # [room]
     values: Leaf  # [room]
-    count: Leaf  # []: how many there are, which is more than `room` if some did not fit
+    count: Leaf  # []: the number of entries, which exceeds `room` if some did not fit
 
     @classmethod
     def empty(cls, room: int) -> Self:
@@ -24,7 +24,7 @@ class Entries(NamedTuple):
         return cls(numbers, numbers, jnp.zeros(room, default_float()), jnp.int32(0))
 
     def appended(self, owners: Array, parts: Array, values: Array, real: Array) -> Self:
-        """With those of these entries that are `real`, after the last."""
+        """Returns the list with these entries appended, except where `real` is False."""
         places = jnp.where(real, self.count + offsets(real)[:-1], len(self.values))
         return self._replace(
             owners=self.owners.at[places].set(owners.astype(jnp.int32)),
@@ -36,17 +36,17 @@ class Entries(NamedTuple):
 
 @pytree
 class Constraints:
-    """The oracle's answer ŷ for each example; the truth where it was not asked."""
+    """The oracle's answer ŷ for each example. An example that was skipped gets its true output."""
 
     losses: Leaf  # [n]: Δ(yᵢ, ŷ)
     violations: Leaf  # [n]: H(ŷ)
-    bounds: Leaf  # [n]: no output's H is larger; +∞ if the oracle proves nothing
+    bounds: Leaf  # [n]: an upper bound on H over all outputs; +∞ if the oracle proves nothing
     sizes: Leaf  # [n]: how many entries each δ has
     entries: Entries
-    inexact: Leaf = False  # whether an argmax that the user calls exact has missed a known output
+    inexact: Leaf = False  # whether a known output beats an argmax that the user declared exact
 
     def violations_at(self, scores: Array) -> Array:
-        """[n]: H = Δ + δ·θ at other `scores` [parts], for the examples whose entries had room."""
+        """[n]: H = Δ + δ·θ at other `scores` [parts]. It is right only where all entries fitted."""
         owners, parts, values, _ = self.entries
         return self.losses.at[owners].add(values * scores[parts])
 

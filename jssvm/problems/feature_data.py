@@ -1,8 +1,8 @@
-"""A built-in model's examples: a matrix of node features, and the MRFs of its scores."""
+"""A built-in model's training data: the matrix of node features, and each example's graph."""
 
 import copy
 import dataclasses
-from typing import Any, Self
+from typing import Self
 
 import jax
 import numpy as np
@@ -16,7 +16,7 @@ from jssvm.features.explicit import explicit, for_training, used_columns, with_o
 from jssvm.features.kernels import kernel_features
 from jssvm.features.magnitudes import Magnitudes, of_kernel
 from jssvm.features.scaling import Scaling
-from jssvm.features.spectrum import Diagonal, explicit_spectrum, kernel_spectrum
+from jssvm.features.spectrum import Diagonal, Spectrum, explicit_spectrum, kernel_spectrum
 from jssvm.models.base import Model, Unpacked, Weights, checked_features
 from jssvm.problems.layout import Examples, arrange
 from jssvm.problems.margin import floor_of
@@ -34,6 +34,8 @@ from jssvm.structures import MRF, Structure
 
 @dataclasses.dataclass(frozen=True)
 class _Build:
+    """Builds one example's MRF from its node scores and the shared edge scores."""
+
     model: Model
     edge_shape: tuple[int, ...]
     forest: bool
@@ -44,7 +46,7 @@ class _Build:
 
 
 class FeatureData(NetworkData):
-    """See `Problem` for the arguments."""
+    """The packed data of a built-in model. `Problem` describes the arguments."""
 
     scales: FeatureScales
     score_map: FeatureScores
@@ -53,8 +55,8 @@ class FeatureData(NetworkData):
     def __init__(
         self,
         model: Model,
-        inputs: Any,
-        labels: Any,
+        inputs: Tree,
+        labels: Tree,
         *,
         kernel: Kernel | None,
         feature_map: Nystroem | Fourier | None,
@@ -90,8 +92,8 @@ class FeatureData(NetworkData):
         checked = model.may_forbid or not is_traced(self.labels)
         for example in model.forbidden_among(self.labels, self.nodes) if checked else ():
             raise ValueError(
-                f"the model forbids the true labelling of example {example}: its classes follow "
-                "each other in a way that forbidden rules out; correct them, or drop that option"
+                f"the model forbids the true labelling of example {example}: its labels contain a "
+                "transition listed in forbidden, so correct them or drop that option"
             )
         self._pack(unpacked)
 
@@ -108,9 +110,9 @@ class FeatureData(NetworkData):
         ]
 
     def _arrange_rows(self, matrix: Matrix) -> None:
-        """Sets `matrix`, the rows in the layout's order."""
+        """Sets `matrix` to the feature rows, in the order of the layout."""
         if self.kernel:
-            # A row of zeros may be no valid input of the kernel, so padding copies a real one.
+            # A row of zeros may not be a valid input of the kernel, so padding copies a real row.
             self.matrix = matrix[np.maximum(self.layout.source, 0)]
             return
         matrix = matrix if self.row_length == 1 else matrix / self.row_length
@@ -120,7 +122,7 @@ class FeatureData(NetworkData):
             self.matrix = self.matrix[:, self.columns]
 
     def _floor(self, nonnegative: Tree) -> Weights | None:
-        """The model's own sign constraints, and the user's."""
+        """Combines the model's own sign constraints with the user's."""
         floors = [floor_of(self.model.nonnegative, self.zeros)]
         if nonnegative is not None and self.kernel:
             floors.append(floor_of(nonnegative, self.zeros))
@@ -141,10 +143,8 @@ class FeatureData(NetworkData):
         else:
             features = explicit(self.matrix, self.mesh)
         self.recomputed = getattr(features, "recomputed", False)
-        self.score_map, self.weight_layout = (
-            self._weighed(self._placed(features)),
-            self._weight_layout(),
-        )
+        self.score_map = self._weighed(self._placed(features))
+        self.weight_layout = self._weight_layout()
         self.scales = self._scales(unpacked.edge_features())
         self._factored: list[tuple[FeatureScores, FeatureScales]] = []  # shared with all copies
 
@@ -159,7 +159,7 @@ class FeatureData(NetworkData):
         return dataclasses.replace(score_map, factors=devices.place(self.mesh, rows).rows)
 
     def with_factors(self, factors: np.ndarray) -> Self:
-        """The data whose node scores are multiplied by these. It shares this one's features."""
+        """Returns the data with its node scores multiplied by `factors`, sharing the features."""
         data = copy.copy(self)
         data.factors = factors
         data.score_map = data._weighed(self.score_map)
@@ -167,7 +167,8 @@ class FeatureData(NetworkData):
 
     def _weight_layout(self) -> FeatureLayout:
         sparse = self.matrix if self.kernel and scipy.sparse.issparse(self.matrix) else None
-        # Linear weights take the scaling in. Any other model applies it to the rows that it gets.
+        # A linear model folds the scaling into its weights. A kernel or a feature map must scale
+        # each row at prediction time.
         scaling = self.scaling if self.kernel or self.feature_map else None
         held = sparse, self.feature_map, scaling
         objects = HostObjects(*held) if any(each is not None for each in held) else None
@@ -184,10 +185,11 @@ class FeatureData(NetworkData):
     def _scales(self, edge_features: np.ndarray) -> FeatureScales:
         edge, own = self.zeros.edge, getattr(self.model, "edge_features", 0)
         signed = [False] * 2 if self.floor is None else [bool(np.any(f == 0)) for f in self.floor]
-        bound: Any = explicit_spectrum(edge_features, self.mesh)
-        bound = dataclasses.replace(bound, factors=bound.factors * self.model.edge_uses)
+        spectrum = explicit_spectrum(edge_features, self.mesh)
+        spectrum = dataclasses.replace(spectrum, factors=spectrum.factors * self.model.edge_uses)
+        bound: Spectrum | Diagonal = spectrum
         if signed[1]:
-            bound = Diagonal(bound.diagonal().values.reshape(-1, *[1] * (edge.ndim - 1)))
+            bound = Diagonal(spectrum.diagonal().values.reshape(-1, *[1] * (edge.ndim - 1)))
         squares, magnitudes = np.ones(1), Magnitudes.uniform(len(edge), 1.0, 1.0)
         if own:
             sums = np.einsum("ef,ef->f", edge_features, edge_features, dtype=float)
@@ -225,7 +227,7 @@ class FeatureData(NetworkData):
         if is_traced((self.score_map, self.scales)):
             return None
         if not self._factored:
-            with jax.ensure_compile_time_eval():  # they are kept, so they must not become tracers
+            with jax.ensure_compile_time_eval():  # the results are cached, so must not be tracers
                 score_map, real = self.score_map, self.layout.source >= 0
                 if self.kernel:
                     bound = kernel_spectrum(score_map.features, real, self.mesh)
@@ -240,7 +242,7 @@ class FeatureData(NetworkData):
 
     def in_float64(self) -> Self:
         data, unpacked = copy.copy(self), self.model.unpack(self._inputs)
-        if self.feature_map:  # its features are what they were computed to be
+        if self.feature_map:  # mapped features have no unrounded original
             data.matrix = self.matrix.astype(float)
         else:
             data._arrange_rows(self._scaled(unpacked))

@@ -1,4 +1,4 @@
-"""The examples of a user's JAX function from weights and an input to a structure."""
+"""The training data of a model that is a user's JAX function from (weights, x) to a structure."""
 
 import dataclasses
 import functools
@@ -23,7 +23,9 @@ from jssvm.runtime.devices import PerDevice
 from jssvm.runtime.pytree import Leaf, Tree
 from jssvm.structures import Structure
 
-_NONLINEAR = 1e-3  # of a score's size: far above rounding, and far below what a relu changes
+# Scores that depart from a straight line by this fraction of their size are not linear. That is far
+# above rounding, and far below the effect of a ReLU.
+_NONLINEAR = 1e-3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,8 +39,8 @@ class _AllScores:
 
 @dataclasses.dataclass(frozen=True)
 class _Build:
-    """The structure at w = 0 holds the graph, what is forbidden, and any scores that no weight
-    sets."""
+    """Builds one example's structure by adding its scores θ to the structure at w = 0, which holds
+    the graph, the forbidden states and any constant scores."""
 
     model: Function
     weights: WeightShapes
@@ -51,7 +53,7 @@ class _Build:
 
 
 class FunctionData(NetworkData):
-    """See `Problem` for the arguments."""
+    """The packed data of a function model. `Problem` describes the arguments."""
 
     def __init__(
         self,
@@ -73,10 +75,8 @@ class FunctionData(NetworkData):
         self._label((group,), shape.labels_of(labels, batch=1), lowest=-1)
         self._check(_examine(group.structure, self.groups[0].labels, model=model, weights=weights))
 
-        parts, placed = (
-            shape.node.size + shape.edge.size,
-            devices.place(mesh, PerDevice(group.structure)).rows,
-        )
+        parts = shape.node.size + shape.edge.size
+        placed = devices.place(mesh, PerDevice(group.structure)).rows
         self.groups = (dataclasses.replace(self.groups[0], structure=placed),)
         self.shape = len(self.places) // self.layout.shards, parts, 0
         self.score_map = FunctionScores(placed, _AllScores(model), parts, weights)
@@ -85,18 +85,17 @@ class FunctionData(NetworkData):
 
     def _check(self, faults: "_Faults") -> None:
         if is_traced(faults):
-            self.forbids, self.valid = (
-                None,
-                self.valid & ~jnp.any(jnp.array([*map(jnp.any, faults[1:])])),
-            )
+            self.forbids = None
+            self.valid = self.valid & ~jnp.any(jnp.array([*map(jnp.any, faults[1:])]))
             return
         faults, real = devices.fetch(faults), self.places >= 0
         self.forbids = bool(devices.over_hosts(self.mesh, faults.forbids.any()).any())
         for example in self.places[faults.forbidden_truth & real]:
             raise ValueError(f"the model forbids the true labelling of example {example}")
-        if faults.bends:
+        if faults.nonlinear:
             raise ValueError(
-                "the model's scores must be linear in the weights: train others with hinge_loss"
+                "the model's scores must be linear in the weights: to train a nonlinear model, "
+                "minimise jssvm.hinge_loss with an optimiser"
             )
         for place, node in np.argwhere(faults.scored_padding & real[:, None]):
             raise ValueError(
@@ -106,34 +105,34 @@ class FunctionData(NetworkData):
         for example in self.places[faults.edges_at_padding & real]:
             raise ValueError(
                 f"example {example} has an edge with scores at a node whose label is -1: give "
-                "padded edges the ends -1, or chain_mrf a length"
+                "padded edges the ends -1, or pass a length to chain_mrf"
             )
 
 
 def _shape(model: Function, weights: Tree, x: Tree) -> Structure:
-    """The shapes of a structure. The model is static, so it must hold no tracer itself."""
+    """Returns the shapes of one example's structure, and checks that the model holds no tracer."""
     traced, shape = jax.make_jaxpr(model, return_shape=True)(weights, x)
     if is_traced(traced.consts):
         raise TypeError(
-            "the model closes over a traced value, which a fit cannot follow: make that value a "
+            "the model closes over a traced value, which fit does not support: make that value "
             "part of the inputs, or apply it to them beforehand"
         )
     return shape
 
 
 class _Faults(NamedTuple):
-    """What can be wrong with a model. The first is no fault, but rules a solver out."""
+    """What can be wrong with a model. `forbids` is not an error, but it rules out `m3n`."""
 
     forbids: Leaf  # [n]: whether any score is −∞
     forbidden_truth: Leaf  # [n]
-    bends: Leaf  # []: whether the scores are not linear in the weights
+    nonlinear: Leaf  # []: whether the scores are not linear in the weights
     scored_padding: Leaf  # [n, nodes]
-    edges_at_padding: Leaf  # [n]: whether a score follows the states of padding
+    edges_at_padding: Leaf  # [n]: whether the score depends on the state of a padded node
 
 
 @functools.partial(jax.jit, static_argnames=["model", "weights"])
 def _examine(inputs: Tree, labels: Array, *, model: Function, weights: WeightShapes) -> _Faults:
-    """Calls the model at a few multiples of random weights."""
+    """Tests the model by calling it at three multiples of random weights."""
 
     def one(weights: Tree, x: Tree, y: Array) -> tuple:
         found = model(weights, x)
@@ -156,7 +155,8 @@ def _examine(inputs: Tree, labels: Array, *, model: Function, weights: WeightSha
             forbids[0], first[0] == -jnp.inf, ~jnp.array(straight).all(), scored, follows
         )
 
-    # Each leaf by itself too, so that large scores from one cannot hide a bend in another.
+    # Each array of weights is also tested alone, so that large scores from one array cannot hide
+    # that another is nonlinear.
     count = len(weights.shapes)
     masks = np.unique(np.vstack([np.eye(count), np.ones(count)]), axis=0)
     masks = masks.repeat([int(np.prod(shape)) for shape in weights.shapes], axis=1)

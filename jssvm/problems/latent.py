@@ -2,12 +2,14 @@
 
     minimise ½‖w‖² + Σᵢ cᵢ [max over y of (Δ(Yᵢ, y) + w·Ψ(xᵢ, y)) − max over h in Yᵢ of w·Ψ(xᵢ, h)]
 
-Yᵢ holds the *completions* of example i: the outputs that agree with what is known. Δ(Yᵢ, y) is the
-same for all of them. With one completion fixed for each example, this is an ordinary margin problem
-whose objective is at least the one above, and equal to it where those completions are the best.
+Yᵢ holds the *completions* of example i, which are the outputs that agree with its known labels. The
+loss Δ(Yᵢ, y) is the same for all of them. Fixing one completion for each example gives an ordinary,
+convex margin problem. Its objective is an upper bound on the one above, and the two are equal at
+weights for which the fixed completions score highest.
 """
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import jax
@@ -17,8 +19,8 @@ import optax
 from jax import Array
 
 from jssvm.choice import fitting_oracle
-from jssvm.inference.oracle import as_argument
-from jssvm.inference.result import ask
+from jssvm.inference.oracle import OracleLike, as_argument
+from jssvm.inference.result import Inference, ask
 from jssvm.problems.certificate import rounding
 from jssvm.problems.layout import Examples
 from jssvm.problems.margin import MarginProblem
@@ -27,27 +29,34 @@ from jssvm.runtime import devices
 from jssvm.runtime.devices import PerDevice
 from jssvm.runtime.pytree import Tree, changed, checked_pytree, host_only
 
-# In losses of one wrong node. The first completions are guesses, so the first fit may contradict
-# them by more than scores differ. Each later fit has better ones, and is held closer to them.
+# The `leeway` of each initial fit, in units of the loss of one wrong node. The first completions
+# are guesses, so the first fit is almost free to contradict them. Each later fit has better
+# completions, and is held closer to them.
 LEEWAYS = (8.0, 2.0, 0.5)
+
+Completions = Any  # one for each example, in whatever form the problem chooses
 
 
 class Latent(Protocol):
     """What the concave-convex procedure asks of a `MarginProblem` whose `latent` is true."""
 
-    leeways: tuple[float, ...]  # of the fits that make the start
+    leeways: tuple[float, ...]  # one for each of the rough initial fits
 
     @property
-    def first_completions(self) -> Any:
-        """A completion of each example, chosen with no weights."""
+    def first_completions(self) -> Completions:
+        """A first completion of each example, chosen without any weights."""
 
-    def given(self, completions: Any, leeway: float = 0) -> MarginProblem:
-        """The convex problem with these as the truth, which other completions may beat by `leeway`
-        for each node that they change."""
+    def given(self, completions: Completions, leeway: float = 0) -> MarginProblem:
+        """Returns the convex problem in which `completions` are the true outputs.
 
-    def completed(self, weights: Any, completions: Any) -> tuple[Any, np.ndarray]:
-        """The best completions under `weights`, and [n] at least how much more each scores than
-        the one given. Where that is 0, the one given stays."""
+        Another completion may outscore them, at no cost, by `leeway` for each node that it changes.
+        """
+
+    def completed(self, weights: Tree, completions: Completions) -> tuple[Completions, np.ndarray]:
+        """Returns the best completions under `weights`, and the gain [n] in each example's score.
+
+        A gain is a lower bound. An example whose gain is 0 keeps its entry of `completions`.
+        """
 
 
 @checked_pytree
@@ -55,18 +64,18 @@ class PartlyLabelled(Problem):
     """A `Latent` problem in which each node has a set of allowed states.
 
     Args:
-      problem: with the first completions as its labels, and with node costs that are 0 at every
+      problem: A problem whose labels are the first completions, and whose node costs are 0 at every
         allowed state.
-      allowed: [nodes, states] for this host's examples, one after another.
-      decoder: finds the completions.
+      allowed: A mask [nodes, states], with the nodes of this host's examples one after another.
+      decoder: The oracle that finds the completions.
     """
 
     allowed: np.ndarray = host_only()
-    completer: Any = host_only()  # the oracle that finds the completions
+    completer: Callable[..., Inference] = host_only()  # the oracle that finds the completions
 
     latent, leeways = True, LEEWAYS
 
-    def __init__(self, problem: Problem, allowed: np.ndarray, decoder: Any) -> None:
+    def __init__(self, problem: Problem, allowed: np.ndarray, decoder: OracleLike) -> None:
         decoder = as_argument(fitting_oracle(decoder, problem.data.shapes[-1], problem.data.forest))
         vars(self).update(vars(problem), allowed=allowed, completer=decoder)
 
@@ -92,7 +101,7 @@ class PartlyLabelled(Problem):
         labelled = np.logical_or.reduceat(~self.allowed.all(axis=1), np.cumsum(nodes) - nodes)
         weight = self.sample_weight * labelled
         if not (share := devices.sum_over_hosts(self.mesh, weight.sum())):
-            raise ValueError("no example has both a known label and a weight")
+            raise ValueError("no example has both a known label and a positive sample weight")
         return self._convex(completions, costs).replace(C=self.C * share, sample_weight=weight)
 
     def completed(self, weights: Tree, completions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -100,15 +109,16 @@ class PartlyLabelled(Problem):
         labels, gains = devices.fetch(_complete(self.mesh, masked, weights, self.completer).rows)
         better = (self.in_order(gains) > 0).repeat(data.nodes)
         pairs = zip(data.layout.collect(labels), data.nodes, strict=True)
-        return np.where(
-            better, np.concatenate([own[:size] for own, size in pairs]), completions
-        ), gains
+        decoded = np.concatenate([own[:size] for own, size in pairs])
+        return np.where(better, decoded, completions), gains
 
 
 @devices.program
-def _complete(problem: Problem, weights: Tree, decoder: Any) -> PerDevice:
-    """For a problem whose node costs mark the allowed states: the decoder's completions in
-    each group, and [n] what they gain on the labels, if that is beyond rounding."""
+def _complete(problem: Problem, weights: Tree, decoder: Callable[..., Inference]) -> PerDevice:
+    """Returns each group's best completions, and their gains [n] over the labels, less rounding.
+
+    The node costs of `problem` are not costs here: they mark the allowed states.
+    """
     scores = problem.score_map.scores(weights)
 
     def one(example: Examples) -> tuple[Array, Array]:

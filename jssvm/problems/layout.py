@@ -1,8 +1,7 @@
-"""A data set as arrays: examples of like size stacked in groups, and dealt out to devices."""
+"""A data set as arrays: examples of similar size are stacked in groups, and split over devices."""
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,23 +12,23 @@ from jax.sharding import Mesh
 from jssvm.models.base import Unpacked
 from jssvm.runtime import devices
 from jssvm.runtime.arrays import Matrix, namespace, round_up
-from jssvm.runtime.pytree import Leaf, pytree
+from jssvm.runtime.pytree import Leaf, Tree, pytree
 
-# Each group is compiled for by itself. That is worth this share of the data's unpadded size, and
-# this many nodes more, in padding saved.
+# Each group adds compilation time. So another group must save at least this share of the data's
+# unpadded size in padding, plus this many nodes.
 _GROUP_SHARE, _GROUP_NODES = 0.5, 4000
-_RUNGS = 4  # sizes at which a group may end, for each doubling: close enough to waste under 20%
-_COUNT_BITS = 5  # of a rounded count of examples or rows: at most 6% is padding
+_RUNGS = 4  # group boundaries for each doubling of size, which keeps padding under 20%
+_COUNT_BITS = 5  # significant bits in a rounded count of examples or rows: at most 6% is padding
 
 
 @pytree
 class Examples:
-    """Examples padded to one shape. Under `vmap`, one of them."""
+    """Examples padded to one shape. Under `vmap`, it holds a single example."""
 
     rows: Leaf  # [n, rows]: each node's row of the scores; −1 is padding
-    structure: Any  # [n, ...]: what else the model needs
-    labels: Any = None  # [n, nodes]; −1 is padding
-    costs: Any = None  # [n, nodes, states], if each node has its own; 0 on padding
+    structure: Tree  # [n, ...]: what else the model needs, such as the edges
+    labels: Leaf = None  # [n, nodes]; −1 is padding
+    costs: Leaf = None  # [n, nodes, states], if each node has its own; 0 on padding
 
     @property
     def truth(self) -> Array:
@@ -42,7 +41,7 @@ class Examples:
 
 
 def _group_of_each(sizes: np.ndarray, mesh: Mesh | None) -> np.ndarray:
-    """Cuts the examples, by size, into the groups that waste least. Each group costs a compile."""
+    """Assigns examples to groups by size, minimising padding plus a fixed cost for each group."""
     ladder = np.unique(np.ceil(2 ** np.arange(0, 31, 1 / _RUNGS)))
     rung = np.searchsorted(ladder, sizes)
     counts = devices.over_hosts(mesh, np.bincount(rung, minlength=len(ladder))).sum(0)
@@ -59,10 +58,10 @@ def _group_of_each(sizes: np.ndarray, mesh: Mesh | None) -> np.ndarray:
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
-    """Where this host's examples went."""
+    """The position of each of this host's examples and feature rows in the padded arrays."""
 
     count: int
-    shards: int  # this host's devices, which get equal runs of every array
+    shards: int  # the number of this host's devices, each of which gets an equal slice of an array
     members: tuple[np.ndarray, ...]  # for each group, the example in each place; −1 is padding
     sizes: np.ndarray  # [n]: each example's rows
     source: np.ndarray  # [N]: the input row behind each row of the features; −1 is padding
@@ -78,14 +77,14 @@ class Layout:
         return namespace(matrix).where(self.source[:, None] >= 0, matrix[self.source], 0)
 
     def joined(self, grouped: Sequence[np.ndarray]) -> np.ndarray:
-        """[n]: a value for each place of each group, in the order of a solver's arrays."""
+        """Joins one array for each group into a single array [n], in the order that solvers use."""
         parts = [part.reshape(self.shards, -1, *part.shape[1:]) for part in grouped]
         return namespace(parts).concatenate(parts, 1).reshape(-1, *grouped[0].shape[1:])
 
     def pad(
         self, values: np.ndarray, nodes: np.ndarray, widths: list[int], fill: int = -1
     ) -> list[np.ndarray]:
-        """All nodes' `values`, stacked for each group at its width and padded with `fill`."""
+        """Stacks the `values` of all nodes into one array for each group, padded with `fill`."""
         first, padded = np.cumsum(nodes) - nodes, []
         for members, width in zip(map(_filled, self.members), widths, strict=True):
             steps = np.arange(width, dtype=np.int32)
@@ -94,9 +93,9 @@ class Layout:
             padded.append(namespace(values).where(real, own, fill))
         return padded
 
-    def collect(self, grouped: Sequence[Any]) -> list[Any]:
-        """Each example's row of its group's array."""
-        collected: list[Any] = [None] * self.count
+    def collect(self, grouped: Sequence[Leaf]) -> list[Leaf]:
+        """Returns each example's row of its group's array, in the user's order."""
+        collected: list[Leaf] = [None] * self.count
         for members, rows in zip(self.members, devices.fetch(list(grouped)), strict=True):
             for example, row in zip(members[members >= 0], rows[members >= 0], strict=True):
                 collected[example] = row
@@ -112,7 +111,8 @@ def arrange(unpacked: Unpacked, mesh: Mesh | None) -> tuple[Layout, tuple[Exampl
     """Groups and pads the examples, and orders the feature rows so that each device has its own."""
     sizes, shards = unpacked.sizes, devices.local_shards(mesh)
 
-    def agreed(value: Any) -> Any:
+    def agreed(value: Leaf) -> Leaf:
+        """The largest value on any host, so that all hosts get the same shapes."""
         return devices.over_hosts(mesh, value).max(0)
 
     group = _group_of_each(sizes.sum(1), mesh)

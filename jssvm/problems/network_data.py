@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 
+from jssvm.features import Kernel
 from jssvm.models.base import Model
 from jssvm.problems.layout import Examples, Layout
 from jssvm.problems.networks import Build
@@ -40,16 +41,16 @@ class NetworkData(abc.ABC):
     labels: Leaf  # of all nodes, one example after another
     forest: bool  # whether no example has a cycle
     forbids: bool | None  # as in `Traits`
-    valid: Leaf = True  # whether traced data, which cannot be refused, pass the checks
+    valid: Leaf = True  # whether traced data pass the checks, which cannot raise an error
     pairs: np.ndarray | None = None  # the edges, if all examples have the same
     node_costs: np.ndarray | None = None  # [nodes of all examples, states], in place of a loss
-    kernel: Any = None
+    kernel: Kernel | None = None
     features: int = 0  # the width of the feature matrix, if there is one
     recomputed: bool = False  # whether the Gram matrix of a kernel is too large to store
 
     @property
     def count(self) -> int:
-        """Of this host's examples."""
+        """The number of this host's examples."""
         return self.layout.count
 
     @functools.cached_property
@@ -58,7 +59,7 @@ class NetworkData(abc.ABC):
         return self.layout.joined(self.layout.members).astype(np.int32)
 
     def factored(self) -> tuple[ScoreMap, Scales] | None:
-        """The arrays of `MarginProblem.factored`, if the host can work them out better than JAX."""
+        """Returns the fields of `MarginProblem.factored`, or None to have JAX compute them."""
         return None
 
     def entries(self, shape: Structure) -> int:
@@ -66,10 +67,10 @@ class NetworkData(abc.ABC):
         return shape.entries
 
     def in_float64(self) -> Self | None:
-        """For `MarginProblem.in_float64`. A user's function may not work in another precision."""
+        """Returns the data in float64, or None for a user's function, which may not support it."""
         return None
 
-    def _label(self, groups: tuple[Examples, ...], labels: Any, lowest: int) -> None:
+    def _label(self, groups: tuple[Examples, ...], labels: Tree, lowest: int) -> None:
         """Sets `groups`, with the checked labels. `nodes` and `shapes` must be set."""
         if len(labels) != self.count:
             raise ValueError(f"there are {self.count} inputs but {len(labels)} labellings")
@@ -77,7 +78,9 @@ class NetworkData(abc.ABC):
         alike = getattr(labels, "shape", None) == (self.count, *np.unique(self.nodes))
         for i, (y, size) in enumerate(() if alike else zip(labels, self.nodes, strict=True)):
             if np.shape(y) != (size,):
-                raise ValueError(f"example {i} has {size} nodes, but its labels are {np.shape(y)}")
+                raise ValueError(
+                    f"example {i} has {size} nodes, but its labels have shape {np.shape(y)}"
+                )
         if is_traced(labels):
             flat: Leaf = jnp.ravel(labels) if alike else jnp.concatenate(labels)
             self.valid = jnp.all((flat >= lowest) & (flat < states) & (flat == flat.astype(int)))
@@ -105,7 +108,7 @@ class NetworkData(abc.ABC):
         )
 
     def with_node_costs(self, costs: np.ndarray | None) -> Self:
-        """The data with other `node_costs`. It shares this one's features and their factoring."""
+        """Returns the data with other `node_costs`, sharing the features and preconditioner."""
         if costs is not None:
             costs = np.asarray(costs, default_float())
             if costs.shape != (shape := (len(self.labels), self.shapes[0].states)):
@@ -115,7 +118,7 @@ class NetworkData(abc.ABC):
         return data
 
     def relabelled(self, labels: np.ndarray, costs: np.ndarray) -> Self:
-        """`with_node_costs`, with other `labels` too."""
+        """Returns the data with other `labels` and node costs."""
         data = self.with_node_costs(costs)
         data.labels, data.groups = labels, self._with_field(data.groups, "labels", labels, fill=-1)
         return data

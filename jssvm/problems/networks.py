@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,8 @@ import numpy as np
 import optax
 from jax import Array
 
-from jssvm.inference.result import ask
+from jssvm.inference.oracle import OracleLike
+from jssvm.inference.result import Inference, ask
 from jssvm.losses.nonlinear import AnyCosts
 from jssvm.problems.constraints import Constraints, Entries
 from jssvm.problems.layout import Examples
@@ -28,44 +29,46 @@ from jssvm.structures.polytope import LocalPolytope
 # One example's structure, from its rows of the scores, the shared scores and `Examples.structure`.
 Build = Callable[[Array, Array, Tree], Structure]
 
-# The numbers that an oracle works on at once: what fits a CPU's cache, or fills an accelerator.
+# How many numbers an oracle works on at once: enough to fill a CPU's cache, or an accelerator.
 _CPU_CELLS, _ACCELERATOR_CELLS = 2**20, 2**25
-_RUN, _RUNS_AT_ONCE = 8, 512  # δ is searched in runs of so many parts, since most are all zeros
-# Of an edge's parts against a node's, in the distance between constraints. A wrong node changes
-# several edges, which would otherwise set every step's length.
+# Nonzeros of δ are sought in runs of this many parts, because most runs are all zeros.
+_RUN, _RUNS_AT_ONCE = 8, 512
+# The weight of an edge's parts, relative to a node's, in the distance between constraints. A wrong
+# node changes several edges, which would otherwise dominate the length of every step.
 _EDGE_WEIGHT = 0.5
-# An answer of ADMM that is nearer to the truth than this is no vertex of the polytope. Its tables
-# sum
-# to 1 only up to rounding, which a large C would magnify into a false lower bound.
+# An answer of ADMM that is closer to the truth than this is not a vertex of the polytope, and is
+# treated as the truth. Its marginals sum to 1 only up to rounding, and a large C would magnify that
+# error into a false lower bound.
 _LEAST_FRACTION = 0.02
-_ARGMAX_ROUNDING = 1e-4  # of the terms of a score: a user's exact argmax may miss by this much
+# A user's exact argmax may miss the maximum by this fraction of the size of a score's terms.
+_ARGMAX_ROUNDING = 1e-4
 
 
 class LossSizes(NamedTuple):
     """What each example's mistakes cost. Each field is [n]."""
 
-    cost: Leaf  # of some single mistakes, added up
-    mistakes: Leaf  # how many those are
+    cost: Leaf  # the summed losses of some single mistakes
+    mistakes: Leaf  # the number of those mistakes
     margin: Leaf  # `Sensitivity.margin`
     each: Leaf  # `Sensitivity.each`
 
 
 @checked_pytree
 class NetworkProblem(MarginProblem):
-    """Examples of like size are stacked in groups, and the oracle is mapped over each group."""
+    """Examples of similar size are stacked in groups, and the oracle is mapped over each group."""
 
     groups: tuple[Examples, ...] = per_device()
     loss_sizes: LossSizes = per_device()
     costs: AnyCosts
-    oracle: Any  # a pytree, called with a structure
+    oracle: Callable[..., Inference]  # a pytree, called with a structure
     scales: Scales
     build: Build = static()
-    decoder: Any = static()  # type: ignore[misc]
+    decoder: OracleLike = static()  # type: ignore[misc]
     polytope: LocalPolytope | None = static()  # of the structures, if they have one
     rescaling: str = static()
 
     def by_group(self, values: Array) -> list[Array]:
-        """Values [n], cut into those of each group."""
+        """Splits `values` [n] into one array for each group."""
         return jnp.split(values, np.cumsum([len(group.rows) for group in self.groups])[:-1])
 
     def structure(self, own: Array, shared: Array, example: Examples) -> Structure:
@@ -82,7 +85,7 @@ class NetworkProblem(MarginProblem):
         return [jax.vmap(one, out_axes=axis)(g.own(scores.rows), g) for g in self.groups]
 
     def without_loss(self) -> Self:
-        """The problem whose structures are the model's own."""
+        """Returns the problem with a loss of 0, so that its structures are not loss-augmented."""
         groups = tuple(dataclasses.replace(group, costs=None) for group in self.groups)
         return changed(self, groups=groups, costs=optax.tree.zeros_like(self.costs))
 
@@ -91,7 +94,7 @@ class NetworkProblem(MarginProblem):
         return self.score_map.unflatten(jnp.zeros(self.score_map.size))
 
     def tangent(self, function: Callable[[Scores], Array], scores: Scores) -> tuple[Array, Tree]:
-        """The value at `scores` of a function of them, and its slope in w, summed over devices."""
+        """Returns `function(scores)` and its gradient in w, both summed over devices."""
         value, slope = jax.value_and_grad(function)(scores)
         return devices.total((value, self.score_map.transpose(slope)))
 
@@ -105,9 +108,8 @@ class NetworkProblem(MarginProblem):
         """[rows]: which rows of the scores belong to the `wanted` [n]."""
         mask = jnp.zeros(self.score_map.shape[0], bool)
         for group, own in zip(self.groups, self.by_group(wanted), strict=True):
-            mask = mask.at[jnp.where(own[:, None] & (group.rows >= 0), group.rows, len(mask))].set(
-                True
-            )
+            rows = jnp.where(own[:, None] & (group.rows >= 0), group.rows, len(mask))
+            mask = mask.at[rows].set(True)
         return mask
 
     def in_chunks(
@@ -117,9 +119,11 @@ class NetworkProblem(MarginProblem):
         visit: Callable[[Array, Array, Examples, Tree], Tree],
         carry: Tree,
     ) -> Tree:
-        """`carry = visit(places, real, examples, carry)` for the `wanted` of a group, as many at a
-        time as suit an oracle. Where a chunk is not full, `real` is False and the place out of
-        range."""
+        """Folds `visit(places, real, examples, carry)` over the `wanted` examples of a group.
+
+        Each call gets as many examples as suit the oracle. In the unused part of a chunk, `real` is
+        False and `places` is out of range, so that a scatter drops it.
+        """
 
         def chunk(chosen: Array, real: Array, carry: Tree) -> Tree:
             return visit(
@@ -152,14 +156,15 @@ class NetworkProblem(MarginProblem):
     def most_violated(
         self, own: Array, shared: Array, example: Examples
     ) -> tuple[Array, Scores, Array]:
-        """One example's most violated constraint: its violation at w = 0, its δ, and how much more
-        the best output may score.
+        """Runs the oracle on one example, and returns its most violated constraint.
 
-        The first is its loss, unless a user's model has scores that no weight sets.
+        Returns:
+          The violation at w = 0, which is the loss unless a user's model has constant scores; the
+            vector δ; and a bound on how much higher than the answer the best output can score.
         """
         structure, costs, truth = self.structure(own, shared, example), self.costs, example.truth
         answer = ask(costs.separation(self.oracle, example.labels, example.costs), structure)
-        # A forbidden answer is no constraint, so the truth stands in.
+        # A forbidden answer is not a valid constraint, so the true output replaces it.
         allowed, true = answer.score > -jnp.inf, structure.indicators(truth)
         if self.traits.relaxed and not self.traits.binary:
             allowed &= jnp.abs(answer.marginals.node - true.node).max() > _LEAST_FRACTION
@@ -198,9 +203,8 @@ class NetworkProblem(MarginProblem):
             else:
                 vector = change.flat()
             size = jnp.sum(vector != 0, dtype=loss.dtype)
-            return jnp.stack(
-                [loss, violation, violation + excess, size, jnp.abs(own).sum()]
-            ), vector
+            numbers = [loss, violation, violation + excess, size, jnp.abs(own).sum()]
+            return jnp.stack(numbers), vector
 
         def visit(places: Array, real: Array, examples: Examples, carry: tuple) -> tuple:
             numbers, vectors = jax.vmap(one)(examples)
@@ -225,7 +229,7 @@ class NetworkProblem(MarginProblem):
                 entries = in_batches(jnp.any(runs != 0, axis=1), _RUNS_AT_ONCE, append, entries)
             return table.at[places].set(numbers), entries
 
-        # An example with no price has a slack to report too.
+        # Examples with a sample weight of 0 are included, because their slack is reported too.
         wanted = self.places >= 0 if wanted is None else wanted & (self.places >= 0)
         empty = jnp.zeros((len(wanted), 5), default_float()), Entries.empty(room)
         table, entries = self.in_all_chunks(wanted, visit, empty)
@@ -260,7 +264,7 @@ class NetworkProblem(MarginProblem):
         slope = block.transpose(Scores(change.rows.reshape(rows.shape), change.shared.sum(0)))
         return devices.total((losses.sum(), slope))
 
-    def prediction_loss(self, weights: Tree, decoder: Any) -> Array:
+    def prediction_loss(self, weights: Tree, decoder: Callable[..., Inference]) -> Array:
         """The weighted mean of Δ(yᵢ, the decoder's labelling)."""
         scores = self.score_map.scores(weights)
 
@@ -272,10 +276,8 @@ class NetworkProblem(MarginProblem):
         def visit(places: Array, real: Array, examples: Examples, losses: Array) -> Array:
             return losses.at[places].set(jax.vmap(one)(examples))
 
-        return (
-            self.total(self.in_all_chunks(self.shares > 0, visit, jnp.zeros(len(self.shares))))
-            / self.C
-        )
+        losses = self.in_all_chunks(self.shares > 0, visit, jnp.zeros(len(self.shares)))
+        return self.total(losses) / self.C
 
     def defining_arrays(self) -> list[Leaf]:
         return MarginProblem.defining_arrays(changed(self, scales=None))
@@ -297,14 +299,17 @@ class NetworkProblem(MarginProblem):
         return self.factored().scales.preconditioner(1.0, 1 / _EDGE_WEIGHT, tables=False)
 
     def unit_loss(self, losses: Array | None = None, lengths: Array | None = None) -> Array:
-        """Under slack rescaling the margin is 1, and a larger loss acts as a larger C does. Under
-        margin rescaling a smaller loss does, so here it counts as its inverse."""
+        """Returns the mean loss of one mistake, or its inverse under slack rescaling.
+
+        A larger loss acts like a larger C under slack rescaling, but like a smaller C under margin
+        rescaling.
+        """
         unit = functools.reduce(jnp.divide, map(self.total, self.loss_sizes[:2]))
         unit = jnp.where(unit > 0, unit, 1)
         return 1 / unit if self.rescaling == "slack" else unit
 
     def sensitivity(self) -> Sensitivity:
-        if self.traits.completed:  # another completion costs nothing, but is no mistake
+        if self.traits.completed:  # another completion has no loss, but is not a mistake
             return Sensitivity(self.unit_loss(), self.loss_sizes.each)
         margin = jnp.min(jnp.where(self.shares > 0, self.loss_sizes.margin, jnp.inf))
         return Sensitivity(-devices.largest(-margin), self.loss_sizes.each)

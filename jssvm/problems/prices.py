@@ -1,6 +1,6 @@
-"""C and the sample weights, which make each example's price cᵢ = C sᵢ / Σ s.
+"""C and the sample weights s, which set the price of each example's slack: cᵢ = C sᵢ / Σ s.
 
-A traced value cannot be refused. A wrong one becomes NaN, so that no fit with it converges.
+A traced value cannot raise an error. So an invalid one becomes NaN, and the fit does not converge.
 """
 
 import jax.numpy as jnp
@@ -15,16 +15,19 @@ from jssvm.runtime.pytree import Leaf
 
 
 def checked_c(C: Leaf) -> Leaf:
-    """A positive number."""
+    """Checks that C is one positive number. A traced C that is not positive becomes NaN."""
     check(POSITIVE, C=C)
     if not is_traced(C):
         return float(C)
-    require(jnp.ndim(C) == 0, f"C must be one number, not {jnp.shape(C)}: vmap a fit over several")
+    require(
+        jnp.ndim(C) == 0,
+        f"C must be one number, not an array of shape {jnp.shape(C)}: use jax.vmap to fit several",
+    )
     return jnp.where(C > 0, C, jnp.nan).astype(default_float())
 
 
 def checked_sample_weight(sample_weight: ArrayLike | None, count: int) -> np.ndarray:
-    """[count] finite weights >= 0; ones for None."""
+    """Checks for `count` finite weights >= 0, and returns them as an array. None gives ones."""
     weight = np.ones(count) if sample_weight is None else np.asarray(sample_weight, float)
     _check_shape(weight, count)
     for i in np.flatnonzero(~(np.isfinite(weight) & (weight >= 0))):
@@ -38,7 +41,7 @@ def _check_shape(weight: Leaf, count: int) -> None:
 
 
 def shares_of(sample_weight: ArrayLike | None, places: Leaf, mesh: Mesh | None) -> Leaf:
-    """`MarginProblem.shares`, from a weight for each of this host's examples."""
+    """Converts the sample weights of this host's examples to `MarginProblem.shares`."""
     if is_traced((sample_weight, places)):
         return _traced_shares(sample_weight, places, mesh)
     places = devices.fetch(places)

@@ -1,6 +1,7 @@
 """`Problem`: a model, its data, a loss and C, checked and packed into one pytree.
 
-This file only builds it. `margin.py` says what a solver may do with one, and `networks.py` does it.
+This file only builds a problem. `margin.py` declares the operations that solvers use, and
+`networks.py` implements them.
 """
 
 import dataclasses
@@ -20,8 +21,9 @@ from jssvm.choice import decoder_after, fitting_oracle, training_oracle
 from jssvm.choice.solvers import Traits
 from jssvm.features import Fourier, Kernel, Nystroem
 from jssvm.features.scaling import Scaling
-from jssvm.inference.oracle import Oracle, as_argument
-from jssvm.losses.names import RESCALING, Loss, as_loss
+from jssvm.inference.oracle import Oracle, OracleLike, as_argument
+from jssvm.inference.result import Inference
+from jssvm.losses.names import RESCALING, Loss, LossLike, as_loss
 from jssvm.models.base import Function, Model
 from jssvm.problems.feature_data import FeatureData
 from jssvm.problems.function_data import FunctionData
@@ -37,59 +39,91 @@ from jssvm.runtime.options import NONE, POSITIVE, check, instance, require
 from jssvm.runtime.pytree import Tree, changed, checked_pytree, hashable, host_only
 from jssvm.structures import Structure
 
-# An edge costs `m3n` several times more in a list than in a table of all rows and edges. So the
-# list pays only past so many labels, and past so many rows × labels².
+# `m3n` pays several times more for an edge in a list than in a dense table of all rows and edges.
+# So it uses the list only above this many labels, and above this value of rows × labels².
 _FEW_LABELS, _SMALL_TABLE = 24, 2**24
 _NOT_TRACEABLE = (
-    "this part of a problem cannot be traced. Only C, sample_weight, labels and dense inputs can, "
-    "without a feature map, scaling or node_weight, and a built-in model's edges and edge features "
-    "cannot: build the Problem outside jit, vmap or grad, or write the model as a function"
+    "this part of a Problem cannot be traced. C and sample_weight can be traced, and so can labels "
+    "and dense inputs unless there is a feature_map, scaling or node_weight. The edges and edge "
+    "features of a built-in model cannot. Build the Problem outside jit, vmap or grad, or write "
+    "the model as a function"
 )
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Arguments:
-    """What a `Problem` was made of, so that `replace` can make it again."""
+    """The arguments of `Problem` that `replace` needs to build the problem again."""
 
     loss: Loss
     rescaling: str
-    oracle: Any
+    oracle: OracleLike
     node_weight: np.ndarray | None  # [nodes of all examples]
     inputs: Tree
     labels: Tree
-    pack: Callable[[Tree, Tree], NetworkData]  # of inputs and labels
+    pack: Callable[[Tree, Tree], NetworkData]  # checks and packs inputs and labels
 
 
 @checked_pytree
 class Problem(NetworkProblem):
-    """minimise ½‖w‖² + C · meanᵢ max over y of [Δ(yᵢ, y) + w·Ψ(xᵢ, y) − w·Ψ(xᵢ, yᵢ)].
+    """A training problem: a model, its data, a loss and C.
 
-    It is a pytree. `C`, `sample_weight`, `labels` and dense `inputs` may be tracers. Those cannot
-    be checked, so if they are wrong the fit's bounds are NaN.
+    `solve` and `fit` find the weights w that minimise
+
+        ½‖w‖² + C · meanᵢ max over y of [Δ(yᵢ, y) + w·Ψ(xᵢ, y) − w·Ψ(xᵢ, yᵢ)]
+
+    where Δ is the loss, and w·Ψ(x, y) is the score that the model gives to output y for input x.
+
+    A problem is a pytree, so it can be an argument of `jit` and `vmap`. `C`, `sample_weight`,
+    `labels` and dense `inputs` may be traced. A traced value cannot be checked in advance, so an
+    invalid one makes both bounds of the fit NaN.
 
     Args:
-      model: one of `jssvm.models`, or a function from (weights, x) to an MRF or a
-        `jssvm.structure`, whose scores are linear in the weights.
-      inputs: a data set in the model's form; for a function, arrays with a row for each example.
-      labels: each example's states, as whole numbers, or a structure's indicators. With a function,
-        −1 marks an MRF's padding; a structure's has the score −∞ and the indicator 0.
-      like: for a function, any weights of the shape that it takes.
-      C: the price of slack.
-      loss: "hamming", "hamming_count", a `Hamming` or a `CostMatrix`; or "f1", "jaccard", "subset"
-        or a function of the counts of false positives and false negatives.
-      rescaling: "margin", as above, or "slack", for Δ(yᵢ, y) · [1 + w·Ψ(xᵢ, y) − w·Ψ(xᵢ, yᵢ)].
-      oracle: a name, an `Oracle` or a function of an MRF. "auto" is exact on forests and relaxed
-        on loopy graphs.
-      kernel: a `Kernel` on the node features.
-      feature_map: a `Nystroem` or `Fourier`, to train on explicit features that approximate it.
-      intercept: whether to append a constant feature of 1, or add 1 to the kernel.
-      row_length: without a kernel, training divides the features by it, so that the norm counts
-        their weights that many times. A solution's predictor takes the features as given.
-      scaling: a `Scaling` that training first applies to the features, in the same way.
-      sample_weight: [n], the weights of the mean.
-      node_weight: shaped like `labels`, the weight of each node in the loss.
-      nonnegative: a mask shaped like the weights: True where w ≥ 0 is required.
-      mesh: devices to split the examples over. With several hosts, each passes its own examples.
+      model: A model from `jssvm.models`, or a JAX function from `(weights, x)` to an MRF or a
+        `jssvm.structure`. The function's scores must be linear in the weights.
+      inputs: The n training inputs, in the form that the model takes. For a function, they are an
+        array or a pytree of arrays, with one row for each example.
+      labels: The true state of each node of each example, as integers from 0. For a
+        `jssvm.structure`, they are its 0/1 indicators. With a function as the model, pad an MRF's
+        labels with −1, and pad a structure with indicators of 0 whose scores are −∞.
+      like: Any weights of the shape that the function takes. It is required for a function, and not
+        allowed for a built-in model.
+      C: The weight of the mean slack in the objective. A larger C regularises less.
+      loss: The loss Δ. "hamming" is the fraction of wrong nodes, and "hamming_count" is their
+        number. A `Hamming` or a `CostMatrix` gives each kind of error its own cost. "f1",
+        "jaccard", "subset", or a function of the counts of false positives and false negatives,
+        scores an output as a whole.
+      rescaling: "margin" gives the objective above. "slack" replaces the term in brackets by Δ(yᵢ,
+        y) · [1 + w·Ψ(xᵢ, y) − w·Ψ(xᵢ, yᵢ)].
+      oracle: The inference method that finds the maximum over y: a name, an `Oracle`, or a function
+        of an MRF. "auto" is exact on chains, forests and attractive graphs with two states, and is
+        the LP relaxation on other graphs with cycles.
+      kernel: A `Kernel` on the node features. Edge scores stay linear.
+      feature_map: A `Nystroem` or `Fourier` map. Training then uses explicit features that
+        approximate `kernel`.
+      intercept: Whether to append a constant feature of 1, or to add 1 to the kernel. The intercept
+        is regularised like the other weights.
+      row_length: A number by which training divides the features, but not the intercept. That
+        multiplies the penalty on their weights by `row_length`². The fitted model takes the
+        features undivided. It cannot be used with a kernel.
+      scaling: A `Scaling` that training applies to the features first. The fitted model takes the
+        features unscaled.
+      sample_weight: The weight of each example in the mean, of shape `[n]`. A weight of 0 leaves
+        the example out. By default all weights are equal.
+      node_weight: The weight of each node in the loss, shaped like `labels`.
+      nonnegative: A boolean mask shaped like the weights, which is True where a weight must not be
+        negative. A single bool can stand for a whole array.
+      mesh: The devices to split the examples over. With several hosts, each host passes its own
+        examples.
+
+    Raises:
+      ValueError: If the data or an option is invalid, or two options cannot be combined.
+      TypeError: If an argument is traced that cannot be.
+
+    Example:
+      >>> from jssvm import models, solve
+      >>> problem = Problem(models.MultiLabel(2), np.eye(2), np.eye(2, dtype=int), C=10.0)
+      >>> solve(problem).status
+      'converged'
     """
 
     arguments: Arguments = host_only()
@@ -102,9 +136,9 @@ class Problem(NetworkProblem):
         *,
         like: Tree = None,
         C: ArrayLike = 100.0,
-        loss: Any = "hamming",
+        loss: LossLike = "hamming",
         rescaling: str = "margin",
-        oracle: Any = "auto",
+        oracle: OracleLike = "auto",
         kernel: Kernel | None = None,
         feature_map: Nystroem | Fourier | None = None,
         intercept: bool = False,
@@ -116,15 +150,27 @@ class Problem(NetworkProblem):
         mesh: Mesh | None = None,
     ) -> None:
         if isinstance(model, Model) != (like is None):
-            raise ValueError("a function as the model needs like=weights, and no other model does")
+            raise ValueError(
+                "pass like=weights, with weights of the right shape, if the model is a function. "
+                "Leave like out if the model is one of jssvm.models"
+            )
         if like is not None and (kernel or intercept or scaling):
-            raise ValueError("kernel, intercept and scaling need one of jssvm.models")
+            raise ValueError(
+                "kernel, intercept and scaling need one of jssvm.models: if the model is a "
+                "function, transform its inputs yourself"
+            )
         if is_traced((row_length, node_weight, nonnegative)):
             raise TypeError(_NOT_TRACEABLE)
         check(POSITIVE, row_length=row_length)
-        require(row_length == 1 or (like is None and not kernel), "row_length needs plain features")
+        require(
+            row_length == 1 or (like is None and not kernel),
+            "row_length needs one of jssvm.models, and no kernel",
+        )
         centred = scaling is not None and scaling.mean.any()
-        require(not centred or intercept or kernel, "only an intercept can take over a mean")
+        require(
+            not centred or intercept or kernel,
+            "a scaling that subtracts a mean needs intercept=True or a kernel",
+        )
         mesh = devices.as_mesh(mesh)
         _check_kernel(kernel, feature_map, mesh)
         options: dict[str, Any] = {"nonnegative": nonnegative, "mesh": mesh}
@@ -144,8 +190,20 @@ class Problem(NetworkProblem):
         vars(self).update(_fields(_weighted(data, given), given, shares), C=C)
 
     def replace(self, **changes: Any) -> Self:
-        """The problem with another `C`, `sample_weight`, `loss`, `rescaling`, `oracle`, `inputs` or
-        `labels`. It shares the arrays that stay the same, and their factoring."""
+        """Returns a copy of the problem with some of its arguments changed.
+
+        The copy shares the arrays that stay the same, including the factorisation of XᵀX, so this
+        is much cheaper than building a new problem.
+
+        Args:
+          **changes: New values for any of `C`, `sample_weight`, `loss`, `rescaling`, `oracle`,
+            `inputs` and `labels`. New inputs and labels must keep the number of examples and their
+            sizes.
+
+        Raises:
+          TypeError: If another argument is named. A problem that was itself passed to `jit` or
+            `vmap` can change only `C` and `sample_weight`.
+        """
         names = changes.keys() & {"loss", "rescaling", "oracle", "inputs", "labels"}
         own, problem = {name: changes.pop(name) for name in names}, self
         if own:
@@ -160,7 +218,7 @@ class Problem(NetworkProblem):
                 data = given.pack(given.inputs, given.labels)
                 require(
                     np.array_equal(data.places, self.data.places),
-                    "the examples must keep their number and sizes: build another Problem",
+                    "the examples must keep their number and sizes: build a new Problem instead",
                 )
             if names & {"inputs", "labels", "loss"}:
                 data = _weighted(data, given)
@@ -168,14 +226,16 @@ class Problem(NetworkProblem):
         return NetworkProblem.replace(problem, **changes)
 
     def with_data(self, data: NetworkData) -> Self:
-        """The problem of the same examples, with other labels, node costs or precision."""
+        """Returns the problem for the same examples with other labels, node costs or precision."""
         return changed(self, **_fields(data, self.arguments, self.shares))
 
     def with_node_costs(self, costs: np.ndarray | None) -> Self:
-        """The problem whose loss is Δ(yᵢ, y) = Σᵥ costs[v, yᵥ], with no mean over the nodes.
+        """Returns the problem whose loss is Δ(yᵢ, y) = Σᵥ costs[v, yᵥ], summed over the nodes v.
 
-        `costs` is [nodes, states] for this host's examples, one after another. It is finite, not
-        negative, and 0 at each true state. None goes back to `loss`.
+        Args:
+          costs: An array of shape `[nodes, states]`, with the nodes of this host's examples one
+            after another. Costs must be finite, not negative, and 0 at each true state. None
+            restores the problem's own `loss`.
         """
         require(
             self.traits.linear,
@@ -185,15 +245,17 @@ class Problem(NetworkProblem):
         return self.with_data(self.data.with_node_costs(costs))
 
     def with_negative_weight(self, weight: float) -> Self:
-        """The problem in which the hinge of a label that is off counts only so much, at most 1.
+        """Returns the problem with the hinge of each negative label multiplied by `weight`.
 
-        Without edges the slack is a sum of such hinges, and c·max(0, Δ + s) = max(0, cΔ + cs).
+        `weight` is at most 1. The model must have no edges, so that an example's slack is a sum of
+        one hinge for each label. Scaling a label's loss and score then scales its hinge, because
+        c·max(0, Δ + s) = max(0, cΔ + cs).
         """
         data, loss = self.data, self.arguments.loss
         plain = self.traits.linear and not (self.latent or data.kernel or len(data.pairs))
         require(
             plain,
-            'negative_weight needs edges="none", every label, explicit features, '
+            'negative_weight needs edges="none", no unknown labels, explicit features, '
             'rescaling="margin" and a Hamming loss',
         )
         factors, costs = np.where(data.labels == 1, 1, weight), data.node_costs
@@ -214,7 +276,7 @@ class Problem(NetworkProblem):
 
     @property
     def mistake_cost(self) -> float:
-        """On the host: about the loss of one wrong node."""
+        """The typical loss of one wrong node, computed on the host."""
         shares, sizes = devices.fetch((self.shares, self.loss_sizes))
         cost, mistakes = (devices.sum_over_hosts(self.mesh, shares @ own) for own in sizes[:2])
         return cost / mistakes if cost else 1.0
@@ -226,7 +288,7 @@ class Problem(NetworkProblem):
         each = float(self.C) / devices.sum_over_hosts(self.mesh, len(self.sample_weight))
         return each * self.mistake_cost ** (1 if self.rescaling == "slack" else -1)
 
-    def mean_loss(self, weights: Tree, decoder: Any) -> float:
+    def mean_loss(self, weights: Tree, decoder: OracleLike) -> float:
         shape = self.data.shapes[-1] if self.data else self.shape_of(self.groups[-1])
         decoder = as_argument(
             fitting_oracle(decoder_after(self.decoder, decoder), shape, self.traits.forest)
@@ -240,7 +302,7 @@ def _factored_scales(problem: Problem) -> Tree:
 
 
 @devices.program
-def _prediction_loss(problem: Problem, weights: Tree, decoder: Any) -> Array:
+def _prediction_loss(problem: Problem, weights: Tree, decoder: Callable[..., Inference]) -> Array:
     return problem.prediction_loss(weights, decoder)
 
 
@@ -258,14 +320,14 @@ def _packed(
 
 
 def _weighted(data: NetworkData, given: Arguments) -> NetworkData:
-    """The data, with the costs of any `node_weight`."""
+    """Returns the data with the node costs that `node_weight` implies, if it was given."""
     if given.node_weight is None:
         return data
     return data.with_node_costs(weighted_costs(given.loss, data, given.node_weight))
 
 
 def _fields(data: NetworkData, given: Arguments, shares: Array) -> dict[str, Any]:
-    """All of a `Problem` but its C."""
+    """Returns every field of a `Problem` except C."""
     check(RESCALING, rescaling=given.rescaling)
     costs, loss_sizes = training_loss(given.loss, given.rescaling == "slack", given.oracle, data)
     shape, weights = data.shapes[-1], WeightShapes.of(data.zeros)
@@ -320,7 +382,7 @@ def _fields(data: NetworkData, given: Arguments, shares: Array) -> dict[str, Any
 
 
 def _true_pairs(data: NetworkData) -> tuple[int, int] | None:
-    """`Traits.true_pairs`, if there are many labels."""
+    """Returns `Traits.true_pairs`, or None if `m3n` should keep marginals for every edge."""
     labels, rows = data.shape[1], devices.sum_over_hosts(data.mesh, data.count)
     few = labels <= _FEW_LABELS or rows * labels**2 <= _SMALL_TABLE
     if few or data.pairs is None or is_traced(data.labels):
@@ -334,11 +396,15 @@ def _true_pairs(data: NetworkData) -> tuple[int, int] | None:
     return round_up(most), round_up(distinct)
 
 
-def _check_kernel(kernel: Kernel | None, feature_map: Any, mesh: Mesh | None) -> None:
+def _check_kernel(
+    kernel: Kernel | None, feature_map: Nystroem | Fourier | None, mesh: Mesh | None
+) -> None:
     check(instance(Kernel, "a jssvm.features.Kernel") | NONE, kernel=kernel)
     check(instance(Nystroem | Fourier, "nystroem, fourier") | NONE, feature_map=feature_map)
     if feature_map and not kernel:
-        raise ValueError('a feature map approximates a kernel: choose one, such as "rbf"')
+        raise ValueError('a feature map approximates a kernel, so pass a kernel too, such as "rbf"')
     if kernel and mesh and mesh.is_multi_process:
         shared = isinstance(feature_map, Fourier) and not isinstance(kernel.gamma, str)
-        require(shared, "hosts must share one feature map: use Fourier, with a number for gamma")
+        require(
+            shared, "several hosts must share one feature map: use Fourier, with a number for gamma"
+        )

@@ -10,11 +10,11 @@ import joblib
 import numpy as np
 import scipy.sparse
 
-_BATCHES_A_JOB = 2  # each carries a copy of w; two even out the jobs' loads
+_BATCHES_A_JOB = 2  # each batch is sent with a copy of w, and 2 are enough to balance the load
 
 
 def truth(model: Any, x: Any, y: Any, weights: np.ndarray) -> Any:
-    """The output y."""
+    """Returns y. It has the signature of an oracle, so that `answer` can give Ψ(x, y)."""
     return y
 
 
@@ -29,7 +29,7 @@ def prediction(model: Any, x: Any, y: Any, weights: np.ndarray) -> Any:
 
 
 def predict(model: Any, x: Any, weights: np.ndarray) -> Any:
-    """`prediction`, for `in_parallel`."""
+    """Returns the output with the best score, in the signature that `in_parallel` calls."""
     return model.inference(x, weights)
 
 
@@ -39,7 +39,7 @@ def complete(model: Any, example: tuple, weights: np.ndarray) -> Any:
 
 
 def answer(oracle: Callable, model: Any, example: tuple, weights: np.ndarray) -> tuple:
-    """The checked Δ of the oracle's output, and the columns and values of its Ψ."""
+    """Runs `oracle` on one example, and returns the checked Δ and the sparse Ψ of its output."""
     index, x, y = example
     try:
         output = oracle(model, x, y, weights)

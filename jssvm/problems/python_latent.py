@@ -8,13 +8,13 @@ import numpy as np
 
 from jssvm.problems import python_calls as calls
 from jssvm.problems.python_problem import PythonData, PythonProblem
-from jssvm.runtime.pytree import checked_pytree
+from jssvm.runtime.pytree import Leaf, checked_pytree
 
 _METHODS = ("latent", "init_latent")
 
 
 def is_latent(model: Any) -> bool:
-    """Whether the model completes its outputs."""
+    """Returns whether the model has hidden variables, which `latent` and `init_latent` fill in."""
     present = [callable(getattr(model, name, None)) for name in _METHODS]
     if any(present) and not all(present):
         raise ValueError(
@@ -25,7 +25,7 @@ def is_latent(model: Any) -> bool:
 
 
 class LatentData(PythonData):
-    """`examples` holds each input with a completion, and `observed` with its given output."""
+    """`examples` pairs each input with its completion, and `observed` with the user's output."""
 
     def _true_outputs(self, inputs: Sequence, outputs: Sequence) -> Sequence:
         self.observed = list(zip(inputs, outputs, strict=True))
@@ -47,7 +47,7 @@ class LatentData(PythonData):
 
 @checked_pytree
 class LatentPythonProblem(PythonProblem):
-    """Its completions are a `LatentData`."""
+    """The `Latent` problem of a Python model. It represents completions as a `LatentData`."""
 
     __init__ = PythonProblem.__init__
     latent, leeways = True, ()
@@ -62,7 +62,7 @@ class LatentPythonProblem(PythonProblem):
             completions, exact=self.exact, nonnegative=signs, C=self.C, sample_weight=self.shares
         )
 
-    def completed(self, weights: Any, completions: LatentData) -> tuple[LatentData, np.ndarray]:
+    def completed(self, weights: Leaf, completions: LatentData) -> tuple[LatentData, np.ndarray]:
         model, weights = completions.model, np.asarray(weights, float)
         found = completions.call(calls.complete, completions.observed, weights)
         before = [h for _, h in completions.examples]
@@ -70,7 +70,7 @@ class LatentPythonProblem(PythonProblem):
             if loss := model.loss(old, new):
                 raise ValueError(
                     f"example {i}: the loss between two completions is {loss:g}. It must not "
-                    "depend on the hidden variables, and latent must keep what y gives"
+                    "depend on the hidden variables, and latent must not change the known part of y"
                 )
         gains = (completions.with_outputs(found).truths - completions.truths) @ weights
         better = [new if g > 0 else old for old, new, g in zip(before, found, gains, strict=True)]

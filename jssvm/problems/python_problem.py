@@ -14,9 +14,11 @@ import joblib
 import numpy as np
 import scipy.sparse
 from jax import Array
+from numpy.typing import ArrayLike, DTypeLike
 
 from jssvm.choice.solvers import Traits
 from jssvm.features.spectrum import Diagonal
+from jssvm.inference.oracle import OracleLike
 from jssvm.problems import python_calls as calls
 from jssvm.problems.constraints import Constraints, Entries
 from jssvm.problems.margin import Extent, MarginProblem, Point, floor_of
@@ -29,7 +31,9 @@ from jssvm.runtime.options import COUNT, check
 from jssvm.runtime.pytree import Leaf, Tree, checked_pytree, static
 
 _METHODS = ("joint_feature", "loss", "inference", "loss_augmented_inference")
-_ORACLE_ROUNDING = 1e-5  # of the terms of a score: an exact oracle may work in float32
+# An exact oracle may miss the maximum by this fraction of the size of a score's terms, since it may
+# work in float32.
+_ORACLE_ROUNDING = 1e-5
 _MISTAKE_LENGTH = 3  # ‖δ‖² of one wrong node in a built-in model, which step sizes are tuned to
 
 
@@ -43,7 +47,8 @@ class PythonData:
         self.size = getattr(model, "size_joint_feature", 0)
         check(COUNT, **{"the model's size_joint_feature": self.size})
         limits.WEIGHTS.check(self.size)
-        self.float64 = not precision.in_float32()  # as the model finds JAX, should it use it
+        # The model may use JAX itself, so its calls keep the user's setting of the x64 switch.
+        self.float64 = not precision.in_float32()
         self.model, self.n_jobs, self.count = model, n_jobs, len(inputs)
         outputs = self._true_outputs(inputs, outputs)
         self.examples, self.places = list(zip(inputs, outputs, strict=True)), np.arange(self.count)
@@ -68,21 +73,18 @@ class PythonData:
         numbered = [(i, *self.examples[i]) for i in chosen.tolist()]
         found = self.call(functools.partial(calls.answer, oracle), numbered, weights)
         losses, columns, values = zip(*found, (0, np.zeros(0, np.int32), np.zeros(0)), strict=True)
-        arrays = (
-            np.concatenate(values),
-            np.concatenate(columns),
-            np.cumsum([0, *map(len, columns[:-1])]),
-        )
+        starts = np.cumsum([0, *map(len, columns[:-1])])
+        arrays = np.concatenate(values), np.concatenate(columns), starts
         vectors = scipy.sparse.csr_array(arrays, (len(chosen), self.size))
         vectors.sum_duplicates()
         return np.array(losses[:-1], float), vectors
 
     @functools.cached_property
     def digest(self) -> np.ndarray:
-        """Python objects have no value to compare, so this goes by their pickles."""
+        """A hash of the pickled examples, by which a warm start recognises the same data."""
         try:
             found = bytes.fromhex(joblib.hash((self.model.__class__, self.examples, self.truths)))
-        except Exception:  # whatever a user's object raises: no state is then taken over
+        except Exception:  # if they cannot be pickled, a random digest prevents any reuse
             found = np.random.default_rng().bytes(16)
         return np.frombuffer(found, np.uint32)
 
@@ -91,10 +93,10 @@ class PythonData:
 class PythonProblem(MarginProblem):
     """minimise ½‖w‖² + C · meanᵢ max over y of [Δ(yᵢ, y) + w·Ψ(xᵢ, y) − w·Ψ(xᵢ, yᵢ)].
 
-    `estimators.StructuredSVM` has the arguments.
+    `estimators.StructuredSVM` describes the arguments.
     """
 
-    digest: Leaf  # stands for the examples among the arrays, which tell problems apart
+    digest: Leaf  # represents the examples in `defining_arrays`
     exact: bool = static()
 
     def __init__(
@@ -103,12 +105,12 @@ class PythonProblem(MarginProblem):
         *,
         exact: bool,
         C: float = 100.0,
-        sample_weight: Any = None,
-        nonnegative: Any = None,
+        sample_weight: ArrayLike | None = None,
+        nonnegative: ArrayLike | None = None,
     ) -> None:
         size, zeros = data.size, np.zeros(data.size)
         shapes, places = WeightShapes.of(zeros), data.places.astype(np.int32)
-        # An output's Ψ has about as many entries as the truth's, and δ has both.
+        # Any output's Ψ has about as many nonzeros as the true output's, and δ has those of both.
         entries = min(round_up(2 * data.truths.nnz // data.count + 1, 1), size)
         vars(self).update(
             score_map=WeightScores(shapes),
@@ -132,7 +134,7 @@ class PythonProblem(MarginProblem):
         return self
 
     def _answers(self, weights: np.ndarray, chosen: np.ndarray) -> tuple:
-        """Δ and δ of the oracle's answers, and the sum of the sizes of each one's terms."""
+        """Returns Δ and δ of the oracle's answers, and the sum of the absolute terms in each H."""
         losses, features = self.data.answers(calls.most_violated, chosen, weights)
         truths = self.data.truths[chosen]
         return losses, features - truths, (abs(features) + abs(truths)) @ np.abs(weights) + losses
@@ -161,10 +163,10 @@ class PythonProblem(MarginProblem):
                 "if it cannot, pass exact=False"
             )
 
-        def spread(values: np.ndarray, dtype: Any = default_float()) -> np.ndarray:  # noqa: B008
+        def spread(values: np.ndarray, dtype: DTypeLike = default_float()) -> np.ndarray:  # noqa: B008
             return np.bincount(chosen, values, count).astype(dtype)
 
-        def listed(values: np.ndarray, dtype: Any = np.int32) -> np.ndarray:
+        def listed(values: np.ndarray, dtype: DTypeLike = np.int32) -> np.ndarray:
             return np.pad(values[:room], (0, max(room - len(values), 0))).astype(dtype)
 
         vectors.sort_indices()
@@ -182,11 +184,8 @@ class PythonProblem(MarginProblem):
 
     def minibatches(self, key: Array, size: int) -> list[Tree]:
         count, batches = self.data.count, -(-self.data.count // size)
-        return [
-            np.asarray(jax.random.permutation(key, batches * -(-count // batches))).reshape(
-                batches, -1
-            )
-        ]
+        order = jax.random.permutation(key, batches * -(-count // batches))
+        return [np.asarray(order).reshape(batches, -1)]
 
     def plane(self, weights: Array, batch: np.ndarray) -> tuple[Leaf, Leaf]:
         prices, chosen = np.asarray(self.prices), batch[batch < self.data.count]
@@ -208,6 +207,6 @@ class PythonProblem(MarginProblem):
         known = (losses.sum() > 0) & (lengths.sum() > 0)
         return jnp.where(known, _MISTAKE_LENGTH * losses.sum() / lengths.sum(), 1)
 
-    def mean_loss(self, weights: Array, decoder: Any) -> float:
+    def mean_loss(self, weights: Array, decoder: OracleLike) -> float:
         chosen = np.flatnonzero(self.shares)
         return self.shares[chosen] @ self.data.answers(calls.prediction, chosen, weights)[0]

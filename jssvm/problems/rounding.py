@@ -1,9 +1,12 @@
-"""What rounding may have done to a certificate, judged by the sizes of the terms that cancel.
+"""The allowance for rounding errors that is added to both bounds.
 
-A score is a sum of terms xⱼwⱼ. It is off by up to e = some units of rounding × the root of the sum
-of their squares, however small the score itself is. Only the wrong nodes count in a constraint, so
-the computed Ĥ(y) is within e·Sᵢ of H(y), and within ρΔ(y), where ρ = e / ℓ. `Sensitivity` has S
-and ℓ, and each allowance takes the one that is less.
+A score is a sum of terms xⱼwⱼ. Large terms may cancel, as a column of years does against an
+intercept. So the error e of a score depends on the terms and not on their sum: it is taken to be a
+few machine epsilons × √Σⱼ (xⱼwⱼ)². This is an estimate, not interval arithmetic.
+
+Only the wrong nodes count in a constraint. So the computed violation Ĥ(y) differs from H(y) by at
+most e·Sᵢ, and also by at most ρΔ(y), where ρ = e / ℓ. `Sensitivity` defines Sᵢ and ℓ. Each
+allowance uses the smaller of the two limits.
 """
 
 from typing import NamedTuple, Self
@@ -19,11 +22,12 @@ from jssvm.runtime import devices
 from jssvm.runtime.arrays import default_float, namespace
 from jssvm.runtime.pytree import Leaf, changed
 
-# Features, weights, products and sums each lose half a unit, and an oracle then adds up scores.
+# The error of a score in machine epsilons. The features, the weights, their products and the sum
+# each lose half of one, and the oracle loses more when it adds up scores.
 _UNITS = 4
 # At the scale that `dual_bound` picks, Σᵢ cᵢ Σᵧ αᵢᵧ Δ is at most this many times the dual.
 _LOSS_PER_DUAL = 2
-_NO_MARGIN = 1e-18  # stands in for ℓ = 0, so that no product of it is NaN
+_NO_MARGIN = 1e-18  # replaces ℓ = 0, so that no product with 1 / ℓ is NaN
 
 
 def _unit() -> float:
@@ -37,7 +41,7 @@ class Rounding(NamedTuple):
     total: Leaf  # Σᵢ cᵢ Sᵢ
     length: Leaf  # √Σᵢ (cᵢ Sᵢ)²
     largest_price: Leaf
-    row_error: Leaf  # the rounding of the longest row of A
+    row_error: Leaf  # the rounding error of the longest row of A
 
     @classmethod
     def of(cls, problem: MarginProblem) -> Self:
@@ -51,10 +55,11 @@ class Rounding(NamedTuple):
         )
 
     def upper(self, problem: MarginProblem, found: Certificate) -> tuple[Certificate, Array]:
-        """The certificate with an upper bound that rounding cannot have made false, and e.
+        """Returns the certificate with its upper bound widened for rounding, and the score error e.
 
-        With s = 1 / (1 − ρ), H at sw is at most sĤ at w. So slightly longer weights need no
-        allowance in the slack, where C would magnify it.
+        With s = 1 / (1 − ρ), the true H at s·w is at most s times the computed Ĥ at w. So
+        lengthening the weights by s can replace an allowance in the slack, which C would magnify.
+        The method takes whichever gives the lower objective.
         """
         error = _unit() * problem.term_size(found.weights)
         added, share = found.primal + error * self.total, error * self.per_loss
@@ -66,24 +71,26 @@ class Rounding(NamedTuple):
         return changed(found, weights=weights, primal=primal, slack=slack), error
 
     def lower(self, dual: Array, best: Certificate, error: Array) -> Array:
-        """A lower bound that rounding cannot have made false, given the `best` weights w so far and
-        the `error` of their scores.
+        """Returns `dual`, lowered to allow for rounding.
 
-        If the computed w(α) is off by ε, the optimum is at least `dual` − ε·w*. Of that, ε·w errs
-        as the scores do. The rest is at most ‖ε‖ ‖w − w*‖, and ½‖w − w*‖² is at most the gap.
+        `best` has the best weights w so far, and `error` is the error e of their scores. If the
+        computed w(α) is off by a vector ε, the optimum is at least `dual` − ε·w*, where w* are the
+        optimal weights. That product is ε·w + ε·(w* − w). The first term is bounded like the error
+        of the scores. The second is at most ‖ε‖ ‖w − w*‖, and ½‖w − w*‖² is at most the duality
+        gap.
         """
-        dual, upper = (
-            jnp.maximum(dual, 0),
-            jnp.where(best.primal < np.inf, best.primal, best.estimate),
-        )
+        dual = jnp.maximum(dual, 0)
+        upper = jnp.where(best.primal < np.inf, best.primal, best.estimate)
         noise = self._noise(dual)
         dual -= error * self._weighted(dual)
         distance = noise + jnp.sqrt(noise**2 + 2 * jnp.maximum(upper - dual, 0))
         return dual - noise * distance
 
     def gap(self, error: float, optima: tuple[float, ...], tol: float) -> float:
-        """On the host: about what both allowances add to a relative gap of `tol`. It is the least
-        that they would at any of these guesses of the optimum."""
+        """Estimates, on the host, how much both allowances add to a relative gap of `tol`.
+
+        `optima` are guesses of the optimum, and the result is the smallest estimate over them.
+        """
         gaps = [
             2 * error * self._weighted(value) / value
             + self._noise(value) * (2 * tol / value) ** 0.5
@@ -97,7 +104,7 @@ class Rounding(NamedTuple):
         return namespace(dual).minimum(_LOSS_PER_DUAL * dual * self.per_loss, self.total)
 
     def _noise(self, dual: Leaf) -> Leaf:
-        """‖ε‖, if the errors of the nodes' terms cᵢ δ x in w(α) are independent."""
+        """Estimates ‖ε‖, taking the errors of the terms cᵢ δ x of w(α) to be independent."""
         xp = namespace(dual)
         mass = 2 * _LOSS_PER_DUAL * dual * self.per_loss  # Σ cᵢ |δ|: a wrong node changes two parts
         by_mass = xp.sqrt(mass) * xp.sqrt(xp.minimum(mass, self.largest_price))

@@ -1,5 +1,4 @@
-"""How large the entries of A are, which sets the steps of a solver and the allowance for
-rounding."""
+"""The sizes of the entries of A, which set the solvers' step sizes and the rounding allowance."""
 
 import abc
 import dataclasses
@@ -21,29 +20,32 @@ from jssvm.runtime.arrays import default_float, inner, tiny
 from jssvm.runtime.loops import repeat
 from jssvm.runtime.pytree import Leaf, Tree, pytree, static
 
-_PROBES = 64  # one large example can outweigh the rest, and a single draw is off a hundredfold
-_SIGN_PROBES = 4  # two large terms cancel under half of all signs, but rarely in every score
+_PROBES = 64  # random probes: with a single one, an estimate can be off by a factor of 100
+_SIGN_PROBES = 4  # large terms cancel for half of all signs, but rarely in all scores at once
 _POWER_ITERATIONS = 10
 _POWER_MARGIN = 1.2  # power iteration approaches the largest eigenvalue from below
 
 
 class Scales(abc.ABC):
-    """Each method takes the map A that these are the scales of."""
+    """The sizes of the entries of a score map A. Methods that need A take it as an argument."""
 
-    bound: Tree  # on AᵀA; None until it is `factored`
+    bound: Tree  # an upper bound on AᵀA; None until `factored` computes it
 
     @abc.abstractmethod
     def factored(self, score_map: ScoreMap, real: Array) -> Self:
-        """With its `bound`. `real` [rows] is False on padding."""
+        """Returns the scales with `bound` computed. `real` [rows] is False on padding."""
 
     @abc.abstractmethod
     def preconditioner(self, node_step: Leaf, edge_step: float, *, tables: bool) -> Tree:
-        """A bound on Σᵢ AᵢᵀDAᵢ, where D is `node_step` on the nodes' parts and `edge_step` on the
-        others. With `tables` each edge's own scores count as parts, as in the local polytope."""
+        """Returns an upper bound on Σᵢ AᵢᵀDAᵢ, for a diagonal matrix D of step sizes.
+
+        D is `node_step` on the parts of nodes, and `edge_step` on those of edges. With `tables`,
+        each edge has parts of its own, as in the local polytope, even if edges share their scores.
+        """
 
     @abc.abstractmethod
     def edge_metric(self) -> Scores:
-        """0 on the nodes' parts; on the others, what makes a mistake's δ about 1 long."""
+        """Returns 0 for node parts, and for edge parts a weight that scales them to about 1."""
 
     @abc.abstractmethod
     def lengths(self, score_map: ScoreMap) -> Scores:
@@ -60,18 +62,19 @@ class Scales(abc.ABC):
 
 @pytree
 class FeatureScales(Scales):
-    """Of a built-in model's node features X and edge features F."""
+    """The scales of a built-in model's node features X and edge features F."""
 
     magnitudes: tuple[Magnitudes, Magnitudes]
-    edge_bound: Spectrum | Diagonal  # on FᵀF, times the entries of a table that one weight sets
+    # An upper bound on FᵀF, times the number of entries of an edge's table that one weight sets.
+    edge_bound: Spectrum | Diagonal
     edge_units: Leaf  # like the edge weights: one over the mean square of each one's feature
-    examples: Leaf  # []: on all hosts
+    examples: Leaf  # []: their number on all hosts
     signed: bool = static()  # whether some node weights must not be negative
     kernel: bool = static()
-    bound: Spectrum | Diagonal | None = None  # on XᵀX
+    bound: Spectrum | Diagonal | None = None  # an upper bound on XᵀX
 
     def with_bound(self, bound: Spectrum) -> Self:
-        """With the spectrum of XᵀX."""
+        """Returns the scales with the spectrum of XᵀX as their `bound`."""
         return dataclasses.replace(self, bound=bound.diagonal() if self.signed else bound)
 
     def factored(self, score_map: FeatureScores, real: Array) -> Self:  # type: ignore[override]
@@ -104,12 +107,12 @@ class FeatureScales(Scales):
 
 @pytree
 class FunctionScales(Scales):
-    """A function shows no features, so products with random vectors estimate its scales."""
+    """The scales of a user's function, estimated from its products with random vectors."""
 
-    node_parts: int = static()  # of an example, which come before those of its edges
+    node_parts: int = static()  # an example's node parts, which come before its edge parts
     parts: int = static()
     table_uses: int = static()  # the edges that share one table of scores
-    bound: tuple[Tree, Tree] | None = None  # diagonal ones, for the nodes' parts and the edges'
+    bound: tuple[Tree, Tree] | None = None  # diagonal bounds for the node parts and the edge parts
 
     def factored(self, score_map: FunctionScores, real: Array) -> Self:  # type: ignore[override]
         on_edge = self.edge_metric().rows
@@ -134,7 +137,7 @@ class FunctionScales(Scales):
         return Scores(_probed(_PROBES, add, jnp.zeros(score_map.shape[:2])) / _PROBES, jnp.zeros(0))
 
     def term_size(self, score_map: FunctionScores, weights: Tree) -> Array:  # type: ignore[override]
-        """Under random signs, a sum is about the root of the sum of its terms' squares."""
+        """Flips the weights' signs at random, which makes each score about √Σⱼ (xⱼwⱼ)² in size."""
         flat = flattened(weights)
 
         def larger(key: Array, largest: Array) -> Array:
@@ -152,13 +155,15 @@ def _signs(key: Array, shape: tuple[int, ...]) -> Array:
 
 
 def _probed(count: int, add: Callable[[Array, Array], Array], total: Array) -> Array:
-    """`total = add(key, total)` for so many keys, which are the same in every fit."""
+    """Folds `add(key, total)` over `count` random keys, which are the same in every fit."""
     return repeat(count, lambda index, total: add(jax.random.key(index), total), total)
 
 
 def _diagonal_bound(score_map: FunctionScores, mask: Array) -> Array:
-    """[weights]: random signs estimate the diagonal of Aᵀ mask A, and power iteration scales it to
-    a bound."""
+    """Returns a diagonal upper bound [weights] on Aᵀ diag(mask) A.
+
+    Random signs estimate the diagonal, and power iteration finds the factor that makes it a bound.
+    """
 
     def back(rows: Array) -> Array:
         return devices.total(flattened(score_map.transpose(Scores(mask * rows, jnp.zeros(0)))))

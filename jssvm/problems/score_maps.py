@@ -19,21 +19,21 @@ from jssvm.runtime.arrays import default_float, take
 from jssvm.runtime.loops import in_batches
 from jssvm.runtime.pytree import Leaf, Tree, pytree, static
 
-_BLOCKS_AT_ONCE = 8  # in a product with some of the rows: their weights still fit a cache
+_BLOCKS_AT_ONCE = 8  # blocks in one product with a subset of the rows: these still fit the cache
 
 
 class Scores(NamedTuple):
-    """θ, or a change of marginals. Flattened, its entries are numbered as the parts."""
+    """The scores θ, or a vector δ of the same shape. `flat` puts them in the order of the parts."""
 
-    rows: Leaf  # [rows, width]: what a block can take some of, such as nodes
-    shared: Leaf  # [shared]: what every block needs, such as the transitions
+    rows: Leaf  # [rows, width]: scores that belong to one example, such as a row for each node
+    shared: Leaf  # [shared]: scores that all examples share, such as the transitions
 
     def flat(self) -> Array:
         return jnp.concatenate([self.rows.ravel(), self.shared])
 
 
 class WeightShapes(NamedTuple):
-    """The form of the weights, as a value that can be static."""
+    """The tree structure and shapes of the weights, as a hashable value that can be static."""
 
     tree: Any
     shapes: tuple[tuple[int, ...], ...]
@@ -68,7 +68,7 @@ class ScoreMap(abc.ABC):
     @property
     @abc.abstractmethod
     def shape(self) -> tuple[int, int, int]:
-        """The rows, their width, and the shared scores."""
+        """The number of rows, their width, and the number of shared scores."""
 
     @abc.abstractmethod
     def scores(self, weights: Tree) -> Scores:
@@ -85,7 +85,7 @@ class ScoreMap(abc.ABC):
     @property
     @abc.abstractmethod
     def block_size(self) -> BlockSize:
-        """What a coordinate method should take at once."""
+        """The size of the blocks that a block-coordinate method should work on."""
 
     @property
     def size(self) -> int:
@@ -99,17 +99,16 @@ class ScoreMap(abc.ABC):
         return Scores(parts[: rows * width].reshape(rows, width), parts[rows * width :])
 
     def look_up(self, scores: Scores, parts: Array) -> Array:
-        """The entries of these `parts`, in numbers that broadcast to the shapes of the scores."""
+        """Returns the entries of `scores` at `parts`. `scores` need only broadcast to `shape`."""
         (rows, width, shared), own = self.shape, jnp.atleast_2d(scores.rows)
         in_rows = own[(parts // width) % len(own), parts % own.shape[1]]
-        return (
-            jnp.where(parts < rows * width, in_rows, jnp.ravel(scores.shared)[parts - rows * width])
-            if shared
-            else in_rows
-        )
+        if not shared:
+            return in_rows
+        in_shared = jnp.ravel(scores.shared)[parts - rows * width]
+        return jnp.where(parts < rows * width, in_rows, in_shared)
 
     def constant(self) -> Array:
-        """[parts]: the scores that no weight sets."""
+        """[parts]: the constant term of the scores, which does not depend on the weights."""
         return jnp.zeros(self.size, default_float())
 
     def add(self, weights: Tree, change: Scores) -> Tree:
@@ -121,20 +120,26 @@ class ScoreMap(abc.ABC):
         return lambda change: self.scores(self.transpose(change))
 
     def joined(self) -> Self:
-        """All devices' blocks as one."""
+        """Gathers the blocks of all devices into one."""
         return devices.joined(self)
 
     def image(self, weights: Tree, scores: Scores) -> Tree:
-        """The v with ⟨w, u⟩ = Σ v∘u for all weights u, given `scores` = Aw. It is w itself, except
-        under a kernel."""
+        """Returns the v for which ⟨w, u⟩ is the plain dot product v·u, given `scores` = Aw.
+
+        It is w itself, except under a kernel, where the node weights are multiplied by the Gram
+        matrix.
+        """
         return weights
 
     def pruned(self, weights: Tree, dual_weights: Tree) -> Tree:
-        """Under a kernel, `weights` without the rows that the dual has dropped."""
+        """Under a kernel, returns similar `weights` on only the support vectors of the dual."""
         return weights
 
     def scores_of(self, weights: Tree, wanted: Array) -> Scores:
-        """Aw in the `wanted` [rows] and 0 in most others, at a cost set by the former."""
+        """Computes Aw for the `wanted` [rows] alone, in time proportional to their number.
+
+        Other rows are mostly left at 0.
+        """
 
         def fill(rows: Array, real: Array, scores: Array) -> Array:
             return scores.at[rows].set(self.take(rows).scores(weights).rows)
@@ -144,7 +149,7 @@ class ScoreMap(abc.ABC):
         return Scores(rows, self.scores(weights).shared)
 
     def add_sparse(self, weights: Tree, change: Scores) -> Tree:
-        """`add`, at a cost set by the rows in which δ is not 0."""
+        """Computes `add` in time proportional to the number of nonzero rows of δ."""
         none = jnp.zeros_like(change.shared)
 
         def add(rows: Array, real: Array, weights: Tree) -> Tree:
@@ -163,7 +168,7 @@ class FeatureScores(ScoreMap):
     features: Features
     states: int = static()
     edge_shape: tuple[int, ...] = static()
-    factors: Leaf = None  # [rows, states], each at most 1: they multiply explicit features' scores
+    factors: Leaf = None  # [rows, states]: multipliers of the scores, at most 1; not under a kernel
 
     def _weighed(self, rows: Array) -> Array:
         return rows if self.factors is None else rows * self.factors
@@ -251,7 +256,7 @@ class WeightScores(ScoreMap):
     """A = I: every entry of Ψ is a part, whose score is its weight."""
 
     weights: WeightShapes = static()
-    chosen: Array | None = None  # the entries of a block, which must differ; by default all
+    chosen: Array | None = None  # the distinct entries in a block; None for all
 
     @property
     def shape(self) -> tuple[int, int, int]:

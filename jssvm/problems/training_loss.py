@@ -17,7 +17,7 @@ from jssvm.structures import MRF
 
 
 def checked_node_weight(node_weight: Any, nodes: np.ndarray) -> np.ndarray:
-    """[nodes of all examples]: finite weights >= 0, from a list or a row for each example."""
+    """Checks each example's row of `node_weight`, and joins the rows into one array."""
     if scipy.sparse.issparse(node_weight):
         node_weight = node_weight.toarray()
     if hasattr(node_weight, "columns"):
@@ -42,18 +42,19 @@ def checked_node_weight(node_weight: Any, nodes: np.ndarray) -> np.ndarray:
 
 
 def weighted_costs(loss: Any, data: NetworkData, weight: np.ndarray) -> np.ndarray:
-    """`data.node_costs` with a `weight` for each node. A mean becomes a weighted one."""
+    """Returns `data.node_costs` for a `weight` on each node. A mean becomes a weighted mean."""
     if not loss.additive:
         raise ValueError(
             "node_weight needs a loss that adds up over nodes, such as Hamming or CostMatrix: "
-            "weigh whole examples with sample_weight"
+            "use sample_weight to weight whole examples instead"
         )
     shape, starts = data.shapes[-1], np.cumsum(data.nodes) - data.nodes
     if not devices.over_hosts(data.mesh, weight[data.labels >= 0].any()).any():
         raise ValueError("node_weight is zero everywhere: some weight must be positive")
     costs, weight = loss.costs(shape), np.where(data.labels >= 0, weight, 0)
     if costs.mean and len(shape.node) > 1:  # the mean of a single node would cancel its weight
-        for reduce in (np.maximum, np.add):  # by the largest first, or the sum could overflow
+        # divide by the largest first, so the sum cannot overflow
+        for reduce in (np.maximum, np.add):
             each = reduce.reduceat(weight, starts)
             weight = weight / np.repeat(np.where(each > 0, each, 1), data.nodes)
     if not shape.binary:
@@ -65,10 +66,12 @@ def weighted_costs(loss: Any, data: NetworkData, weight: np.ndarray) -> np.ndarr
 def training_loss(
     loss: Any, slack: bool, oracle: Any, data: NetworkData
 ) -> tuple[AnyCosts, LossSizes]:
-    """The loss in compiled form, and what each example's mistakes cost.
+    """Returns the loss as a pytree for compiled code, and what each example's mistakes cost.
 
-    Unless the loss is linear, it includes an exact search for the data's MRFs; if there is none, a
-    ValueError says what to use instead.
+    A loss that is not linear in the marginals comes with an exact search for the data's MRFs.
+
+    Raises:
+      ValueError: If no such search exists. The message says what to use instead.
     """
     if data.shapes[0].oracle and (slack or not loss.additive):
         raise ValueError(
@@ -97,8 +100,8 @@ def training_loss(
 
 
 def _sizes_of_sums(sums: Costs, data: NetworkData, nodes: np.ndarray) -> tuple:
-    """`LossSizes.cost` and `mistakes`, the least loss of a mistake, and the largest of an
-    output."""
+    """Returns `LossSizes.cost`, `LossSizes.mistakes`, the smallest loss of a single mistake, and
+    the largest loss of a whole output."""
     if data.node_costs is not None:
         truth = data.labels[:, None]
         wrong = (truth != np.arange(data.shapes[0].states)) & (truth >= 0)
@@ -144,7 +147,7 @@ def _positives(loss: CountLoss, data: NetworkData) -> np.ndarray:
 
 
 def _mean_least(table: np.ndarray, examples: np.ndarray) -> float:
-    """The mean of each row's least positive loss, where so many `examples` have that row."""
+    """Averages the smallest positive loss in each row of `table`, weighted by `examples`."""
     least = table.min(axis=1, where=table > 0, initial=np.inf)
     some = least < np.inf
     return float(np.average(least[some], weights=examples[some])) if some.any() else 1.0
@@ -153,7 +156,10 @@ def _mean_least(table: np.ndarray, examples: np.ndarray) -> float:
 def _extremes(
     loss: CountLoss, data: NetworkData, table: np.ndarray, positives: np.ndarray
 ) -> tuple[float, float]:
-    """The least Δ / √(wrong nodes), and the largest Δ, in the `table` for these `positives`."""
+    """Returns the smallest Δ / √(wrong nodes) and the largest Δ in `table`.
+
+    The table has a row for each number of true positive labels in `positives`.
+    """
     apart, counts = loss.tells_errors_apart(data.shapes[0].states), np.arange(1, table.shape[1])
     wrong = np.add(*np.divmod(counts, positives[:, None] + 1)) if apart else counts
     possible = counts < widths(positives, len(_largest(data).node), apart)[:, None]

@@ -1,6 +1,6 @@
-"""The way between a solver's weights and the model's.
+"""Converting between a solver's weights and the model's.
 
-A solver works without the columns that no row uses, and on scaled features.
+The two differ because a solver works on scaled features, and drops the columns that no row uses.
 """
 
 import dataclasses
@@ -22,28 +22,31 @@ from jssvm.runtime.pytree import Leaf, Tree, pytree, static
 
 @pytree
 class WeightLayout:
-    """For a user's own model, whose weights a solver takes as they are."""
+    """The layout for a user's own model, whose weights a solver takes unchanged."""
 
     model: Function | None = static()  # None for a model in plain Python
 
     @property
     def rows(self) -> Matrix | None:
-        """Those that a kernel has weights for."""
+        """The feature rows that a kernel has coefficients for, or None without a kernel."""
         return None
 
     def outward(self, weights: Tree) -> Tree:
-        """A solver's weights as the model takes them."""
+        """Converts a solver's weights to the model's."""
         return weights
 
     def inward(self, weights: Tree, kernel: bool, shapes: WeightShapes) -> Tree:
-        """The inverse, or None if the weights of that fit have no meaning here."""
+        """Converts a model's weights to a solver's, or returns None if they do not fit the problem.
+
+        `kernel` says whether `weights` came from a fit with a kernel.
+        """
         if kernel or WeightShapes.of(weights) != shapes:
             return None
         xp = namespace(weights)
         return jax.tree.map(lambda leaf: xp.asarray(leaf, default_float()), weights)
 
     def predictor(self, weights: Tree) -> Any:
-        """The model under weights from `outward`."""
+        """Returns the fitted model for weights from `outward`."""
         if self.model is None:
             return Coefficients(np.array(weights, float))
         return Predictor(self.model, self.model.zeros(0)._replace(edge=weights))
@@ -58,7 +61,7 @@ class Coefficients(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class HostObjects:
-    """What prediction needs that is no array. As a static value it is known by its identity."""
+    """What prediction needs besides dense arrays. It is static, and is compared by identity."""
 
     sparse_support: Matrix | None
     feature_map: FeatureMap | None
@@ -67,15 +70,15 @@ class HostObjects:
 
 @pytree
 class FeatureLayout(WeightLayout):
-    """For a built-in model."""
+    """The layout for a built-in model."""
 
     model: Model = static()  # type: ignore[assignment]
     intercept: bool = static()
     kernel: Kernel | None = static()
     objects: HostObjects | None = static()
     width: int = static()  # of the features, with the intercept
-    columns: Leaf  # those that a solver has weights for; None under a kernel
-    scaling: Scaling | None  # of linear features, which the weights make up for
+    columns: Leaf  # the columns that a solver has weights for; None under a kernel
+    scaling: Scaling | None  # of explicit features; `outward` folds it into the weights
     support: Leaf  # a kernel's rows, if they are dense
 
     @property
@@ -103,7 +106,7 @@ class FeatureLayout(WeightLayout):
         return super().inward(weights._replace(node=node), kernel, shapes)
 
     def predictor(self, weights: Weights) -> Predictor:
-        """A kernel keeps only its support vectors."""
+        """Returns the fitted model. Under a kernel, it keeps only the support vectors."""
         support, objects = self.rows, self.objects or HostObjects(None, None, None)
         if self.kernel and namespace(weights, self) is np:
             used = np.flatnonzero(weights.node.any(axis=1))

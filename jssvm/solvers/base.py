@@ -1,4 +1,4 @@
-"""What a solver is: a pure `init` and `step`, which see a `MarginProblem` and nothing else."""
+"""The interface of a solver: pure `init` and `step` functions on a `MarginProblem`."""
 
 import abc
 import dataclasses
@@ -15,23 +15,23 @@ from jssvm.runtime.pytree import Tree
 from jssvm.solvers.carrying import Carried
 from jssvm.solvers.working_sets import WorkingSets
 
-AnyProblem = TypeVar("AnyProblem", bound=MarginProblem)  # what a solver can take
+AnyProblem = TypeVar("AnyProblem", bound=MarginProblem)  # the problems that a solver accepts
 Number = Any  # a Python number, or an array of shape []
 State = Any  # a pytree of arrays, whose class is the solver's own
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Solver(abc.ABC, Generic[AnyProblem]):
-    """A method with its settings, which are static.
+    """An optimisation method with its settings, which are static under `jit`.
 
-    Both functions run on each device for its own examples. A state marks what belongs to those as
-    `per_device`, and keeps its shapes from step to step.
+    `init` and `step` run on each device, for that device's examples. A state marks the fields that
+    belong to those examples as `per_device`, and keeps its shapes from step to step.
     """
 
     name: ClassVar[str]
     default_max_iter: ClassVar[int]
     portable: ClassVar[bool] = False  # whether a state stays valid at other C and sample weights
-    starts_at_weights: ClassVar[bool] = True  # whether `init` makes use of them
+    starts_at_weights: ClassVar[bool] = True  # whether `init` uses the weights that it is given
     factors: ClassVar[bool] = False  # whether it is faster on `problem.factored()`
     traceable: ClassVar[bool] = True  # whether JAX can trace its steps
     needs_allowance: ClassVar[bool] = True  # whether `Rounding` must still widen its bounds
@@ -45,46 +45,50 @@ class Solver(abc.ABC, Generic[AnyProblem]):
                 object.__setattr__(self, field.name, np.asarray(value).item())
 
     def refusal(self, problem: AnyProblem) -> str | None:
-        """Why this solver cannot solve the problem, and what can."""
+        """Returns an error message if this solver cannot solve the problem, and otherwise None."""
         return None
 
     @abc.abstractmethod
     def init(self, problem: AnyProblem, weights: Tree, seed: Number) -> State:
-        """A state that starts from `weights`."""
+        """Returns the initial state, which starts from `weights`."""
 
     @abc.abstractmethod
     def step(self, problem: AnyProblem, state: State, tol: Number) -> tuple[State, Certificate]:
-        """Many iterations, and both bounds computed afresh."""
+        """Runs many iterations, and returns the next state with both bounds computed afresh."""
 
     def demand(self, state: State) -> Array:
-        """The room that the last step wanted, over the room that the state has."""
+        """Returns the capacity that the last step needed, divided by the state's capacity."""
         return jnp.zeros(())
 
     def grown(self, problem: AnyProblem, state: State, demand: float) -> State:
-        """The state with larger arrays, after a `demand` above 1."""
+        """Returns the state with larger arrays, after a `demand` above 1."""
         return state
 
     def relabelled(self, problem: AnyProblem, state: State, weights: Tree, changed: Array) -> State:
-        """A state that goes on from `state` and its best `weights`, which are of a problem with
-        other true outputs for the `changed` [n]. Other examples' losses may have risen, but not
-        fallen."""
+        """Adapts a `state` and its best `weights` to a problem whose true outputs have changed.
+
+        `changed` [n] marks the examples with a new true output. The losses of the other examples
+        may have risen, but must not have fallen.
+        """
         return self.init(problem, weights, 0)
 
     def working_sets(self, state: State) -> WorkingSets | None:
-        """Those of the state, if it has a set of constraints for each example."""
+        """Returns the state's working sets, or None if the solver keeps none."""
         return None
 
     def carried(self, problem: AnyProblem, state: State, earlier: Carried) -> State | None:
-        """On the host: a `state` from `init`, with the working sets of an `earlier` problem. It is
-        None if the solver has no use for them."""
+        """Fills a `state` from `init` with the working sets of an `earlier` problem, on the host.
+
+        Returns None if the solver cannot use them.
+        """
         return None
 
     def certificate_at(self, problem: AnyProblem, weights: Tree) -> Certificate:
-        """The upper bound of this solver's objective at any weights, from a pass of the oracle."""
+        """Returns the upper bound at any `weights`, from one pass of the oracle."""
         point, slack = problem.at(weights), jnp.zeros(len(problem.shares))
         return certify(problem, point, problem.separate(point, slack), slack, 0.0)
 
 
-def setting(default: Any, rule: Rule) -> Any:
-    """A numeric setting. If its default is None, the solver chooses."""
+def setting(default: float | None, rule: Rule) -> Any:
+    """Declares a numeric setting that must obey `rule`. With None, the solver chooses it."""
     return dataclasses.field(default=default, metadata={"rule": rule})

@@ -1,4 +1,4 @@
-"""The learners that max-margin training is compared with: likelihood, and the perceptron."""
+"""The learners that max-margin training is compared with: the CRF and the perceptron."""
 
 import dataclasses
 
@@ -29,7 +29,7 @@ from jssvm.structures import MRF
 
 @pytree
 class State:
-    """The weights, and the changes that L-BFGS remembers."""
+    """The weights, and the state of L-BFGS."""
 
     weights: Tree
     memory: Tree
@@ -37,13 +37,13 @@ class State:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Likelihood(Solver[NetworkProblem]):
-    """Minimises f(w) = ½‖w‖² + C · meanᵢ −log p(yᵢ | xᵢ) by L-BFGS, for a model with K states.
+    """Trains a CRF: minimises f(w) = ½‖w‖² + C · meanᵢ −log p(yᵢ | xᵢ) by L-BFGS.
 
-    The problem's loss and oracle play no part. f is 1-strongly convex, so f(w) − ½‖∇f(w)‖² is a
-    lower bound on its minimum.
+    The model must have K states at each node. The problem's loss and oracle are not used. f is
+    1-strongly convex, so f(w) − ½‖∇f(w)‖² is a lower bound on its minimum.
 
     Attributes:
-      iterations: the iterations in a step, between two certificates.
+      iterations: The number of L-BFGS iterations in a step.
     """
 
     iterations: int = setting(10, COUNT)
@@ -54,7 +54,7 @@ class Likelihood(Solver[NetworkProblem]):
 
     def refusal(self, problem: MarginProblem) -> str | None:
         if problem.traits.kernel:
-            return 'L-BFGS works on explicit weights: give the kernel feature_map="nystroem"'
+            return 'L-BFGS cannot use a kernel directly: pass feature_map="nystroem" as well'
         return None
 
     def init(self, problem: MarginProblem, weights: Tree, seed: ArrayLike) -> State:
@@ -115,10 +115,11 @@ def _negative_log_likelihood(mrf: MRF, example: Examples) -> Array:
 
 
 def averaged_perceptron(problem: Problem, *, epochs: int, batch_size: int, seed: int) -> Predictor:
-    """The mean of the iterates of w ← w + Ψ(x, y) − Ψ(x, ŷ), where ŷ is w's prediction (Collins).
+    """Trains Collins's averaged perceptron.
 
-    A minibatch takes the mean of its examples' updates. The problem's loss plays no part, and its C
-    only scales the weights.
+    It returns the mean of the iterates of w ← w + Ψ(x, y) − Ψ(x, ŷ), where ŷ is the prediction
+    under w. A minibatch takes the mean of its examples' updates. The problem's loss is not used,
+    and its C only scales the weights.
     """
     given = problem.replace(loss=Hamming(cost=0)).for_steps(), epochs, seed
     weights = devices.fetch(_perceptron(problem.mesh, *given, batch_size=batch_size))

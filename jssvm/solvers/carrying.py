@@ -1,8 +1,8 @@
 """Carrying working sets over to a problem with other examples, features or classes.
 
-A constraint is a loss and a δ over parts, and neither depends on the nodes' features. So it holds
-for the same example in another problem, once its parts have their new numbers. This is done once
-before a fit, on the host.
+A constraint is a loss and a vector δ over parts, and neither depends on the node features. So it
+stays valid for the same example in another problem, once its parts are renumbered. This is done on
+the host, once before a fit.
 """
 
 import dataclasses
@@ -21,21 +21,21 @@ from jssvm.solvers.working_sets import WorkingSets
 
 
 class Carried(NamedTuple):
-    """An earlier problem's working sets, and where they belong now. −1 is nowhere.
+    """An earlier problem's working sets, with the new index of each example and part.
 
-    Whoever makes this vouches that an example that has a place has the same truth and loss there,
-    and that each of its outputs is still allowed unless it uses a part that is gone.
+    The caller guarantees that an example that stays has the same true output and loss in the new
+    problem, and that each of its outputs is still allowed unless it uses a part that is gone.
     """
 
     sets: WorkingSets
     prices: np.ndarray  # [earlier n]
-    places: np.ndarray  # [earlier n]
-    parts: np.ndarray  # [earlier parts]
+    places: np.ndarray  # [earlier n]: each example's new place, or −1 if it is gone
+    parts: np.ndarray  # [earlier parts]: each part's new number, or −1 if it is gone
 
     def into(
         self, problem: MarginProblem, empty: WorkingSets, metric: Callable[[Array], Array]
     ) -> WorkingSets:
-        """The problem's `empty` sets, filled. `metric` is that of `WorkingSets.add`."""
+        """Fills the new problem's `empty` sets. `metric` is as in `WorkingSets.add`."""
         old, prices = devices.fetch(self.sets), np.asarray(problem.prices)
         lengths = np.asarray(metric(np.arange(problem.score_map.size)))  # type: ignore[arg-type]
         names = "losses", "alpha", "gram", "idle", "mixed", "counts"
@@ -44,13 +44,11 @@ class Carried(NamedTuple):
         old_parts, entries = old.pieces.parts.ravel(), {}
         old_values = old.pieces.values.reshape(len(old_parts), -1)
         for before in np.flatnonzero(self.places >= 0):
-            own, now = (
-                slice(starts[before], starts[before] + old.counts[before]),
-                self.places[before],
-            )
+            own = slice(starts[before], starts[before] + old.counts[before])
+            now = self.places[before]
             parts, values = self.parts[old_parts[own]], old_values[own]
             allowed = ~values[parts < 0].any(axis=0)
-            # The same cᵢ αᵢ as before gives the same weights.
+            # Keeping each cᵢ αᵢ unchanged keeps the weights unchanged.
             ratio = self.prices[before] / prices[now] if prices[now] else 0
             alpha, mixing = _slots(ratio * old.alpha[before], allowed, empty.alpha.shape[1])
             values = values @ mixing
@@ -76,9 +74,10 @@ class Carried(NamedTuple):
 
 
 def _slots(alpha: np.ndarray, allowed: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """α [size] on the simplex, and [S, size]: each new constraint as a mean of the earlier ones.
+    """Returns the new α [size], and a matrix [S, size] that averages old constraints into new.
 
-    Only the `allowed` [S] that have weight stay. If they are too many, the lightest share a slot.
+    Only constraints that are `allowed` [S] and have α > 0 stay. If there are too many, those with
+    the smallest α are merged into the last slot.
     """
     order = 1 + np.argsort(-alpha[1:])
     order = order[allowed[order] & (alpha[order] > 0)]

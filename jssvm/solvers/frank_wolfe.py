@@ -25,46 +25,61 @@ from jssvm.solvers.carrying import Carried
 from jssvm.solvers.sweeps import Sweeper
 from jssvm.solvers.working_sets import WorkingSets, beats, on_simplex
 
-# More examples in a line search shorten its step. That pays only where each visit has a large
-# fixed cost: with a row of the kernel to compute for every place in a block, or on an accelerator.
+# Default batch sizes. More examples in one line search shorten its step. That pays only where each
+# block has a large fixed cost, as with a recomputed kernel or on an accelerator.
 _BATCH, _KERNEL_BATCH, _ACCELERATOR_BATCH = 16, 64, 128
-_PASS_COST = {True: 1, False: 10}  # of the oracle, in sweeps, if it is compiled and if it is Python
-# A cold start makes so many passes over each of some samples, which grow by this factor from at
-# least this size. Together they cost less than two full passes.
+# The cost of a pass of the oracle, in sweeps, by whether the oracle is compiled.
+_PASS_COST = {True: 1, False: 10}
+# A cold start makes 5 passes over each of a series of random samples of the examples. Each sample
+# is 4 times the one before, and has at least 32 examples. Together they cost under 2 full passes.
 _SAMPLE_PASSES, _SAMPLE_GROWTH, _LEAST_SAMPLE, _MOST_LEVELS = 5, 4, 32, 16
-# The first room in the sets, in each example's largest constraints: after the samples few nodes are
-# wrong. A recomputed kernel's further answers and a Python model's entries of Ψ need all of it.
+# The sets' initial capacity, as a fraction of each example's largest constraint. Few nodes are
+# wrong after the samples. A recomputed kernel or a Python model gets the whole size instead.
 _ROOM_AFTER_SAMPLES = 1 / 3
-# Under a recomputed kernel the oracle costs nothing beside the scores. So it is asked so many more
-# times, with noise of this share of the least loss, which brings out each node's near-best states.
+# Under a recomputed kernel, the scores cost far more than the oracle. So the oracle runs 3 more
+# times on scores with noise of up to 0.5 × one mistake's loss, which finds near-best outputs too.
 _PERTURBATIONS, _NOISE = 3, 0.5
 
 
 @pytree
 class State:
-    """The dual point. The weights follow from it."""
+    """The dual variables α with their constraints. The weights are derived from them."""
 
     sets: WorkingSets
-    mean: Array = per_device()  # [n, S]: of α over the last sweep, whose weights are far better
-    prices: Array = per_device()  # [n]: those that α was last improved at
+    mean: Array = per_device()  # [n, S]: the mean α of the last sweep, which gives better weights
+    prices: Array = per_device()  # [n]: the prices at which α was last improved
     row_lengths: Array = per_device()  # `MarginProblem.lengths`
     shared_lengths: Array
     seed: Array
-    passes: Array  # of the oracle, since a cold start
+    passes: Array  # the number of passes of the oracle since a cold start
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class FrankWolfe(Solver):
-    """Ascends the dual a few examples at a time, with an exact line search.
+    """Block-coordinate Frank-Wolfe, with pairwise steps on cached constraints.
 
-    A pass of the oracle adds constraints, and cheap sweeps then move weight among those. A sweep
-    touches only the nodes where a constraint differs from the truth, so this suits wide sparse
-    data, large kernels and costly oracles.
+    The solver keeps a working set of constraints for each example, with their dual variables. A
+    step makes one pass of the oracle to add constraints, and then several cheap sweeps over the
+    sets. A sweep takes a few examples at a time, and moves dual weight from each one's least
+    violated constraints to its most violated, with an exact line search. A cold start first trains
+    on small samples of the data. Under a kernel whose Gram matrix is too large to store, each pass
+    also runs the oracle 3 times on noisy scores, to get more constraints from them.
+
+    A sweep touches only the nodes where a constraint differs from the true output. So this solver
+    suits wide sparse data such as text, large kernels and slow oracles. It has no preconditioner,
+    and needs features of similar scale.
+
+    The weights are derived from the dual variables. A warm start can therefore reuse the sets at
+    another C or other sample weights, but cannot start from weights alone. The solver's name is
+    "frank_wolfe", and its default `max_iter` is 3,000.
 
     Attributes:
-      batch_size: the most examples that share one line search, on each device.
-      set_size: the answers kept for each example; by default 12 to 96, more for few examples.
-      rounds: the most sweeps after a pass of the oracle.
+      batch_size: The maximum number of examples on each device that share one line search. The
+        default is 16 on a CPU, 64 there under a recomputed kernel, and 128 on an accelerator. A
+        model in plain Python always takes 1.
+      set_size: The number of constraints kept for each example, at least 3. The default is 12 to
+        96, and is larger when there are few examples.
+      rounds: The maximum number of sweeps after each pass of the oracle.
     """
 
     batch_size: int | None = setting(None, COUNT)
@@ -76,7 +91,7 @@ class FrankWolfe(Solver):
     portable, starts_at_weights = True, False
 
     def init(self, problem: MarginProblem, weights: Tree, seed: ArrayLike) -> State:
-        """The weights follow from the dual, so the starting ones are not used."""
+        """Returns the state at α = the true outputs. `weights` is not used."""
         traits = problem.traits
         room = _ROOM_AFTER_SAMPLES if traits.traceable and not traits.recomputed else 1
         sets = WorkingSets.empty(problem, self.set_size, room)
@@ -94,10 +109,10 @@ class FrankWolfe(Solver):
     def step(
         self, problem: MarginProblem, state: State, tol: ArrayLike
     ) -> tuple[State, Certificate]:
-        """A pass over all examples, and after a cold start first some over samples of them.
+        """Makes one pass over all examples. After a cold start, passes over samples come first.
 
-        At small weights every node is a mistake, and such constraints are large and soon useless.
-        The samples' weights spare the other examples most of those.
+        At small weights the oracle gets every node wrong, and such constraints are large and soon
+        useless. Training on samples first spares the other examples most of them.
         """
         count, traceable = len(problem.shares), problem.traits.traceable
         alpha, mean = _repriced(
@@ -118,7 +133,8 @@ class FrankWolfe(Solver):
         start = state, Certificate.of_nothing(problem, problem.zeros), jnp.zeros(count)
         state, certificate, excess = repeat(passes, next_pass, start, traceable=traceable)
         if not traceable:
-            # Calls are the cost, so the next ones go only where the last ones helped most.
+            # Calls of a Python model dominate the cost, so an extra pass visits only the examples
+            # whose last answers helped most.
             state = self._pass(problem, state, excess > excess.mean())[0]
             # This newer bound may save a pass.
             dual = _start(problem, state.sets, state.mean, excess > 0)[-1]
@@ -128,8 +144,11 @@ class FrankWolfe(Solver):
     def _pass(
         self, problem: MarginProblem, state: State, wanted: Array
     ) -> tuple[State, Certificate, Array]:
-        """Asks the oracle about the `wanted` [n], and ascends. The certificate holds only if that
-        is all of them. Also returns [n]: how much each answer raised the objective."""
+        """Runs the oracle on the `wanted` [n] examples, and then improves α by sweeps.
+
+        Returns the state, a certificate that is valid only if all examples were wanted, and how
+        much each answer [n] raised the objective.
+        """
         sets, key = state.sets, jax.random.fold_in(jax.random.key(state.seed), state.passes)
         weights, point, slack, dual = _start(problem, sets, state.mean, wanted)
         lengths = Scores(state.row_lengths, state.shared_lengths)
@@ -150,8 +169,8 @@ class FrankWolfe(Solver):
         if problem.traits.recomputed:
             sets = repeat(_PERTURBATIONS, perturb, sets)
         sets, found = ask(point, sets)
-        # Going on from the mean saves a product, and gives up half of the last sweep. That is too
-        # much under a recomputed kernel, where the sweep is the only one.
+        # Continuing from the mean α saves a product with A, but gives up half of the last sweep. A
+        # recomputed kernel makes only one sweep, so it continues from the last α instead.
         if single := problem.traits.recomputed:
             weights = _weights(problem, sets, sets.alpha)
         rounds = 1 if single else min(self.rounds, 2**30)
@@ -164,9 +183,8 @@ class FrankWolfe(Solver):
         return state, certify(problem, point, found, slack, dual), excess
 
     def _batch_size(self, problem: MarginProblem) -> int:
-        if (
-            not problem.traits.traceable
-        ):  # its examples share parts, and a block must list each once
+        # A Python model's examples share their parts, and a block must not list a part twice.
+        if not problem.traits.traceable:
             return 1
         size = _KERNEL_BATCH if problem.traits.recomputed else _BATCH
         return min(
@@ -184,7 +202,7 @@ class FrankWolfe(Solver):
         return state.sets
 
     def carried(self, problem: MarginProblem, state: State, earlier: Carried) -> State:
-        """If most examples are new, it still starts on samples."""
+        """Takes over the earlier sets. If most examples are new, it still starts on samples."""
         lengths = Scores(state.row_lengths, state.shared_lengths)
         sets = earlier.into(
             problem, state.sets, functools.partial(problem.score_map.look_up, lengths)
@@ -196,7 +214,7 @@ class FrankWolfe(Solver):
     def relabelled(
         self, problem: MarginProblem, state: State, weights: Tree, changed: Array
     ) -> State:
-        """If most sets would be emptied, the start on samples is quicker."""
+        """Empties the sets of the changed examples. If most have changed, it makes a cold start."""
         cold = 2 * problem.total(changed) > problem.C
         sets = state.sets.emptied(changed | cold)
         return dataclasses.replace(state, sets=sets, mean=sets.alpha, passes=state.passes * ~cold)
@@ -204,8 +222,8 @@ class FrankWolfe(Solver):
 
 @jax.jit
 def _repriced(alpha: Array, old: Array, new: Array) -> Array:
-    """α [..., n, S] with each cᵢαᵢ, and so the weights, as near as can be to what they were at the
-    `old` prices [n]. Otherwise a warm start at 3 × C would triple the weights."""
+    """Rescales α [..., n, S] for `new` prices [n], keeping each cᵢαᵢ as close as possible to its
+    value at the `old` prices. Otherwise a warm start at 3 × C would triple the weights."""
     wrong = alpha[..., 1:] * old[:, None]
     wrong /= jnp.maximum(new, wrong.sum(-1))[..., None] + tiny(new)
     moved = jnp.concatenate([jnp.maximum(1 - wrong.sum(-1, keepdims=True), 0), wrong], axis=-1)
@@ -213,7 +231,7 @@ def _repriced(alpha: Array, old: Array, new: Array) -> Array:
 
 
 def _weights(problem: MarginProblem, sets: WorkingSets, alpha: Array) -> Tree:
-    """w(α) before any sign constraints, from the rows where α leaves the truth."""
+    """Returns w(α) before any sign constraints, from only the rows that α changes."""
     change = problem.score_map.unflatten(sets.change(problem, alpha))
     return devices.total(problem.score_map.add_sparse(problem.zeros, change))
 
@@ -222,8 +240,7 @@ def _weights(problem: MarginProblem, sets: WorkingSets, alpha: Array) -> Tree:
 def _start(
     problem: MarginProblem, sets: WorkingSets, alpha: Array, wanted: Array
 ) -> tuple[Tree, Point, Array, Array]:
-    """`_weights`; where to ask the oracle, and the slack [n] of the sets there; and the lower bound
-    at α."""
+    """Returns w(α), the point for the oracle, the sets' slack [n] there, and the dual bound."""
     weights = _weights(problem, sets, alpha)
     point = problem.at(problem.project(weights), wanted)
     dual = dual_of_answers(problem, sets.loss(problem, alpha), point.norm)
@@ -247,7 +264,7 @@ def _ascend(
     batch_size: int,
     rounds: int,
 ) -> tuple[Array, Array]:
-    """Sweeps from `weights` = w(α) while that gains faster than another pass would.
+    """Sweeps from `weights` = w(α), while a sweep gains more for its cost than a new pass would.
 
     Returns the last α, and the mean of α over the last sweep.
     """

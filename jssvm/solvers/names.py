@@ -16,12 +16,11 @@ SOLVERS: dict[str, type[Solver]] = {
 
 
 def choose_solver(solver: str | Solver, problem: MarginProblem) -> Solver:
-    """The solver that a name stands for, or a ValueError if it cannot solve the problem."""
+    """Returns the solver for a name, or raises a ValueError if it cannot solve the problem."""
     check(one_of("auto", *SOLVERS) | instance(Solver, "a Solver"), solver=solver)
     if isinstance(solver, str):
-        solver = SOLVERS[
-            fastest_solver(problem.traits, problem.price) if solver == "auto" else solver
-        ]()
+        name = fastest_solver(problem.traits, problem.price) if solver == "auto" else solver
+        solver = SOLVERS[name]()
     if reason := solver.refusal(problem):
         raise ValueError(reason)
     return solver

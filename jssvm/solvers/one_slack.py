@@ -1,8 +1,7 @@
 """The 1-slack cutting-plane method (Joachims, Finley and Yu, 2009).
 
-A constraint is a plane: one output for every example, summed. The QP has one variable a plane,
-however many examples there are. Most planes come from a cache of the oracle's earlier answers, and
-all are cut near the best weights so far, which steadies the method (Franc and Sonnenburg, 2008).
+Planes are cut near the best weights so far, as in Franc and Sonnenburg (2008). `planes.py` has the
+QP over them.
 """
 
 import dataclasses
@@ -27,19 +26,20 @@ from jssvm.solvers.base import Solver, setting
 from jssvm.solvers.planes import Planes
 from jssvm.solvers.working_sets import WorkingSets, beats
 
-_DAMPING = 0.2  # how far from the best weights, towards the QP's, a plane is cut
-# The cache underrates the objective away from where it was filled, so the oracle is asked only this
-# far towards the weights that the cache likes best.
+_DAMPING = 0.2  # a plane is cut this fraction of the way from the best weights to the QP's
+# The cache underestimates the objective far from where it was filled. So the oracle is run only
+# this fraction of the way towards the weights that are best according to the cache.
 _ORACLE_DAMPING = 0.5
-_CACHE_GAP = 0.3  # once the cache's own gap is this share of the true one, only the oracle helps
+# Cutting from the cache stops once the gap over the cache is below this share of the true gap.
+_CACHE_GAP = 0.3
 _MOST_CACHED_PLANES = 50  # in a step, so that progress is still shown and saved
 _PLANES_RANGE = 48, 256
-_MOST_SLOPE_ENTRIES = 2**22  # of all planes, unless that leaves fewer than the least above
+_MOST_SLOPE_ENTRIES = 2**22  # numbers stored in all planes, unless that allows fewer than 48
 
 
 @pytree
 class State:
-    """The planes, and the points that the next one is cut between."""
+    """The planes, the cache, and the weights between which the next plane is cut."""
 
     weights: Tree  # where the oracle is asked next
     best: Tree  # the weights with the least objective that the oracle has seen
@@ -50,13 +50,27 @@ class State:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class OneSlack(Solver):
-    """Adds one plane at a time to a small QP.
+    """The 1-slack cutting-plane method of Joachims, Finley and Yu (2009).
+
+    A constraint here is a *plane*: one output for every example, summed into one vector as large as
+    the weights. The QP has one variable for each plane, however many examples there are, and is
+    solved by an active-set method. A step makes one pass of the oracle, caches the answers, and
+    then cuts up to 50 planes from the cache. Every plane is cut near the best weights so far, which
+    keeps the iterates from oscillating.
+
+    It needs about one plane for each weight, but its number of passes hardly grows with the size of
+    an example or with C. So it suits models with up to about 200 weights and large examples or slow
+    oracles, as in image segmentation. It needs features of similar scale.
+
+    A warm start at another C or other sample weights reuses only the weights. The solver's name is
+    "one_slack", and its default `max_iter` is 10,000.
 
     Attributes:
-      planes: the planes kept, each as large as the weights; by default 48 to 256, as fit.
-      set_size: the oracle's answers cached for each example.
-      cached_planes: the fewest planes cut from the cache for each pass of the oracle. More are cut
-        while that closes the gap.
+      planes: The number of planes kept, at least 3. The default is twice the number of weights,
+        within 48 to 256, and fewer if the planes are very large.
+      set_size: The number of the oracle's answers cached for each example, at least 3.
+      cached_planes: The minimum number of planes cut from the cache after each pass of the oracle.
+        More are cut while that still narrows the gap.
     """
 
     planes: int | None = setting(None, at_least(3))
@@ -72,18 +86,13 @@ class OneSlack(Solver):
             np.clip(min(_MOST_SLOPE_ENTRIES // size, 2 * size), *_PLANES_RANGE)
         )
         cache = WorkingSets.empty(_as_cached(problem), self.set_size)
-        return State(
-            weights,
-            weights,
-            jnp.full((), jnp.inf),
-            Planes.empty(count, size, kernel=problem.traits.kernel),
-            cache,
-        )
+        planes = Planes.empty(count, size, kernel=problem.traits.kernel)
+        return State(weights, weights, jnp.full((), jnp.inf), planes, cache)
 
     def step(
         self, problem: MarginProblem, state: State, tol: ArrayLike
     ) -> tuple[State, Certificate]:
-        """One pass of the oracle, and then planes from the cache."""
+        """Makes one pass of the oracle, and then cuts planes from the cache."""
         point, slack = _start(problem, state)
         found = problem.separate(
             point, slack, room=state.cache.room, in_weights=_caches_weights(problem)
@@ -98,8 +107,11 @@ class OneSlack(Solver):
 
 
 def _caches_weights(problem: MarginProblem) -> bool:
-    """Whether the cache holds Aᵀδ, as it does if weights are fewer than an example's parts. A plane
-    then costs the same however many nodes there are."""
+    """Returns whether the cache stores Aᵀδ instead of δ.
+
+    It does if there are fewer weights than parts in an example. The cost of a plane then does not
+    depend on the number of nodes.
+    """
     return not problem.traits.kernel and problem.traits.weights < problem.traits.parts
 
 
@@ -109,7 +121,7 @@ def _as_cached(problem: MarginProblem) -> MarginProblem:
 
 @jax.jit
 def _start(problem: MarginProblem, state: State) -> tuple[Point, Array]:
-    """Where to ask the oracle, and the cache's slack [n] there."""
+    """Returns the point at which to run the oracle, and the cache's slack [n] there."""
     cached = _as_cached(problem)
     point, slack = state.cache.best_multiple(cached, cached.at(state.weights))
     return point if cached is problem else problem.at(point.weights), slack
@@ -117,7 +129,7 @@ def _start(problem: MarginProblem, state: State) -> tuple[Point, Array]:
 
 @pytree
 class _Cutting:
-    """The method with the cache as its oracle, between two cuts."""
+    """The state of the inner loop, which cuts planes with the cache in place of the oracle."""
 
     weights: Tree  # where the next plane is cut
     planes: Planes
@@ -172,9 +184,8 @@ def _cut_from_cache(
         )
 
     def goes_on(last: _Cutting) -> Array:
-        helps = (last.lowest - last.dual > _CACHE_GAP * (least - last.dual)) & (
-            last.cuts < _MOST_CACHED_PLANES
-        )
+        helps = last.lowest - last.dual > _CACHE_GAP * (least - last.dual)
+        helps &= last.cuts < _MOST_CACHED_PLANES
         return (last.cuts < min(fewest, 2**30)) | helps
 
     first = _Cutting(

@@ -8,11 +8,14 @@ from jssvm.runtime.loops import indices, repeat
 
 
 def pairwise_step(alpha: Array, slope: Array, gram: Array) -> tuple[Array, Array]:
-    """α [S] and the `slope` there, after weight has moved from the worst constraint that has any
-    to the best, as far as it pays. `gram` [S, S] is the curvature."""
+    """Moves weight from the constraint with the lowest `slope` and α > 0 to that with the highest.
+
+    The amount comes from an exact line search, with the curvature in `gram` [S, S]. Returns the new
+    α [S] and the slope there.
+    """
     best, worst = jnp.argmax(slope), jnp.argmin(jnp.where(alpha > 0, slope, jnp.inf))
     bend, slots = gram[best] - gram[worst], indices(len(alpha))
-    # Two like constraints differ by less than the rounding of their lengths.
+    # For two nearly equal constraints, the curvature can be lost in rounding.
     least = jnp.finfo(gram.dtype).eps * gram[best, best] + tiny(gram)
     curvature = jnp.maximum(bend[best] - bend[worst], least)
     moved = jnp.minimum((slope[best] - slope[worst]) / curvature, alpha[worst])
@@ -20,5 +23,5 @@ def pairwise_step(alpha: Array, slope: Array, gram: Array) -> tuple[Array, Array
 
 
 def pairwise_steps(alpha: Array, slope: Array, gram: Array, steps: int) -> Array:
-    """α after so many steps."""
+    """Returns α after `steps` pairwise steps."""
     return repeat(steps, lambda _, at: pairwise_step(*at, gram), (alpha, slope))[0]

@@ -1,8 +1,8 @@
-"""The δ of all working sets, as one list of fixed capacity.
+"""The vectors δ of all working sets, stored as one sparse list of fixed capacity.
 
 For each part that any of an example's S constraints touches, the list holds the part's number and
-its S values. An example's parts are in ascending order, and fill whole *pieces* of eight. So a sum
-over an example is vector arithmetic, with one scatter for each piece.
+its S values. An example's parts are in ascending order, and are padded to whole *pieces* of 8
+parts. A sum over an example is then vector arithmetic, with only one scatter for each piece.
 """
 
 from collections.abc import Callable
@@ -19,18 +19,18 @@ from jssvm.runtime.loops import in_range, indices, offsets, repeat, search
 
 Carry = TypeVar("Carry")
 
-PIECE = 8  # parts: an example wastes half a piece
+PIECE = 8  # parts in a piece; padding wastes half a piece for each example, on average
 NO_PART = np.int32(2**31 - 1)  # pads a piece: it sorts last, and a scatter drops it
-_AT_ONCE = 512  # pieces, whose values fit a CPU's cache
+_AT_ONCE = 512  # pieces in one chunk of a loop, whose values then fit a CPU's cache
 
 
 def pieces_for(parts: Array | int) -> Array:
-    """How many pieces so many parts fill."""
+    """Returns the number of pieces needed to hold `parts` parts."""
     return -(-parts // PIECE)  # type: ignore[return-value]
 
 
 def capacity_for(parts: int) -> int:
-    """The pieces of a list with room for so many parts. Loops take them in equal chunks."""
+    """Returns the number of pieces in a list for `parts` parts, rounded up to whole chunks."""
     pieces = int(pieces_for(parts))
     return pieces if pieces <= _AT_ONCE else -(-pieces // _AT_ONCE) * _AT_ONCE
 
@@ -41,9 +41,9 @@ def combinations(values: Array, coefficients: Array) -> Array:
 
 
 class Pieces(NamedTuple):
-    """Q pieces. One that is not in use has values of 0."""
+    """A list of Q pieces. The values of an unused piece are 0."""
 
-    owners: Array  # [Q]: the example of each
+    owners: Array  # [Q]: the example that each piece belongs to
     parts: Array  # [Q, PIECE]
     values: Array  # [Q, PIECE, S]
 
@@ -64,7 +64,7 @@ class Pieces(NamedTuple):
     def in_chunks(
         self, used: Array, visit: Callable[[Array, Self, Carry], Carry], carry: Carry
     ) -> Carry:
-        """`carry = visit(the first piece's number, some pieces, carry)`, up to the `used` ones."""
+        """Folds `visit(index of the first piece, chunk, carry)` over the first `used` pieces."""
         size = min(len(self.owners), _AT_ONCE)
 
         def chunk(index: Array, carry: Carry) -> Carry:
@@ -75,14 +75,14 @@ class Pieces(NamedTuple):
 
 
 class Edit(NamedTuple):
-    """What happens to each example's constraints when a new one comes."""
+    """How each example's working set changes when a new constraint is added."""
 
-    kept: Array  # [n, S]: 1 for those that stay in their slots
-    folded: Array  # [n, S]: the share that each takes of the old constraint in `slot`
-    slot: Array  # [n]: where the new one goes
+    kept: Array  # [n, S]: the factor on each old constraint: 1 if it stays, 0 if it is dropped
+    folded: Array  # [n, S]: how much of the old constraint in `slot` is merged into each
+    slot: Array  # [n]: the slot of the new constraint
 
     def applied(self, owners: Array, values: Array, new: Array) -> Array:
-        """The `values` [Q, PIECE, S] of some pieces afterwards, with the `new` [Q, PIECE]."""
+        """Returns the edited `values` [Q, PIECE, S], with `new` [Q, PIECE] in the freed slot."""
         in_slot = indices(values.shape[2]) == self.slot[owners][:, None]
         old = combinations(values, in_slot.astype(values.dtype))[..., None]
         return (
@@ -95,13 +95,13 @@ class Edit(NamedTuple):
 class Matched(NamedTuple):
     """Where the entries of new constraints belong in the list."""
 
-    places: Array  # [room]: among the list's parts
+    places: Array  # [room]: each entry's position among the list's parts
     present: Array  # [room]: whether the part is there already
-    absent: Array  # [n]: how many of each example's are not
+    absent: Array  # [n]: how many of each example's entries have a part that is not yet there
 
 
 def matched(pieces: Pieces, counts: Array, found: Constraints) -> Matched:
-    """`counts` [n] are the parts that each example has in the list."""
+    """Looks up the entries of `found` in the list, where each example has `counts` [n] parts."""
     starts, entries = PIECE * offsets(pieces_for(counts)), found.entries
     room = len(entries.parts)
 
@@ -121,28 +121,27 @@ def matched(pieces: Pieces, counts: Array, found: Constraints) -> Matched:
 def merged(
     pieces: Pieces, counts: Array, edit: Edit, found: Constraints, match: Matched, admitted: Array
 ) -> tuple[Pieces, Array]:
-    """The list after the `edit`, with the constraints `found` for the `admitted` [n]; and its
-    counts.
+    """Applies `edit`, and merges the constraints `found` for the `admitted` [n] into the list.
 
-    Both lists are sorted, so a part's new place is the number of parts before it in either.
+    Returns the new list and its counts. The old parts and the new entries are both sorted, so the
+    new position of a part is the number of parts before it in either. The merge has four stages: it
+    marks where entries go, counts the parts that survive, finds the source of each new position,
+    and copies the values.
     """
     starts, entries, size = offsets(pieces_for(counts)), found.entries, pieces.parts.size
-    listed, at_once = (
-        jnp.minimum(entries.count, len(entries.parts)),
-        min(len(entries.parts), _AT_ONCE * PIECE),
-    )
-    matters = edit.kept + edit.folded.sum(1, keepdims=True) * (
-        indices(edit.kept.shape[1]) == edit.slot[:, None]
-    )
+    listed = jnp.minimum(entries.count, len(entries.parts))
+    at_once = min(len(entries.parts), _AT_ONCE * PIECE)
+    in_slot = indices(edit.kept.shape[1]) == edit.slot[:, None]
+    matters = edit.kept + edit.folded.sum(1, keepdims=True) * in_slot
 
-    def announce(numbers: Array, real: Array, marks: Array) -> Array:
-        """At each old part: 1 if a new entry has it too, and 2 for each that goes in before it."""
+    def mark(numbers: Array, real: Array, marks: Array) -> Array:
+        """Adds 1 at an old part that a new entry shares, and 2 for each inserted before it."""
         taken = real & admitted[entries.owners[numbers]]
         return marks.at[match.places[numbers]].add(
             taken * (2 - match.present[numbers].astype(jnp.int32))
         )
 
-    marks = in_range(0, listed, at_once, announce, jnp.zeros(size, jnp.int32)).reshape(-1, PIECE)
+    marks = in_range(0, listed, at_once, mark, jnp.zeros(size, jnp.int32)).reshape(-1, PIECE)
 
     def survey(first: Array, some: Pieces, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         own = jax.lax.dynamic_slice_in_dim(marks, first, len(some.owners))

@@ -1,11 +1,12 @@
 """The QP of the 1-slack method.
 
-    minimise ½‖w‖² + maxⱼ (lossⱼ + slopeⱼ·w)      dual: max over β of loss·β − ½‖w(β)‖²
+    primal: minimise ½‖w‖² + maxⱼ (lossⱼ + slopeⱼ·w)      dual: maximise loss·β − ½‖w(β)‖²
 
-where β is on the simplex, and w(β) is −Σⱼ βⱼ slopeⱼ with its forbidden negative entries set to 0.
+Here β is on the simplex, and w(β) = −Σⱼ βⱼ slopeⱼ, clipped at 0 where a weight must not be
+negative.
 
-That sum can cancel to a millionth of its terms, as on images. So w is not formed from β: it moves
-with each change of β, and the violations are computed from it.
+That sum can cancel to a millionth of its terms, as it does on images. So w is never recomputed from
+β. It is updated with each change of β, and the violations are computed from it.
 """
 
 import dataclasses
@@ -19,16 +20,16 @@ from jssvm.runtime.arrays import matmul, tiny
 from jssvm.runtime.loops import indices, while_loop
 from jssvm.runtime.pytree import pytree
 
-# In units of rounding: what is added to each plane's squared length, since more planes than weights
-# make the Gram matrix singular; and the share of the loss by which a plane must be violated.
+# Both are in machine epsilons. The ridge is added to the Gram matrix, which is singular if there
+# are more planes than weights. The QP is solved once its gap is below the second share of the loss.
 _RIDGE, _VIOLATED = 8, 32
 _MOST_ITERATIONS = 64  # a warm start needs a few, and the next solve goes on from the last
-_HALVINGS = 12  # of a step that changes which weights are held at 0
+_HALVINGS = 12  # halvings tried for a step that changes which weights are held at 0
 
 
 @pytree
 class Planes:
-    """M planes. Plane 0 is zero, and so is an empty place."""
+    """M planes with their dual variables β. Plane 0 is all zeros, and so is an empty slot."""
 
     losses: Array  # [M]
     slopes: Array  # [M, weights]
@@ -36,21 +37,22 @@ class Planes:
     gram: Array  # [M, M]
     beta: Array  # [M]
     weights: Array  # w(β), before any sign constraints
-    idle: Array  # [M]: the solves since each had weight
+    idle: Array  # [M]: the number of solves since each plane last had β > 0
 
     @classmethod
     def empty(cls, count: int, size: int, *, kernel: bool) -> Self:
         """Room for `count` planes of `size` weights."""
-        zeros, slopes, idle = (
-            jnp.zeros(count),
-            jnp.zeros((count, size)),
-            jnp.full(count, 2**20, jnp.int32),
-        )
+        zeros, slopes = jnp.zeros(count), jnp.zeros((count, size))
+        idle = jnp.full(count, 2**20, jnp.int32)
         gram, beta = jnp.zeros((count, count)), zeros.at[0].set(1)
         return cls(zeros, slopes, slopes if kernel else None, gram, beta, jnp.zeros(size), idle)
 
     def add(self, loss: Array, slope: Array, image: Array) -> Self:
-        """With this plane in place of the least useful, which joins the next if it has weight."""
+        """Puts a new plane in the slot of the least useful one.
+
+        If the old plane has β > 0, it is merged into the next least useful, so w(β) does not
+        change.
+        """
         usefulness = jnp.where(self.beta > 0, self.beta, -self.idle).at[0].set(jnp.inf)
         slot = jnp.argmin(usefulness)
         other = jnp.argmin(usefulness.at[slot].set(jnp.inf))
@@ -73,15 +75,13 @@ class Planes:
         )
 
     def solved(self, signed: Array | None) -> Self:
-        """The planes under the best β, by active sets. The `signed` weights must not be negative.
+        """Solves the QP for β by an active-set method. The `signed` weights must not be negative.
 
-        While the same weights are held at 0 the dual is a quadratic, so each iteration is a step of
-        Newton's method on the planes that have weight, and on the most violated one.
+        While the same weights are held at 0, the dual is quadratic. So each iteration is a Newton
+        step on the planes with β > 0 and the most violated plane.
         """
-        images, eps = (
-            self.slopes if self.images is None else self.images,
-            jnp.finfo(self.beta.dtype).eps,
-        )
+        images = self.slopes if self.images is None else self.images
+        eps = jnp.finfo(self.beta.dtype).eps
 
         def iterate(loop: tuple) -> tuple:
             left, beta, weights, may_free = loop
@@ -90,16 +90,15 @@ class Planes:
             violations = self.losses + matmul(images, weights * moving)
             worst = jnp.argmax(violations)
             violations -= violations[worst]
-            solved = -matmul(violations, beta) <= _VIOLATED * eps * jnp.abs(
-                matmul(self.losses, beta)
-            )
+            gap = -matmul(violations, beta)
+            solved = gap <= _VIOLATED * eps * jnp.abs(matmul(self.losses, beta))
             free = (beta > 0) | (may_free & (indices(len(beta)) == worst))
             change = _newton_step(gram, violations, free)
             shift, image = -matmul(change, self.slopes), -matmul(change, images)
             rise, curvature = matmul(violations, change), jnp.sum(shift * moving * image)
 
             def gain(step: Array) -> Array:
-                """Of the dual. Weights that reach or leave 0 take it off its quadratic."""
+                """Returns the dual's gain, corrected for weights that reach or leave 0."""
                 moved = weights + step * shift
                 bend = jnp.where(signed, jnp.maximum(moved, 0) ** 2 - moving * moved**2, 0)  # type: ignore[arg-type]
                 return step * rise - step**2 * curvature / 2 - bend.sum() / 2
@@ -113,12 +112,8 @@ class Planes:
             done = solved | ~(rise > 0) | ~jnp.isfinite(step)
             beta = jnp.where(done, beta, moved / moved.sum())
             weights = jnp.where(done, weights, weights + step * shift)
-            return (
-                (left - 1) * ~(solved | (done & may_free)),
-                beta,
-                weights,
-                done | (room.min() > step),
-            )
+            left = (left - 1) * ~(solved | (done & may_free))
+            return left, beta, weights, done | (room.min() > step)
 
         start = jnp.int32(_MOST_ITERATIONS), self.beta, self.weights, jnp.bool_(True)
         _, beta, weights, _ = while_loop(lambda loop: loop[0] > 0, iterate, start)
@@ -128,9 +123,10 @@ class Planes:
 
 
 def _newton_step(gram: Array, slope: Array, free: Array) -> Array:
-    """The best change of the `free` coordinates that keeps their sum.
+    """Returns the Newton step in the `free` coordinates of β that keeps their sum unchanged.
 
-    One of them takes up what the others do not, and those are in units of their planes' lengths.
+    One pivot coordinate is eliminated by that constraint. The others are scaled by the lengths of
+    their planes, which conditions the system.
     """
     lengths = gram.diagonal()
     pivot = jnp.argmin(jnp.where(free, lengths, jnp.inf))

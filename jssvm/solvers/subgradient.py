@@ -18,12 +18,12 @@ from jssvm.runtime.options import COUNT
 from jssvm.runtime.pytree import Tree, pytree
 from jssvm.solvers.base import Solver, setting
 
-# From the weights, what the rule carries, and the slope of Σᵢ cᵢ Hᵢ as a minibatch estimates it, to
-# the next weights and what it carries.
+# An update rule: (weights, its state, a minibatch's estimate of the subgradient of Σᵢ cᵢ Hᵢ) to
+# (the next weights, its next state).
 Update = Callable[[Tree, Tree, Tree], tuple[Tree, Tree]]
 
 _CPU_BATCH, _ACCELERATOR_BATCH = 16, 256
-_AVERAGING_POWER = 3  # epoch t counts as t³ in the means, so the wild early ones are soon forgotten
+_AVERAGING_POWER = 3  # epoch t has the weight t³ in the means, so the noisy first epochs soon fade
 
 
 @pytree
@@ -40,16 +40,27 @@ class State:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Subgradient(Solver):
-    """Minibatch descent with averaged weights.
+    """Stochastic subgradient descent on minibatches, with averaged weights.
 
-    An epoch asks the oracle once about every example, so the mean of its answers over epochs is a
-    feasible dual point. That gives the lower bound.
+    The solver keeps the current iterate, the optimiser's state, and running means in which later
+    epochs count more. It returns the mean of the iterates. An epoch runs the oracle once on every
+    example, so the mean of the oracle's answers over the epochs is a feasible dual point, which
+    gives the lower bound.
+
+    It stores no constraints, so it needs the least memory of the solvers. But it converges slowly,
+    suits a `tol` of 0.01 or more, and needs features of similar scale. It cannot use a kernel
+    except through a feature map.
+
+    A warm start at another C or other sample weights reuses only the weights, and the default
+    optimiser forgets those in its first update. The solver's name is "subgradient", and its default
+    `max_iter` is 1,000.
 
     Attributes:
-      optimizer: any optax optimiser. The default is the step 2 / (t + 2) that suits an objective
-        which is 1-strongly convex, with no setting to tune.
-      batch_size: the examples in a minibatch, on each device.
-      epochs: the passes over the data in a step.
+      optimizer: Any optax optimiser. The default is SGD with the step size 2 / (t + 2), which suits
+        this 1-strongly convex objective and needs no tuning.
+      batch_size: The number of examples in a minibatch, on each device. The default is 16 on a CPU
+        and 256 on an accelerator.
+      epochs: The number of passes over the data in a step.
     """
 
     optimizer: optax.GradientTransformation | None = None
@@ -92,9 +103,8 @@ class Subgradient(Solver):
             iterate, optimiser, *new = epoch(
                 problem, self._update, state.iterate, state.optimiser, key, size
             )
-            share = (_AVERAGING_POWER + 1) / (
-                _AVERAGING_POWER + 1 + state.epochs.astype(state.plane[0].dtype)
-            )
+            epochs = state.epochs.astype(state.plane[0].dtype)
+            share = (_AVERAGING_POWER + 1) / (_AVERAGING_POWER + 1 + epochs)
             weights, plane = optax.incremental_update(new, [state.weights, state.plane], share)
             return State(weights, iterate, optimiser, plane, state.epochs + 1, state.seed)
 
@@ -114,10 +124,10 @@ def epoch(
     key: Array,
     batch_size: int,
 ) -> tuple[Tree, Tree, Tree, tuple[Array, Tree]]:
-    """Asks the oracle about every example in random order, and updates after each minibatch.
+    """Runs the oracle on every example in random order, and calls `update` after each minibatch.
 
-    Returns the last weights and `carried`, the mean of the iterates, and Σᵢ cᵢ Δ and Σᵢ cᵢ Aᵀδ of
-    the answers.
+    Returns the last weights, the update rule's state `carried`, the mean of the iterates, and the
+    pair (Σᵢ cᵢ Δ, Σᵢ cᵢ Aᵀδ) over the oracle's answers.
     """
     groups = problem.minibatches(key, batch_size)
     counts = [len(jax.tree.leaves(batches)[0]) for batches in groups]

@@ -1,7 +1,7 @@
-"""A sweep of `frank_wolfe`: a visit to every working set, a block of a few examples at a time.
+"""A sweep of `frank_wolfe`, which visits every working set, in blocks of a few examples.
 
-A block takes the examples' pieces, and the rows of the scores that those touch. Rows where every
-constraint agrees with the truth are in no block, and cost nothing.
+A block holds its examples' pieces of δ, and the rows of the scores that those pieces touch. A row
+where every constraint agrees with the true output is in no block, and costs nothing.
 """
 
 import functools
@@ -25,11 +25,10 @@ from jssvm.solvers.pairwise import pairwise_steps
 from jssvm.solvers.pieces import NO_PART, PIECE, Pieces, pieces_for
 from jssvm.solvers.working_sets import WorkingSets
 
-_PAIRWISE_STEPS = 2  # in an example's proposal: the line search shortens it anyway
-# Larger sizes of block are compiled only if the data have examples that may need them, and take
-# only
-# those that do. So one long sequence does not slow the others down. Each size holds a batch of
-# examples that just miss the size before, and at least so many.
+_PAIRWISE_STEPS = 2  # in each example's proposed move; the line search shortens the move anyway
+# Blocks come in tiers of increasing size, so that one long sequence does not slow down the others.
+# A larger tier is compiled only if some example may need it, and takes only such examples. Each
+# tier is `batch_size` times as large as the one before, and at least this many times.
 _LEAST_GROWTH = 4
 
 
@@ -37,14 +36,14 @@ class Block(NamedTuple):
     """E examples, with their constraints."""
 
     score_map: ScoreMap  # of the R rows that they touch
-    pieces: Pieces  # whose owners count from 0 to E − 1, and whose parts are those of `score_map`
+    pieces: Pieces  # with owners from 0 to E − 1, and parts numbered as in `score_map`
     prices: Array  # [E]; 0 is padding
     losses: Array  # [E, S]
     gram: Array  # [E, S, S]
 
 
 class Sweeper:
-    """What stays the same in all sweeps over some working sets."""
+    """Sweeps over fixed working sets. The constructor computes what all the sweeps share."""
 
     def __init__(self, problem: MarginProblem, sets: WorkingSets, batch_size: int) -> None:
         self.problem, self.sets, self.batch_size = problem, sets, batch_size
@@ -53,22 +52,23 @@ class Sweeper:
 
         def count(first: Array, some: Pieces, counts: Array) -> Array:
             before = sets.pieces.parts[first - 1, -1], sets.pieces.owners[first - 1]
-            return counts.at[some.owners].add(
-                self._new_rows(some, *before, first > 0).sum(1, dtype=jnp.int32)
-            )
+            new = self._new_rows(some, *before, first > 0)
+            return counts.at[some.owners].add(new.sum(1, dtype=jnp.int32))
 
         touched = sets.pieces.in_chunks(sets.used, count, jnp.zeros_like(pieces))
         self.sizes = jnp.stack([touched, pieces], axis=1)  # [n, 2]: each example's rows and pieces
         self.capacities = _capacities(problem, sets, max(batch_size, _LEAST_GROWTH))
         too_large = jnp.any(self.sizes[:, None] > self.capacities, axis=2).sum(1)
         idle = (problem.shares == 0) | ((pieces == 0) & ~sets.losses.any(axis=1))
-        self.tier = jnp.where(idle, len(self.capacities), too_large)  # [n]: which capacity it takes
+        self.tier = jnp.where(idle, len(self.capacities), too_large)  # [n]: an index of capacities
 
     def _new_rows(
         self, some: Pieces, part: ArrayLike, owner: Array, follows: Array | bool
     ) -> Array:
-        """[Q, PIECE]: whether each part is its example's first in a row of the scores. If `some`
-        pieces follow others, the last of those has this `part` and `owner`."""
+        """[Q, PIECE]: whether each part is its example's first in a row of the scores.
+
+        If `follows` is true, `part` and `owner` belong to the entry just before `some` in the list.
+        """
         rows, owners = some.parts.ravel() // self.width, some.owners.repeat(PIECE)
         before = jnp.append(jnp.where(follows, jnp.asarray(part) // self.width, -1), rows[:-1])
         new = (rows != before) | (owners != jnp.append(owner, owners[:-1]))
@@ -90,11 +90,9 @@ class Sweeper:
 
             loop = while_loop(goes_on, functools.partial(self._visit, order, end, capacity), loop)
         done, weights, moved, gain = loop
-        since = (
-            jnp.zeros(len(order))
-            .at[order]
-            .set(1 - indices(len(order)) / jnp.maximum(done, 1).astype(gain.dtype))
-        )
+        # An example's new α counts in the mean for the share of the sweep since its visit.
+        shares = 1 - indices(len(order)) / jnp.maximum(done, 1).astype(gain.dtype)
+        since = jnp.zeros(len(order)).at[order].set(shares)
         return weights, moved, alpha + since[:, None] * (moved - alpha), gain
 
     def _visit(self, order: Array, end: Array, capacity: np.ndarray, loop: tuple) -> tuple:
@@ -116,10 +114,8 @@ class Sweeper:
     def _block(self, examples: Array, fits: Array, rows: int, room: int) -> Block:
         sets, starts = self.sets, offsets(self.sizes[examples, 1] * fits)
         owners = jnp.sum(indices(room)[:, None] >= starts[1:], axis=1, dtype=jnp.int32)
-        real, source = (
-            indices(room) < starts[-1],
-            self.starts[examples[owners]] + indices(room) - starts[owners],
-        )
+        real = indices(room) < starts[-1]
+        source = self.starts[examples[owners]] + indices(room) - starts[owners]
         parts = jnp.where(real[:, None], sets.pieces.parts[source], NO_PART)
         pieces = Pieces(owners, parts, sets.pieces.values[source] * real[:, None, None])
 
@@ -140,7 +136,7 @@ class Sweeper:
 
 
 def _capacities(problem: MarginProblem, sets: WorkingSets, growth: int) -> np.ndarray:
-    """[tiers, 2]: the rows and the pieces of each size of block. The last holds any example."""
+    """[tiers, 2]: the rows and pieces in a block of each tier. The last tier fits any example."""
     usual, longest = problem.score_map.block_size, sets.longest(problem)
     largest = np.array(
         [min(max(extent.rows for extent in problem.extents), longest), pieces_for(longest)]
@@ -170,7 +166,7 @@ def _move(
     """
     own, prices = block.score_map, block.prices[:, None]
     violations = block.pieces.add_products(scores.flat()[block.pieces.parts], block.losses)
-    violations -= violations.max(axis=1, keepdims=True)  # or the slope below would cancel
+    violations -= violations.max(axis=1, keepdims=True)  # avoids cancellation in the slope below
     propose = jax.vmap(functools.partial(pairwise_steps, steps=_PAIRWISE_STEPS))
     proposed = (
         propose(alpha, violations / jnp.where(prices > 0, prices, jnp.inf), block.gram) - alpha
@@ -193,5 +189,5 @@ def _move(
 
 
 def _joined(change: Scores) -> Scores:
-    """All devices' changes as one, for the joined block."""
+    """Gathers the changes of all devices, in the order of the joined block."""
     return Scores(devices.joined(change.rows), devices.total(change.shared))

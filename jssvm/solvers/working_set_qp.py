@@ -22,17 +22,17 @@ from jssvm.solvers.pairwise import pairwise_steps
 from jssvm.solvers.step_size import StepSize, descend, over_relax
 from jssvm.solvers.working_sets import WorkingSets
 
-_FIRST_SIGMA = 0.2  # where the least mistake costs 1
-_PAIRWISE_STEPS = 3  # towards each projection on a simplex; the next iteration goes on from there
+_FIRST_SIGMA = 0.2  # the initial step size σ, if one mistake has a loss of 1
+_PAIRWISE_STEPS = 3  # for each projection onto a simplex, which the next iteration continues
 
 
 @pytree
 class WorkingSetQP:
-    """The QP, and how far it is solved. It is the state of `cutting_plane`."""
+    """The QP over the working sets, with its current iterate. It is the state of `CuttingPlane`."""
 
-    weights: Tree  # the iteration's own
+    weights: Tree  # the primal iterate
     sets: WorkingSets
-    step_size: StepSize  # σ is 0 until there are constraints to tell its scale
+    step_size: StepSize  # σ is 0 until the first constraints show what scale it needs
     point: Point  # the weights to ask the oracle at
     slack: Array = per_device()  # [n]: the largest violation there in each set
     dual: Array
@@ -49,12 +49,12 @@ class WorkingSetQP:
 
     @jax.jit
     def add(self, problem: MarginProblem, found: Constraints, wanted: Array) -> Self:
-        """The QP with the constraints `found` for the `wanted` [n]."""
+        """Returns the QP with the constraints `found` added for the `wanted` [n] examples."""
         return dataclasses.replace(self, sets=self.sets.add(problem, found, wanted, problem.metric))
 
     @jax.jit
     def iterated(self, problem: MarginProblem, iterations: Array) -> Self:
-        """The QP after so many more iterations."""
+        """Runs more `iterations`, recomputes the QP's bounds, and adapts the step size."""
         sets, step_size, start = self.sets, self.step_size, self.sets.alpha
         first = _FIRST_SIGMA / problem.unit_loss(sets.losses, jnp.einsum("iss->is", sets.gram))
         step_size = dataclasses.replace(
@@ -102,9 +102,10 @@ def _iterate(
     ascend = jax.vmap(functools.partial(pairwise_steps, steps=_PAIRWISE_STEPS))
 
     def iterate(_: Array, carry: tuple) -> tuple:
-        weights, alpha, centre = carry  # the centre is α as over-relaxed, maybe off the simplex
+        # `centre` is the over-relaxed α, which may be off the simplex
+        weights, alpha, centre = carry
         violations = sets.losses + sets.gains(score_map.scores(weights).flat())
-        # Towards the maximum of σᵢ Σᵧ αᵧ Hᵧ − ½‖μ(α) − μ(centre)‖².
+        # Move α towards the maximum of σᵢ Σᵧ αᵧ Hᵧ − ½‖μ(α) − μ(centre)‖².
         alpha = ascend(
             alpha, sigmas[:, None] * violations - _times_gram(sets, alpha - centre), sets.gram
         )

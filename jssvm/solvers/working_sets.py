@@ -1,8 +1,12 @@
 """Algorithm 1's working sets Sᵢ: each example's constraints so far, with their dual variables α.
 
 A set has a fixed number of slots. Slot 0 is the true output, with Δ = 0 and δ = 0, and an empty
-slot is a copy of it. When a set is full, its two constraints of least weight become their weighted
-mean. That is a valid constraint too, so no progress is lost.
+slot is a copy of it. When a set is full, the two constraints with the smallest α are merged into
+their weighted mean. That mean is a valid constraint too, so no progress is lost.
+
+All δ share one list of fixed capacity, in `pieces.py`. A constraint that does not fit waits for a
+later step, which delays convergence but never makes a bound false. `demand` then rises above 1, and
+`solve` enlarges the list.
 """
 
 import dataclasses
@@ -33,20 +37,21 @@ from jssvm.solvers.pieces import (
     pieces_for,
 )
 
-_SIZES = (12, 24, 48, 96)  # few, so that like problems share compiled programs
+_SIZES = (12, 24, 48, 96)  # there are few sizes, so that similar problems share compiled programs
 _MOST_GRAM_ENTRIES = 2**17  # of all sets: past this, larger sets cost more than they save
-_IDLE_SOLVES = 3  # a constraint that had no weight after so many solves of the QP is dropped
-# A set's constraints overlap, and touch about as many parts as so many of them apart would.
+_IDLE_SOLVES = 3  # a constraint whose α stays 0 for this many solves of the QP is dropped
+# The constraints of a set overlap, so they touch about this share of the sum of their parts.
 _DISTINCT_SHARE = 1 / 4
-# The list's first capacity in values: up to the first size it is generous, since growing compiles
-# again, and it is past the second only once that is needed.
+# Limits on the list's initial capacity, in values. Growing means compiling again, so the list gets
+# spare room up to the first limit. It exceeds the second only by growing.
 _GENEROUS_VALUES, _MOST_FIRST_VALUES = 2**23, 2**25
-_MOST_GROWTH = 4  # at once: the first constraints are far larger than those of the optimum
-_LEAST_LONGEST = 4096  # parts that one example may always have
+# the list grows at most 4 times at once, since early constraints are atypically large
+_MOST_GROWTH = 4
+_LEAST_LONGEST = 4096  # one example may always have at least this many parts
 
 
 def _parts(problem: MarginProblem, constraints: float) -> int:
-    """The most parts that so many of each example's largest constraints can touch."""
+    """Returns the most parts that can be touched if each example has that many `constraints`."""
     each = ((e.examples, min(e.parts, math.ceil(constraints * e.entries))) for e in problem.extents)
     return sum(count * PIECE * int(pieces_for(parts)) for count, parts in each)
 
@@ -56,7 +61,8 @@ def _most_parts(problem: MarginProblem) -> int:
 
 
 def _first_room(problem: MarginProblem, slots: int, constraints: float) -> int:
-    """In parts. Every pass writes the whole list, so spare room costs time as well as memory."""
+    """Returns the initial capacity in parts. Every pass writes the whole list, so spare room costs
+    time as well as memory."""
     if (most := _most_parts(problem)) * slots <= _GENEROUS_VALUES // 2:
         return most
     generous = min(_parts(problem, max(slots * _DISTINCT_SHARE, 1)), _GENEROUS_VALUES // slots)
@@ -71,17 +77,20 @@ class WorkingSets:
     losses: Array = per_device()  # [n, S]: Δ
     alpha: Array = per_device()  # [n, S], each row on the simplex
     gram: Array = per_device()  # [n, S, S]: the products of an example's δ, in the metric of `add`
-    idle: Array = per_device()  # [n, S]: the solves since each had weight
+    idle: Array = per_device()  # [n, S]: the number of solves since each last had α > 0
     mixed: Array = per_device()  # [n, S]: whether each is a mean of several outputs
     pieces: Pieces = per_device()  # δ
     counts: Array = per_device()  # [n]: the parts that each example has in `pieces`
     demand: Array  # as in `Solver.demand`
-    growth: int = static(default=1)  # of the room, since the start
+    growth: int = static(default=1)  # the factor by which the room has grown since the start
 
     @classmethod
     def empty(cls, problem: MarginProblem, size: int | None, constraints: float = 1) -> Self:
-        """Sets of `size` slots; by default as many as the support needs, if that is cheap. There
-        is room for at least so many of each example's largest `constraints`."""
+        """Returns sets of `size` slots that hold only the true outputs.
+
+        The default size is what an example is likely to need at the optimum, if that is affordable.
+        The list has room for about `constraints` of the largest size for each example, or more.
+        """
         count = len(problem.shares)
         entries = sum(extent.examples * extent.entries for extent in problem.extents)
         affordable = min((_MOST_GRAM_ENTRIES / count) ** 0.5, _MOST_FIRST_VALUES / entries)
@@ -100,7 +109,7 @@ class WorkingSets:
 
     @property
     def room(self) -> int:
-        """For so many parts in all."""
+        """The capacity of the list, in parts."""
         return self.pieces.parts.size
 
     def longest(self, problem: MarginProblem) -> int:
@@ -113,24 +122,19 @@ class WorkingSets:
         return min(max(each), self.room)
 
     def grown(self, problem: MarginProblem, demand: float) -> Self:
-        """The sets with at least twice the room, so that a fit compiles few sizes."""
+        """Returns the sets with up to 2 or 4 times the room, so that a fit compiles few sizes."""
         most, factor = _most_parts(problem), 2 if demand < 1.5 else _MOST_GROWTH
         parts = self.room * factor
-        more = capacity_for(parts if self.room >= most else min(parts, most)) - len(
-            self.pieces.owners
-        )
-        pieces = jax.tree.map(
-            lambda *both: jnp.concatenate(both),
-            self.pieces,
-            Pieces.empty(more, self.alpha.shape[1]),
-        )
+        capacity = capacity_for(parts if self.room >= most else min(parts, most))
+        more = Pieces.empty(capacity - len(self.pieces.owners), self.alpha.shape[1])
+        pieces = jax.tree.map(lambda *both: jnp.concatenate(both), self.pieces, more)
         return dataclasses.replace(
             self, pieces=pieces, demand=jnp.zeros(()), growth=self.growth * factor
         )
 
     @property
     def used(self) -> Array:
-        """How many pieces."""
+        """The number of pieces in use."""
         return jnp.sum(pieces_for(self.counts), dtype=jnp.int32)
 
     def gains(self, scores: Array) -> Array:
@@ -158,9 +162,10 @@ class WorkingSets:
         return self.combined(-problem.prices[:, None] * alpha, problem.score_map.size)
 
     def best_multiple(self, problem: MarginProblem, point: Point) -> tuple[Point, Array]:
-        """The best of the `trial_scales` of `point` for these sets, and the slack [n] there."""
+        """Returns `point` times the best of the `trial_scales`, and the sets' slack [n] there."""
         gains, scales = self.gains(point.scores), jnp.asarray(trial_scales())
-        # Judged a little short, a scale that leaves a constraint within rounding of tight loses.
+        # Each scale is tested slightly short, which rejects one that leaves a constraint within
+        # rounding of being violated.
         shortened = scales - (scales[0] - 1) / 2
         best = scales[
             best_scale(problem, point.norm, lambda k: (self.losses + shortened[k] * gains).max(1))
@@ -168,12 +173,12 @@ class WorkingSets:
         return point.times(best), (self.losses + best * gains).max(1)
 
     def with_alpha(self, alpha: Array) -> Self:
-        """The sets after a solve."""
+        """Returns the sets with the α of a solve, and with their idle counts updated."""
         alpha = on_simplex(alpha)
         return dataclasses.replace(self, alpha=alpha, idle=jnp.where(alpha > 0, 0, self.idle + 1))
 
     def emptied(self, examples: Array) -> Self:
-        """The sets, with nothing but the truth in those of the `examples` [n]."""
+        """Returns the sets with those of the `examples` [n] reset to hold only the true output."""
         kept, owners = ~examples[:, None], self.pieces.owners
         return dataclasses.replace(
             self,
@@ -191,10 +196,10 @@ class WorkingSets:
         wanted: Array,
         metric: Callable[[Array], Array] | None,
     ) -> Self:
-        """The sets with the constraints `found` for the `wanted` [n], and without the long idle.
+        """Adds the constraints `found` for the `wanted` [n], and drops long-idle constraints.
 
-        Examples that find no room wait for a later step. `metric(parts)` weighs the products in
-        `gram`, which is not kept up without one.
+        A constraint that finds no room waits for a later step. `metric(parts)` gives the weight of
+        each part in the products of `gram`. If it is None, `gram` is not updated.
         """
         match = matched(self.pieces, self.counts, found)
         admitted, demand = self._admitted(problem, found, match.absent, wanted)
@@ -204,7 +209,7 @@ class WorkingSets:
         new = (slots == slot[:, None]) & admitted[:, None]
         other = slots == jnp.argmin(jnp.where(new, jnp.inf, usefulness), axis=1)[:, None]
 
-        # Where the new constraint's slot had weight, `other` becomes the mean of the two.
+        # If the slot's old constraint has α > 0, it is merged into the next least useful, `other`.
         moved = other * jnp.sum(self.alpha * new, axis=1, keepdims=True)
         alpha = jnp.where(new, 0, self.alpha + moved)
         folded = moved / jnp.where(moved > 0, alpha, 1)
@@ -228,7 +233,7 @@ class WorkingSets:
     def _admitted(
         self, problem: MarginProblem, found: Constraints, absent: Array, wanted: Array
     ) -> tuple[Array, Array]:
-        """[n]: which of the `wanted` have room; and the `demand`."""
+        """Returns a mask [n] of the `wanted` examples whose constraints fit, and the `demand`."""
         capacity, longest = len(self.pieces.owners), self.longest(problem)
         listed = jnp.cumsum(found.sizes) <= len(found.entries.parts)
         counts = self.counts + wanted * jnp.where(listed, absent, found.sizes)
@@ -243,7 +248,7 @@ class WorkingSets:
         return wanted & fits, devices.largest(demand.astype(default_float()))
 
     def _with_gram(self, edit: Edit, new: Array, metric: Callable[[Array], Array]) -> Self:
-        """With the old products edited, and those of the `new` [n, S] constraints worked out."""
+        """Applies `edit` to `gram`, and adds the products of the `new` [n, S] constraints."""
         gram, examples = self.gram, indices(len(new))
         for _ in range(2):
             gram = edit.applied(examples, gram, jnp.zeros_like(self.losses)).mT
@@ -260,13 +265,16 @@ class WorkingSets:
 
 
 def on_simplex(alpha: Array) -> Array:
-    """α [n, S], put back on the simplex that rounding drifts from."""
+    """Clips and renormalises α [n, S], which rounding moves off the simplex."""
     alpha = jnp.maximum(alpha, 0)
     return alpha / alpha.sum(axis=1, keepdims=True)
 
 
 def beats(problem: MarginProblem, found: Constraints, slack: Array, epsilon: ArrayLike) -> Array:
-    """[n]: whether H(ŷ) > ξᵢ + ε, by more than two sums of one constraint differ. An example with
-    no price needs no constraint."""
+    """[n]: whether H(ŷ) > ξᵢ + ε, by more than rounding.
+
+    The allowance for rounding keeps a known constraint from being added again. An example whose
+    sample weight is 0 needs no constraints, and gets False.
+    """
     same = rounding() / 2 * (jnp.abs(found.losses) + slack)
     return (found.violations > slack + epsilon + same) & (problem.shares > 0)

@@ -1,1 +1,1 @@
-"""Running a solver on a problem: the driver, its result, and the choice of C."""
+"""Running a solver on a problem: `fit`, `solve`, their results, warm starts and gradients."""

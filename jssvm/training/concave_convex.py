@@ -1,10 +1,11 @@
 """The concave-convex procedure (Yuille and Rangarajan, 2003) for a `Latent` problem.
 
-A round fixes a completion of each example, solves the convex problem that results, and then takes
-the best completions under the new weights. Neither half raises the objective.
+Each round fixes a completion of every example, solves the convex problem that results, and then
+takes the best completions under the new weights. Neither half of a round raises the objective.
 
-A round defends the completions that it is given, so the procedure ends near where it starts. The
-start is therefore a few rough fits that may contradict their completions, by less each time.
+A round trains the weights to prefer the completions that it was given, so the procedure tends to
+end near where it starts. It therefore begins with a few rough *initial fits*. These may contradict
+their completions, and each is allowed to do so less than the one before.
 """
 
 import dataclasses
@@ -15,6 +16,7 @@ import jax
 import numpy as np
 
 from jssvm.problems.certificate import Certificate
+from jssvm.problems.latent import Completions
 from jssvm.problems.margin import MarginProblem
 from jssvm.runtime import devices
 from jssvm.runtime.pytree import Tree, pytree
@@ -22,10 +24,11 @@ from jssvm.solvers.base import Number, Solver
 from jssvm.solvers.names import choose_solver
 from jssvm.training.steps import Stepper
 
-_ROUGH_GAP, _ROUGH_STEPS = 0.1, 100  # end a fit of the start, whose completions are soon replaced
-_MOST_STEPS = 25  # of the inner solver in a step, so that a long round is still shown and saved
-_STEPS_A_ROUND = 10  # about, which scales the inner solver's `default_max_iter`
-# A round's gap need be no smaller than this share of what the round before left open.
+# An initial fit stops at this gap or after this many steps, as its completions are soon replaced.
+_ROUGH_GAP, _ROUGH_STEPS = 0.1, 100
+_MOST_STEPS = 25  # inner steps in one outer step, so that long rounds still report and checkpoint
+_STEPS_A_ROUND = 10  # a typical number, by which the inner solver's `default_max_iter` is divided
+# A round is solved only to this share of the gap that the previous round left.
 _GAP_SHARE = 0.5
 
 
@@ -33,20 +36,21 @@ _GAP_SHARE = 0.5
 class State:
     """The inner solver's state, and the best weights so far."""
 
-    inner: Any  # for the problem given `completions`
-    completions: Any
-    best: Certificate  # after the start, in that problem
-    best_completions: Any  # during the start, those that `best` is for
-    fits: int  # of the start, so far
-    gap: float  # that this round is to reach
+    inner: Tree  # the inner solver's state, for the convex problem given `completions`
+    completions: Completions
+    best: Certificate  # after the initial fits, its bounds are for that convex problem
+    best_completions: Completions  # during the initial fits, the completions that `best` is for
+    fits: int  # the number of initial fits so far
+    gap: float  # the gap that the current round must reach
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ConcaveConvex(Solver):
-    """Runs `inner` in rounds. A step is a round, or a part of a long one.
+    """Runs the solver `inner` in rounds. One step is a round, or a part of a long round.
 
-    Its dual bound is on the optimum of the latest round alone. The gap is that round's own plus
-    what the best completions then gain, so a small one shows that neither half has much left to do.
+    The problem is not convex, so `dual` bounds only the optimum of the latest round. The reported
+    gap is that round's gap plus what the best completions then gain. A small gap therefore shows
+    that neither half of a round can lower the objective much further.
     """
 
     inner: Solver
@@ -67,7 +71,7 @@ class ConcaveConvex(Solver):
         return self.inner.refusal(problem)
 
     def init(self, problem: Any, weights: Tree, seed: Number) -> State:
-        """Weights other than 0 compete with the start's, and win if their objective is lower."""
+        """Nonzero `weights` compete with the initial fits, and win if their objective is lower."""
         first = known = problem.first_completions
         best = Certificate(
             weights, math.inf, math.inf, 0.0, np.zeros(len(devices.fetch(problem.shares)))
@@ -75,14 +79,13 @@ class ConcaveConvex(Solver):
         if any(map(np.any, jax.tree.leaves(weights))):
             known, _, best = self._evaluated(problem, weights, first)
         first = first if problem.leeways else known
-        inner = Stepper(problem.given(first, *problem.leeways[:1]), self.inner).begin(
-            weights, int(seed)
-        )[0]
+        convex = problem.given(first, *problem.leeways[:1])
+        inner, _ = Stepper(convex, self.inner).begin(weights, int(seed))
         return State(inner, first, best, known, 0, _ROUGH_GAP)
 
     def step(self, problem: Any, state: State, tol: Number) -> tuple[State, Certificate]:
         if state.fits < len(problem.leeways):
-            return self._start(problem, state)
+            return self._initial_fit(problem, state)
         convex, goal = problem.given(state.completions), max(state.gap, _GAP_SHARE * float(tol))
         inner, best = self._solved(convex, state.inner, state.best, goal, _MOST_STEPS)
         if best.gap > max(goal, tol) and not best.finished:
@@ -99,9 +102,8 @@ class ConcaveConvex(Solver):
             finished=best.finished and not gain,
         )
         if _total(convex, gains):
-            inner = Stepper(problem.given(completions), self.inner).relabelled(
-                inner, best.weights, gains > 0
-            )
+            stepper = Stepper(problem.given(completions), self.inner)
+            inner = stepper.relabelled(inner, best.weights, gains > 0)
             best = dataclasses.replace(found, dual=0.0)
         gap = min(_GAP_SHARE * found.gap, _ROUGH_GAP)
         changes = {"inner": inner, "completions": completions, "best": best, "gap": gap}
@@ -110,8 +112,8 @@ class ConcaveConvex(Solver):
     def certificate_at(self, problem: Any, weights: Tree) -> Certificate:
         return self._evaluated(problem, weights, problem.first_completions)[2]
 
-    def _start(self, problem: Any, state: State) -> tuple[State, Certificate]:
-        """One fit of the start. The rounds go on from the one whose objective is least."""
+    def _initial_fit(self, problem: Any, state: State) -> tuple[State, Certificate]:
+        """Makes one initial fit. The rounds continue from the one with the lowest objective."""
         leeway, *later = problem.leeways[state.fits :]
         rough = problem.given(state.completions, leeway)
         inner, fit = self._solved(rough, state.inner, None, _ROUGH_GAP, _ROUGH_STEPS)
@@ -127,20 +129,18 @@ class ConcaveConvex(Solver):
         return State(inner, completions, best, known, fits, state.gap), best
 
     def _evaluated(
-        self, problem: Any, weights: Tree, completions: Any
-    ) -> tuple[Any, np.ndarray, Certificate]:
-        """The best completions under `weights`, [n] which have changed, and the objective there."""
+        self, problem: Any, weights: Tree, completions: Completions
+    ) -> tuple[Completions, np.ndarray, Certificate]:
+        """Returns the best completions under `weights`, a mask [n] of those that changed, and the
+        certificate of `weights` under the new completions."""
         completions, gains = problem.completed(weights, completions)
-        return (
-            completions,
-            gains > 0,
-            devices.fetch(Stepper(problem.given(completions), self.inner).bounds_at(weights).best),
-        )
+        bounds = Stepper(problem.given(completions), self.inner).bounds_at(weights)
+        return completions, gains > 0, devices.fetch(bounds.best)
 
     def _solved(
-        self, convex: MarginProblem, inner: Any, best: Certificate | None, gap: float, steps: int
-    ) -> tuple[Any, Certificate]:
-        """The inner solver's state and the best bounds, once they are within `gap`."""
+        self, convex: MarginProblem, inner: Tree, best: Certificate | None, gap: float, steps: int
+    ) -> tuple[Tree, Certificate]:
+        """Runs the inner solver to `gap`, or for `steps`, and returns its state and best bounds."""
         stepper = Stepper(convex, self.inner)
         bounds = stepper.no_bounds() if best is None else stepper.bounds_of(best)
         for _ in range(steps):
@@ -154,7 +154,7 @@ class ConcaveConvex(Solver):
 
 
 def solver_for(solver: str | Solver, problem: MarginProblem) -> Solver:
-    """`choose_solver`, inside the concave-convex procedure if the problem needs it."""
+    """Calls `choose_solver`, and wraps the result in `ConcaveConvex` if the problem is latent."""
     chosen = choose_solver(solver, problem)
     return ConcaveConvex(inner=chosen) if problem.latent and chosen.convex else chosen
 

@@ -1,7 +1,10 @@
-"""The warning of an unfinished fit, apart because scikit-learn is slow to import."""
+"""The warning for an unfinished fit. It has its own module as scikit-learn is slow to import."""
 
 import sklearn.exceptions
 
 
 class ConvergenceWarning(sklearn.exceptions.ConvergenceWarning):
-    """A fit ended before its gap reached the tolerance."""
+    """Warns that a fit ended before its duality gap reached the tolerance.
+
+    It is a subclass of scikit-learn's `ConvergenceWarning`, so a filter for that class covers it.
+    """

@@ -1,4 +1,4 @@
-"""`solve`: the host's loop over a solver's steps, with history, warm starts and progress."""
+"""`solve`: a Python loop over a solver's steps, with history, warm starts and progress."""
 
 import math
 import time
@@ -21,8 +21,9 @@ from jssvm.training.warm_start import Start
 
 _HISTORY = ("seconds", "primal", "dual", "estimate")
 _CROSSED = (
-    "the lower bound passed the upper one, so neither holds: scale the features, and check that a "
-    "kernel of your own is positive semi-definite and an oracle's bound is true"
+    "the lower bound is above the upper bound, so neither holds. Scale the features. If you wrote "
+    "the kernel, check that it is positive semi-definite, and if you wrote the oracle, check that "
+    "its bound is true"
 )
 
 
@@ -38,28 +39,49 @@ def solve(
     callback: Callable[[Solution], bool | None] | None = None,
     verbose: bool | str = False,
 ) -> Solution:
-    """Trains until (primal − dual) / primal ≤ `tol`.
+    """Trains a model until its relative duality gap, (primal − dual) / primal, is at most `tol`.
+
+    `solve` repeats the solver's compiled step in a Python loop, so it can act between steps. It
+    records a history, enlarges the solver's arrays when they run out of room, and restarts in
+    float64 when rounding keeps the gap open. Ctrl-C ends the fit and returns the best weights so
+    far. To train under `jit`, `vmap` or `grad`, use `fit` instead.
 
     Args:
-      problem: what to solve. Its mesh, if any, splits the work over devices.
-      solver: a name, a configured solver, or "auto" for the fastest that fits.
-      tol: the relative gap to reach. Without a primal bound, the oracle's estimate stands in.
-        "auto" is 0.1%, or less accuracy once the predictions have settled.
-      max_iter: the most steps. Each is many iterations and one certificate.
-      max_time: the seconds after which no further step begins.
-      start: an earlier `Solution` or `Fit`. On the same data the solver goes on from its whole
-        state, and otherwise from its weights. docs/solvers.md has the exceptions.
-      seed: of the solvers that draw examples.
-      callback: gets the best solution so far after each step, and stops the fit by returning True.
-      verbose: whether to show progress on standard error. "auto" does on a terminal.
+      problem: The `Problem` to solve. If it has a mesh, the work is split over those devices.
+      solver: "cutting_plane", "frank_wolfe", "m3n", "one_slack", "subgradient", or an object from
+        `jssvm.solvers`. "auto" picks the one that is usually fastest for such a problem.
+      tol: The relative gap to reach. If the oracle proves no upper bound, `Solution.estimate` takes
+        the place of `primal`. "auto" aims for 0.001, but stops earlier once the predictions have
+        settled.
+      max_iter: The maximum number of steps. A step is many iterations, after which both bounds are
+        computed. By default each solver has its own limit.
+      max_time: The number of seconds after which no new step begins. At least one step is made.
+      start: An earlier `Solution` or `Fit` to continue from. On the same data the solver reuses its
+        whole state, and otherwise only its weights. docs/solvers.md lists the exceptions.
+      seed: The random seed of the solvers that visit examples in random order.
+      callback: A function that is called with the best `Solution` so far after each step but the
+        one that converges. It stops the fit by returning True.
+      verbose: Whether to show a progress bar on standard error. "auto" shows one on a terminal.
+
+    Returns:
+      A `Solution` with the best weights found. Its `status` says why the fit ended.
+
+    Raises:
+      ValueError: If the solver cannot solve this problem, the objective overflows, or an argmax
+        that was declared exact turns out not to be.
+      TypeError: If `problem` or `tol` is traced.
+
+    Warns:
+      ConvergenceWarning: If the fit reaches `max_iter` or `max_time`, is interrupted, or finds its
+        lower bound above its upper bound.
     """
     began, automatic = time.perf_counter(), solver == "auto"
     check(COUNT | NONE, max_iter=max_iter)
     if is_traced((problem, tol)):
         raise TypeError("solve runs on the host, so it cannot be traced: use jssvm.fit instead")
     tolerance, deadline = Tolerance.of(tol), Deadline.after(max_time)
-    tol, tiny = tolerance.gap, problem.traits.weights**2  # the host's matrices are at most square
-    with threads.for_matrices_of(tiny):
+    tol, largest_matrix = tolerance.gap, problem.traits.weights**2
+    with threads.for_matrices_of(largest_matrix):
         phase = Phase.first(problem, solver_for(solver, problem), automatic, start, seed)
     rows: list[tuple[float, float, float, float]] = []
     most_steps = max_iter or phase.solver.default_max_iter
@@ -82,7 +104,10 @@ def solve(
 
     status = "max_iter"
     try:
-        with progress.bar(verbose, phase.solver.name, 1) as show, threads.for_matrices_of(tiny):
+        with (
+            progress.bar(verbose, phase.solver.name, 1) as show,
+            threads.for_matrices_of(largest_matrix),
+        ):
             while len(rows) < most_steps:
                 if rows and (other := phase.restarted(tol, seed)):
                     phase, most_steps = other, max_iter or len(rows) + other.solver.default_max_iter
@@ -124,9 +149,9 @@ def _checked(report: Report) -> Report:
         raise ValueError("the objective overflowed or is NaN: scale the features down, or lower C")
     if report.inexact:
         raise ValueError(
-            "the structure's argmax is not exact: the truth or an earlier answer beats its answer. "
-            "Check that each true output is one that it can return. If it cannot find the "
-            "maximum, pass exact=False"
+            "the structure's argmax is not exact: the true output or an earlier answer scores "
+            "higher than what it returned. Check that the argmax can return every true output. If "
+            "it cannot always find the maximum, pass exact=False"
         )
     return report
 
@@ -138,5 +163,5 @@ def _warn(message: str) -> None:
 
 
 def _share_done(gap: float, tol: float) -> float:
-    """It grows as the logarithm of the gap falls to that of the tolerance."""
+    """Returns the progress from 0 to 1, as log(gap) / log(tol)."""
     return min(max(math.log(max(gap, 1e-9)) / math.log(max(tol, 1e-9)), 0), 1)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,28 +21,33 @@ from jssvm.runtime.arrays import Matrix, is_traced
 from jssvm.runtime.loops import while_loop
 from jssvm.runtime.options import BELOW_ONE, COUNT, NONE, check
 from jssvm.runtime.pytree import Tree, pytree, static
-from jssvm.solvers.base import Solver, State
+from jssvm.solvers.base import Number, Solver, State
 from jssvm.solvers.names import choose_solver
 from jssvm.training import gradients
 from jssvm.training.steps import Bounds, advance, no_bounds, prepared
 from jssvm.training.warm_start import Resume, Start, first_weights, identity, is_valid
 
-# Steps in a row that found no room for all they wanted, after which a fit gives up. Early
-# constraints are large, and make room again when they are dropped.
+# A fit gives up after this many consecutive steps that ran out of room. It waits this long because
+# early constraints are large, and free their room when they are dropped.
 _PATIENCE_WHEN_FULL = 50
 
 
 @pytree
 class Fit:
-    """Weights, with what is known about them. Under `vmap` every array gets a batch axis.
+    """The result of `fit`: the weights, and bounds on how far they are from optimal.
+
+    It is a pytree, so under `vmap` every array gets a batch axis. Pass it to `predict`, or as the
+    `start` of `fit` or `solve`.
 
     Attributes:
-      weights: as the model takes them. With a kernel, `node` weighs the rows of `support`.
-      primal: an upper bound on the objective at `weights`; +∞ if the oracle proves nothing, and NaN
-        if the objective overflowed or a traced argument was not valid.
-      dual: a lower bound on the optimum.
-      converged: whether (primal − dual) / primal ≤ tol.
-      steps: how many the solver made.
+      weights: The weights, in the form that the model takes. With a kernel, `weights.node` has a
+        row of coefficients for each row of `support`.
+      primal: An upper bound on the objective at `weights`. It is +∞ if the oracle proves nothing,
+        and NaN if the objective overflowed or a traced argument was invalid.
+      dual: A lower bound on the optimum.
+      converged: Whether `gap` is at most `tol`. Check it, because `fit` never warns.
+      steps: The number of steps that the solver made.
+      solver: The solver that ran, with its settings.
     """
 
     weights: Tree
@@ -57,17 +62,17 @@ class Fit:
 
     @property
     def gap(self) -> Array:
-        """(primal − dual) / primal; +∞ without a primal bound."""
+        """The relative duality gap (primal − dual) / primal, or +∞ if `primal` is +∞."""
         return relative_gap(self.primal, self.dual)
 
     @property
     def support(self) -> Matrix | None:
-        """The rows that a kernel's weights are for."""
+        """The training rows that a kernel's coefficients belong to, or None without a kernel."""
         return self.layout.rows
 
     @property
     def predictor(self) -> Predictor:
-        """The model under the weights."""
+        """The fitted model, which `predict` uses. A batch of fits has none."""
         if np.ndim(self.primal):
             raise ValueError(
                 "this is a batch of fits: use jax.vmap over it, or pick one with "
@@ -84,9 +89,9 @@ class Fit:
 
 
 class _Settings(NamedTuple):
-    weights: Tree  # to start from
-    state: State  # to go on from instead, or None
-    state_is_valid: Array | None  # None if that was known before tracing
+    weights: Tree  # the initial weights
+    state: State  # an earlier state to continue from instead, or None
+    state_is_valid: Array | None  # None if its validity was known before tracing
     tol: ArrayLike
     max_iter: ArrayLike
     seed: ArrayLike
@@ -101,36 +106,54 @@ def fit(
     start: Start | None = None,
     seed: ArrayLike = 0,
 ) -> Fit:
-    """Trains until (primal − dual) / primal ≤ `tol`, in one compiled loop.
+    """Trains a model to a relative duality gap of `tol`, as one pure, compiled function.
 
-    It works under `jit`, `vmap`, `scan` and `grad`. Unlike `solve`, it cannot make more room or
-    restart in float64, so where it would need either it returns true bounds that have not
-    converged.
+    `fit` works under `jit`, `vmap`, `scan` and `grad`. It makes the same steps as `solve`, but
+    cannot enlarge the solver's arrays or restart in float64. Where either would be needed, it
+    returns true bounds with `converged` false, and `solve(problem, start=result)` can finish the
+    fit.
 
-    Under `grad` it goes on past `tol` until it knows which constraints are tight, and then
-    differentiates the conditions of the optimum. Where it cannot, the gradient is NaN.
+    `primal` and `weights` can be differentiated in C, the sample weights and dense inputs, in
+    reverse mode and on one device. The gradient is that of the exact optimum, by implicit
+    differentiation, and not that of the solver's iterations. To find it, the fit continues past
+    `tol` with `CuttingPlane` until it knows which constraints are tight. Those steps count in
+    `steps`, but not against `max_iter`. A gradient that cannot be trusted is NaN; docs/guide/jax.md
+    lists the causes.
 
     Args:
-      problem: what to solve. Its mesh, if any, splits the work over devices.
-      solver: a name, a configured solver, or "auto" for the fastest that fits.
-      tol: the relative gap to reach. Without a primal bound, the oracle's estimate stands in.
-      max_iter: the most steps. Each is many iterations and one certificate.
-      start: an earlier `Fit` or `Solution`. On the same data the solver goes on from its whole
-        state, and otherwise from its weights.
-      seed: of the solvers that draw examples.
+      problem: The `Problem` to solve. If it has a mesh, the work is split over those devices.
+      solver: "cutting_plane", "frank_wolfe", "m3n", "one_slack", "subgradient", or an object from
+        `jssvm.solvers`. "auto" picks the one that is usually fastest for such a problem, and may
+        pick differently when C is traced.
+      tol: The relative gap (primal − dual) / primal to reach. If the oracle proves no upper bound,
+        the fit stops by the objective over the constraints that it has found.
+      max_iter: The maximum number of steps. A step is many iterations, after which both bounds are
+        computed. By default each solver has its own limit.
+      start: An earlier `Fit` or `Solution` to continue from. On the same data the solver reuses its
+        whole state, and otherwise only its weights.
+      seed: The random seed of the solvers that visit examples in random order.
 
-    >>> from jssvm import Problem, models
-    >>> problem = Problem(models.MultiLabel(2), np.eye(2), np.eye(2, dtype=int))
-    >>> jax.vmap(lambda C: fit(problem.replace(C=C)).converged)(jnp.array([1.0, 10.0])).tolist()
-    [True, True]
+    Returns:
+      A `Fit` with the best weights found. Check its `converged`.
+
+    Raises:
+      ValueError: If the solver cannot solve this problem.
+      TypeError: If the model is written in plain Python, or some labels are unknown.
+
+    Example:
+      >>> from jssvm import Problem, models
+      >>> problem = Problem(models.MultiLabel(2), np.eye(2), np.eye(2, dtype=int))
+      >>> fits = jax.vmap(lambda C: fit(problem.replace(C=C)))(jnp.array([1.0, 10.0]))
+      >>> fits.converged.tolist()
+      [True, True]
     """
     check(BELOW_ONE, tol=tol)
     check(COUNT | NONE, max_iter=max_iter)
     solver = choose_solver(solver, problem)
     if problem.latent or not (problem.traits.traceable and solver.traceable):
         raise TypeError(
-            "fit needs a model and a solver that JAX can trace, and every label: use jssvm.solve "
-            "or an estimator, or write the model in JAX with jssvm.structure"
+            "fit needs a model and a solver that JAX can trace, and no unknown labels: use "
+            "jssvm.solve or an estimator, or write the model in JAX with jssvm.structure"
         )
     fingerprint, form = identity(
         jax.lax.stop_gradient(problem) if is_traced(problem) else problem, solver
@@ -144,7 +167,7 @@ def fit(
         if valid is False or resume is None
         else (resume.state, None if valid is True else valid)
     )
-    limit: Any = solver.default_max_iter if max_iter is None else max_iter
+    limit: Number = solver.default_max_iter if max_iter is None else max_iter
     limit = limit if is_traced(limit) else min(limit, 2**31 - 1)
     seed = seed if is_traced(seed) else np.uint32(int(seed) % 2**32)  # type: ignore[arg-type]
     settings = _Settings(first_weights(problem, start), *warm, tol, limit, seed)
@@ -162,7 +185,7 @@ def fit(
 def _run(
     problem: MarginProblem, settings: _Settings, *, solver: Solver
 ) -> tuple[State, Bounds, Array]:
-    """The last state, the best bounds and the number of steps."""
+    """Repeats `advance`, and returns the last state, the best bounds and the number of steps."""
     weights, given, is_valid, tol, max_iter, seed = settings
     state = solver.init(problem, problem.project(weights), seed)
     if given is not None and is_valid is None:
@@ -182,9 +205,8 @@ def _run(
         state, bounds = advance(problem, loop[0], loop[1], tol, solver=solver)
         return state, bounds, loop[2] + 1, (loop[3] + 1) * (bounds.demand > 1)
 
-    return while_loop(
-        goes_on, step, (state, no_bounds(problem, solver=solver), jnp.int32(0), jnp.int32(0))
-    )[:3]
+    start = state, no_bounds(problem, solver=solver), jnp.int32(0), jnp.int32(0)
+    return while_loop(goes_on, step, start)[:3]
 
 
 @jax.jit

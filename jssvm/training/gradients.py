@@ -1,9 +1,14 @@
-"""The gradient of a fit, by implicit differentiation of the conditions of its optimum.
+"""The gradient of a fit, by implicit differentiation of the optimality conditions.
 
-At the optimum w = −Σᵢ cᵢ Σᵧ αᵢᵧ Aᵀδᵢᵧ, and all constraints of an example that have weight are
-tight: they have the same violation, ξᵢ. While the same constraints are tight, these equations say
-how w follows C, the sample weights and the inputs. So the gradient is right only once those
-constraints are, which takes a far smaller gap than predictions do.
+At the optimum w = −Σᵢ cᵢ Σᵧ αᵢᵧ Aᵀδᵢᵧ, and every constraint with αᵢᵧ > 0 is *tight*: its violation
+equals its example's slack ξᵢ. As long as the same constraints stay tight, these equations determine
+how w changes with C, the sample weights and the inputs. A gradient takes three stages:
+
+1. The user's solver runs to `tol` as usual.
+2. `tight_constraints` continues with the cutting-plane method until it knows which constraints are
+tight. That takes a far smaller gap than good predictions do.
+3. `pull_back` gets the gradient of the objective from the envelope theorem. For the gradient of the
+weights, it solves the linear equations that keep those constraints tight, by conjugate gradients.
 """
 
 import warnings
@@ -25,32 +30,31 @@ from jssvm.solvers.working_set_qp import WorkingSetQP
 from jssvm.solvers.working_sets import WorkingSets
 from jssvm.training.steps import Bounds, recorded
 
-# The optimum counts as found when no violation is off by more than this share of one mistake's
-# loss, and w(α) is off by no more than this share of w. Float32 reaches both with room to spare.
+# The optimum counts as found when each constraint with α > 0 is tight to within the first fraction
+# of one mistake's loss, and w(α) equals w to within the second. Float32 reaches both easily.
 _VIOLATION_TOL, _WEIGHT_TOL = 3e-4, 2e-3
 _MOST_STEPS = 3000
-# A mean of several constraints hides some of the equations, so the sets get so many slots more than
-# an example can have tight constraints, within these limits.
+# A full working set merges constraints, which loses their separate equations. So a set gets this
+# many more slots than an example is likely to need, within this range.
 _SPARE_SLOTS, _SLOTS_RANGE = 8, (24, 96)
-_LEAST_SHARE = 1e-6  # of a usual sample weight: a weight of 0 has a gradient too
+# Sample weights are raised to this fraction of the mean, so that a weight of 0 has a gradient too.
+_LEAST_SHARE = 1e-6
 # The residual at which conjugate gradients stop, and the one above which they have failed.
 _CG_TOL, _CG_FAILED, _MOST_CG_STEPS = 3e-5, 1e-3, 20_000
 
 
 @pytree
 class TightConstraints:
-    """The optimum, as its gradient needs it."""
+    """The optimal weights and their working sets, from which the gradient is computed."""
 
     weights: Tree
     sets: WorkingSets
-    optimal: (
-        Array  # whether the conditions of the optimum hold, which the objective's gradient needs
-    )
-    complete: Array  # and no tight constraint is hidden, which the weights' gradient needs
+    optimal: Array  # whether the optimality conditions hold, as the objective's gradient needs
+    complete: Array  # whether also no tight constraints were merged, as the weights' gradient needs
 
 
 def check_differentiable(problem: MarginProblem) -> None:
-    """Refuses what `pull_back` cannot run through."""
+    """Raises a TypeError for a problem that `pull_back` cannot differentiate."""
     if problem.mesh is not None or problem.traits.recomputed:
         raise TypeError(
             "a fit is differentiable only on one device, and under a kernel only while its Gram "
@@ -62,9 +66,9 @@ def check_differentiable(problem: MarginProblem) -> None:
 def tight_constraints(
     problem: MarginProblem, bounds: Bounds
 ) -> tuple[Bounds, Array, TightConstraints]:
-    """Goes on from a fit's best weights by the cutting-plane method, which lists its constraints.
+    """Runs `CuttingPlane` from a fit's best weights until the tight constraints are known.
 
-    Returns the bounds, the steps that it took, and what it found.
+    Returns the improved bounds, the number of steps, and the constraints.
     """
     least, most = _SLOTS_RANGE
     solver = CuttingPlane(
@@ -76,20 +80,16 @@ def tight_constraints(
     def step(loop: tuple) -> tuple:
         qp, bounds, _, steps = loop
         moved, found = solver.step(every, qp, 0.0)
-        # The oracle has now seen the point that the last step left, so that is what is judged.
-        tight = _judged(every, qp, found.slack, found.primal < jnp.inf)
+        # This step ran the oracle at the previous step's point, so that is the point to test.
+        tight = _test_optimality(every, qp, found.slack, found.primal < jnp.inf)
         primal = primal_value(problem, qp.point.norm, found.slack) * (1 + rounding())
         found = changed(
             found,
             primal=jnp.where(found.primal < jnp.inf, primal, jnp.inf),
             dual=_dual(problem, qp.sets),
         )
-        return (
-            moved,
-            recorded(problem, bounds, found, jnp.zeros(()), solver=solver),
-            tight,
-            steps + 1,
-        )
+        bounds = recorded(problem, bounds, found, jnp.zeros(()), solver=solver)
+        return moved, bounds, tight, steps + 1
 
     def goes_on(loop: tuple) -> Array:
         _, bounds, tight, steps = loop
@@ -110,10 +110,10 @@ def _dual(problem: MarginProblem, sets: WorkingSets) -> Array:
     return dual_of_answers(problem, sets.loss(problem, sets.alpha), problem.norm(weights))
 
 
-def _judged(
+def _test_optimality(
     problem: MarginProblem, qp: WorkingSetQP, slack: Array, proved: Array
 ) -> TightConstraints:
-    """Tests the conditions of the optimum, given the `slack` [n] that the oracle proves."""
+    """Tests the optimality conditions, given the `slack` [n] that the oracle has proved."""
     sets, weights = qp.sets, qp.point.weights
     loose = jnp.where(sets.alpha > 0, slack[:, None] - sets.losses - sets.gains(qp.point.scores), 0)
     mismatch = optax.tree.sub(
@@ -139,15 +139,21 @@ def pull_back(
 
 
 def _violations(problem: MarginProblem, sets: WorkingSets, weights: Tree) -> Array:
-    """[n, S]: H. Scores that no weight sets are in the stored losses, but follow the inputs too."""
+    """[n, S]: the violation H of every stored constraint.
+
+    The stored losses already include any constant scores, so those add only their gradient here.
+    """
     constant = problem.score_map.constant()
     scores = problem.score_map.scores(weights).flat() + (constant - jax.lax.stop_gradient(constant))
     return sets.pieces.add_products(scores[sets.pieces.parts], sets.losses)
 
 
 def _objective(problem: MarginProblem, tight: TightConstraints) -> Array:
-    """½‖w‖² + Σᵢ cᵢ Σᵧ αᵢᵧ H(y) at a fixed w and α has the gradient of the optimum, by the envelope
-    theorem. Under a kernel the norm follows the inputs too."""
+    """Returns the Lagrangian ½‖w‖² + Σᵢ cᵢ Σᵧ αᵢᵧ H(y) at the fixed optimal w and α.
+
+    By the envelope theorem it has the gradient of the optimum. Under a kernel, the norm depends on
+    the inputs too.
+    """
     violations = _violations(problem, tight.sets, tight.weights)
     return problem.norm(tight.weights) / 2 + jnp.sum(
         problem.prices[:, None] * tight.sets.alpha * violations
@@ -155,14 +161,14 @@ def _objective(problem: MarginProblem, tight: TightConstraints) -> Array:
 
 
 def _weights(problem: MarginProblem, tight: TightConstraints) -> Tree:
-    """The optimum's weights, as a function of the problem.
+    """Returns the optimal weights, as a differentiable function of the problem.
 
-    The unknown is how much weight moves among each example's tight constraints, so that they stay
-    tight. Its Jacobian is minus their Gram matrix, which is singular if α is not unique; but every
-    solution gives the same w.
+    The unknown is how much of α must move among each example's tight constraints to keep them
+    tight. The Jacobian of those equations is minus the constraints' Gram matrix. It is singular if
+    α is not unique, but every solution gives the same w.
     """
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)  # it announces its retirement
+        warnings.simplefilter("ignore", DeprecationWarning)  # jaxopt warns that it is unmaintained
         from jaxopt import implicit_diff, linear_solve
 
     sets = tight.sets
@@ -182,7 +188,7 @@ def _weights(problem: MarginProblem, tight: TightConstraints) -> Tree:
         mass = problem.prices[:, None] * tight.sets.alpha + centred(moved, free)
         change = tight.sets.pieces.add_combination(-mass, jnp.zeros(problem.score_map.size))
         found = problem.project(problem.transpose(change))
-        # The iterate is nearer to the optimum than w(α) is, so it gives the value.
+        # Take the value from the iterate, which is more accurate, and the gradient from w(α).
         return jax.tree.map(lambda w, at: at + (w - jax.lax.stop_gradient(w)), found, tight.weights)
 
     def looseness(

@@ -1,9 +1,10 @@
-"""A solver's step with the best bounds so far. `fit` and `solve` both repeat `advance`.
+"""One step of a solver, and the best bounds so far. `fit` and `solve` both repeat `advance`.
 
-A step returns a `Certificate` of its own weights. `recorded` widens it by the allowance for
-rounding, and keeps the best so far as `Bounds`. Their `Report` is the few numbers that end a fit.
+A solver's step returns a `Certificate` for its current weights. `recorded` widens that by the
+allowance for rounding, and keeps the best bounds so far in `Bounds`. A `Report` holds the few
+numbers from those that decide whether the fit ends.
 
-A function under `devices.program` is called with a mesh, or None, before its own arguments.
+A function compiled by `devices.program` takes a mesh, or None, before its own arguments.
 """
 
 import dataclasses
@@ -45,23 +46,24 @@ class Report(NamedTuple):
 
     @property
     def gap(self) -> Leaf:
-        """The relative gap; without a primal bound, the estimate's."""
+        """The relative gap. `estimate` replaces an infinite `primal`."""
         upper = namespace(self).where(self.primal < np.inf, self.primal, self.estimate)
         return relative_gap(upper, self.dual)
 
 
 @pytree
 class Bounds:
-    """The best that a fit has proved, with the allowance for rounding."""
+    """The best bounds that a fit has proved so far, including the allowance for rounding."""
 
-    best: Certificate  # of the weights with the least upper bound, and with the best lower bound
-    error: Array  # of a score at those weights
+    # the weights with the lowest upper bound, and the highest lower bound of any step
+    best: Certificate
+    error: Array  # the rounding error of a score at those weights
     rounding: Rounding
     failed: Array
     demand: Array  # `Solver.demand` after the last step
 
     def report(self) -> Report:
-        """In Python's numbers, unless they are traced."""
+        """Returns the report, as Python numbers unless the bounds are traced."""
         best = self.best
         numbers = best.primal, best.estimate, best.dual, best.finished, self.failed, best.inexact
         if not is_traced(numbers):
@@ -73,7 +75,7 @@ class Bounds:
 
 
 def no_bounds(problem: MarginProblem, *, solver: Solver) -> Bounds:
-    """Before the first step."""
+    """Returns the trivial bounds that hold before the first step."""
     nothing, zero = Certificate.of_nothing(problem, problem.zeros), jnp.zeros(())
     return Bounds(nothing, zero, Rounding.of(problem), jnp.bool_(False), zero)
 
@@ -81,7 +83,7 @@ def no_bounds(problem: MarginProblem, *, solver: Solver) -> Bounds:
 def advance(
     problem: MarginProblem, state: State, bounds: Bounds, tol: ArrayLike, *, solver: Solver
 ) -> tuple[State, Bounds]:
-    """One step of the solver."""
+    """Makes one step of the solver, and updates the best bounds."""
     moved, found = solver.step(problem, state, tol)
     bounds = recorded(problem, bounds, found, solver.demand(moved), solver=solver)
     return same_types(state, moved), bounds
@@ -90,12 +92,13 @@ def advance(
 def recorded(
     problem: MarginProblem, bounds: Bounds, found: Certificate, demand: Array, *, solver: Solver
 ) -> Bounds:
-    """The bounds after a step that `found` this."""
+    """Updates the best bounds with the certificate that a step has `found`."""
     old, error, found = bounds.best, jnp.zeros(()), same_types(bounds.best, found)
     failed = jnp.isnan(found.primal) | ~jnp.isfinite(found.estimate + found.dual)
     if solver.needs_allowance:
         found, error = bounds.rounding.upper(problem, found)
-    # Without a proof, an earlier low estimate may mean that the oracle missed more.
+    # If the oracle proves nothing, both are +∞ and the latest weights win. An earlier, lower
+    # estimate may only mean that the oracle missed more constraints.
     best, error = optax.tree.where(found.primal <= old.primal, (found, error), (old, bounds.error))
     dual = bounds.rounding.lower(found.dual, best, error) if solver.needs_allowance else found.dual
     dual = jnp.fmax(dual, old.dual if solver.convex else 0)
@@ -106,7 +109,7 @@ def recorded(
 
 
 def prepared(problem: MarginProblem, solver: Solver) -> MarginProblem:
-    """The problem as the solver's steps take it."""
+    """Returns the problem in the form that the solver's steps take."""
     return (problem.factored() if solver.factors else problem).for_steps()
 
 
@@ -134,7 +137,7 @@ _compiled = functools.cache(devices.program)
 
 
 class Stepper:
-    """Calls the functions above from the host: compiled, unless JAX cannot trace the step."""
+    """Calls the functions above from the host. They are compiled unless JAX cannot trace them."""
 
     def __init__(self, problem: MarginProblem, solver: Solver) -> None:
         self.solver, self.traceable = solver, solver.traceable and problem.traits.traceable
@@ -165,18 +168,18 @@ class Stepper:
         return self._call(no_bounds)
 
     def bounds_at(self, weights: Tree) -> Bounds:
-        """The upper bound at any weights, from a pass of the oracle."""
+        """Returns the upper bound at any `weights`, from one pass of the oracle."""
         found = self._call(_certificate_at, weights, compiled=self.traceable)
         return self._call(recorded, self.no_bounds(), found, 0.0)
 
     def bounds_of(self, best: Certificate) -> Bounds:
-        """The bounds that an earlier step has proved, with its allowance for rounding."""
+        """Returns `Bounds` for a certificate that already includes its allowance for rounding."""
         bounds = self._call(recorded, self.no_bounds(), best, 0.0)
         own = jax.tree.map(lambda new, old: np.asarray(old, new.dtype), bounds.best, best)
         return dataclasses.replace(bounds, best=devices.place(self.problem.mesh, own))
 
     def advance(self, state: State, bounds: Bounds, tol: float) -> tuple[State, Bounds]:
-        """One step. A state that has run out of room is then given more."""
+        """Makes one step, and enlarges the state if it ran out of room."""
         if self.traceable:
             state, bounds = self._call(advance, state, bounds, np.asarray(tol, default_float()))
         else:
@@ -187,7 +190,7 @@ class Stepper:
         return state, bounds
 
     def turn(self, first: Tree, second: Tree) -> float:
-        """`stopping.angle`."""
+        """Returns the angle between two sets of weights; see `stopping.angle`."""
         return float(_compiled(angle)(self.problem.mesh, self.problem, first, second))
 
     def relabelled(self, state: State, weights: Tree, changed: np.ndarray) -> State:

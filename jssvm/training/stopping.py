@@ -1,9 +1,9 @@
-"""When `solve` stops before the gap has closed: the answers have settled, or the time is up.
+"""The rules by which `solve` stops before the gap has closed: settled predictions, and time.
 
-On small or separable data the gap closes long after the predictions have stopped changing.
-Predictions depend only on the direction of the weights. The training examples' own predictions say
-little, since training makes them right early on. So the rule watches the angle by which the weights
-and the scores still turn.
+On small or separable data, the gap closes long after the predictions have stopped changing.
+Predictions depend only on the direction of the weights. Predictions on the training set say little,
+since training makes them right early on. So the rule measures the angle by which the weights and
+the scores have turned between two checks.
 """
 
 import dataclasses
@@ -25,53 +25,54 @@ from jssvm.runtime.pytree import Tree
 
 TOL, MAX_TIME = BELOW_ONE | one_of("auto"), POSITIVE | NONE
 
-WIDEST_SETTLED_GAP = (
-    0.25  # above it the best weights can stand still only because no better are found
-)
-_LEAST_STEPS, _WATCHED_SHARE = 3, 1 / 4  # between two looks: so many, and of the steps before
-_SCORES_A_CALL = 2**10  # a call of a Python model costs about as much as so many scores
-# Up to so many scores a step takes a few milliseconds, so that many are worth trying for the gap.
+# Above this gap, the best weights may stand still merely because the solver finds no better ones.
+WIDEST_SETTLED_GAP = 0.25
+# Two checks are at least this many steps apart, and at least this share of the steps so far.
+_LEAST_STEPS, _WATCHED_SHARE = 3, 1 / 4
+_SCORES_A_CALL = 2**10  # one call of a Python model costs about as much as this many scores
+# With up to this many scores a step takes a few milliseconds, so a fit first tries this many steps
+# to close the gap.
 _FEW_SCORES, _STEPS_IF_FEW = 2**16, 100
 
 
 @dataclasses.dataclass(frozen=True)
 class Tolerance:
-    """What is near enough to the optimum."""
+    """When a fit counts as close enough to the optimum."""
 
     gap: float
-    turn: float = 0.0  # in radians, between two looks: less counts as settled
-    spare_work: int = 0  # in scores × steps: a fit that would reach the gap with this goes on
+    turn: float = 0.0  # the weights have settled if they turn by at most this many radians
+    spare_work: int = 0  # a settled fit continues if this many scores × steps should close the gap
 
     @classmethod
     def of(cls, tol: "float | str | Tolerance") -> "Tolerance":
-        """Of the option `tol`."""
+        """Checks the option `tol`, and converts it to a `Tolerance`."""
         if isinstance(tol, Tolerance):
             return tol
         check(TOL, tol=tol)
         return _AUTO if isinstance(tol, str) else cls(tol)
 
 
-# After such a turn, some 0.5% of new predictions differ from the optimum's. The work takes about a
-# second.
+# After a turn of 0.1, about 0.5% of new predictions differ from those of the optimum. The spare
+# work takes about a second.
 _AUTO = Tolerance(1e-3, turn=0.1, spare_work=2**23)
 
 
 def step_work(problem: MarginProblem) -> int:
-    """About what a solver's step costs, in scores."""
+    """Estimates the cost of a solver's step, as a number of scores."""
     if not problem.traits.traceable:
         return problem.traits.examples * _SCORES_A_CALL
     return sum(extent.examples * extent.parts for extent in problem.extents)
 
 
 class Settling:
-    """Watches the best weights of one phase of a fit. `turn` is `angle` for its problem."""
+    """Watches the best weights during one phase of a fit. `turn` computes their `angle`."""
 
     def __init__(self, problem: MarginProblem, turn: Callable[[Tree, Tree], float]) -> None:
         self.scores, self.turn = step_work(problem), turn
         self.looked, self.earlier = 0, None
 
     def has_settled(self, weights: Tree, gaps: list[float], tolerance: Tolerance) -> bool:
-        """After each step, with the gaps of all steps so far."""
+        """Returns whether the fit may stop. Call it after each step, with all the `gaps` so far."""
         steps = len(gaps) - self.looked
         due = max(_LEAST_STEPS, int(_WATCHED_SHARE * self.looked)) if self.looked else 1
         if not tolerance.turn or steps < due:
@@ -89,7 +90,10 @@ class Settling:
 
 
 def angle(problem: MarginProblem, first: Tree, second: Tree) -> Array:
-    """Between two weights, or between their scores if that is larger, as where one column is."""
+    """Returns the angle between two sets of weights, or between their scores if that is larger.
+
+    The scores can turn while the weights hardly do, if one feature is much larger than the others.
+    """
 
     def squares(weights: Tree) -> Array:
         point = problem.at(weights)
@@ -109,23 +113,23 @@ class Deadline:
 
     @classmethod
     def after(cls, max_time: float | None) -> Self:
-        """So many seconds from now."""
+        """Returns the deadline `max_time` seconds from now. None means no deadline."""
         check(MAX_TIME, max_time=max_time)
         return cls() if max_time is None else cls(time.monotonic() + max_time)
 
     @property
     def max_time(self) -> float | None:
-        """The seconds that are left, as the option of `solve`, which always makes one step."""
+        """The seconds left, as a `max_time` for `solve`. It stays positive after the deadline."""
         if self.moment == math.inf:
             return None
         return max(self.moment - time.monotonic(), math.ulp(1))
 
     def share(self, share: float) -> Self:
-        """The moment when that share of the time left has passed."""
+        """Returns the earlier deadline at which `share` of the remaining time has passed."""
         return self.after(self.max_time and share * self.max_time)
 
     def has_passed(self, mesh: Mesh | None) -> bool:
-        """On any host, so that all of them stop together."""
+        """Returns whether the deadline has passed on any host, so that all hosts stop together."""
         if self.moment == math.inf:
             return False
         return bool(devices.over_hosts(mesh, time.monotonic() >= self.moment).any())

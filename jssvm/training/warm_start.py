@@ -1,18 +1,19 @@
-"""What a fit leaves for the next to start from.
+"""What a fit leaves behind for a later fit to start from.
 
-A solver's state holds constraints of the examples that it was made for, and gives a false bound on
-any others. So it carries a fingerprint of its problem, which also works on traced arrays.
+A solver's state holds constraints of the examples that it was made for, and would give a false
+bound on any others. So it is stored with a fingerprint of its problem. The fingerprint is a hash
+that can also be computed from traced arrays.
 """
 
 from collections.abc import Hashable
-from typing import Any, Protocol
+from typing import Protocol
 
 import jax
 import numpy as np
 
 from jssvm.problems.margin import MarginProblem
 from jssvm.runtime import devices
-from jssvm.runtime.arrays import default_float, namespace
+from jssvm.runtime.arrays import Matrix, default_float, namespace
 from jssvm.runtime.pytree import Leaf, Tree, pytree, static
 from jssvm.solvers.base import Solver, State
 
@@ -23,7 +24,7 @@ _WORDS_AT_ONCE = 2**16  # on the host, so that the temporaries stay in a cache
 
 @pytree
 class Resume:
-    """A solver's state, with what it is valid for."""
+    """A solver's state, with the identity of the problem and the solver that it is valid for."""
 
     state: State
     best: Tree  # the fit's weights, in the solver's form
@@ -37,10 +38,10 @@ class Start(Protocol):
 
     @property
     def weights(self) -> Tree:
-        """As the model takes them."""
+        """The weights, in the form that the model takes."""
 
     @property
-    def support(self) -> Any:
+    def support(self) -> Matrix | None:
         """A kernel's support vectors, else None."""
 
     @property
@@ -49,7 +50,7 @@ class Start(Protocol):
 
 
 def identity(problem: MarginProblem, solver: Solver) -> tuple[Leaf, Hashable]:
-    """The `fingerprint` and the `form` of a `Resume`."""
+    """Returns the `fingerprint` of the problem's arrays and the static `form`, for a `Resume`."""
     prices = [] if solver.portable else [problem.C, problem.shares]
     arrays = devices.fetch([*problem.defining_arrays(), *prices])
     xp = namespace(arrays)
@@ -73,7 +74,7 @@ def _mixed(words: Leaf) -> Leaf:
 
 
 def is_valid(resume: Resume | None, fingerprint: Leaf, form: Hashable) -> Leaf:
-    """Whether the state was made for the problem of that `identity`. The answer may be traced."""
+    """Returns whether the state was made for the problem with this `identity`. It may be traced."""
     if resume is None or resume.form != form:
         return False
     own = devices.fetch(resume.fingerprint)

@@ -1,8 +1,8 @@
-"""The marginal dual on a list of (row, edge) entries, with a pass over all else for the upper
-bound.
+"""The marginal dual over a list of (row, edge) entries, and the bound for the unlisted edges.
 
-Each label has a copy of its own beside those in its entries. In the distance between copies their
-weights add up to 1, so all labels move equally far, and XᵀX stays the exact ridge matrix.
+Each label has a copy of its own marginal, besides the copies in its listed edges. In the distance
+between copies, the weights of a label's copies add up to 1. So all labels take equal steps, and the
+ridge solve for the weights still uses exactly XᵀX.
 """
 
 import dataclasses
@@ -20,11 +20,11 @@ from jssvm.runtime.pytree import Tree
 from jssvm.structures import binary_polytope as polytope
 
 _WEIGHT_UNIT = 2.0**-20  # weights are multiples of this, so that a mean of ones is exactly 1
-_BITS = 32  # the pass takes the rows in so many parts, which are the bits of a word
+_BITS = 32  # `absent_shares` takes the rows in 32 slices, one for each bit of a word
 
 
 class Copies(NamedTuple):
-    """Of the marginals."""
+    """The ADMM copies of the marginals, or any values of the same shapes."""
 
     own: Array  # [n, L]: of μᵤ
     first: Array  # [entries]: of μᵤ
@@ -33,8 +33,11 @@ class Copies(NamedTuple):
 
 
 class EdgeList(NamedTuple):
-    """The support with its variables, by edge and then by row. A label's `own` multiplier is the
-    sum over all its copies, so it stays right when entries come and go."""
+    """The listed entries with their variables, sorted by edge and then by row.
+
+    A label's `own` multiplier is the sum over all its copies, so it stays right when entries are
+    added or removed.
+    """
 
     rows: Array  # [entries]
     edges: Array  # −1 is padding
@@ -70,11 +73,11 @@ class ListDual:
         self.entry_prices = problem.prices[self.rows] * real
 
     def at_ends(self, nodes: Array) -> list[Array]:
-        """[entries] twice: a value of each entry's two labels."""
+        """Gathers `nodes` [n, L] at the first and the second label of each entry."""
         return [nodes.ravel().at[end].get(mode="promise_in_bounds") for end in self.ends]
 
     def summed(self, nodes: Array, first: Array, second: Array) -> Array:
-        """[n, L]: `nodes` plus what each entry gives its two labels."""
+        """[n, L]: adds each entry's `first` and `second` to `nodes` at its two labels."""
         flat = nodes.ravel().at[self.ends[0]].add(first).at[self.ends[1]].add(second)
         return flat.reshape(nodes.shape)
 
@@ -105,7 +108,7 @@ class ListDual:
         return devices.total((jnp.sum(self.losses * node), self.score_map.transpose(change)))
 
     def steps(self) -> Copies:
-        """t − z over λ."""
+        """Returns each copy's step size, which is the ratio of t − z to its multiplier λ."""
         sigmas = Copies(self.sigmas[:, None], *[self.entry_sigmas] * 3)
         return jax.tree.map(lambda s, w: s / jnp.where(w > 0, w, 1), sigmas, self.weights)
 
@@ -115,9 +118,11 @@ class ListDual:
         return self.by_row(each.own, each.first + each.second + each.both)
 
     def absent_shares(self, room: Array, together: Array, edge_weights: Array) -> Array:
-        """[n, L]: each label's shares of the positive edges that its row does not list.
+        """[n, L]: what unlisted edges add to each label's score in the upper bound.
 
-        `together` has the edges that can be positive, padded with the number of edges.
+        The positive weight of an unlisted edge is split between its two labels, in proportion to
+        their `room` [n, L], which is how far each is from turning on. `together` lists the edges
+        whose weights can be positive, and is padded with the number of edges.
         """
         (count, labels), size = room.shape, len(together)
         if not size:

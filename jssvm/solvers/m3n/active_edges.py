@@ -1,7 +1,24 @@
-"""The marginal dual of many labels, with edge marginals only where a row needs them.
+"""The marginal dual for many labels, with edge marginals only where a row needs them.
 
-Every label of every row has a marginal. The edges are a list of (row, edge) entries, the support,
-which holds the true pairs and is renewed after each step. Both bounds cover the whole problem.
+`m3n` uses this for a multi-label model with more than 24 labels and rows × labels² above 2²⁴,
+unless the labels are traced. Every label of every row has a marginal. Edges have marginals only in
+a list of (row, edge) entries, the *support*.
+
+1. The list starts with the pairs that are true. The first step holds the edge weights fixed, so it
+trains one-vs-rest.
+2. Each step runs 0.4 × `iterations` iterations. Then `support.py` adds the pairs that have come to
+matter, and drops those that no longer do.
+3. Both bounds cover the whole problem, so a wrong list only delays convergence. In the lower bound,
+an unlisted pair has the marginal max(0, μᵤ + μᵥ − 1). In the upper bound, its weight, if positive,
+is split between its two labels.
+
+An iteration costs one product of the features and the weights, plus time and memory in proportion
+to rows × labels and to the list. The pass after a step costs rows × the pairs that are true in some
+row, since no other pair can have a positive weight at the optimum.
+
+The list is longest when the features say little or C is tiny, because all labels then lie on the
+margin. It stops growing at 2²⁵ entries on a device, and the fit may then end at `max_iter`. The
+slack reported for a row whose sample weight is 0 is only a loose bound.
 """
 
 import dataclasses
@@ -26,19 +43,19 @@ from jssvm.solvers.m3n.admm import EachExample, Iterate, Ridge, iterate
 from jssvm.solvers.step_size import StepSize
 from jssvm.structures import binary_polytope as polytope
 
-# A label moves by this times σθ, as one with so many edges does in `BinaryPolytope`.
+# A label moves by this times σθ, as a label with 16 edges does in `BinaryPolytope`.
 _NODE_STEP = 1 / 16
-_SHARE_OF_ITERATIONS = 0.4  # of a step: more would go into solving for a support that is stale
-_FIRST_SIGMA = 0.8  # where a wrong node costs 1
-# A longer list is another program. So the first has room for so many entries for each true pair,
-# which is about what optima have, unless the edges would then cost more than the labels.
+_SHARE_OF_ITERATIONS = 0.4  # of `iterations` in a step: more would be spent on a stale support
+_FIRST_SIGMA = 0.8  # the initial step size σ, if one wrong label has a loss of 1
+# Growing the list means compiling again. So it starts with room for this many entries for each true
+# pair, which is typical of optima, but with no more entries than there are label marginals.
 _ROOM_FOR_EACH_TRUE = 32
-_LENGTHENING = 2.5  # times what a full list wanted: it wants more once it has that
+_LENGTHENING = 2.5  # a full list grows to this times its demand, which usually keeps rising
 _MOST_ENTRIES = 2**25  # on a device, about 6 GB. Past it the bounds still hold, but may not meet.
-# A label whose score is within this many errors' cost of turning it on gets its edges. It loses
-# them at twice that, so that they do not come and go.
+# A label gets its edges when its score is within this many mistakes' loss of turning it on. It
+# loses them only at twice that distance, so that entries do not keep joining and leaving.
 _NEAR = 0.1
-_NEAR_OVERLAP = 0.8  # and an edge stays while μᵤ + μᵥ is above this
+_NEAR_OVERLAP = 0.8  # an entry also stays while μᵤ + μᵥ is above this
 
 
 @pytree
@@ -49,16 +66,17 @@ class ActiveEdges:
     nodes: Array = per_device()  # [n, L]: μ
     true: Array = per_device()  # [E]: in how many rows each pair is true
     together: Array  # the edges that are true on any device: only their weights can be > 0
-    started: Array  # until then the edge weights are held, as no row would oppose their growth
+    # False in the first step, which holds the edge weights fixed, because the list has no entries
+    # yet that would oppose their growth.
+    started: Array
     demand: Array
 
     @classmethod
     def at_truth(cls, problem: NetworkProblem) -> tuple[Self, Array]:
         assert problem.traits.true_pairs
         pairs, (entries, distinct) = _pairs(problem), problem.traits.true_pairs
-        nodes = problem.groups[0].truth * (problem.places >= 0)[:, None].astype(
-            problem.prices.dtype
-        )
+        real = (problem.places >= 0)[:, None].astype(problem.prices.dtype)
+        nodes = problem.groups[0].truth * real
         room = min(_ROOM_FOR_EACH_TRUE * entries, len(nodes) * min(nodes.shape[1], len(pairs)))
         room = round_up(max(room, entries, min(len(pairs), 1)))
         none = [jnp.zeros(room)] * 3
@@ -118,9 +136,8 @@ class ActiveEdges:
             pairs, listed, needed & dual.real, nodes * priced, problem.prices, quotas, attraction
         )
         slope = slope._replace(edge=slope.edge + devices.total(found.absent))
-        demand = devices.largest(found.wanted / max(len(listed.rows), 1)) * (
-            len(listed.rows) < _MOST_ENTRIES
-        )
+        can_grow = len(listed.rows) < _MOST_ENTRIES
+        demand = devices.largest(found.wanted / max(len(listed.rows), 1)) * can_grow
         listed = _relisted(listed, pairs, nodes, found)
         variables = type(self)(
             listed, nodes, self.true, self.together, jnp.bool_(True), demand.astype(nodes.dtype)
@@ -132,8 +149,13 @@ class ActiveEdges:
     def _bounds(
         self, dual: ListDual, weights: Tree, multipliers: Copies
     ) -> tuple[Array, Array, Array, Array]:
-        """`EachExample.bounds`; [n, L] how far each label's score is from turning it on, and its
-        shares of absent edges; and [entries] whether μᵤᵥ ≥ μᵤ + μᵥ − 1 holds the entry back."""
+        """Bounds each row's slack, and measures which entries the next support needs.
+
+        Returns:
+          `EachExample.bounds`; how far each label's score [n, L] is from turning it on; each
+            label's share [n, L] of the unlisted edges; and whether the constraint μᵤᵥ ≥ μᵤ + μᵥ − 1
+            is active in each entry.
+        """
         edge = weights.edge[dual.edges] * dual.real
         shares = polytope.shares(edge, multipliers.first, multipliers.second)
         scores = dual.summed(dual.score_map.scores(weights).rows, *shares[:2])
@@ -169,7 +191,8 @@ def _pairs(problem: NetworkProblem) -> Array:
 
 
 def _relisted(old: EdgeList, pairs: Array, nodes: Array, found: support.Support) -> EdgeList:
-    """The variables for a new support. A new entry starts as it was when it was absent."""
+    """Moves the variables to a new support. A new entry starts at the marginals that it implicitly
+    had while unlisted, with multipliers of 0."""
     rows, edges = found.rows, found.edges
     starts = offsets(jax.ops.segment_sum((old.edges >= 0).astype(jnp.int32), old.edges, len(pairs)))
     first = starts[edges]

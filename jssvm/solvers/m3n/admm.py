@@ -1,8 +1,9 @@
-"""ADMM on the marginal dual, whatever the layout of the marginals.
+"""ADMM on the marginal dual, for any layout of the marginals.
 
-Every edge holds copies z of its marginals, which it keeps valid by itself, and multipliers λ make
-the copies agree. One array t = z + σλ holds both, since z is its projection. `step_size.py` has
-the weights' half of an iteration.
+Every edge holds its own copies z of its marginals and its two nodes' marginals, and keeps them
+consistent with each other. Multipliers λ make the copies of different edges agree. One array t = z
++ σλ stores both, since z is the projection of t. `step_size.py` has the half of an iteration that
+updates the weights.
 """
 
 from typing import NamedTuple, Protocol, Self
@@ -19,17 +20,17 @@ from jssvm.solvers.step_size import OVER_RELAXATION, StepSize, descend, over_rel
 
 
 class MarginalDual(Protocol):
-    """One device's examples, inside a compiled program."""
+    """The operations that ADMM needs on one device's examples, inside a compiled program."""
 
     @property
     def score_map(self) -> ScoreMap:
-        """A."""
+        """The map A from weights to scores."""
 
     def project(self, copies: Tree) -> Tree:
-        """The nearest valid copies."""
+        """Returns the nearest copies that are consistent within each edge."""
 
     def agree(self, copies: Tree, scores: Scores) -> Tree:
-        """The marginals whose copies are nearest to `copies`, when pulled along σᵢ (θ + ℓ)."""
+        """Returns the marginals that are nearest to `copies`, after a step along σᵢ (θ + ℓ)."""
 
     def copies(self, marginals: Tree) -> Tree:
         """Copies that agree with `marginals`."""
@@ -39,7 +40,7 @@ class MarginalDual(Protocol):
 
 
 class Ridge(NamedTuple):
-    """What `descend` needs."""
+    """The arguments of `descend`, the ridge solve for the weights."""
 
     preconditioner: Tree
     scale: Array
@@ -49,7 +50,7 @@ class Ridge(NamedTuple):
 def iterate(
     dual: MarginalDual, ridge: Ridge, iterations: int, weights: Tree, t: Tree, z: Tree
 ) -> tuple[Tree, Tree, Tree]:
-    """The weights, t and its projection z after so many iterations."""
+    """Runs `iterations` of ADMM, and returns the weights, t, and its projection z."""
 
     def iteration(_: Array, carry: tuple) -> tuple:
         (weights, scores), t, z = carry
@@ -69,17 +70,17 @@ def iterate(
 class EachExample(NamedTuple):
     """What a step found out about each example."""
 
-    bounds: Array  # [n, scales]: on H over the whole polytope, at each of the `trial_scales`
-    moved: Array  # [n]: how far z went, squared
-    pulled: Array  # [n]: and σλ
-    roundings: Array  # [n]: units of rounding by which the loss of its marginals may be too high
+    bounds: Array  # [n, scales]: upper bounds on H over the polytope, at each of the `trial_scales`
+    moved: Array  # [n]: the squared change of z
+    pulled: Array  # [n]: the squared change of σλ
+    roundings: Array  # [n]: how much too high the marginals' loss may be, in machine epsilons
 
 
 class Iterate(NamedTuple):
-    """What the certificate is made of, with μ feasible for the whole problem."""
+    """What a step gives for the certificate. Its μ is feasible for the whole problem."""
 
     weights: Tree
-    bounded: Tree  # the weights near those for which the bounds hold
+    bounded: Tree  # `weights`, slightly adjusted: the upper bounds hold for these
     loss: Array  # Σᵢ cᵢ Δ(yᵢ, μᵢ)
     dual_weights: Tree  # w(μ)
     examples: EachExample
@@ -90,16 +91,15 @@ class DualVariables(Protocol):
 
     @classmethod
     def at_truth(cls, problem: NetworkProblem) -> tuple[Self, Array]:
-        """The marginals of the true labellings, and a σ to start with."""
+        """Returns the variables at the true labellings, and an initial step size σ."""
 
     def improved(
         self, problem: NetworkProblem, weights: Tree, step_size: StepSize, iterations: int
     ) -> tuple[Self, Iterate]:
-        """The variables after so many iterations."""
+        """Runs ADMM, and returns the new variables and what the certificate needs."""
 
     def marginals(self, problem: NetworkProblem) -> list[tuple[Array, Array, Array]]:
-        """For each group: the feasible marginals of its nodes and edges, and which edges are
-        real."""
+        """Returns each group's feasible node and edge marginals, and a mask of its real edges."""
 
     @property
     def demand(self) -> Array:

@@ -22,7 +22,7 @@ class AllEdges:
     """`DualVariables` with nothing that varies in size."""
 
     t: list = per_device()  # for each group
-    sigma: Array  # the one in `t`
+    sigma: Array  # the σ in t = z + σλ
 
     @classmethod
     def at_truth(cls, problem: NetworkProblem) -> tuple[Self, Array]:
@@ -38,7 +38,7 @@ class AllEdges:
         polytope, scales = dual.polytope, problem.factored().scales
         preconditioner = scales.preconditioner(polytope.node_step, polytope.edge_step, tables=True)
         first_z, ratio = dual.project(self.t), step_size.sigma / self.sigma
-        first_t = jax.tree.map(lambda t, z: z + ratio * (t - z), self.t, first_z)  # the same λ
+        first_t = jax.tree.map(lambda t, z: z + ratio * (t - z), self.t, first_z)  # keeps λ
         ridge = Ridge(preconditioner, scale, problem.floor)
         weights, t, z = iterate(dual, ridge, iterations, weights, first_t, first_z)
 
@@ -56,7 +56,7 @@ class AllEdges:
 
         moved = optax.tree.sub(z, first_z)
         pulled = optax.tree.sub(optax.tree.sub(t, first_t), moved)
-        # Tables sum to 1 only up to rounding, which the scores and C magnify.
+        # Marginals sum to 1 only up to rounding, and large scores or a large C magnify that error.
         sizes = dual.squares(optax.tree.mul(dual.scores(scores), dual.truths))
         roundings = polytope.normalised * jnp.sqrt(sizes)
         each = EachExample(
@@ -84,7 +84,7 @@ class AllEdges:
 
 @dataclasses.dataclass
 class _Dual:
-    """The `MarginalDual` of the problem. A list has an entry for each group."""
+    """The `MarginalDual` of the problem. Each list has one entry for each group of examples."""
 
     problem: NetworkProblem
     sigmas: list[Array] | None = None
@@ -100,7 +100,7 @@ class _Dual:
         )
 
     def scores(self, scores: Scores) -> list[Parts]:
-        """θ + ℓ."""
+        """Returns the loss-augmented scores θ + ℓ."""
         polytope = self.polytope
         return self.problem.each(lambda mrf, _: polytope.scores(mrf), scores, polytope.axis)
 

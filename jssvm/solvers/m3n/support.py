@@ -1,12 +1,13 @@
-"""Which pairs of labels get marginals in which rows.
+"""Choosing the support: which pairs of labels get marginals in which rows.
 
-A pair outside the support has the marginal max(0, μᵤ + μᵥ − 1), the least that the polytope allows,
-and nothing pulls on its labels. That is wrong in two cases, and either brings the pair in:
+A pair outside the support has the marginal max(0, μᵤ + μᵥ − 1), the smallest that the polytope
+allows, and has no effect on the updates of its two labels. That is wrong in two cases, and either
+one adds the pair to the row's support:
 
-- its weight is positive, and both labels are on or nearly so;
-- μᵤ + μᵥ > 1.
+- The pair *attracts*: its weight is positive, and both labels are on or nearly on.
+- The labels *overlap*: μᵤ + μᵥ > 1.
 
-A set of entries is a bit for each edge and row, and is worked on a chunk of edges at a time.
+Sets of entries are stored as one bit for each edge and row, and are processed in chunks of edges.
 """
 
 from collections.abc import Callable
@@ -21,11 +22,12 @@ from jssvm.runtime.loops import in_batches, in_range, indices, offsets, repeat
 from jssvm.solvers.m3n.active_dual import EdgeList
 
 _BITS = 32  # rows in a word
-_CHUNK_WORDS, _AT_ONCE = 2**17, 2**14  # in a chunk of edges; and the entries that fit a CPU's cache
-# An edge may have its best rows up to so many times those it has, so many for each row in which
-# it is true, and at least so many. Early on all labels violate in all rows, yet a few suffice.
+# The words in a chunk of edges, and the number of entries that fit a CPU's cache.
+_CHUNK_WORDS, _AT_ONCE = 2**17, 2**14
+# An edge's quota of rows is the largest of 1.5 × the rows that it has, 8 × the rows in which it is
+# true, and 32. Early on every label violates the margin in every row, yet a few rows are enough.
 _GROWTH, _FOR_EACH_TRUE, _LEAST_ROWS = 1.5, 8, 32
-_HALVINGS = 10  # in the search for the distance within which an edge has its quota of rows
+_HALVINGS = 10  # bisection steps to find the distance that gives an edge its quota of rows
 
 
 class Support(NamedTuple):
@@ -35,11 +37,11 @@ class Support(NamedTuple):
     edges: Array  # [entries]; −1 is padding
     counts: Array  # [E]: each edge's entries
     absent: Array  # [E]: Σᵢ cᵢ max(0, μᵤ + μᵥ − 1) over the rows that the last list lacked
-    wanted: Array  # []: how long it would be with no limit
+    wanted: Array  # []: the length that the list would have with unlimited capacity
 
 
 def quotas(present: Array, true: Array) -> Array:
-    """[E]: how many rows each edge may name, given in how many it is `present` and `true`."""
+    """[E]: how many rows each edge may choose, given in how many it is `present` and `true`."""
     grown = jnp.ceil(_GROWTH * present).astype(jnp.int32)
     return jnp.maximum(jnp.maximum(grown, _FOR_EACH_TRUE * true), _LEAST_ROWS)
 
@@ -53,16 +55,17 @@ def renewed(
     quota: Array,
     attraction: tuple[Array, Array] | None = None,
 ) -> Support:
-    """The `needed` entries of the `old` list, and as many new ones as there is room for.
+    """Returns the `needed` entries of the `old` list, and as many new entries as there is room for.
 
     Args:
-      pairs: [E, 2].
-      old: the list so far, and `needed` [entries], those that must stay.
-      marginals: μ [n, L].
-      prices: [n].
-      quota: [E], the new rows that each edge may have for either cause.
-      attraction: [E], the edges whose weights are positive; and [n, L], how far each label is from
-        being on, or +∞ if it is certainly off.
+      pairs: [E, 2], the labels of each edge.
+      old: The current list.
+      needed: [entries], a mask of the entries that must stay.
+      marginals: [n, L], the labels' marginals μ.
+      prices: [n], the examples' prices.
+      quota: [E], how many rows each edge may choose for attraction, and again for overlap.
+      attraction: A mask [E] of the edges with positive weights, and each label's distance [n, L]
+        from being on, which is +∞ if the label is certainly off.
     """
     room, count = len(old.rows), len(pairs)
     empty = jnp.zeros(room, jnp.int32)
@@ -80,8 +83,7 @@ def renewed(
         (u, v), own_quota = pairs[edges].T, quota[edges]
         span = starts[edges[0]], starts[jnp.minimum(edges[0] + size, count)]
         listed, kept = _marked(old, needed, span, edges[0], (size, len(prices)))
-        # One of two marginals that overlap is above a half, and few are. So the search goes by
-        # bits.
+        # If two marginals overlap, one is above 0.5. Few are, so bit masks find the candidates.
         candidates = jnp.where(real[:, None], high[u] & some[v] | some[u] & high[v], 0)
         overlaps, absent = _overlapping(by_label, u, v, candidates, listed, prices)
         new = _within(overlaps, own_quota)
@@ -126,14 +128,16 @@ def _counts(words: Array) -> Array:
 
 
 def _within(words: Array, quota: Array) -> Array:
-    """[edges, words]: each edge's words up to the one that fills its `quota`."""
+    """[edges, words]: clears each edge's words after the one that fills its `quota` of bits."""
     each = population_count(words).astype(jnp.int32)
     return jnp.where(jnp.cumsum(each, axis=1) - each < quota[:, None], words, 0)
 
 
 def _each_word(words: Array, visit: Callable, carry: tuple | Array) -> tuple | Array:
-    """`in_batches` over the words [edges, words] that are not 0. Those not `real` are out of
-    range."""
+    """Folds `visit(edge, word, carry)` over the nonzero `words` [edges, words], in batches.
+
+    In the unused part of a batch, `edge` is out of range, so that a scatter drops it.
+    """
 
     def batch(places: Array, real: Array, carry: tuple | Array) -> tuple | Array:
         return visit(
@@ -146,8 +150,10 @@ def _each_word(words: Array, visit: Callable, carry: tuple | Array) -> tuple | A
 def _marked(
     old: EdgeList, needed: Array, span: tuple[Array, Array], first: Array, shape: tuple[int, int]
 ) -> tuple[Array, Array]:
-    """The bits of the entries in a `span` of the list, whose edges count from `first`; and those of
-    the `needed` ones."""
+    """Returns the bits of all entries in a `span` of the list, and of the `needed` ones.
+
+    Row 0 of both results is the edge `first`.
+    """
 
     def mark(entries: Array, real: Array, both: tuple[Array, Array]) -> tuple[Array, Array]:
         word, bit = jnp.divmod(old.rows[entries], _BITS)
@@ -161,7 +167,7 @@ def _marked(
 def _overlapping(
     by_label: Array, u: Array, v: Array, candidates: Array, listed: Array, prices: Array
 ) -> tuple:
-    """The `candidates` with μᵤ + μᵥ > 1; and `Support.absent`, for those that are not `listed`."""
+    """Returns the `candidates` with μᵤ + μᵥ > 1, and `Support.absent` over those not `listed`."""
 
     def test(edge: Array, word: Array, carry: tuple) -> tuple:
         first, second = by_label[u[edge], word], by_label[v[edge], word]
@@ -177,8 +183,7 @@ def _overlapping(
 
 
 def _attracting(distances: Array, u: Array, v: Array, positive: Array, quota: Array) -> Array:
-    """For each `positive` edge, about its `quota` of the rows where both labels are nearest to
-    being on."""
+    """Chooses about `quota` rows for each `positive` edge, where its labels are nearest to on."""
 
     def choose(edges: Array, real: Array, chosen: Array) -> Array:
         both, wanted = distances[u[edges]] + distances[v[edges]], quota[edges]
@@ -206,14 +211,13 @@ def _attracting(distances: Array, u: Array, v: Array, positive: Array, quota: Ar
 
 
 def _listed(chosen: Array, start: Array, rows: Array) -> Array:
-    """`rows`, with those of the `chosen` bits written from `start` on."""
+    """Writes the row number of each `chosen` bit into `rows`, from position `start` on."""
     before = start + offsets(population_count(chosen).ravel())[:-1].reshape(chosen.shape)
 
     def write(edge: Array, word: Array, rows: Array) -> Array:
         bits = chosen[edge, word][:, None]
-        places = before[edge, word][:, None] + population_count(bits & (_bits() - 1)).astype(
-            jnp.int32
-        )
+        ranks = population_count(bits & (_bits() - 1)).astype(jnp.int32)
+        places = before[edge, word][:, None] + ranks
         real = (bits & _bits() != 0) & (edge < len(chosen))[:, None]
         return rows.at[jnp.where(real, places, len(rows))].set(
             word[:, None] * _BITS + indices(_BITS)
