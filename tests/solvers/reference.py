@@ -54,10 +54,12 @@ class Case:
         return node, np.pad(edge, [(0, 0)] * 3 + [(sizes[0], 0)]), edges
 
     def psi(self, index, y):
+        """Ψ of a labelling, or of each row of labellings."""
         node, edge, edges = self.tables(index)
         y = np.asarray(y)
-        nodes = node[np.arange(len(y)), y].sum(0)
-        return nodes + edge[np.arange(len(edges)), y[edges[:, 0]], y[edges[:, 1]]].sum(0)
+        nodes = node[np.arange(len(node)), y].sum(-2)
+        ends = y[..., edges[:, 0]], y[..., edges[:, 1]]
+        return nodes + edge[np.arange(len(edges)), *ends].sum(-2)
 
     def constraints(self, index):
         """Δ and Ψ(y) − Ψ(truth) for every labelling y."""
@@ -66,8 +68,7 @@ class Case:
         for first, second in getattr(self.model, "forbidden", ()):
             before = np.c_[np.full(len(ys), -1), ys[:, :-1]]
             ys = ys[~np.any((before == first) & (ys == second), axis=1)]
-        psi = np.array([self.psi(index, y) for y in ys])
-        return (ys != truth).mean(axis=1), psi - self.psi(index, truth)
+        return (ys != truth).mean(axis=1), self.psi(index, ys) - self.psi(index, truth)
 
     def exact_objective(self, weights, C=10.0):
         w = flat(weights)

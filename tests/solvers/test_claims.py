@@ -31,7 +31,7 @@ def test_greedy_training_misses_constraints_and_is_not_called_converged():
     assert missed
 
 
-def test_a_batch_of_one_ends_within_epsilon_of_every_constraint():
+def test_a_batch_of_one_ends_within_c_times_epsilon_of_the_optimum():
     case, epsilon = reference.multilabel(), 0.02
     solver = CuttingPlane(batch_size=1, epsilon=epsilon)
     solution = jssvm.solve(case.problem(oracle="exact"), solver=solver, tol=0)

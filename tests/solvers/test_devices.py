@@ -28,8 +28,9 @@ def check_on_four_devices(name, solver):
     assert len(jax.tree.leaves(problem.score_map)[0].sharding.device_set) == 4
     solution = jssvm.solve(problem, solver=solver, tol=tol)
     assert_certified(solution, optimum, tol)
-    found = jssvm.fit(problem, solver=solver, tol=tol) if solver == "m3n" else None
-    assert found is None or (found.converged and found.dual <= optimum <= found.primal)
+    if solver == "m3n":
+        found = jssvm.fit(problem, solver=solver, tol=tol)
+        assert found.converged and found.dual <= optimum <= found.primal
     split, whole = (jssvm.predict(solution, case.inputs, mesh=m) for m in (mesh, None))
     assert all(map(np.array_equal, split, whole))
 

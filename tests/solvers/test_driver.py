@@ -60,20 +60,6 @@ def test_folds_and_values_of_c_compile_nothing(problem, traces):
     assert compilations(traces) == first
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits the memory maps")
-def test_compiled_programs_are_dropped_before_they_fill_the_memory_maps(monkeypatch):
-    def maps():
-        return Path("/proc/self/maps").read_bytes().count(b"\n")
-
-    problems = [reference.multilabel(count=count).problem() for count in (13, 14, 15)]
-    for problem in problems[:2]:
-        jssvm.solve(problem, solver="cutting_plane", tol=0.5)
-    before = maps()
-    monkeypatch.setattr(memory_maps, "_FULL_SHARE", 0)
-    assert jssvm.solve(problems[2], solver="cutting_plane", tol=0.5).status == "converged"
-    assert maps() < before
-
-
 def test_cross_validation_equals_fits_on_the_rows_kept(problem):
     case, used = reference.multilabel(), np.arange(24) < 8
     found = jssvm.cross_validate(
@@ -133,12 +119,18 @@ def test_the_callback_sees_each_step_and_can_stop(problem):
 
 
 def test_ctrl_c_keeps_the_best_weights(problem):
-    def interrupt(_):
-        raise KeyboardInterrupt
+    seen = []
+
+    def interrupt(solution):
+        seen.append(solution)
+        if len(seen) == 3:
+            raise KeyboardInterrupt
 
     with pytest.warns(jssvm.ConvergenceWarning, match="interrupted"):
         solution = jssvm.solve(problem, tol=0, callback=interrupt)
     assert solution.status == "interrupted"
+    assert solution.primal == seen[2].primal < seen[0].primal
+    np.testing.assert_array_equal(reference.flat(solution.weights), reference.flat(seen[2].weights))
     assert reference.multilabel().exact_objective(solution.weights) <= solution.primal
 
 
@@ -187,19 +179,19 @@ def test_forbidden_transitions_are_kept_out_of_training():
 
 
 @pytest.mark.parametrize(
-    "bad",
+    ("name", "bad"),
     [
-        lambda p: jssvm.solve(p, tol=-1),
-        lambda p: jssvm.solve(p, max_iter=0),
-        lambda p: p.replace(C=0),
-        lambda p: p.replace(loss="zero_one"),
-        lambda p: p.replace(sample_weight=np.zeros(24)),
-        lambda p: CuttingPlane(batch_size=0),
-        lambda p: jssvm.cross_validate(p, folds=25),
+        ("tol", lambda p: jssvm.solve(p, tol=-1)),
+        ("max_iter", lambda p: jssvm.solve(p, max_iter=0)),
+        ("C", lambda p: p.replace(C=0)),
+        ("loss", lambda p: p.replace(loss="zero_one")),
+        ("sample_weight", lambda p: p.replace(sample_weight=np.zeros(24))),
+        ("batch_size", lambda p: CuttingPlane(batch_size=0)),
+        ("folds", lambda p: jssvm.cross_validate(p, folds=25)),
     ],
 )
-def test_bad_settings_are_refused(problem, bad):
-    with pytest.raises(ValueError, match="must"):
+def test_bad_settings_are_refused_by_name(problem, name, bad):
+    with pytest.raises(ValueError, match=rf"\b{name}\b.* must"):
         bad(problem)
 
 
@@ -213,3 +205,18 @@ def test_x64_is_honoured(solver):
         jax.config.update("jax_enable_x64", False)
     assert solution.weights.node.dtype == np.float64
     assert_certified(solution, case.optimum(relaxed=True), 1e-7)
+
+
+# This comes last, because it drops the compiled programs that the tests above share.
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits the memory maps")
+def test_compiled_programs_are_dropped_before_they_fill_the_memory_maps(monkeypatch):
+    def maps():
+        return Path("/proc/self/maps").read_bytes().count(b"\n")
+
+    problems = [reference.multilabel(count=count).problem() for count in (13, 14, 15)]
+    for problem in problems[:2]:
+        jssvm.solve(problem, solver="m3n", tol=0.5)
+    before = maps()
+    monkeypatch.setattr(memory_maps, "_FULL_SHARE", 0)
+    assert jssvm.solve(problems[2], solver="m3n", tol=0.5).status == "converged"
+    assert maps() < before

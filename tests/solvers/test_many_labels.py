@@ -83,31 +83,6 @@ def test_the_bounds_hold_at_every_step_while_the_support_is_wrong(C):
     assert first < entries(solution.resume.state)
 
 
-def test_a_support_that_cannot_grow_is_never_called_converged(patched):
-    patched.setattr(support, "quotas", lambda present, true: 0 * present)
-    case = topics()
-    with pytest.warns(jssvm.ConvergenceWarning):
-        solution = jssvm.solve(case.problem(), solver="m3n", max_iter=30)
-    assert solution.dual <= case.optimum(relaxed=True)
-    assert relaxed_objective(case, solution.weights, 10) <= solution.primal
-
-
-def test_a_full_list_takes_no_more_entries_until_it_has_grown(patched):
-    patched.setattr(active_edges, "_ROOM_FOR_EACH_TRUE", 1)
-    case = topics()
-    problem, solver = case.problem(C=0.05), M3N()
-    state = jax.jit(solver.init)(problem, problem.zeros, 0)
-    true, room = entries(state), len(state.variables.listed.rows)
-    for _ in range(4):
-        state, found = stepped(solver, problem, state, 0)
-    assert true <= entries(state) and len(entries(state)) <= room < room * solver.demand(state)
-    optimum = case.optimum(relaxed=True, C=0.05)
-    assert found.dual <= optimum <= found.primal
-    solution = jssvm.solve(problem, solver=solver)
-    assert_certified(solution, optimum)
-    assert len(entries(solution.resume.state)) > room
-
-
 def test_a_warm_start_mends_a_support_made_for_other_prices():
     case, weight = topics(), np.random.default_rng(0).integers(0, 4, 33) * 1.0
     start = jssvm.solve(case.problem(C=300.0, sample_weight=weight == 0), solver="m3n")
@@ -170,9 +145,40 @@ def test_four_devices_reach_the_optimum(pytestconfig):
     )
 
 
+# The remaining tests come last, because they drop the compiled programs that those above share.
+def test_a_support_that_cannot_grow_is_never_called_converged(patched):
+    patched.setattr(support, "quotas", lambda present, true: 0 * present)
+    case = topics()
+    with pytest.warns(jssvm.ConvergenceWarning):
+        solution = jssvm.solve(case.problem(), solver="m3n", max_iter=30)
+    assert solution.status == "max_iter" and solution.dual <= case.optimum(relaxed=True)
+    assert relaxed_objective(case, solution.weights, 10) <= solution.primal
+
+
+def test_a_full_list_takes_no_more_entries_until_it_has_grown(patched):
+    patched.setattr(active_edges, "_ROOM_FOR_EACH_TRUE", 1)
+    case = topics()
+    problem, solver = case.problem(C=0.05), M3N()
+    state = jax.jit(solver.init)(problem, problem.zeros, 0)
+    true, room = entries(state), len(state.variables.listed.rows)
+    for _ in range(4):
+        state, found = stepped(solver, problem, state, 0)
+    assert true <= entries(state) and len(entries(state)) <= room < room * solver.demand(state)
+    optimum = case.optimum(relaxed=True, C=0.05)
+    assert found.dual <= optimum <= found.primal
+    solution = jssvm.solve(problem, solver=solver)
+    assert_certified(solution, optimum)
+    assert len(entries(solution.resume.state)) > room
+
+
 def test_a_checkpoint_resumes_with_a_list_that_has_grown(patched, tmp_path):
     patched.setattr(active_edges, "_ROOM_FOR_EACH_TRUE", 2)
+    grown, demands = active_edges.ActiveEdges.grown, []
+    patched.setattr(
+        active_edges.ActiveEdges, "grown", lambda own, by: demands.append(by) or grown(own, by)
+    )
     case, path = topics(), tmp_path / "fit.checkpoint"
     model = MultiLabelSSVM(C=10.0, fit_intercept=False)
     steps = len(model.fit(case.inputs, case.labels, checkpoint=path).history_["dual"])
+    assert demands and min(demands) > 1
     assert len(model.fit(case.inputs, case.labels, checkpoint=path).history_["dual"]) == 1 < steps

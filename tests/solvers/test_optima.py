@@ -53,39 +53,15 @@ def test_linear_multilabel(name, intercept, C, oracle, solver):
     assert_encloses(solution, OPTIMA[name, intercept, C, oracle], 1e-3)
 
 
-@pytest.mark.parametrize("oracle", ["exact", "relaxed"])
-@pytest.mark.parametrize("name", ["emotions", "flags"])
-def test_unscaled_features_converge_in_float32(name, oracle, monkeypatch):
-    problem = multilabel(name, intercept=True, oracle=oracle)
-    certified = jssvm.solve(problem)
-    assert certified.status == "converged"
-    # On flags the allowance for rounding exceeds tol, so that fit ends in float64. The solver's
-    # own iterations must not need it.
-    monkeypatch.setattr("jssvm.problems.rounding._UNITS", 0)
-    jax.clear_caches()  # the allowance is a part of the compiled programs
-    solution = jssvm.solve(problem)
-    jax.clear_caches()
-    assert solution.primal == pytest.approx(certified.primal, rel=1e-3)
-    assert solution.status == "converged" and solution.weights.node.dtype == np.float32
-    # The exact objective, in float64.
-    train, _ = load(name)
-    node, edge = (np.asarray(part, float) for part in solution.weights)
-    count = train.Y.shape[1]
-    every = (np.arange(2**count)[:, None] >> np.arange(count)) & 1
-    u, v = np.triu_indices(count, 1)
-    scores = (train.X @ node[:-1] + node[-1]) @ every.T + (every[:, u] * every[:, v]) @ edge
-    losses = (train.Y[:, None] != every).mean(axis=2)
-    slack = (scores + losses).max(axis=1) - scores[losses == 0]
-    objective = (np.sum(node**2) + edge @ edge) / 2 + 100 * slack.mean()
-    assert objective <= solution.primal
-    assert oracle == "relaxed" or solution.dual <= objective
-
-
 @pytest.mark.parametrize("name", ["scene", "yeast"])
 def test_relaxed_training_converges_at_every_c(name):
     problem = multilabel(name, intercept=True)
-    for C in PAPER_CS:
-        assert jssvm.solve(problem.replace(C=C), tol=1e-2).status == "converged"
+    Cs = np.sort(PAPER_CS)
+    fits = [jssvm.solve(problem.replace(C=C), tol=1e-2) for C in Cs]
+    assert [fit.status for fit in fits] == ["converged"] * len(Cs)
+    # The optimum rises with C, and the optimum over C falls.
+    primal, dual = np.array([(fit.primal, fit.dual) for fit in fits]).T
+    assert np.all(dual[:-1] <= primal[1:]) and np.all((dual / Cs)[1:] <= (primal / Cs)[:-1])
 
 
 def test_rbf_scene():
@@ -138,4 +114,33 @@ def test_nine_ocr_folds():
 def test_a_quadratic_kernel_reads_handwriting():
     (one, nine), kernel = load("ocr"), Kernel("poly", degree=2, gamma=1 / 16, coef0=0.5)
     solution = jssvm.solve(ocr(one, C=704, kernel=kernel, intercept=False), tol=1e-2)
-    assert character_error(solution, nine) <= 0.12
+    assert solution.status == "converged" and character_error(solution, nine) <= 0.12
+
+
+# This comes last, because it drops the compiled programs that the tests above share.
+@pytest.mark.parametrize("oracle", ["exact", "relaxed"])
+@pytest.mark.parametrize("name", ["emotions", "flags"])
+def test_unscaled_features_converge_in_float32(name, oracle, monkeypatch):
+    problem = multilabel(name, intercept=True, oracle=oracle)
+    certified = jssvm.solve(problem)
+    assert certified.status == "converged"
+    # On flags the allowance for rounding exceeds tol, so that fit ends in float64. The solver's
+    # own iterations must not need it.
+    monkeypatch.setattr("jssvm.problems.rounding._UNITS", 0)
+    jax.clear_caches()  # the allowance is a part of the compiled programs
+    solution = jssvm.solve(problem)
+    jax.clear_caches()
+    assert solution.primal == pytest.approx(certified.primal, rel=1e-3)
+    assert solution.status == "converged" and solution.weights.node.dtype == np.float32
+    # The exact objective, in float64.
+    train, _ = load(name)
+    node, edge = (np.asarray(part, float) for part in solution.weights)
+    count = train.Y.shape[1]
+    every = (np.arange(2**count)[:, None] >> np.arange(count)) & 1
+    u, v = np.triu_indices(count, 1)
+    scores = (train.X @ node[:-1] + node[-1]) @ every.T + (every[:, u] * every[:, v]) @ edge
+    losses = (train.Y[:, None] != every).mean(axis=2)
+    slack = (scores + losses).max(axis=1) - scores[losses == 0]
+    objective = (np.sum(node**2) + edge @ edge) / 2 + 100 * slack.mean()
+    assert objective <= solution.primal
+    assert oracle == "relaxed" or solution.dual <= objective

@@ -1,6 +1,7 @@
 """`fit` under JAX's transformations, against a generic QP solver."""
 
 import dataclasses
+import itertools
 import pickle
 import re
 
@@ -87,8 +88,10 @@ def test_sparse_and_kernel_features_pass_through_jit(features):
     fits = jax.jit(jax.vmap(lambda p, C: jssvm.fit(p.replace(C=C)), (None, 0)))(problem, CS[::3])
     assert_brackets(fits, [case.optimum(relaxed=True, C=C) for C in CS[::3]])
     last = jax.tree.map(lambda leaf: leaf[-1], fits)
-    solution = jssvm.solve(problem.replace(C=CS[6]))
-    assert np.mean(jssvm.predict(last, inputs) == jssvm.predict(solution, inputs)) > 0.95
+    weights = case.solution(relaxed=True, C=CS[6])[1]
+    every = np.array(list(itertools.product([0, 1], repeat=5)))
+    best = [every[np.argmax(case.psi(i, every) @ weights)] for i in range(24)]
+    assert np.mean(jssvm.predict(last, inputs) == np.array(best)) > 0.95
 
 
 def test_a_scan_over_c_starts_each_fit_from_the_last():
@@ -115,9 +118,13 @@ def test_a_state_of_other_labels_is_not_taken_over_even_if_they_are_traced():
 
 
 def test_a_problem_and_its_fit_can_be_pickled():
-    problem = reference.multilabel().problem()
+    case = reference.multilabel()
+    problem = case.problem()
     copy, found = pickle.loads(pickle.dumps((problem, jssvm.fit(problem))))
-    assert jssvm.fit(copy.replace(loss="hamming"), start=found).steps == 1
+    again = jssvm.fit(copy.replace(loss="hamming"), start=found)
+    assert again.steps == 1 < found.steps
+    assert_brackets(again, case.optimum(relaxed=True))
+    assert case.exact_objective(found.weights) <= found.primal
 
 
 def test_fit_and_solve_start_from_each_other():
@@ -133,7 +140,7 @@ def test_without_room_fit_keeps_true_bounds_and_solve_makes_more(solver, monkeyp
     monkeypatch.setattr(working_sets, "_GENEROUS_VALUES", 0)
     monkeypatch.setattr(working_sets, "_MOST_FIRST_VALUES", 12 * 40)
     case = reference.chains(seed=1)
-    # A size of its own, so that no other test's compiled program has these capacities.
+    # Settings of its own, so that no other test's compiled program has these capacities.
     solver = {
         "cutting_plane": jssvm.solvers.CuttingPlane(iterations=19),
         "frank_wolfe": jssvm.solvers.FrankWolfe(rounds=7),
@@ -142,7 +149,6 @@ def test_without_room_fit_keeps_true_bounds_and_solve_makes_more(solver, monkeyp
     assert not found.converged and found.steps < 100
     assert found.dual <= optimum <= case.exact_objective(found.weights) <= found.primal
     reference.assert_certified(jssvm.solve(case.problem(), solver=solver), optimum)
-    jax.clear_caches()
 
 
 def test_traced_arguments_that_are_wrong_give_nan():

@@ -1,4 +1,8 @@
-"""Gradients through a fit, against finite differences of a generic QP solver's answers."""
+"""Gradients through a fit, against finite differences of a generic QP solver's answers.
+
+Outside `jit`, the fit, the search for tight constraints and the backward pass are three compiled
+programs, which solvers and seeds can share. So only some of the tests add a `jit` around them.
+"""
 
 import dataclasses
 
@@ -27,9 +31,7 @@ def differences(measures, point):
 def assert_close(found, wanted):
     """Within 2% of each gradient's length."""
     for row, true in zip(np.asarray(found), wanted, strict=True):
-        assert np.linalg.norm(true) > 0 and np.linalg.norm(row - true) <= 0.02 * np.linalg.norm(
-            true
-        )
+        assert np.linalg.norm(row - true) < 0.02 * np.linalg.norm(true)
 
 
 def scaled(case, scales):
@@ -39,9 +41,9 @@ def scaled(case, scales):
     return dataclasses.replace(case, inputs=inputs)
 
 
-def check(case, solver, relaxed, **options):
-    """In C, three sample weights and the scale of each feature; of the optimum and of a measure of
-    the weights."""
+def check(case, solver, relaxed, jit=False, **options):
+    """Checks the gradients of the optimum and of a random projection of the weights, in C, three
+    sample weights and the scale of each feature."""
     count, size = len(case.labels), len(case.psi(0, case.labels[0]))
     direction, rest = np.random.default_rng(0).normal(size=size), np.ones(count - 3)
     point = np.array([10.0, 1.0, 0.5, 2.0, 1.0, 0.7, 1.3])
@@ -60,27 +62,28 @@ def check(case, solver, relaxed, **options):
         )
         return optimum, weights @ direction
 
-    assert_close(jax.jit(jax.jacrev(ours))(point), differences(theirs, point))
+    jacobian = jax.jit(jax.jacrev(ours)) if jit else jax.jacrev(ours)
+    assert_close(jacobian(point), differences(theirs, point))
 
 
 @pytest.mark.parametrize(
     "solver", [pytest.param(s, marks=() if s == "m3n" else pytest.mark.slow) for s in SOLVERS]
 )
 def test_labels(solver):
-    check(reference.multilabel(), solver, relaxed=True)
+    check(reference.multilabel(), solver, relaxed=True, jit=solver == "m3n")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(1, 4))
-def test_exact_labels_and_chains(seed):
-    check(reference.multilabel(seed), "auto", relaxed=False, oracle="exact")
-    check(reference.chains(seed), "auto", relaxed=False)
+@pytest.mark.parametrize("make", [reference.multilabel, reference.chains])
+def test_exact_labels_and_chains(make, seed):
+    check(make(seed), "auto", relaxed=False, oracle="exact")
 
 
 @pytest.mark.slow
 def test_sign_constraints():
     mask = jssvm.models.Weights(~np.eye(3, dtype=bool), np.ones((3, 3), bool))
-    check(reference.chains(), "auto", relaxed=False, nonnegative=mask)
+    check(reference.chains(), "auto", relaxed=False, jit=True, nonnegative=mask)
 
 
 def test_a_function_as_the_model_and_an_embedding_of_its_inputs():

@@ -64,8 +64,9 @@ def test_scores_may_be_a_pytree_and_the_argmax_may_use_the_input():
     optima = np.array([optimum(C, divisor=1) for C in (1.0, 4.0)])
     assert np.all(fits.converged & (fits.dual <= optima) & (optima <= fits.primal))
     found = jax.vmap(jssvm.predict, (0, None))(fits, inputs | {"count": np.full(20, 3)})
-    assert found["b"].shape == (2, 20, 1, 3)
-    assert np.all(found["a"].sum(2) + found["b"].sum((2, 3)) == 3)
+    top_three = (-X @ np.asarray(fits.weights)).argsort().argsort() < 3
+    np.testing.assert_array_equal(found["a"], top_three[..., :2])
+    np.testing.assert_array_equal(found["b"], top_three[..., None, 2:])
 
 
 def test_cross_validation_measures_the_fraction_of_wrong_indicators():
