@@ -1,16 +1,31 @@
-"""Pictures of a fitted estimator. Each draws on `ax`, or on a new figure, and returns the axes."""
+"""Plots of a fitted estimator, drawn with Matplotlib."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 __all__ = ["convergence", "cross_validation", "interactions"]
 
-_MOST_NAMES = 40  # along an axis
+_MOST_NAMES = 40  # with more labels or classes than this, the axes show numbers instead of names
 
 
-def convergence(estimator: Any, *, ax: Any = None) -> Any:
-    """The upper and the lower bound after each step. It takes a `jssvm.Solution` too."""
+def convergence(estimator: object, *, ax: Axes | None = None) -> Axes:
+    """Plots the upper and lower bounds on the objective after each step of training.
+
+    If the oracle gives no upper bound, the estimate of the objective is drawn as a dashed line.
+
+    Args:
+      estimator: A fitted max-margin estimator, or a `jssvm.Solution`.
+      ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+      The axes.
+    """
     history = _attribute(estimator, "history_", "history")
     if history is None or not {"primal", "dual", "estimate"} <= history.keys():
         raise ValueError("convergence needs a fitted max-margin estimator or a Solution")
@@ -32,10 +47,19 @@ def convergence(estimator: Any, *, ax: Any = None) -> Any:
     return ax
 
 
-def interactions(estimator: Any, *, ax: Any = None, edge_feature: int = 0) -> Any:
-    """The edge weights: label interactions, a chain's transitions, or a graph's table.
+def interactions(estimator: Any, *, ax: Axes | None = None, edge_feature: int = 0) -> Axes:
+    """Plots the edge weights as a heat map.
 
-    A model with edge features has a table for each, of which `edge_feature` picks one.
+    The weights are a multi-label model's label interactions, a chain's transitions, or a graph's
+    table of class pairs.
+
+    Args:
+      estimator: A fitted multi-label, chain or graph estimator.
+      ax: The axes to draw on. By default a new figure is made.
+      edge_feature: Which table to draw, for a model that has one for each edge feature.
+
+    Returns:
+      The axes.
     """
     table = _attribute(estimator, "transition_", "edge_coef_")
     if table is None:
@@ -58,7 +82,7 @@ def interactions(estimator: Any, *, ax: Any = None, edge_feature: int = 0) -> An
     ax.figure.colorbar(image, ax=ax, label="weight", shrink=0.8)
     if len(names) <= _MOST_NAMES:
         shown = [str(name)[:24] for name in names]
-        style = {"parse_math": False, "fontsize": min(10, 200 / len(names))}
+        style: dict[str, Any] = {"parse_math": False, "fontsize": min(10, 200 / len(names))}
         turn = 90 if max(map(len, shown)) > 2 else 0
         ax.set_xticks(range(len(names)), shown, rotation=turn, **style)
         ax.set_yticks(range(len(names)), shown, **style)
@@ -66,10 +90,15 @@ def interactions(estimator: Any, *, ax: Any = None, edge_feature: int = 0) -> An
     return ax
 
 
-def cross_validation(estimator: Any, *, ax: Any = None) -> Any:
-    """The held-out loss against C, with the folds' standard error, and the C that was chosen.
+def cross_validation(estimator: Any, *, ax: Axes | None = None) -> Axes:
+    """Plots the held-out loss against C, with its standard error, and marks the chosen C.
 
-    It takes the result of `jssvm.cross_validate` too.
+    Args:
+      estimator: An estimator that chose its own C, or the result of `jssvm.cross_validate`.
+      ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+      The axes.
     """
     results = getattr(estimator, "cv_results_", estimator)
     if not hasattr(results, "best_C"):
@@ -86,11 +115,11 @@ def cross_validation(estimator: Any, *, ax: Any = None) -> Any:
     return ax
 
 
-def _attribute(estimator: Any, name: str, other_name: str) -> Any:
+def _attribute(estimator: object, name: str, other_name: str) -> Any:
     return getattr(estimator, name, getattr(estimator, other_name, None))
 
 
-def _axes(ax: Any) -> Any:
+def _axes(ax: Axes | None) -> Axes:
     if ax is not None:
         return ax
     from matplotlib import pyplot

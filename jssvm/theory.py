@@ -23,34 +23,59 @@ from jssvm.structures import MRF, ChainMRF
 
 __all__ = ["generalization_bound", "margin_loss"]
 
-_KERNEL_BLOCK = 256  # rows
+_KERNEL_BLOCK = 256  # rows whose Gram matrix is computed at once
 
 
 @dataclasses.dataclass(frozen=True)
 class Bound:
-    """Theorem 6.1's bound on the expected per-label loss, and what went into it."""
+    """The generalisation bound of Theorem 6.1, and the quantities that it was computed from.
+
+    Attributes:
+      value: The bound on the expected per-label loss.
+      margin_loss: The mean γ-margin loss of the examples.
+      radius: R, a bound on the norm of an edge's features.
+      norm: ‖w‖, in the kernel's feature space if there is a kernel.
+      degree: q, the largest number of edges at a node, and at least 1.
+      nodes: l, the number of nodes in the largest example.
+      states: k, the number of states of a node.
+      examples: m, the number of examples.
+    """
 
     value: float
-    margin_loss: float  # its mean over the sample
-    radius: float  # R_edge
-    norm: float  # ‖w‖
-    degree: int  # q: the most edges at a node, and at least 1
-    nodes: int  # l: the most nodes in an example
-    states: int  # k
-    examples: int  # m
+    margin_loss: float
+    radius: float
+    norm: float
+    degree: int
+    nodes: int
+    states: int
+    examples: int
 
 
 def margin_loss(estimator: NetworkEstimator, X: Any, y: Any, *, gamma: float) -> np.ndarray:
-    """[n]: the worst per-label loss of a classifier whose scores are off by γ for each wrong label.
+    """Computes the γ-margin per-label loss of each example.
 
-    With s the score and Δ the number of wrong labels out of l, it is the largest Δ(y) / l over the
-    y with s(y) + γΔ(y) ≥ max over y′ of [s(y′) − γΔ(y′)]. It is exact: by dynamic programming on a
-    chain, and otherwise by enumeration, which is refused beyond 2²⁰ labellings.
+    This is the worst per-label loss of any classifier whose scores differ from the model's by at
+    most γ for each wrong label. If s is the score and Δ is the number of wrong labels out of l, the
+    loss is
+
+        max Δ(y) / l   over the y with   s(y) + γΔ(y) ≥ max over y′ of [s(y′) − γΔ(y′)].
+
+    One loss-augmented decoding would give only a lower bound, so the function finds the best score
+    for every number of errors. It uses dynamic programming on chains, and enumeration otherwise.
 
     Args:
-      estimator: any fitted estimator of `jssvm.estimators`.
-      X, y: examples and their labels, as `fit` takes them. An unseen class is always wrong.
-      gamma: the margin for each label, >= 0. At 0 this is the loss of the worst exact prediction.
+      estimator: A fitted estimator of `jssvm.estimators`, other than `StructuredSVM`.
+      X: The examples, in the form that `fit` takes.
+      y: Their labels. A class that the estimator has not seen always counts as an error.
+      gamma: The margin per label, at least 0. At 0, the result is the Hamming loss of exact
+        prediction, with ties broken towards the larger loss.
+
+    Returns:
+      The losses, of shape `[n]`, each from 0 to 1.
+
+    Raises:
+      ValueError: If the model has hidden states or segments, or if an example is not a chain and
+        has more than 2²⁰ labellings.
     """
     if not (isinstance(gamma, numbers.Real) and 0 <= gamma < math.inf):
         raise ValueError(f"gamma must be a finite number >= 0, not {gamma!r}")
@@ -78,19 +103,28 @@ def generalization_bound(
     delta: float = 0.05,
     radius: float | None = None,
 ) -> Bound:
-    """Theorem 6.1: with probability 1 − δ, the expected per-label loss is at most
+    """Evaluates the generalisation bound of Taskar, Guestrin and Koller (Theorem 6.1).
+
+    With probability 1 − δ, the expected per-label loss is at most
 
         mean margin_loss + √(K / m · [R² ‖w‖² q² / γ² · (ln m + ln l + ln q + ln k) + ln 1/δ]).
 
-    The theorem says that a constant K exists, and the slides do not give it. The result is
-    therefore a way to compare models and margins, not a guarantee.
+    The theorem states that a constant K exists, but gives no value for it. So the result is a way
+    to compare models and margins, and not a guarantee.
 
     Args:
-      estimator, X, y: as in `margin_loss`, with the m > 1 training examples.
-      gamma: the margin for each label, > 0.
-      constant: K.
-      delta: δ.
-      radius: R, a bound on the norm of any edge's features. By default, one that holds on X.
+      estimator: A fitted estimator, as in `margin_loss`.
+      X: The m training examples, of which there must be at least 2.
+      y: Their labels.
+      gamma: The margin per label γ, above 0.
+      constant: The constant K.
+      delta: The probability δ that the bound fails.
+      radius: R, a bound on the norm of any edge's features. By default it is computed from `X`.
+
+    Returns:
+      A record with the bound as `value`. Its other fields are `margin_loss` (the mean), `norm`
+        (‖w‖), `radius` (R), `degree` (q, the most edges at a node), `nodes` (l, the most nodes in
+        an example), `states` (k) and `examples` (m).
     """
     given = {"gamma": gamma, "constant": constant} | ({} if radius is None else {"radius": radius})
     for name, value in given.items():
@@ -100,7 +134,7 @@ def generalization_bound(
         raise ValueError(f"delta must be between 0 and 1, not {delta!r}")
     losses = margin_loss(estimator, X, y, gamma=gamma)
     if len(losses) < 2:
-        raise ValueError("the theorem needs at least two examples")
+        raise ValueError(f"the bound needs at least two examples, but X has {len(losses)}")
     predictor = estimator.predictor_
     data_radius, degree, nodes = _geometry(predictor, estimator._inputs(X, reset=False))
     radius, norm, examples = radius or data_radius, _norm(predictor), len(losses)
@@ -113,7 +147,7 @@ def generalization_bound(
 
 @dataclasses.dataclass(frozen=True)
 class _BestByErrors(Question):
-    """The best score with no wrong node, and [nodes] with 1, 2, ... of them; −∞ for none."""
+    """The best score with 0 errors, and [nodes] with 1, 2, … errors, or −∞ if impossible."""
 
     per_node = ("errors",)
 
@@ -131,8 +165,8 @@ def _by_errors(mrf: MRF, truth: Array) -> Array:
     """[nodes + 1]: the best score with each number of errors, by enumeration."""
     if not enumerable(mrf):
         raise ValueError(
-            "the γ-margin loss is computed exactly, for chains and for networks of at most 2^20 "
-            f"labellings; this one is no chain and has {len(truth)} nodes, counting padding"
+            "the γ-margin loss needs a chain, or a graph with at most 2^20 labellings, but this "
+            f"graph has {len(truth)} nodes (including padding) with {mrf.states} states"
         )
     thirds = split_in_thirds(mrf)
     sizes = [states.shape[1] for states in thirds.states]
@@ -177,7 +211,7 @@ def _norm(predictor: Predictor) -> float:
 
 
 def _lengths(predictor: Predictor, matrix: Matrix) -> np.ndarray:
-    """[rows]: the norm of each row's features, as the weights see them."""
+    """The norm [rows] of each row in the model's feature space, including the intercept."""
     if predictor.kernel:
         blocks = (matrix[i : i + _KERNEL_BLOCK] for i in range(0, matrix.shape[0], _KERNEL_BLOCK))
         squares = np.concatenate(

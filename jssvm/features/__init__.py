@@ -1,4 +1,4 @@
-"""Node features, dense, sparse or a kernel, behind the few operations that solvers need."""
+"""Kernels, explicit feature maps that approximate them, and the scaling of feature columns."""
 
 from jssvm.features.kernels import Kernel
 from jssvm.features.maps import Fourier, Nystroem

@@ -1,4 +1,4 @@
-"""What a solver may ask of the features X, which have a row for each node of each example."""
+"""The operations that solvers need on the feature matrix X, whether dense, sparse or a kernel."""
 
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
@@ -7,15 +7,15 @@ from jax import Array
 
 
 class BlockSize(NamedTuple):
-    """Of the blocks that a coordinate method visits."""
+    """How much a block-coordinate solver should work on at once."""
 
     rows: int
-    parts: int  # that constraints touch: about ten for each node where they leave the truth
-    moves: int  # in a visit: more, the more the rows' scores cost beside their Gram matrix
+    parts: int  # scores that the block's constraints touch: about 10 per wrong node
+    moves: int  # updates per visit; higher if scores cost more than the block's Gram matrix
 
 
 class Features(Protocol):
-    """N rows, and weights W [width, K]. With a kernel, W holds a coefficient for each row."""
+    """A matrix X of N rows, for weights W [width, K]. With a kernel, W has a row per row of X."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -23,7 +23,7 @@ class Features(Protocol):
 
     @property
     def block_size(self) -> BlockSize:
-        """What a coordinate method should take at once."""
+        """The block size that suits this kind of features."""
 
     def dot(self, weights: Array) -> Array:
         """The node scores X W, [N, K]."""
@@ -32,10 +32,10 @@ class Features(Protocol):
         """The weights Xᵀ δ, for δ [N, K]."""
 
     def add(self, weights: Array, change: Array) -> Array:
-        """W + Xᵀ δ, at a cost set by these rows alone."""
+        """W + Xᵀ δ, at a cost that depends only on these rows."""
 
     def gram(self) -> Callable[[Array], Array]:
-        """The function δ ↦ X Xᵀ δ, at a cost set by these rows alone."""
+        """The function δ ↦ X Xᵀ δ, at a cost that depends only on these rows."""
 
     def lengths(self) -> Array:
         """‖x‖² of each row, [N]."""
@@ -44,10 +44,10 @@ class Features(Protocol):
         """A block of rows."""
 
     def joined(self) -> "Features":
-        """All devices' blocks as one."""
+        """The blocks of all devices, concatenated."""
 
     def image(self, weights: Array, scores: Array) -> Array:
         """The array V for which ⟨W, U⟩ = ΣV∘U for all weights U, given `scores` = X W."""
 
     def pruned(self, weights: Array, dual: Array) -> Array:
-        """`weights` without the coefficients of rows that have none in the `dual` weights."""
+        """With a kernel, removes the rows that are not support vectors according to `dual`."""

@@ -1,9 +1,9 @@
-"""Features that are written out, as a dense or a sparse matrix."""
+"""Explicit features, stored as a dense or a sparse matrix."""
 
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -17,20 +17,23 @@ from jssvm.runtime import devices
 from jssvm.runtime.arrays import Matrix, default_float, matmul, namespace, round_up
 from jssvm.runtime.pytree import Leaf, pytree, static
 
-_PIECE = 8  # entries: a row wastes half a piece, and each piece costs a scatter
-_LONGEST_PIECE = 32  # up to here, rows of like length are one piece each
-# On so few columns a matrix product beats gathering, until under this share of the entries is set.
+# Entries per piece: a row wastes half a piece on average, and each piece costs a scatter.
+_PIECE = 8
+_LONGEST_PIECE = 32  # rows of similar length, up to this many entries, are one piece each
+# Up to this many columns, and from this density on, a dense product is faster than a sparse one.
 _NARROW, _DENSE_SHARE = 2048, 0.05
-_LEAST_COLUMNS = 64  # leaving out more would save nothing, and give each small data set a shape
-_MOST_COPIED = 2**26  # entries of a dense copy, made from a sparse matrix or to transpose one
-_MOST_SPREAD = 2**21  # cells of the narrow matrix behind a Gram matrix, which then fit a cache
+# Keep at least this many columns. Fewer would save no time, and small data sets would each compile.
+_LEAST_COLUMNS = 64
+_MOST_COPIED = 2**26  # the most entries of a densified or transposed copy of the features
+_MOST_SPREAD = 2**21  # the most entries of the dense matrix in `Sparse.gram`, to fit a cache
 
 
 class _Explicit:
-    # Scores cost a few products with the Gram matrix of so many rows, so a few moves pay for them.
+    # Computing a block's scores costs as much as a few products with its Gram matrix, so a few
+    # updates per visit make up for that cost.
     block_size = BlockSize(rows=128, parts=1536, moves=4)
 
-    def joined(self) -> Any:
+    def joined(self) -> Self:
         return devices.joined(self)
 
     def image(self, weights: Array, scores: Array) -> Array:
@@ -45,7 +48,7 @@ class Dense(_Explicit):
     """`Features` in a plain matrix."""
 
     matrix: Array  # [N, width]
-    transposed: Leaf = None  # a copy, along whose rows a CPU's products run faster
+    transposed: Leaf = None  # an optional copy of matrix.T, which makes products faster on a CPU
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -109,11 +112,10 @@ class Sparse(_Explicit):
         return self.values[:, :, None] * change[:, None, :]
 
     def dot(self, weights: Array) -> Array:
-        # A few entries of every piece at a time, so that the gathered weights never fill memory.
+        # Gather a few entries of every piece at a time, to bound the memory. Use at least 2 rounds:
+        # with 1, XLA would recompute the weights inside each gather.
         count, entries = self.columns.shape
-        rounds = max(
-            -(-entries // _PIECE), 2
-        )  # with one, XLA would redo the weights in each gather
+        rounds = max(-(-entries // _PIECE), 2)
         widths = [(0, 0), (0, -entries % rounds)]
         arrays = [
             jnp.pad(a, widths).T.reshape(rounds, -1, count) for a in (self.columns, self.values)
@@ -149,7 +151,8 @@ class Sparse(_Explicit):
         return Sparse(columns, values, None, None, self.width)
 
     def gram(self) -> Callable[[Array], Array]:
-        # Each column takes the number of one of its entries: a narrow matrix, without a sort.
+        # Renumber each column by the index of one of its entries. That makes the matrix narrow
+        # without a sort.
         size, kind = self.columns.size, jnp.int16 if self.columns.size < 2**15 else jnp.int32
         numbers = jnp.arange(size, dtype=kind).reshape(self.columns.shape)
         columns = jnp.empty(self.width, kind).at[self.columns].set(numbers)[self.columns]
@@ -178,7 +181,7 @@ def with_ones(matrix: Matrix) -> Matrix:
 
 
 def explicit(matrix: Matrix, mesh: Mesh | None = None) -> Dense | Sparse:
-    """Host arrays for the rows of `matrix`, an equal share of which goes to each local device."""
+    """Packs `matrix` as dense or sparse features, with its rows split evenly over local devices."""
     if not scipy.sparse.issparse(matrix):
         return Dense(matrix.astype(default_float(), copy=False))
     entries, rows = devices.over_hosts(mesh, [matrix.nnz, matrix.shape[0]]).sum(0)
@@ -189,7 +192,7 @@ def explicit(matrix: Matrix, mesh: Mesh | None = None) -> Dense | Sparse:
 
 
 def for_training(matrix: Matrix, mesh: Mesh | None) -> Dense | Sparse:
-    """`explicit`, with a fast `transpose`."""
+    """Like `explicit`, with a transposed copy that makes `transpose` fast."""
     features = explicit(matrix, mesh)
     rows = matrix.shape[0] // devices.local_shards(mesh)
     if isinstance(features, Dense):
@@ -203,7 +206,7 @@ def for_training(matrix: Matrix, mesh: Mesh | None) -> Dense | Sparse:
 
 
 def used_columns(matrix: Matrix, mesh: Mesh | None) -> np.ndarray:
-    """The columns to train on, ascending. An empty one has weight 0, so most are left out."""
+    """The columns to train on, ascending. Most all-zero columns are dropped: they get weight 0."""
     width = matrix.shape[1]
     if not scipy.sparse.issparse(matrix):
         return np.arange(width)

@@ -1,4 +1,4 @@
-"""Kernels: the weights are Σⱼ Wⱼ φ(xⱼ) over the training rows, and only W is held."""
+"""Kernels. The weights are Σⱼ Wⱼ φ(xⱼ) over the training rows, and only W is stored."""
 
 import dataclasses
 import functools
@@ -21,19 +21,29 @@ from jssvm.runtime.options import FUNCTION, POSITIVE, check, one_of
 from jssvm.runtime.pytree import Leaf, pytree, static
 
 MAX_STORED_GRAM = 2**28  # entries; a larger Gram matrix is recomputed, a block at a time
-_BLOCK = 2**22  # the most entries of a block, or of the rows that are written out for it
+_BLOCK = 2**22  # the most entries of a block, or of the dense rows that it is computed from
 _BLOCK_ROWS, _BLOCK_COLUMNS = 256, 1024  # a block of this shape stays in a CPU's cache
-_NEGLIGIBLE = 1e-6  # of the largest dual coefficient: rounding leaves as much on a dropped row
-_SHIFT_TOL, _SHIFT_STEPS = 1e-3, 12  # in `pruned`: the shift lies in a few leading directions
+# A dual coefficient below this fraction of the largest one is rounding error.
+_NEGLIGIBLE = 1e-6
+# For conjugate gradients in `pruned`. A few steps suffice, as the shift lies in a few directions.
+_SHIFT_TOL, _SHIFT_STEPS = 1e-3, 12
 
 
 @dataclasses.dataclass(frozen=True)
 class Kernel:
-    """x·z, (gamma x·z + coef0)^degree, exp(−gamma ‖x − z‖²), or a function.
+    """A kernel on the node features.
+
+    The built-in kernels are `"linear"`, x·z; `"poly"`, (gamma x·z + coef0)^degree; and `"rbf"`,
+    exp(−gamma ‖x − z‖²).
 
     Attributes:
-      function: "linear", "poly", "rbf", or a function from rows [a, d] and [b, d] to [a, b].
-      gamma: a number; "scale" is 1 / (d × the variance of the features) and "auto" is 1 / d.
+      function: The name of a built-in kernel, or a function that maps matrices `[a, d]` and
+        `[b, d]` to their Gram matrix `[a, b]`. Beyond 16,384 training rows, JAX must be able to
+        trace the function.
+      degree: The degree of `"poly"`, a whole number of at least 1.
+      gamma: The scale of `"poly"` and `"rbf"`. It is a positive number, `"scale"` for 1 / (d × the
+        variance of the features), or `"auto"` for 1 / d.
+      coef0: The constant term of `"poly"`, at least 0.
     """
 
     function: str | Callable[[Any, Any], Any] = "rbf"
@@ -49,18 +59,20 @@ class Kernel:
             self.degree == int(self.degree) >= 1 and 0 <= self.coef0 < np.inf
         ):
             raise ValueError(
-                "a polynomial kernel needs a whole degree >= 1 and coef0 >= 0, or it is no inner "
-                f"product; got degree={self.degree} and coef0={self.coef0}"
+                "a polynomial kernel needs a whole degree >= 1 and coef0 >= 0 to be an inner "
+                f"product, but got degree={self.degree} and coef0={self.coef0}"
             )
 
     def fitted_to(self, matrix: Matrix) -> "Kernel":
-        """The kernel with a number for `gamma`."""
+        """Returns the kernel with `gamma` resolved to a number, for the features `matrix`."""
         if not isinstance(self.gamma, str):
             return self
         if self.function not in ("poly", "rbf"):  # it has no use for gamma
             return dataclasses.replace(self, gamma=1.0)
         if is_traced(matrix):
-            raise TypeError(f'gamma="{self.gamma}" cannot follow traced features: give a number')
+            raise TypeError(
+                f'gamma="{self.gamma}" cannot be computed from traced features: give a number'
+            )
         matrix = matrix.astype(float)
         sparse = scipy.sparse.issparse(matrix)
         variance = matrix.multiply(matrix).mean() - matrix.mean() ** 2 if sparse else matrix.var()
@@ -69,7 +81,7 @@ class Kernel:
 
 
 class _Coefficients:
-    """Operations that need only to know which training row each row is."""
+    """The operations that stored and recomputed kernels share. `ids` indexes the training rows."""
 
     ids: Leaf
     shape: tuple[int, int]
@@ -78,7 +90,7 @@ class _Coefficients:
         raise NotImplementedError
 
     def among_themselves(self) -> Array:
-        """The kernel between these rows."""
+        """The Gram matrix of these rows with each other."""
         raise NotImplementedError
 
     def transpose(self, change: Array) -> Array:
@@ -95,7 +107,7 @@ class _Coefficients:
 
     def pruned(self, weights: Array, dual: Array) -> Array:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore", DeprecationWarning)  # it announces its retirement
+            warnings.simplefilter("ignore", DeprecationWarning)  # jaxopt says it is unmaintained
             from jaxopt.linear_solve import solve_cg
 
         size = jnp.abs(dual).max(axis=1, keepdims=True)
@@ -104,7 +116,8 @@ class _Coefficients:
         def scores(some: Array) -> Array:
             return support * devices.joined(self.dot(some))
 
-        # Tiny coefficients add up to a shift of all scores, so the support takes over their part.
+        # Many tiny coefficients add up to a shift in all scores. Adjust the support vectors'
+        # coefficients to reproduce that shift.
         change = solve_cg(scores, scores(weights * ~support), tol=_SHIFT_TOL, maxiter=_SHIFT_STEPS)
         return support * weights + jnp.where(jnp.isfinite(change).all(), change, 0)
 
@@ -140,8 +153,10 @@ class Gram(_Coefficients):
 
 @pytree
 class Streamed(_Coefficients):
-    """`Features` whose Gram matrix is computed again for each product, a block at a time, and
-    only against the rows whose coefficients are not zero."""
+    """`Features` whose Gram matrix is too large to store.
+
+    Each product recomputes it, a block at a time, against the rows with non-zero coefficients only.
+    """
 
     rows: Dense | Sparse  # [N, d]
     support: Dense | Sparse  # [training rows, d]
@@ -152,7 +167,7 @@ class Streamed(_Coefficients):
     degree: int = static()
     intercept: bool = static()
 
-    # Every row of a block costs a row of the kernel, so parts must not run out first.
+    # Each row of a block costs a row of the Gram matrix, so allow enough parts to use every row.
     block_size = BlockSize(rows=_BLOCK_ROWS, parts=16 * _BLOCK_ROWS, moves=96)
     recomputed = True
 
@@ -161,7 +176,7 @@ class Streamed(_Coefficients):
         return len(self.ids), self.support.shape[0]
 
     def between(self, many: Dense | Sparse, few: Dense | Sparse) -> Array:
-        """The kernel [many, few]. Only the few rows are written out."""
+        """The Gram matrix [many, few]. For a built-in kernel, only `few` is made dense."""
         if callable(self.function):
             return self.function(many.written_out(), few.written_out()) + self.intercept
         values = many.dot(few.written_out().T)
@@ -173,7 +188,7 @@ class Streamed(_Coefficients):
         return values + self.intercept
 
     def _against(self, few: Dense | Sparse, then: Callable[[Array], Array]) -> Array:
-        """`then` of the kernel between each block of these rows and the `few`."""
+        """Applies `then` to the Gram matrix of each block of these rows against `few`."""
         few = Dense(few.written_out())
         return in_chunks(
             lambda rows: then(self.between(self.rows.take(rows), few)), len(self.ids), _BLOCK_ROWS
@@ -181,7 +196,7 @@ class Streamed(_Coefficients):
 
     @property
     def _columns(self) -> int:
-        """Of a block: fewer if the rows are wide."""
+        """The number of columns in a block of the Gram matrix, which is lower for wide features."""
         row = jax.eval_shape(lambda: self.rows.take(jnp.zeros(1, int)))
         gathered = _BLOCK_ROWS * row.columns.size if isinstance(row, Sparse) else 0
         return min(max(_BLOCK // max(row.shape[1], gathered), 8), _BLOCK_COLUMNS, self.shape[1])
@@ -227,7 +242,7 @@ def streamed(
 ) -> Streamed:
     """The kernel between the rows of `matrix` and of `support`, plus 1 for an intercept."""
     if kernel.function == "rbf" and not any(map(scipy.sparse.issparse, (matrix, support))):
-        # Distances do not change, and no longer drown in the rounding of large coordinates.
+        # Centring keeps the distances, and avoids the rounding error of large coordinates.
         centre = support.mean(axis=0)
         matrix, support = matrix - centre, support - centre
     return Streamed(
@@ -243,7 +258,7 @@ def streamed(
 
 
 def gram_matrix(kernel: Kernel, matrix: Matrix, support: Matrix, intercept: bool) -> Array:
-    """[rows, support rows]. A user's function is called on the host here, so NumPy will do."""
+    """The Gram matrix [rows, support rows]. A user's kernel runs on the host, and may use NumPy."""
     if not callable(kernel.function):
         gram = _gram(None, streamed(kernel, support, matrix, intercept))
     else:

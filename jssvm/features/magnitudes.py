@@ -1,4 +1,4 @@
-"""How large the terms of a product with the features are, which sets its rounding error."""
+"""Bounds on the size of the terms in a product with the features, which set its rounding error."""
 
 from typing import Self
 
@@ -18,13 +18,13 @@ from jssvm.runtime.pytree import Leaf, pytree
 class Magnitudes:
     """Bounds on the entries of a matrix X, over all hosts."""
 
-    columns: Leaf  # [width]: the largest square in each
-    entries: Leaf  # the most that a row has
+    columns: Leaf  # [width]: the largest squared entry of each column
+    entries: Leaf  # the largest number of stored entries in a row
     longest_row: Leaf  # the largest ‖x‖
 
     @classmethod
     def of(cls, matrix: Matrix, mesh: Mesh | None) -> Self:
-        """Those of explicit features."""
+        """The bounds for a matrix of explicit features."""
         if is_traced(matrix):
             squares = matrix**2
             return cls(squares.max(0), float(matrix.shape[1]), jnp.sqrt(squares.sum(1).max()))
@@ -42,7 +42,7 @@ class Magnitudes:
 
     @classmethod
     def uniform(cls, width: int, entry: Leaf, longest_row: Leaf) -> Self:
-        """Those of a matrix with no entry larger than `entry`."""
+        """The bounds for a matrix with no entry larger than `entry`."""
         return cls(
             namespace(entry).full(width, entry**2, default_float()), float(width), longest_row
         )
@@ -56,10 +56,10 @@ class Magnitudes:
 
 
 def of_kernel(kernel: Kernel, matrix: Matrix, intercept: bool) -> Magnitudes:
-    """Those of a built-in kernel's Gram matrix, whose largest entry is on its diagonal."""
+    """The bounds for a built-in kernel's Gram matrix, whose largest entry is on its diagonal."""
     square, gamma = Magnitudes.of(matrix, None).longest_row ** 2, float(kernel.gamma)
     if kernel.function == "rbf":
-        # An entry is at most 1, but errs as the distances do, and they as the coordinates do.
+        # An entry is at most 1, but its rounding error grows with the size of the coordinates.
         diagonal, entry = 1.0, namespace(square).maximum(1.0, (gamma * square) ** 0.5 / 2)
     else:
         poly = kernel.function == "poly"

@@ -1,9 +1,9 @@
 """Explicit features whose inner product approximates a kernel, for large data and any solver.
 
-scikit-learn's `Nystroem` and `RBFSampler` cannot stand in. A checkpoint holds weights and not the
-map, so a seed must draw the same map in every release, and theirs draw other numbers. Their
-`Nystroem` also calls a user's kernel once for each pair of rows, and inverts eigenvalues that are
-only rounding: for a quadratic kernel in float32 its error is 9e-4, against 2e-7 here.
+scikit-learn's `Nystroem` and `RBFSampler` are not used, for two reasons. A checkpoint stores the
+weights but not the map, so a seed must always draw the same map, and theirs draw different numbers.
+Their `Nystroem` also calls a user's kernel once for each pair of rows, and loses accuracy in
+float32 by inverting eigenvalues that are only rounding error.
 """
 
 import dataclasses
@@ -18,7 +18,7 @@ MAX_COMPONENTS = 20_000  # Nystroem factors a square matrix of this side: 3 GB i
 _COMPONENTS = number(
     f"a whole number from 1 to {MAX_COMPONENTS}", lambda n: 1 <= n <= MAX_COMPONENTS and n == int(n)
 )
-_ROWS = 4096  # mapped at a time, which bounds the float64 products in between
+_ROWS = 4096  # rows mapped at once, which bounds the memory of float64 intermediates
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,10 +55,15 @@ class _Approximation:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Fourier(_Approximation):
-    """Random Fourier features for the RBF kernel (Rahimi and Recht, 2007)."""
+    """Random Fourier features, which approximate the RBF kernel (Rahimi and Recht, 2007).
+
+    Attributes:
+      components: The number of features, from 1 to 20,000. The default is 1,000.
+      seed: The seed of the random frequencies and phases. The default is 0.
+    """
 
     def fit(self, kernel: Kernel, matrix: Matrix) -> FeatureMap:
-        """Draws `components` frequencies for rows as wide as those of `matrix`."""
+        """Draws the frequencies, and returns a function from rows `[n, d]` to their features."""
         if kernel.function != "rbf":
             raise ValueError('Fourier features need kernel="rbf"; Nystroem takes any kernel')
         kernel, random = kernel.fitted_to(matrix), np.random.default_rng(self.seed)
@@ -69,10 +74,19 @@ class Fourier(_Approximation):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Nystroem(_Approximation):
-    """The kernel's features, projected on those of some rows (Williams and Seeger, 2001)."""
+    """Nyström features, which approximate any kernel (Williams and Seeger, 2001).
+
+    The kernel's feature space is projected onto the span of some random training rows, the
+    landmarks. If every row is a landmark, the kernel is exact on the training set.
+
+    Attributes:
+      components: The number of landmarks and of features, from 1 to 20,000. The default is 1,000.
+        If there are fewer rows, all of them are used.
+      seed: The seed that chooses the landmarks. The default is 0.
+    """
 
     def fit(self, kernel: Kernel, matrix: Matrix) -> FeatureMap:
-        """Draws `components` rows of `matrix` as landmarks."""
+        """Draws landmarks from `matrix`, and returns a function from rows to their features."""
         kernel, random = kernel.fitted_to(matrix), np.random.default_rng(self.seed)
         landmarks = matrix[random.permutation(matrix.shape[0])[: self.components]]
         gram = np.asarray(gram_matrix(kernel, landmarks, landmarks, intercept=False))

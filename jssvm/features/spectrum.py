@@ -1,14 +1,13 @@
-"""An upper bound on XᵀX that is cheap to invert, worked out once.
+"""A preconditioner: an upper bound on XᵀX that is cheap to invert.
 
-Solvers take their steps in this metric, which makes them blind to the scale and the correlation
-of the features. One factoring serves every C, step size and set of sample weights. It runs in
-NumPy and float64 if the features are at hand, and else in JAX.
+Solvers take their steps in this metric, which makes them insensitive to the scale and the
+correlation of the features. It is computed once, and serves every C, step size and set of sample
+weights. It is computed in NumPy and float64, or in JAX if the features are traced.
 """
 
 import dataclasses
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -21,26 +20,28 @@ from jssvm.features.base import Features
 from jssvm.runtime import devices
 from jssvm.runtime.arrays import Matrix, default_float, matmul, namespace
 from jssvm.runtime.devices import PerDevice
-from jssvm.runtime.pytree import Leaf, pytree
+from jssvm.runtime.pytree import Leaf, Tree, pytree
 
 MAX_EXACT_WIDTH = 2048  # wider features keep only their leading directions
-_RANK, _KERNEL_RANK = 64, 256  # of those directions; a kernel's eigenvalues fall more slowly
-_ROUNDINGS = 8  # allowed for in each eigenvalue, so that it stays an upper bound in float32
-_LEAST_SHARE = 1e-6  # of the largest eigenvalue: below it lie only float32's rounding errors
-# Power iteration from so many vectors, for so many steps, approaches the largest eigenvalue from
-# below. This factor puts it above.
+_RANK, _KERNEL_RANK = 64, 256  # leading directions; a kernel's eigenvalues decay more slowly
+_ROUNDINGS = 8  # rounding errors added to each eigenvalue, to keep it an upper bound in float32
+_LEAST_SHARE = 1e-6  # eigenvalues below this fraction of the largest are float32 rounding error
+# Power iteration, with this many vectors and steps, approaches the largest eigenvalue from below.
+# The margin turns that estimate into an upper bound.
 _PROBES, _POWER_STEPS, _POWER_MARGIN = 4, 10, 1.2
 
 
 @pytree
 class Diagonal:
-    """A preconditioner with a bound for each weight. Sign constraints need one: in any other
-    metric, the nearest allowed weights are not found by clipping."""
+    """A diagonal preconditioner.
+
+    Non-negative weights need one, because clipping is a projection only in a diagonal metric.
+    """
 
     values: Leaf  # they broadcast to the shape of the weights
 
     def times(self, factors: Leaf) -> "Diagonal":
-        """The bound times a number, or one for each column."""
+        """The bound multiplied by one factor, or by a factor for each column."""
         return Diagonal(self.values * jnp.asarray(factors, default_float()))
 
     def solve(self, scale: Array, gradient: Array) -> Array:
@@ -50,16 +51,18 @@ class Diagonal:
 
 @pytree
 class Spectrum:
-    """The preconditioner XᵀX ⪯ basis · diag(values) · basisᵀ + tail · I, for each column of the
-    weights, times that column's factor."""
+    """The preconditioner XᵀX ⪯ basis · diag(values) · basisᵀ + tail · I.
+
+    For each column of the weights, the bound is multiplied by that column's entry in `factors`.
+    """
 
     basis: Leaf  # [width, rank], orthonormal
     values: Leaf  # [rank]
     tail: Leaf  # []
     factors: Leaf  # [columns or 1]
 
-    def times(self, factors: Any) -> "Spectrum":
-        """The bound times a number, or one for each column."""
+    def times(self, factors: Leaf) -> "Spectrum":
+        """The bound multiplied by one factor, or by a factor for each column."""
         return dataclasses.replace(
             self, factors=self.factors * jnp.ravel(jnp.asarray(factors, default_float()))
         )
@@ -86,7 +89,7 @@ class Spectrum:
         return Diagonal((scale * lengths**2 + self.tail) * self.factors)
 
 
-def solve(preconditioner: Any, scale: Array, gradient: Any) -> Any:
+def solve(preconditioner: Tree, scale: Array, gradient: Tree) -> Tree:
     """(I + scale · bound)⁻¹ `gradient`, with a `Spectrum` or `Diagonal` for each of its arrays."""
     return jax.tree.map(lambda part, bound: bound.solve(scale, part), gradient, preconditioner)
 
@@ -99,8 +102,8 @@ def _spectrum(basis: Leaf, values: Leaf, tail: Leaf) -> Spectrum:
 
 def _exact(square: Leaf, xp: ModuleType) -> Spectrum:
     values, basis = xp.linalg.eigh(square)
-    # The margin covers what rounding the basis to the working precision mixes into each direction,
-    # and what the factoring itself loses.
+    # The margin covers the error of rounding the basis to the working precision, and the error of
+    # the eigendecomposition itself.
     margin = np.finfo(default_float()).eps * (xp.diag(square) @ basis**2)
     return _spectrum(
         basis, values + _ROUNDINGS * margin + np.finfo(square.dtype).eps * values[-1], 0.0
@@ -108,7 +111,7 @@ def _exact(square: Leaf, xp: ModuleType) -> Spectrum:
 
 
 def _leading(times: Callable[[Leaf], Leaf], width: int, rank: int, xp: ModuleType) -> Spectrum:
-    """A Nyström approximation from below, and the largest eigenvalue of what it leaves."""
+    """A low-rank Nyström approximation from below, plus the largest eigenvalue of the remainder."""
     limits = np.finfo(float if xp is np else default_float())
     least_share = max(_LEAST_SHARE, float(limits.eps) ** 0.5)
 
@@ -125,7 +128,7 @@ def _leading(times: Callable[[Leaf], Leaf], width: int, rank: int, xp: ModuleTyp
     sketch = times(normal(rank))
     sketch = orthonormal(sketch, sketch.T @ sketch)
     image = times(sketch)
-    shift = least_share * xp.linalg.norm(image, axis=0).max()  # or rounding would be inverted
+    shift = least_share * xp.linalg.norm(image, axis=0).max()  # avoids inverting noise
     image += shift * sketch
     factor = orthonormal(image, sketch.T @ image + shift * xp.eye(rank))
     square = factor.T @ factor
@@ -135,20 +138,21 @@ def _leading(times: Callable[[Leaf], Leaf], width: int, rank: int, xp: ModuleTyp
         probe /= xp.linalg.norm(probe, axis=0) + limits.tiny
         probe = times(probe) - factor @ (factor.T @ probe)
     rest = _POWER_MARGIN * xp.linalg.norm(probe, axis=0).max()
-    return _spectrum(basis, values, rest + least_share * values.max())  # or `solve` would cancel
+    # The last term prevents catastrophic cancellation in `solve`.
+    return _spectrum(basis, values, rest + least_share * values.max())
 
 
 def of_product(
     times: Callable[[Leaf], Leaf], width: int, xp: ModuleType, *, kernel: bool
 ) -> Spectrum:
-    """The spectrum of the matrix that `times` multiplies [width, k] by, in NumPy or `jax.numpy`."""
+    """The spectrum of a matrix M, given `times`, which computes M V for V [width, k] in `xp`."""
     if width <= MAX_EXACT_WIDTH:
         return _exact(times(xp.eye(width)), xp)
     return _leading(times, width, _KERNEL_RANK if kernel else _RANK, xp)
 
 
 def explicit_spectrum(matrix: Matrix, mesh: Mesh | None) -> Spectrum:
-    """On the host: the spectrum of XᵀX, for the rows that all hosts hold between them."""
+    """The spectrum of XᵀX, over the rows of all hosts. It runs on the host."""
     matrix, width = matrix.astype(float), matrix.shape[1]
     if width > MAX_EXACT_WIDTH:
         return _leading(
@@ -160,7 +164,7 @@ def explicit_spectrum(matrix: Matrix, mesh: Mesh | None) -> Spectrum:
 
 
 def kernel_spectrum(features: Features, real: np.ndarray, mesh: Mesh | None) -> Spectrum:
-    """On the host: the spectrum of the Gram matrix, which is what XᵀX does to coefficients."""
+    """The spectrum of the Gram matrix, which plays the role of XᵀX under a kernel."""
 
     def times(vectors: np.ndarray) -> np.ndarray:
         product = _dot(mesh, PerDevice(features), (vectors * real[:, None]).astype(default_float()))

@@ -15,9 +15,21 @@ from jssvm.structures import MRF
 @named_oracle(proves=False, alpha=FRACTION)
 @jax.jit
 def approximate(mrf: MRF, *, alpha: float) -> Inference:
-    """The labelling whose score is nearest (1 − alpha) times the best, found by enumeration.
+    """Finds the labelling whose score is nearest to (1 − `alpha`) times the best score.
 
-    Unlike every other oracle's, its answer changes when a constant is added to the scores.
+    This oracle is for experiments on how the quality of inference affects learning (Finley and
+    Joachims, 2008). It enumerates all labellings. Unlike the other oracles, it may change its
+    answer when a constant is added to the scores.
+
+    Args:
+      mrf: An MRF with at most 2²⁶ labellings.
+      alpha: The fraction of the best score to give up, from 0 to 1.
+
+    Returns:
+      That labelling, with a bound of +∞.
+
+    Raises:
+      ValueError: If the MRF has more than 2²⁶ labellings.
     """
     thirds = split_in_thirds(mrf)
     target = (1 - alpha) * finite(restore(thirds.reduce_others().max()))

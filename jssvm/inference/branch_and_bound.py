@@ -20,20 +20,28 @@ DEFAULT_BUDGET = 20_000
 
 @named_oracle(proves=True, budget=STEPS)
 def branch_and_bound(mrf: MRF, *, budget: int = DEFAULT_BUDGET) -> Inference:
-    """Depth-first search, pruned by the LP, for a binary or a two-state MRF.
+    """Finds the best labelling of a two-state MRF by depth-first branch and bound.
 
-    Labels that are integral in the LP's optimum keep their values in some best labelling
-    (persistency), so only labels at ½ are branched on. The bound equals the score exactly when the
-    labelling is proved best.
+    The LP relaxation bounds each branch. A label that is 0 or 1 in the LP's optimum has that value
+    in some best labelling (persistency), so the search branches only on labels at ½. Under `vmap`,
+    the root LPs of a batch are solved together, and the remaining examples are then searched one at
+    a time.
 
     Args:
-      budget: the most branches to visit. If they run out, the answer is the best labelling so far
-        and the largest bound of the branches left.
+      mrf: A binary MRF, or a pairwise MRF with 2 states, of at most 10,000 nodes.
+      budget: The maximum number of branches to visit.
+
+    Returns:
+      The best labelling found. Its `bound` equals its `score` if it is proved optimal. If the
+        budget runs out first, `bound` is the largest bound of the unvisited branches.
+
+    Raises:
+      ValueError: If the MRF does not have 2 states, or has more than 10,000 nodes.
     """
     if mrf.states != 2 or len(mrf.node) > MOST_SEARCHED:
         raise ValueError(
-            f"branch_and_bound needs 2 states and at most {MOST_SEARCHED:,} nodes, not "
-            f"{mrf.states} and {len(mrf.node):,}: {oracle_advice(mrf)}"
+            f"branch_and_bound needs 2 states and at most {MOST_SEARCHED:,} nodes, but this MRF "
+            f"has {mrf.states} states and {len(mrf.node):,} nodes: {oracle_advice(mrf)}"
         )
     return _branch_and_bound(mrf, budget)
 
@@ -68,18 +76,18 @@ class _Search:
 
 
 def _relax(mrf: BinaryMRF, fixed: Array) -> _Branch:
-    """Solves a branch's LP, which bounds it and fixes more labels."""
+    """Solves a branch's LP, which gives the branch a bound and may fix more labels."""
     node, off = jnp.where(fixed == 0, -jnp.inf, mrf.node), jnp.where(fixed == 1, -jnp.inf, mrf.off)
     marginals, bound = roof_dual(BinaryMRF(node=node, edge=mrf.edge, off=off))
     return _Branch(marginals.node, bound)
 
 
-# Examples search one after another: in step, all would pay for every node of the hardest.
+# Examples are searched one at a time. In lockstep, each would take as long as the hardest one.
 @sequential_vmap
 def _search(mrf: BinaryMRF, root: _Branch, budget: Array) -> tuple[Array, Array]:
     """Returns the best labelling found, and a bound on the branches that might beat it."""
     size = len(mrf.node)
-    # Depth-first, the stack holds at most one branch a label, and the two newest.
+    # A depth-first stack holds at most one branch per label, plus the two newest branches.
     slots = jnp.arange(size + 2)
     largest = jnp.abs(finite(mrf.edge)).max() + jnp.abs(finite(mrf.node)).max()
     strength = jnp.minimum(jnp.abs(couplings(mrf)), largest)

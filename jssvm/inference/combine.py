@@ -14,7 +14,16 @@ from jssvm.structures import MRF
 @named_oracle(proves=False, fractional=False, **OPTIONS)
 @jax.jit
 def combine(mrf: MRF, *, damping: float | None = None, iterations: int | None = None) -> Inference:
-    """The labelling of `greedy` or of `lbp`, whichever scores more. The options are LBP's."""
+    """Runs `greedy` and `lbp`, and keeps the labelling with the higher score.
+
+    Args:
+      mrf: Any MRF.
+      damping: As in `lbp`.
+      iterations: As in `lbp`.
+
+    Returns:
+      The better labelling, with a bound of +∞.
+    """
     first, second = greedy(mrf), lbp(mrf, damping=damping, iterations=iterations)
     labels = jnp.where(first.score >= second.score, first.labels, second.labels)
     return from_labels(mrf, labels, optimal=False)

@@ -18,11 +18,29 @@ from jssvm.structures import MRF
 
 @named_oracle(proves=True, budget=STEPS)
 def exact(mrf: MRF, *, budget: int = DEFAULT_BUDGET) -> Inference:
-    """`tree` on a forest, `exhaustive` on a small MRF, and for two states `graph_cut` if the edges
-    are attractive, else `branch_and_bound`.
+    """Finds the best labelling, with the exact method that suits the MRF.
 
-    While the MRF is traced, the choice rests on its class and shapes alone. Only
-    `branch_and_bound` uses `budget`; the answer is proved best where its bound equals its score.
+    The first method that applies is used:
+
+    1. `tree`, for a chain, a graph built with `forest=True`, or a graph without edges.
+    2. `exhaustive`, for at most 2²⁰ labellings.
+    3. `branch_and_bound`, for a binary MRF.
+    4. `graph_cut`, for 2 states and attractive edges.
+    5. `exhaustive`, for at most 2²⁶ labellings.
+    6. `branch_and_bound`, for 2 states and at most 512 nodes.
+
+    Under `jit` or `vmap` the scores cannot be inspected, so edges count as attractive only if the
+    MRF was built with `attractive=True`.
+
+    Args:
+      mrf: The MRF to solve.
+      budget: The maximum number of branches, if `branch_and_bound` is used.
+
+    Returns:
+      The best labelling found. It is proved optimal if its `bound` equals its `score`.
+
+    Raises:
+      ValueError: If none of these methods applies.
     """
     nodes, states = len(mrf.node), mrf.states
     if mrf.acyclic:
@@ -34,6 +52,6 @@ def exact(mrf: MRF, *, budget: int = DEFAULT_BUDGET) -> Inference:
     if mrf.dense or (states == 2 and nodes <= AFFORDABLE_SEARCHED):
         return branch_and_bound(mrf, budget=budget)
     raise ValueError(
-        f"exact inference is out of reach on a loopy graph of {nodes} nodes with {states} states: "
+        f"a loopy graph of {nodes} nodes with {states} states is too large for exact inference: "
         + oracle_advice(mrf)
     )

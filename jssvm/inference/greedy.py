@@ -13,25 +13,37 @@ from jssvm.runtime.arrays import finite, matmul
 from jssvm.structures import MRF, BinaryMRF, PairwiseMRF
 from jssvm.structures.table_polytope import sum_at_nodes
 
-# A gain within this many roundings of zero is a tie. Moving on one could go round in circles.
+# A gain within this many rounding errors of 0 counts as a tie. Moving on a tie could cycle forever.
 _ROUNDINGS = 4
 
 
 @named_oracle(proves=False)
 @jax.jit
 def greedy(mrf: MRF) -> Inference:
-    """A labelling that no change of one node improves (Finley and Joachims, section 2.2).
+    """Finds a labelling that no change of a single node improves.
 
-    Binary labels start off, unless forced on, and the best flip is made at each step, on or off.
-    Nodes with K states start at their best node score, and each step moves every node that gains
-    more than all its neighbours; on a complete graph that is again the single best move.
+    In a binary MRF, all labels start off unless they are forced on. Each step makes the best flip,
+    which may turn a label off again (Finley and Joachims, section 2.2).
+
+    In an MRF with K states, each node starts in the state with its best node score. Each step moves
+    every node that gains more than all of its neighbours. On a complete graph, that is the single
+    best move.
+
+    Args:
+      mrf: Any MRF.
+
+    Returns:
+      A local optimum, with a bound of +∞.
     """
     return from_labels(mrf, improve(mrf), optimal=False)
 
 
 @functools.singledispatch
 def improve(mrf: MRF, labels: Array | None = None) -> Array:
-    """The local optimum that greedy moves reach from `labels`, which if binary must be allowed."""
+    """Makes greedy moves from `labels` to a local optimum.
+
+    For a binary MRF, `labels` must not be a forbidden labelling.
+    """
     return improve(mrf.as_pairwise(), labels)
 
 
@@ -40,7 +52,7 @@ def _flip_labels(mrf: BinaryMRF, labels: Array | None = None) -> Array:
     labels = mrf.off == -jnp.inf if labels is None else labels
     size, dtype = len(labels), mrf.node.dtype
     pair = couplings(mrf)
-    # Finite stand-ins for −∞: one product then finds the gains, and 0 times them is 0.
+    # Replace −∞ by a finite number, so that one matrix product gives the gains without 0 × −∞.
     lowest = jnp.finfo(dtype).min / (2 * size + 2)
     bias, pair = jnp.maximum(mrf.node, lowest) - jnp.maximum(mrf.off, lowest), pair.clip(lowest)
     noise = _ROUNDINGS * jnp.finfo(dtype).eps
@@ -59,7 +71,7 @@ def _flip_labels(mrf: BinaryMRF, labels: Array | None = None) -> Array:
 
 @improve.register
 def _move_states(mrf: PairwiseMRF, labels: Array | None = None) -> Array:
-    """Moves that use fewer forbidden edge states come before those that only raise the score."""
+    """Prefers moves that use fewer forbidden edge states to moves that only raise the score."""
     if labels is None or not len(mrf.edges):
         labels = mrf.node.argmax(axis=1)
     labels = labels.astype(jnp.int32)

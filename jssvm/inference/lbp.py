@@ -23,17 +23,22 @@ from jssvm.structures import MRF, BinaryMRF
 @named_oracle(proves=False, fractional=False, **OPTIONS)
 @jax.jit
 def lbp(mrf: MRF, *, damping: float | None = None, iterations: int | None = None) -> Inference:
-    """Max-product belief propagation (Pearl, 1988). With the defaults it is exact on forests.
+    """Finds a labelling by max-product loopy belief propagation (Pearl, 1988).
 
-    Nodes are then labelled one by one, outwards from a root, each taking the states of labelled
-    neighbours in place of their messages. Labelling them independently would mix tied optima.
+    All messages are updated at once. The nodes are then labelled outwards from a root, and each
+    node uses the states of its labelled neighbours in place of their messages. Labelling the nodes
+    independently could mix two tied optima.
+
+    A graph with fewer edges than connected nodes, such as any forest, has other defaults: no
+    damping, and enough iterations for a message to cross it. So the defaults are exact on forests.
 
     Args:
-      damping: the share of the old message in the new one.
-      iterations: how often every message is updated.
+      mrf: Any MRF.
+      damping: The weight of the old message in each update, from 0 to below 1. The default is 0.5.
+      iterations: How many times every message is updated. The default is 30.
 
-    The defaults are 0.5 and 30, but a graph with fewer edges than nodes, as every forest has, gets
-    no damping and enough iterations for a message to cross it.
+    Returns:
+      A labelling, with a bound of +∞.
     """
     return from_labels(mrf, _propagate(mrf, damping, iterations), optimal=False)
 

@@ -1,8 +1,4 @@
-"""Marginals, max-marginals and the log-partition function of p(y) ∝ exp score(y).
-
-All are exact on a `ForestMRF`, on a `SegmentChain` and where `enumerable` holds. A max-margin model
-is not trained to make p(y) a calibrated probability.
-"""
+"""Marginals, max-marginals and the log-partition function of p(y) ∝ exp score(y)."""
 
 import functools
 from typing import Any
@@ -33,9 +29,20 @@ from jssvm.structures.table_polytope import like_scores, outer_sum
 
 @jax.jit
 def log_partition(mrf: MRF) -> Array:
-    """log Σ exp score(y), for a `ForestMRF` or an MRF within the limit of `exhaustive`.
+    """Computes log Σ exp score(y), where the sum is over all labellings y.
 
-    Its gradient is the marginals. Each padding node adds log K.
+    The result is differentiable, and its gradient with respect to the scores is the marginals. Each
+    padding node adds log K to it.
+
+    Args:
+      mrf: A chain, a chain of segments, a graph built with `forest=True`, or any MRF with at most
+        2²⁶ labellings.
+
+    Returns:
+      A scalar, which is −∞ if no labelling is allowed.
+
+    Raises:
+      ValueError: If the MRF is none of these.
     """
     return _log_partition(mrf)
 
@@ -45,9 +52,19 @@ def log_partition(mrf: MRF) -> Array:
 def marginals(
     mrf: MRF, *, damping: float | None = None, iterations: int | None = None
 ) -> Marginals:
-    """The probabilities of node and edge states; zeros if no labelling is allowed.
+    """Computes the probabilities of node and edge states under p(y) ∝ exp score(y).
 
-    A large loopy MRF gets the estimates of sum-product LBP, whose options are those of `lbp`.
+    The result is exact for chains, chains of segments, graphs built with `forest=True`, and MRFs
+    with at most 2²⁰ labellings. For other MRFs it is the estimate of sum-product loopy belief
+    propagation. Max-margin training does not calibrate these probabilities.
+
+    Args:
+      mrf: Any MRF, or a chain of segments.
+      damping: As in `lbp`. Only the estimate uses it.
+      iterations: As in `lbp`. Only the estimate uses it.
+
+    Returns:
+      Probabilities in the shapes of the MRF's scores, or zeros if no labelling is allowed.
     """
     return _marginals(mrf, damping, iterations)
 
@@ -57,10 +74,20 @@ def marginals(
 def max_marginals(
     mrf: MRF, *, damping: float | None = None, iterations: int | None = None
 ) -> Array:
-    """[V, K]: the best score with each node in each state. For a binary MRF, [L]: on minus off.
+    """Computes the best score that a labelling can reach with each node in each state.
 
-    A large loopy MRF gets the estimates of max-product LBP, whose options are those of `lbp`. If no
-    labelling is allowed, all are −∞.
+    The result is exact for the same MRFs as that of `marginals`. For other MRFs it is the estimate
+    of max-product loopy belief propagation.
+
+    Args:
+      mrf: Any MRF, or a chain of segments.
+      damping: As in `lbp`. Only the estimate uses it.
+      iterations: As in `lbp`. Only the estimate uses it.
+
+    Returns:
+      Scores of shape `[V, K]`. For a binary MRF the shape is `[L]`, and each entry is the best
+        score with the label on minus the best score with it off. All entries are −∞ if no labelling
+        is allowed.
     """
     return _max_marginals(mrf, damping, iterations)
 
@@ -77,7 +104,7 @@ _log_partition.register(ChainMRF, chain.log_partition)
 _log_partition.register(SegmentChain, SegmentChain.log_partition)
 
 
-def _by_gradient(mrf: MRF, *_: Any) -> Marginals:
+def _by_gradient(mrf: MRF, *_: object) -> Marginals:
     total, slope = jax.value_and_grad(log_partition, allow_int=True)(mrf)
     return _zeros_unless(total > -jnp.inf, Marginals(slope.node, slope.edge))
 
@@ -120,7 +147,7 @@ def _softmax(scores: Array) -> Array:
 
 
 def _sum_product(mrf: PairwiseMRF, damping: float | None, iterations: int | None) -> Marginals:
-    """Marginals from messages, with a table for each edge."""
+    """The marginals from sum-product messages, with a separate table for each edge."""
     merged = graph.merge_repeats(mrf)
     if mrf.acyclic:
         received, _ = forest_messages(merged, log_sum_exp)
@@ -169,7 +196,7 @@ def _(mrf: BinaryMRF, damping: float | None, iterations: int | None) -> Array:
 
 
 def _enumerate_maxima(mrf: MRF) -> Array:
-    """[V, K], from one pass over the labellings for each third of the nodes."""
+    """The max-marginals [V, K], from one pass over all labellings for each third of the nodes."""
     thirds, maxima = split_in_thirds(mrf), []
     for _ in range(3):
         matches = thirds.states[0][:, :, None] == jnp.arange(mrf.states)

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self, TypeVar
 
 import jax
@@ -11,7 +11,7 @@ import numpy as np
 
 from jssvm.inference.result import Inference
 from jssvm.runtime.options import COUNT, Rule, check
-from jssvm.runtime.pytree import hashable
+from jssvm.runtime.pytree import Tree, hashable
 from jssvm.structures import MRF
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -40,7 +40,7 @@ def _check(rules: dict[str, Rule], options: dict[str, Any]) -> None:
 
 
 def checked(**rules: Rule) -> Callable[[Function], Function]:
-    """Checks a function's keyword options before it runs, and so before `jit` traces them."""
+    """A decorator that checks keyword options on the host, before `jit` traces them."""
 
     def decorate(function: Any) -> Any:
         @functools.wraps(function, updated=())
@@ -56,23 +56,25 @@ def checked(**rules: Rule) -> Callable[[Function], Function]:
 def named_oracle(
     *, proves: bool, fractional: bool = False, **rules: Rule
 ) -> Callable[[Function], Function]:
-    """Declares `function(mrf, **options)` to be the oracle of its name.
+    """A decorator that registers `function(mrf, **options)` as an oracle, under its own name.
 
     Args:
-      proves: whether it bounds the best score, on the MRFs that it is meant for.
-      fractional: whether its marginals may be fractions.
-      rules: for each keyword option, the values that it may take.
+      proves: Whether the oracle returns a finite bound on the MRFs that it is meant for.
+      fractional: Whether its marginals may lie strictly between 0 and 1.
+      **rules: For each keyword option, a `Rule` that says which values are valid.
     """
 
     def declare(function: Any) -> Any:
         function, name = checked(**rules)(function), function.__name__
-        # Its own module may declare it again, as a notebook's cell does when it is rerun.
+        # The same module may register a name again, as happens when a notebook cell is rerun.
         if name in _DECLARED and _DECLARED[name].function.__module__ != function.__module__:
             raise ValueError(f"there is already an oracle named {name!r}: rename the function")
         parameters = inspect.signature(function).parameters
         for key in list(parameters)[1:]:
             if key not in (*rules, "state"):
-                raise ValueError(f"{name} has an option {key!r}, so give named_oracle its rule")
+                raise ValueError(
+                    f"the option {key!r} of {name} has no rule: pass {key}=<a Rule> to named_oracle"
+                )
         defaults = {key: parameters[key].default for key in parameters if key in rules}
         _DECLARED[name] = _Declaration(function, proves, fractional, rules, defaults)
         return function
@@ -83,13 +85,23 @@ def named_oracle(
 @jax.tree_util.register_pytree_node_class
 @dataclasses.dataclass(frozen=True, init=False, repr=False)
 class Oracle:
-    """The oracle of that name with its options bound. Equal oracles share compiled programs.
+    """A named oracle together with its options, which is called like the oracle itself.
 
-    It is also a pytree whose leaves are its float options: passed as an argument, oracles that
-    differ only in those share one program too.
+    An `Oracle` is hashable, compares by value, and can be pickled or saved with a model. Equal
+    oracles share their compiled programs. It is also a pytree whose leaves are its float options.
+    So when it is an argument of a compiled function, changing `alpha`, `tol` or `damping` does not
+    compile again.
 
-    >>> Oracle("lbp", damping=0.2)
-    Oracle('lbp', damping=0.2)
+    Args:
+      name: The name of an oracle in `jssvm.inference`, such as `"lbp"`.
+      **options: Keyword options of that oracle.
+
+    Raises:
+      ValueError: If the name or an option is unknown, or an option is missing or invalid.
+
+    Examples:
+      >>> Oracle("lbp", damping=0.2)
+      Oracle('lbp', damping=0.2)
     """
 
     name: str
@@ -101,7 +113,7 @@ class Oracle:
         defaults = _DECLARED[name].defaults
         for key in options.keys() - defaults.keys():
             raise ValueError(
-                f"{name} has no option {key!r}: it has {', '.join(defaults) or 'none'}"
+                f"{name} has no option {key!r} (its options: {', '.join(defaults) or 'none'})"
             )
         options = defaults | options
         for key, value in options.items():
@@ -113,21 +125,21 @@ class Oracle:
 
     @property
     def options(self) -> dict[str, Any]:
-        """Every option, defaults included, as plain Python values."""
+        """All options, including defaults, as plain Python values."""
         return dict(self._options)
 
     @property
     def fractional(self) -> bool:
-        """Whether the marginals may be fractions."""
+        """Whether the oracle's marginals may lie strictly between 0 and 1."""
         return _DECLARED[self.name].fractional
 
     @property
     def proves(self) -> bool:
-        """Whether it bounds the best score, on the MRFs that it is meant for."""
+        """Whether the oracle returns a finite bound on the MRFs that it is meant for."""
         return _DECLARED[self.name].proves
 
-    def __call__(self, mrf: MRF, *, state: Any = None) -> Inference:
-        """Runs the oracle, from the `state` of an earlier answer if that had one."""
+    def __call__(self, mrf: MRF, *, state: Tree = None) -> Inference:
+        """Runs the oracle on `mrf`. Pass the `state` of an earlier answer for a warm start."""
         warm = {} if state is None else {"state": state}
         return _DECLARED[self.name].function(mrf, **self.options, **warm)
 
@@ -137,7 +149,7 @@ class Oracle:
         return f"Oracle({', '.join([repr(self.name), *changed])})"
 
     def tree_flatten(self) -> tuple[list, tuple]:
-        """Counts, words and None stay static, since they may set a shape or a branch."""
+        """Flattens for JAX. Integers, strings and None are static, as they may set a shape."""
         leaves = {k: v for k, v in self._options if not isinstance(v, int | str | None)}
         return [leaves], (
             self.name,
@@ -145,15 +157,15 @@ class Oracle:
         )
 
     @classmethod
-    def tree_unflatten(cls, static: tuple, children: Any) -> Self:
-        """Skips the checks: JAX puts any object in place of a leaf."""
+    def tree_unflatten(cls, static: tuple, children: Sequence[dict]) -> Self:
+        """Rebuilds for JAX, without checks, because JAX may pass any object as a leaf."""
         oracle, (name, options) = object.__new__(cls), static
         vars(oracle).update(name=name, _options=tuple((dict(options) | children[0]).items()))
         return oracle
 
 
 def as_oracle(spec: OracleLike) -> Callable[..., Inference]:
-    """The `Oracle` for a name or for a built-in function; any other callable as it is."""
+    """Converts a name or a built-in oracle function to an `Oracle`, and keeps other callables."""
     if not callable(spec):
         return Oracle(spec)
     names = [name for name, declared in _DECLARED.items() if declared.function is spec]

@@ -20,16 +20,28 @@ from jssvm.structures import MRF, BinaryMRF
 def relaxed(
     mrf: MRF, *, tol: float = 1e-4, max_iter: int = 5000, state: AdmmState | None = None
 ) -> Inference:
-    """The best point of the local polytope, whose score is at least every labelling's.
+    """Maximises the score over the local polytope, which is the LP relaxation of the MRF.
 
-    A binary MRF is solved exactly by a minimum cut, and a `ForestMRF` by `tree`; they use no
-    option. Any other is solved by ADMM: the marginals are feasible and the bound is valid wherever
-    it stops. The labels are the marginals rounded, then improved greedily.
+    The LP's value is at least the score of every labelling, and its optimal marginals may be
+    fractional. A binary MRF is solved exactly by a minimum cut, and its marginals are 0, ½ or 1. A
+    chain or a graph built with `forest=True` is solved by `tree`. Any other MRF is solved by ADMM,
+    and only ADMM uses the options. Whenever ADMM stops, the marginals are feasible and the bound is
+    valid.
+
+    Two details apply to ADMM. If an edge forbids pairs of states, its marginals may sum to 10⁻⁵
+    less than those of its nodes. Each copy of a repeated edge has its own marginals, which gives a
+    looser relaxation than one edge with the summed scores.
 
     Args:
-      tol: ADMM stops when bound − score ≤ tol × ⟨|θ|, μ⟩.
-      max_iter: or after this many iterations.
-      state: the `state` of an earlier answer for the same graph, to start from.
+      mrf: Any MRF.
+      tol: ADMM stops when `bound - score` is at most `tol` × ⟨|θ|, μ⟩, the sum of the absolute
+        values of the score's terms.
+      max_iter: The maximum number of ADMM iterations.
+      state: The `state` of an earlier answer for the same graph, as a warm start.
+
+    Returns:
+      The LP's marginals, their score and an upper bound on the LP's value. The `labels` are the
+        marginals rounded and then improved by greedy moves.
     """
     return tree(mrf) if mrf.acyclic else _compiled(mrf, tol, max_iter, state)
 
@@ -51,7 +63,7 @@ def _relax(mrf: Any, tol: float, max_iter: int, state: AdmmState | None) -> Infe
 @_relax.register
 def _(mrf: BinaryMRF, tol: float, max_iter: int, state: AdmmState | None) -> Inference:
     marginals, bound = roof_dual(mrf)
-    # Halves round down, since two of them may be a forbidden pair.
+    # Round ½ down, because turning two such labels on may be forbidden.
     return Inference(improve(mrf, marginals.node == 1), marginals, mrf.value(marginals), bound)
 
 

@@ -1,41 +1,51 @@
 """What every oracle returns."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
 
-from jssvm.runtime.pytree import pytree
+from jssvm.runtime.pytree import Tree, pytree
 from jssvm.structures import Marginals, Structure
 
 
 @pytree
 class Inference:
-    """An oracle's answer. A score of −∞ means that it found no allowed labelling."""
+    """An oracle's answer for one MRF.
 
-    labels: Array  # [L] or [V] of int32: integral, even where the marginals are fractions
+    Attributes:
+      labels: A labelling, as int32 of shape `[V]`, or `[L]` for a binary MRF. It is integral even
+        if the marginals are fractional.
+      marginals: The marginals μ, in the shapes of the MRF's scores.
+      score: ⟨θ, μ⟩, the score of the marginals. It is −∞ if the oracle found no allowed labelling.
+      bound: An upper bound on the score of every labelling, up to floating-point rounding. It is +∞
+        if the oracle proves nothing, and −∞ if no labelling is allowed.
+      state: A warm start for the next call, or None. Of the built-in oracles, only `relaxed`
+        returns one.
+    """
+
+    labels: Array
     marginals: Marginals
-    score: Array  # ⟨θ, marginals⟩
-    bound: Array  # no labelling scores more; +∞ from an oracle that proves nothing
-    state: Any = None  # where the oracle can start from next time, if it can start warm
+    score: Array
+    bound: Array
+    state: Tree = None
 
 
 def from_labels(mrf: Structure, labels: Array, *, optimal: bool | Array) -> Inference:
-    """The answer that consists of one labelling, which is its own bound if known to be optimal."""
+    """Builds the answer for one labelling. The bound is its score if `optimal`, and else +∞."""
     labels = labels.astype(jnp.int32)
     score = mrf.score(labels)
     return Inference(labels, mrf.indicators(labels), score, jnp.where(optimal, score, jnp.inf))
 
 
 def own_oracle(structure: Structure) -> Inference:
-    """The answer of the oracle that a structure brings."""
+    """Runs the argmax that a structure has of its own, such as that of a `jssvm.structure`."""
     assert structure.oracle
     return from_labels(structure, structure.oracle(structure), optimal=structure.exact)
 
 
-def ask(oracle: Callable[..., Any], mrf: Structure) -> Inference:
-    """`oracle(mrf)`, for an oracle that may be a user's."""
+def ask(oracle: Callable[..., object], mrf: Structure) -> Inference:
+    """Calls an oracle, which may be a user's function, and checks the type of its answer."""
     answer = oracle(mrf)
     if not isinstance(answer, Inference):
         raise ValueError(f"an oracle must return an Inference, not {type(answer).__name__}")

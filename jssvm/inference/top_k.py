@@ -14,10 +14,19 @@ from jssvm.structures.segments import SegmentChain
 
 
 def top_k(mrf: MRF, k: int) -> tuple[Array, Array]:
-    """The k best labellings [k, V] and their scores [k], best first.
+    """Finds the k labellings with the highest scores.
 
-    It takes a chain, whose padding is left in state 0, or any MRF within the limit of `exhaustive`.
-    Past the number of allowed labellings the scores are −∞, and the labels mean nothing.
+    Args:
+      mrf: A chain, a chain of segments, or any MRF with at most 2²⁶ labellings. A chain's padding
+        nodes are left in state 0.
+      k: The number of labellings. Each new value compiles a new program.
+
+    Returns:
+      The labellings, of shape `[k, V]`, and their scores, of shape `[k]`, best first. If fewer than
+        k labellings are allowed, the remaining scores are −∞ and their labels are meaningless.
+
+    Raises:
+      ValueError: If the MRF is not a chain and has more than 2²⁶ labellings.
     """
     check(STEPS, k=k)
     return jax.jit(_top_k, static_argnums=1)(mrf, int(k))
@@ -31,7 +40,7 @@ def _largest(scores: Array, k: int) -> tuple[Array, tuple[Array, ...]]:
 
 @functools.singledispatch
 def _top_k(mrf: MRF, k: int) -> tuple[Array, Array]:
-    """The k best labellings lie in the k rows with the best maxima, at each of three levels."""
+    """Enumerates one third of the nodes at a time, keeping the k choices with the best maxima."""
     thirds = split_in_thirds(mrf)
     _, (first,) = _largest(thirds.reduce_others(), k)
     _, (parent, second) = _largest(jax.vmap(thirds.reduce_third)(first), k)

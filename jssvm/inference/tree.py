@@ -16,19 +16,26 @@ from jssvm.structures import MRF, ChainMRF
 
 @named_oracle(proves=True)
 def tree(mrf: MRF) -> Inference:
-    """The best labelling of a graph without cycles, in O(V K²) time.
+    """Finds the best labelling of a graph without cycles, by max-product in O(V K²) time.
 
-    A binary MRF's graph consists of its non-zero edges. A cycle raises ValueError, unless the graph
-    is traced: then the answer is some labelling, with a bound of +∞.
+    Args:
+      mrf: An MRF whose graph is a forest. The graph of a binary MRF consists of its non-zero edges.
+
+    Returns:
+      The best labelling. Its `bound` equals its `score`.
+
+    Raises:
+      ValueError: If the graph has a cycle. A traced graph cannot be checked; a cycle then gives
+        some labelling, with a bound of +∞.
     """
     answer, acyclic = _tree(mrf)
-    require(acyclic, "the graph has a cycle, so it is not a forest: use `relaxed`")
+    require(acyclic, "`tree` needs a forest, but the graph has a cycle: use `exact` or `relaxed`")
     return answer
 
 
 @jax.jit
 def _tree(mrf: MRF) -> tuple[Inference, bool | Array]:
-    # If a dense MRF loses edges here, those that it keeps hold a cycle.
+    # A binary MRF keeps one edge more than a forest can have, so a cycle is still detected.
     graph = mrf.as_pairwise(sparse=True)
     labels, acyclic = _max_product(graph) if len(graph.edges) else (graph.node.argmax(axis=1), True)
     return from_labels(mrf, labels, optimal=acyclic), acyclic

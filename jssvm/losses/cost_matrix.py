@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jssvm.losses.hamming import Costs, by_number, plain_keys
 from jssvm.runtime.options import FLAG, check
@@ -13,16 +14,21 @@ from jssvm.structures import MRF
 
 @dataclasses.dataclass(frozen=True)
 class CostMatrix:
-    """The cost of the wrong nodes, where giving class k to a node of class t costs `matrix[t][k]`.
+    """A loss with a cost for each pair of a true class and a predicted class.
+
+    Predicting class k for a node of class t costs `matrix[t][k]`. An example's loss is the mean of
+    its nodes' costs.
 
     Attributes:
-      matrix: [true, predicted] in the order of the sorted classes, with 0 on the diagonal. Or by
-        name: a pandas frame, or {true: {predicted: cost}}, where an error left out costs 1.
-        For binary labels it is [2, 2], and holds for each label.
-      count: add the costs up, instead of averaging them over an example's nodes.
+      matrix: The costs, which are finite, not negative, and 0 on the diagonal. Rows are true
+        classes and columns are predicted classes, both in sorted order. To give costs by name, pass
+        a pandas frame or a dict `{true: {predicted: cost}}`, in which an omitted error costs 1. For
+        binary labels the matrix is `[2, 2]`, and applies to every label.
+      count: If True, an example's loss is the sum of the costs instead of their mean.
 
-    >>> CostMatrix([[0, 1], [5, 0]]).matrix
-    ((0.0, 1.0), (5.0, 0.0))
+    Examples:
+      >>> CostMatrix([[0, 1], [5, 0]]).matrix
+      ((0.0, 1.0), (5.0, 0.0))
     """
 
     matrix: Any
@@ -39,7 +45,7 @@ class CostMatrix:
         if not isinstance(matrix, Mapping):
             rows = _checked(matrix, "a square matrix")
             if rows.ndim != 2 or not 0 < len(rows) == rows.shape[1]:
-                raise ValueError(f"the costs must be square, [true, predicted], not {rows.shape}")
+                raise ValueError(f"the cost matrix must be square, but has shape {rows.shape}")
             own = dict(enumerate(rows.diagonal().tolist()))
             matrix = tuple(map(tuple, rows.tolist()))
         elif all(isinstance(row, Mapping) for row in matrix.values()):
@@ -50,12 +56,12 @@ class CostMatrix:
         for name, cost in own.items():
             if cost:
                 raise ValueError(
-                    f"the right answer must cost 0, but [{name!r}, {name!r}] is {cost}"
+                    f"a correct prediction must cost 0, but entry [{name!r}, {name!r}] is {cost}"
                 )
         object.__setattr__(self, "matrix", matrix)
 
     def numbered(self, labels: Sequence[Any], classes: Sequence[Any]) -> Self:
-        """See `Hamming.numbered`."""
+        """Returns the loss with costs by name converted to a matrix in the order of `classes`."""
         if not isinstance(self.matrix, dict):
             return self
         rows = by_number("the cost matrix", self.matrix, classes, {})
@@ -63,7 +69,7 @@ class CostMatrix:
         return dataclasses.replace(self, matrix=matrix * (1 - np.eye(len(classes))))
 
     def costs(self, mrf: MRF) -> Costs:
-        """The loss for MRFs shaped like `mrf`."""
+        """Returns the loss as a table for compiled code, for MRFs shaped like `mrf`."""
         states = mrf.states
         matrix = np.array(self.numbered((), range(states)).matrix)
         if len(matrix) != states:
@@ -76,7 +82,7 @@ class CostMatrix:
         return Costs(matrix.astype(mrf.node.dtype), mean=not self.count)
 
 
-def _checked(costs: Any, what: str) -> np.ndarray:
+def _checked(costs: ArrayLike, what: str) -> np.ndarray:
     try:
         array = np.asarray(costs, float)
     except (TypeError, ValueError):

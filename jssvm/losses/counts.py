@@ -11,28 +11,28 @@ from jssvm.runtime import limits
 from jssvm.runtime.options import NON_NEGATIVE
 
 
-def f1(false_positives: Any, false_negatives: Any, positives: Any) -> Any:
-    """1 − F1. With no positives, predicting none is right."""
+def f1(false_positives: np.ndarray, false_negatives: np.ndarray, positives: int) -> np.ndarray:
+    """1 − F1. If there are no positives, predicting none has loss 0."""
     errors = false_positives + false_negatives
     return errors / np.maximum(2 * (positives - false_negatives) + errors, 1)
 
 
-def jaccard(false_positives: Any, false_negatives: Any, positives: Any) -> Any:
+def jaccard(false_positives: np.ndarray, false_negatives: np.ndarray, positives: int) -> np.ndarray:
     """1 − intersection / union."""
     return (false_positives + false_negatives) / np.maximum(positives + false_positives, 1)
 
 
-def subset(false_positives: Any, false_negatives: Any, positives: Any) -> Any:
-    """1 unless everything is right."""
+def subset(false_positives: np.ndarray, false_negatives: np.ndarray, positives: int) -> np.ndarray:
+    """0 if the whole example is right, and else 1."""
     return np.minimum(false_positives + false_negatives, 1)
 
 
 @dataclasses.dataclass(frozen=True)
 class CountLoss:
-    """Δ = function(false positives, false negatives[, positives]).
+    """The loss Δ = function(false positives, false negatives[, positives]).
 
-    With two states, 1 is the positive one. With more, a wrong node is both errors at once, as in
-    `Hamming`, and every node is a positive of its class.
+    With 2 states, state 1 is the positive one. With more states, each wrong node counts as both a
+    false positive and a false negative, as in `Hamming`, and every node counts as a positive.
     """
 
     function: Callable[..., Any]
@@ -40,11 +40,11 @@ class CountLoss:
     additive: ClassVar[bool] = False
 
     def numbered(self, labels: Sequence[Any], classes: Sequence[Any]) -> Self:
-        """It names nothing."""
+        """Returns the loss unchanged, since it refers to no label or class by name."""
         return self
 
     def tells_errors_apart(self, states: int) -> bool:
-        """Whether the two kinds of error need a count each."""
+        """Whether false positives and false negatives must be counted separately."""
         if states > 2 and self.function in (f1, jaccard):
             raise ValueError(
                 f'loss="{self.function.__name__}" needs labels that are on or off, and there are '
@@ -53,10 +53,10 @@ class CountLoss:
         return states == 2 and self.function is not subset
 
     def table(self, positives: np.ndarray, nodes: int, apart: bool) -> np.ndarray:
-        """[len(positives), counts]: Δ for examples of at most so many `nodes`.
+        """Tabulates Δ, as [len(positives), counts], for examples with at most `nodes` nodes.
 
-        The count is (positives + 1) × false positives + false negatives if they are told `apart`,
-        and otherwise the number of wrong nodes.
+        If the errors are counted `apart`, the column is (positives + 1) × false positives + false
+        negatives. Otherwise it is the number of wrong nodes.
         """
         sizes = widths(positives, nodes, apart)
         limits.LOSS_TABLE.check(len(sizes) * int(sizes.max()))
@@ -67,8 +67,8 @@ class CountLoss:
             row[:width] = function(*(divmod(errors, count + 1) if apart else [errors] * 2), count)
         return table
 
-    def _on_arrays(self) -> Callable[..., Any]:
-        """A user's function sees Python's whole numbers, so it may branch on them."""
+    def _on_arrays(self) -> np.ufunc:
+        """Vectorises a user's function. It is called with Python integers, so it may branch."""
         taken = _arguments(self.function)
 
         def checked(*counts: int) -> float:
@@ -76,19 +76,21 @@ class CountLoss:
             if not NON_NEGATIVE.holds(value):
                 raise ValueError(f"loss{counts[:taken]} is {value!r}, not a finite number >= 0")
             if value and counts[:2] == (0, 0):
-                raise ValueError(f"loss{counts[:taken]} is {value!r}, but no errors must cost 0")
+                raise ValueError(
+                    f"loss{counts[:taken]} is {value!r}, but an output without errors must cost 0"
+                )
             return float(value)
 
         return np.frompyfunc(checked, 3, 1)
 
 
 def widths(positives: np.ndarray, nodes: int, apart: bool) -> np.ndarray:
-    """How many values the count of `CountLoss.table` takes, for each number of `positives`."""
+    """The number of columns that `CountLoss.table` needs for each number of `positives`."""
     return (positives + 1) * (nodes - positives + 1 if apart else 1)
 
 
 def _arguments(function: Callable[..., Any]) -> int:
-    """How many counts to pass. An argument with a default is a setting, and keeps it."""
+    """Whether to pass 2 or 3 counts. A third parameter with a default keeps its default."""
     for taken in (2, 3):
         try:
             inspect.signature(function).bind(*range(taken))
@@ -98,6 +100,6 @@ def _arguments(function: Callable[..., Any]) -> int:
             pass
         return taken
     raise ValueError(
-        "a function as the loss must take (false_positives, false_negatives), and may take the "
-        "example's number of positives after those"
+        "a loss function must take (false_positives, false_negatives) or "
+        "(false_positives, false_negatives, positives)"
     )

@@ -1,34 +1,38 @@
 """Losses that add up over nodes, and so are linear in the marginals: Δ(y, μ) = ⟨ℓ(y), μ − y⟩."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import ArrayLike
 
 from jssvm.runtime.pytree import Leaf, pytree, static
 from jssvm.structures import Structure
+
+Price = ArrayLike | Mapping[Any, float]  # one cost, or a cost for each label or class
 
 
 @pytree
 class Costs:
     """A loss in the form that compiled code uses."""
 
-    table: Leaf  # binary: [2, L], the cost of an error by the true value; else [true K, given K]
+    table: Leaf  # binary: [true value, L], the cost of an error; else [true class, predicted class]
     mean: bool = static()  # whether to divide by the number of nodes
 
-    linear: ClassVar[bool] = True  # whether H is linear in the marginals, as any oracle needs
+    linear: ClassVar[bool] = True  # the violation is linear in the marginals, so any oracle applies
 
     def cells(self, mrf: Structure) -> int:
-        """About how many numbers the search for a constraint holds."""
+        """Roughly how many numbers the search for the most violated constraint stores."""
         return mrf.cells
 
     def node_losses(self, mrf: Structure, truth: Array, own: Array | None = None) -> Array:
         """ℓ(truth), shaped like the node scores. Nodes whose `truth` is −1 are padding.
 
-        An example's `own` costs [nodes, states] take the place of the table and the mean.
+        If the example has its `own` costs [nodes, states], they replace the table and are not
+        averaged.
         """
         if own is not None:
             return mrf.own_losses(own, truth)
@@ -43,15 +47,17 @@ class Costs:
         """
         return dataclasses.replace(mrf, node=mrf.node + self.node_losses(mrf, truth, own))  # type: ignore[type-var]
 
-    def separation(self, oracle: Any, truth: Array, own: Array | None = None) -> Any:
+    def separation(self, oracle: Callable, truth: Array, own: Array | None = None) -> Callable:
         """The oracle whose answer for the augmented structure is the most violated constraint."""
         return oracle
 
     def terms(
-        self, mrf: Structure, truth: Array, change: Array, own: Any = None
-    ) -> tuple[Array, Any]:
-        """Δ for a `change` of the node marginals from the truth's, and the factor that H has on
-        the change in score."""
+        self, mrf: Structure, truth: Array, change: Array, own: Array | None = None
+    ) -> tuple[Array, Array | int]:
+        """Returns Δ, and the factor that multiplies the score difference in the violation.
+
+        `change` is an output's node marginals minus those of the truth.
+        """
         return jnp.sum(self.node_losses(mrf, truth, own) * change), 1
 
     def between(
@@ -64,30 +70,34 @@ class Costs:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Hamming:
-    """The cost of the wrong nodes. Each price is a number, a list with one for each label or
-    class, or a dict by their names, in which those left out have 1.
+    """The Hamming loss, with optional costs for each label, class or kind of error.
 
-    A binary label u costs `cost[u]` times `false_positive[u]` or `false_negative[u]`. Giving
-    class k to a node of class t is both errors at once, and costs
-    `cost[t] * (false_negative[t] + false_positive[k]) / 2`.
+    An error on the binary label u costs `cost[u] * false_positive[u]` or
+    `cost[u] * false_negative[u]`. Predicting class k for a node of class t is both kinds of error,
+    and costs `cost[t] * (false_negative[t] + false_positive[k]) / 2`. An example's loss is the mean
+    of its nodes' costs.
+
+    Each of the three costs is a number, a list with an entry for each label or sorted class, or a
+    dict by name. A label or class that the dict omits has the value 1.
 
     Attributes:
-      count: add the costs up, instead of averaging them over an example's nodes.
+      count: If True, an example's loss is the sum of the costs instead of their mean.
+      cost: The cost of an error on each label, or on a node of each true class.
+      false_positive: The factor for wrongly predicting a label or class.
+      false_negative: The factor for missing a true label or class.
     """
 
     count: bool = False
-    cost: Any = 1.0
-    false_positive: Any = 1.0
-    false_negative: Any = 1.0
+    cost: Price = 1.0
+    false_positive: Price = 1.0
+    false_negative: Price = 1.0
 
     additive: ClassVar[bool] = True  # whether the loss adds up over nodes
 
     def __post_init__(self) -> None:
         for name in _PRICES:
-            given, wrong = (
-                getattr(self, name),
-                f"{name} must be a finite number >= 0, or a list or dict of them",
-            )
+            given = getattr(self, name)
+            wrong = f"{name} must be a finite number >= 0, or a list or dict of them"
             named = isinstance(given, Mapping)
             try:
                 price = np.asarray(list(given.values()) if named else given, dtype=float)
@@ -101,7 +111,7 @@ class Hamming:
             )
 
     def numbered(self, labels: Sequence[Any], classes: Sequence[Any]) -> Self:
-        """The loss with lists for dicts, by the names of any binary `labels` and of the states."""
+        """Returns the loss with dicts converted to lists, in the order of `labels` or `classes`."""
         prices = {name: getattr(self, name) for name in _PRICES}
         lists: dict[str, Any] = {
             name: by_number(name, price, labels or classes, 1.0)
@@ -111,28 +121,31 @@ class Hamming:
         return dataclasses.replace(self, **lists) if lists else self
 
     def costs(self, mrf: Structure) -> Costs:
-        """The loss for structures shaped like `mrf`."""
+        """Returns the loss as a table for compiled code, for structures shaped like `mrf`."""
         size = mrf.node.shape[-1]
         loss = self.numbered((), range(size))
         for name in _PRICES:
             if np.shape(getattr(loss, name)) not in ((), (size,)):
-                raise ValueError(f"{name} must have {size} entries, one a label or class")
+                raise ValueError(
+                    f"{name} must have {size} entries, one for each label or class, "
+                    f"not {len(getattr(loss, name))}"
+                )
         cost, positive, negative = (np.broadcast_to(getattr(loss, name), size) for name in _PRICES)
         table = mrf.error_costs(cost, positive, negative)
         return Costs(table.astype(mrf.node.dtype), mean=not self.count)
 
 
 _PRICES = ("cost", "false_positive", "false_negative")
-_NAMES_SHOWN = 10  # in an error
+_NAMES_SHOWN = 10  # in an error message
 
 
 def plain_keys(named: Mapping[Any, Any]) -> dict[Any, Any]:
-    """The dict with Python's own numbers and strings for NumPy's, so that it can be saved."""
+    """Converts NumPy keys to Python numbers and strings, so that the dict can be saved."""
     return {key.item() if isinstance(key, np.generic) else key: named[key] for key in named}
 
 
 def by_number(what: str, named: dict[Any, Any], names: Sequence[Any], default: Any) -> list[Any]:
-    """The value for each of the `names`."""
+    """Lists the value of each of the `names`. Raises ValueError if `named` has any other key."""
     known = set(names)
     for key in (key for key in named if key not in known):
         shown = ", ".join(map(repr, names[:_NAMES_SHOWN])) + ", …" * (len(names) > _NAMES_SHOWN)

@@ -14,7 +14,7 @@ from jssvm.choice import fitting_oracle
 from jssvm.inference import Inference
 from jssvm.inference.oracle import OracleLike
 from jssvm.losses.hamming import Costs
-from jssvm.losses.names import RESCALING, as_loss
+from jssvm.losses.names import RESCALING, LossLike, as_loss
 from jssvm.losses.nonlinear import of_counts, of_sums
 from jssvm.losses.search import Search, search_of_table
 from jssvm.runtime.options import check, require
@@ -29,26 +29,43 @@ def hinge_loss(
     labels: Any,
     *,
     oracle: OracleLike = "auto",
-    loss: Any = "hamming",
+    loss: LossLike = "hamming",
     rescaling: str = "margin",
 ) -> Array:
-    """max over y of [Δ(labels, y) + score(y) − score(labels)], for one example.
+    """Computes one example's structured hinge loss, which is differentiable in the scores.
 
-    The oracle's answer μ is held fixed, so the gradient in the scores is μ less the indicators of
-    `labels` (Danskin's theorem). It works under `jit`, `vmap` and `grad` with any oracle.
+    The loss is
 
-    If labels are unknown, their best completion stands in for them, and Δ counts only the nodes
-    outside their allowed states (Yu and Joachims, 2009).
+        max over y of [Δ(labels, y) + score(y) − score(labels)].
+
+    The oracle's answer μ is treated as a constant, so the gradient with respect to the scores is μ
+    minus the indicators of `labels` (Danskin's theorem). The function works under `jit`, `vmap` and
+    `grad` with any oracle.
+
+    If some labels are unknown, the best completion of the known labels takes the place of the
+    truth, and Δ counts only the nodes that are outside their allowed states (Yu and Joachims,
+    2009).
 
     Args:
-      mrf: the scores: an MRF, or a `jssvm.structure`, whose labels are its indicators.
-      labels: [nodes], the true states. NaN and −100 are unknown, and −1 marks padding, whose
-        scores do not count. A list may also hold None, and sets of allowed states. Or
-        [nodes, states] bools, True where a state is allowed; padding allows none.
-      oracle: a name, an `Oracle` or a function. "auto" is exact where that is affordable.
-      loss: as in `Problem`.
-      rescaling: "margin", or "slack" for Δ(labels, y) · [1 + score(y) − score(labels)]. That, and a
-        loss of counts, need every label, and a chain or an MRF small enough to enumerate.
+      mrf: The example's scores, as an MRF or a `jssvm.structure`.
+      labels: The true states, of shape `[nodes]`. NaN and −100 mean unknown, and −1 marks a padding
+        node, whose scores are ignored. A list may also hold None, and sets of allowed states.
+        Alternatively, pass booleans of shape `[nodes, states]` that are True for the allowed
+        states, and all False for padding. For a `jssvm.structure`, pass the indicators of the true
+        output.
+      oracle: A name, an `Oracle` or a function of an MRF. `"auto"` is exact where that is
+        affordable.
+      loss: The loss Δ, as in `Problem`.
+      rescaling: `"margin"` for the formula above, or `"slack"` to maximise Δ(labels, y) · (1 +
+        score(y) − score(labels)).
+
+    Returns:
+      A scalar that is at least 0. It is +∞ if `labels` is a forbidden labelling.
+
+    Raises:
+      ValueError: If a label is out of range, or the loss does not apply. Slack rescaling and losses
+        of counts, such as `"f1"`, need every label to be known. They also need a chain, an MRF
+        without edges, or an MRF small enough to enumerate.
     """
     labels, allowed, has_sets = _checked(mrf.labels_of(labels), len(mrf.node), mrf.states)
     check(RESCALING, rescaling=rescaling)
@@ -63,7 +80,7 @@ def hinge_loss(
         require(known, 'unknown labels need rescaling="margin" and a Hamming or CostMatrix loss')
         mrf, order = without_padding(mrf, labels >= 0)
         return jnp.where(known, _nonlinear_hinge(mrf, labels[order], oracle, loss, slack), jnp.nan)
-    solve, costs = fitting_oracle(oracle, mrf, forest=False), loss.costs(mrf)
+    solve, costs = fitting_oracle(oracle, mrf, forest=False), loss.costs(mrf)  # type: ignore[union-attr]
     mrf, order = without_padding(mrf, labels >= 0)
     labels = labels[order]
     if allowed is None:
@@ -84,10 +101,10 @@ def hinge_loss(
 def _completion(
     solve: Callable[[MRF], Inference], mrf: MRF, labels: Array, allowed: Array
 ) -> Array:
-    """The best allowed labelling. The oracle runs only if some node has a choice.
+    """The best allowed labelling. The oracle runs only if some node has several allowed states.
 
-    Any traced labels might hold −100, and under `vmap` a `cond` would run the oracle for all of
-    them. A loop of at most one turn runs it only for a batch that needs it.
+    Traced labels may always hold −100, and under `vmap` a `cond` would run both of its branches. A
+    `while_loop` of at most one iteration runs the oracle only for a batch that needs it.
     """
     restricted = jax.lax.stop_gradient(mrf.restricted(allowed))
     has_choice = jnp.any((allowed.sum(axis=1) > 1) & (labels >= 0))
@@ -119,7 +136,7 @@ def _nonlinear_hinge(mrf: MRF, labels: Array, oracle: OracleLike, loss: Any, sla
 
 
 def _set_losses(costs: Costs, mrf: MRF, labels: Array, allowed: Array, has_sets: bool) -> Array:
-    """ℓ, where a state costs the least that it would under any allowed truth."""
+    """ℓ for partly known labels: each state has its lowest cost over the node's allowed states."""
     if mrf.node.ndim == 1 or not has_sets:  # each label is known, or wholly unknown
         return jnp.where(allowed.all(axis=1), 0, costs.node_losses(mrf, labels).T).T
     truths = jnp.where(allowed.T & (labels >= 0), jnp.arange(mrf.states)[:, None], labels)
@@ -127,8 +144,11 @@ def _set_losses(costs: Costs, mrf: MRF, labels: Array, allowed: Array, has_sets:
 
 
 def _checked(labels: Any, nodes: int, states: int) -> tuple[Array, Array | None, bool]:
-    """An allowed state [nodes], −1 on padding; [nodes, states] if a label may be unknown; and
-    whether a node may allow only some states."""
+    """Checks the labels, and converts all their forms to one.
+
+    Returns one allowed state per node, or −1 for padding; the mask [nodes, states] of allowed
+    states, or None if all labels are known; and whether a node may have a set of allowed states.
+    """
     wrong = f"labels must be 0 to {states - 1}, or -1 for padding, or -100 or NaN if unknown"
     if isinstance(labels, list | tuple) or getattr(labels, "dtype", None) == np.dtype(object):
         labels = _from_objects(list(labels), states, wrong)
@@ -145,7 +165,7 @@ def _checked(labels: Any, nodes: int, states: int) -> tuple[Array, Array | None,
 
 
 def _from_objects(labels: list, states: int, wrong: str) -> Any:
-    """Bools [nodes, states] if the list holds a set, None or pandas' NA; else the list."""
+    """Converts a list to a mask [nodes, states] if it holds a set, None or pandas' NA."""
 
     def is_number(label: Any) -> bool:
         return hasattr(label, "__float__")
@@ -155,7 +175,7 @@ def _from_objects(labels: list, states: int, wrong: str) -> Any:
     allowed = np.zeros((len(labels), states), bool)
     for row, label in zip(allowed, labels, strict=True):
         if isinstance(label, set | frozenset):
-            require(label and label <= set(range(states)), f"{wrong}, and not {label}")
+            require(label and label <= set(range(states)), f"{wrong}, but got the set {label}")
             row[list(map(int, label))] = True
         elif label is None or (label != label) is label or label != label:  # None, NA or NaN
             row[:] = True

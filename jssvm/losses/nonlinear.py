@@ -3,8 +3,9 @@
     margin rescaling:  H(y) = Δ(y) + score(y) − score(truth)
     slack rescaling:   H(y) = Δ(y) · (1 + score(y) − score(truth))
 
-Either way Δ depends on y through one sum over the nodes, and H rises with the score. So the most
-violated constraint is among the best labellings of each sum. It is still linear in the weights.
+In both cases Δ depends on y only through one sum over the nodes, and H increases with the score. So
+the most violated constraint is the best labelling for some value of that sum. Each constraint is
+still linear in the weights.
 """
 
 import functools
@@ -32,7 +33,7 @@ class Counts:
     apart: bool = static()  # whether false positives and false negatives have a count each
 
     def steps(
-        self, mrf: Structure, truth: Array, own: None
+        self, mrf: Structure, truth: Array, own: Array | None
     ) -> tuple[Array, Callable[[Array], Array]]:
         """What each state of each node adds to the count, and Δ as a function of the count."""
         positives = jnp.sum(truth == 1 if self.apart else truth >= 0)
@@ -44,20 +45,20 @@ class Counts:
 
 @pytree
 class Sums:
-    """The same for a loss that adds up over nodes."""
+    """The counterpart of `Counts` for a loss that is a sum of node costs."""
 
     costs: Costs
 
     def steps(
-        self, mrf: Structure, truth: Array, own: Any
+        self, mrf: Structure, truth: Array, own: Array | None
     ) -> tuple[Array, Callable[[Array], Array]]:
         costs = self.costs.node_losses(mrf, truth, own)
-        if mrf.binary:  # of on less off, where the true one costs nothing
+        if mrf.binary:  # `costs` is on minus off, and the true state costs 0
             costs = jnp.maximum(jnp.stack([-costs, costs], axis=1), 0)
         return costs, lambda total: total
 
     def largest(self, truth: Array, own: Array | None) -> Array:
-        """The cost that `whole_steps` cuts into units."""
+        """The largest cost of one error, which `whole_steps` divides into equal units."""
         if own is not None:
             return own.max()
         return self.costs.table.max() / (jnp.maximum(jnp.sum(truth >= 0), 1) ** self.costs.mean)
@@ -65,7 +66,7 @@ class Sums:
 
 @pytree
 class Nonlinear:
-    """It answers what `Costs` does, for a violation that scores on the nodes cannot express."""
+    """The counterpart of `Costs` for a violation that cannot be added to the node scores."""
 
     loss: Counts | Sums
     slack: bool = static()  # whether the loss rescales the slack, and not the margin
@@ -77,15 +78,15 @@ class Nonlinear:
         return max(self.search.cells(mrf), mrf.node.size + mrf.edge.size)
 
     def augment(self, mrf: Structure, truth: Array, own: Array | None = None) -> Structure:
-        """The scores stay as they are: `separation` sees to the loss."""
+        """Returns the scores unchanged, because the search in `separation` applies the loss."""
         return mrf
 
-    def separation(self, oracle: Any, truth: Array, own: Array | None = None) -> Any:
+    def separation(self, oracle: object, truth: Array, own: Array | None = None) -> Callable:
         return functools.partial(self._most_violated, truth=truth, own=own)
 
-    def _most_violated(self, mrf: MRF, truth: Array, own: Any) -> Inference:
+    def _most_violated(self, mrf: MRF, truth: Array, own: Array | None) -> Inference:
         steps, loss_of = self.loss.steps(mrf, truth, own)
-        unit: Any = 1
+        unit: Array | int = 1
         if self.search.method == "chain" and not self.search.width:
             unit = self.loss.largest(truth, own) / self.search.most  # type: ignore[union-attr,operator]
             steps = jnp.round(steps / jnp.where(unit > 0, unit, 1)).astype(int)
@@ -98,8 +99,8 @@ class Nonlinear:
         return from_labels(mrf, labels, optimal=True)
 
     def terms(
-        self, mrf: Structure, truth: Array, change: Array, own: Any = None
-    ) -> tuple[Array, Any]:
+        self, mrf: Structure, truth: Array, change: Array, own: Array | None = None
+    ) -> tuple[Array, Array | int]:
         steps, loss_of = self.loss.steps(mrf, truth, own)
         loss = loss_of(jnp.sum(mrf.node_scores(steps) * change.astype(steps.dtype)))
         return loss, loss if self.slack else 1
@@ -118,16 +119,13 @@ def of_sums(costs: Costs, search: Search) -> Nonlinear:
 def of_counts(
     loss: CountLoss, slack: bool, mrf: MRF, occurs: np.ndarray, choose: Callable[[Search], Search]
 ) -> Nonlinear:
-    """A loss of counts, for MRFs up to the size of `mrf`.
+    """Builds the compiled form of a loss of counts, for MRFs up to the size of `mrf`.
 
-    `occurs` [nodes + 1] tells which numbers of positives an example may have. `choose` gives a
-    search its method, or refuses before the table is made.
+    `occurs` [nodes + 1] marks the numbers of positives that an example may have. `choose` picks the
+    search method. It is called first, so that it can raise an error before a large table is built.
     """
-    apart, nodes, positives = (
-        loss.tells_errors_apart(mrf.states),
-        len(mrf.node),
-        np.flatnonzero(occurs),
-    )
+    apart = loss.tells_errors_apart(mrf.states)
+    nodes, positives = len(mrf.node), np.flatnonzero(occurs)
     most, width = int(positives[-1]) * apart, int(widths(positives, nodes, apart).max())
     search = choose(Search(fewer=most, most=most + 1, width=width))
     table = loss.table(positives, nodes, apart).astype(mrf.node.dtype)

@@ -19,27 +19,31 @@ from jssvm.runtime.arrays import default_float
 from jssvm.structures import MRF, chain_mrf
 
 _EXACT = ("exact", "exhaustive", "tree")
-_MOST_CELLS = 2**27  # that the search of one example may hold: half a gigabyte
-_MOST_STEP = 32  # units in the largest cost. A chain's search takes that many times as long
-_ROUNDINGS = 4  # by which a cost may miss a whole number of units
+_MOST_CELLS = 2**27  # the most numbers that one example's search may store: 512 MiB
+# The largest cost may be at most this many units, because a chain's search time grows with it.
+_MOST_STEP = 32
+_ROUNDINGS = 4  # rounding errors by which a cost may differ from a whole number of units
 _ENUMERATED_AT_ONCE = 2**16  # labellings of one example
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Search:
-    """How the most violated constraint is found: what is known of the steps, and a method."""
+    """A method of finding the most violated constraint, and the limits on the steps that it needs.
+
+    A step is what one wrong node adds to the count: see `inference.algorithms.counts`.
+    """
 
     method: str = ""  # "node", "sorting", "chain" or "enumeration"
-    fewer: int | None = None  # as `counts.by_sorting` takes it, if that applies
-    most: int | None = None  # the largest step, if all can be whole numbers
+    fewer: int | None = None  # the argument of `counts.by_sorting`; None if sorting does not apply
+    most: int | None = None  # the largest step; None if the steps cannot be made integers
     width: int | None = None  # how many values the count takes, in a loss of counts
 
     def chosen(self, mrf: MRF, edgeless: bool, oracle: OracleLike) -> "Search":
-        """With a method for MRFs up to the size of `mrf`, or a ValueError that says what to use."""
+        """Picks the fastest method for MRFs up to the size of `mrf`, or raises ValueError."""
         what = "a loss of the counts of errors" if self.width else 'rescaling="slack"'
         if oracle != "auto" and as_oracle(oracle) not in [Oracle(name) for name in _EXACT]:
             raise ValueError(
-                f'{what} has its own exact search, and no approximate one: use oracle="auto"'
+                f'{what} has its own exact search, and cannot use {oracle!r}: use oracle="auto"'
             )
         labellings = AFFORDABLE_LABELLINGS if oracle == "auto" else MOST_LABELLINGS
         if found := self._fastest(mrf, edgeless, labellings):
@@ -54,17 +58,17 @@ class Search:
         )
         if (edgeless or mrf.is_chain) and self.most is None:
             return (
-                "is exact on this many nodes only if all costs are small whole multiples of one "
-                f"number: round the costs and node weights so, or use {other}"
+                f"on {nodes} nodes needs costs that are whole multiples of one unit, at most "
+                f"{_MOST_STEP} times that unit: round the costs and node weights, or use {other}"
             )
         if edgeless or mrf.is_chain:
-            return f"needs too much memory for {nodes} nodes: cut the examples up, or use {other}"
+            return f"needs too much memory for {nodes} nodes: split the examples, or use {other}"
         ways = 'edges="none"' if mrf.dense else "a chain model for sequences"
         if self._fastest(mrf, False, MOST_LABELLINGS):
-            ways = f'oracle="exact" to enumerate them all the same, {ways}'
+            ways = f'oracle="exact" to enumerate them anyway, {ways}'
         return (
-            "is exact for chains, for models without edges and for up to 2^20 labellings, and this "
-            f"model has edges and {mrf.states}^{nodes}: use {ways}, or {other}"
+            "needs a chain, a model without edges, or at most 2^20 labellings, but this model has "
+            f"edges and {mrf.states}^{nodes} labellings: use {ways}, or {other}"
         )
 
     def _fastest(self, mrf: MRF, edgeless: bool, labellings: int) -> "Search | None":
@@ -78,7 +82,7 @@ class Search:
         return next((search for search in searches if search.cells(mrf) <= _MOST_CELLS), None)
 
     def cells(self, mrf: MRF) -> int:
-        """About how many numbers it holds for this MRF."""
+        """Roughly how many numbers the search stores for this MRF."""
         nodes, states = len(mrf.node), mrf.states
         if self.method == "chain":
             return nodes * states * self._width(nodes)
@@ -108,7 +112,7 @@ class Search:
 
 
 def whole_steps(shares: np.ndarray) -> int | None:
-    """The least n for which all `shares` of a largest cost are whole multiples of 1 / n."""
+    """The smallest n that makes all `shares` multiples of 1 / n, or None if it is above 32."""
     shares, error = np.unique(shares).astype(float), _ROUNDINGS * np.finfo(default_float()).eps
     for most in range(1, _MOST_STEP + 1) if len(shares) <= _MOST_STEP + 1 else ():
         if np.allclose(np.round(shares * most), shares * most, rtol=error, atol=0):
@@ -117,7 +121,7 @@ def whole_steps(shares: np.ndarray) -> int | None:
 
 
 def search_of_table(mrf: MRF, table: np.ndarray) -> Search:
-    """What is known of the steps, from `Costs.table`."""
+    """The limits on the steps that follow from a `Costs.table`, with no method chosen yet."""
     sizes = len(np.unique(table[table > 0]))
     one_a_node = mrf.states == 2 or np.all((table == 0) | (table == table.max(1, keepdims=True)))
     fewer = 0 if sizes <= 1 else len(mrf.node) if sizes == 2 and one_a_node else None

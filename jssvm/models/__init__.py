@@ -1,4 +1,8 @@
-"""Models: pure functions from weights and an input to an MRF, linear in the weights."""
+"""Built-in models, for use with `jssvm.Problem`.
+
+A model is a pure function `model(weights, x)` that returns an MRF whose scores are linear in the
+weights. `model.zeros(d)` returns zero weights for inputs with d features.
+"""
 
 from jssvm.models.base import Weights, joint_feature
 from jssvm.models.chain import Chain
@@ -11,8 +15,8 @@ __all__ = [
     "Chain",
     "Graph",
     "MultiLabel",
-    "Segments",
     "MultiOutput",
+    "Segments",
     "Weights",
     "chow_liu",
     "grid_edges",

@@ -1,4 +1,4 @@
-"""What every model shares, and the joint feature map that follows from it."""
+"""The base class of the built-in models, and the joint feature map Ψ of any model."""
 
 import abc
 import dataclasses
@@ -11,36 +11,47 @@ import numpy as np
 import scipy.sparse
 import scipy.sparse.csgraph
 from jax import Array
-from jax.typing import ArrayLike
+from jax.typing import ArrayLike, DTypeLike
 
 from jssvm.runtime.arrays import Matrix, default_float, is_traced, matmul, namespace
-from jssvm.runtime.pytree import Leaf
+from jssvm.runtime.pytree import Leaf, Tree
 from jssvm.runtime.ragged import Ragged
 from jssvm.structures import MRF, Marginals, Structure
 
 
 class Weights(NamedTuple):
-    """w. The node scores are features · `node`, and `edge` sets all other scores."""
+    """The weights w of a built-in model. Each model's documentation gives their shapes.
 
-    node: Leaf  # [features, labels or states]
-    edge: Any
+    Attributes:
+      node: The node weights, of shape `[features, labels or states]`. The node scores are the
+        features times this matrix. With an intercept, the last row is the intercept. With a kernel,
+        there is a row for each support vector instead.
+      edge: The weights of all other scores.
+    """
+
+    node: Leaf
+    edge: Tree
 
 
 @dataclasses.dataclass(frozen=True)
 class Unpacked:
-    """A data set on the host, taken apart into features and structure."""
+    """A data set on the host, split into its node features and its graphs."""
 
     matrix: Matrix  # [rows of all examples, features]
     sizes: np.ndarray  # [n, 2]: each example's rows and edges
-    # Stacks the structure of the given examples, padded to the given rows and edges.
+    # Stacks the graphs of the given examples, padded to the given numbers of rows and edges.
     stack: Callable[[np.ndarray, int, int], Any] = lambda examples, rows, edges: None
     forest: bool = False  # whether no example has a cycle
-    # A matrix with the FᵀF of all edges' features; without any, the root of the edges' number.
+    # Returns the features F of all edges, or any matrix with the same FᵀF. Without edge features,
+    # each edge has the single feature 1, and the matrix is [[√edges]].
     edge_features: Callable[[], np.ndarray] = lambda: np.zeros((1, 1))
 
 
 class Model(abc.ABC):
-    """A model in two layers, so that the first, the node scores, can be sparse or a kernel."""
+    """A model in two layers: node scores from the features, and then an MRF from those scores.
+
+    The first layer is separate so that it can use sparse features or a kernel.
+    """
 
     @property
     def may_forbid(self) -> bool:
@@ -49,12 +60,12 @@ class Model(abc.ABC):
 
     @property
     def nodes_vary(self) -> bool:
-        """Whether each feature row is a node, so that examples have their own numbers of them."""
+        """Whether each row of features belongs to one node, rather than to the whole example."""
         return False
 
     @property
     def rows_vary(self) -> bool:
-        """Whether an example has any number of feature rows, and not just one."""
+        """Whether an example can have any number of feature rows, rather than exactly one."""
         return False
 
     @property
@@ -64,70 +75,76 @@ class Model(abc.ABC):
 
     @property
     def scores_a_state(self) -> int:
-        """How many columns of the node weights each state has. The first K are the nodes' own."""
+        """The number of node weight columns per state. The first K columns score the states."""
         return 1
 
     def shifted(self, scores: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-        """Rows of scores, with the `offsets` [K] added to every node's own."""
+        """Returns rows of node scores with `offsets` added to the first K columns."""
         others = len(offsets) * (self.scores_a_state - 1)
         return scores + np.pad(offsets, (0, others)).astype(scores.dtype)
 
-    def own_weights(self, weights: Weights) -> Any:
-        """The weights in the form that the model is called with."""
+    def own_weights(self, weights: Weights) -> Tree:
+        """Converts `Weights` to the form that the model is called with."""
         return weights
 
     @property
     def pairs(self) -> np.ndarray | None:
-        """[E, 2] if all examples share binary labels, and weight e scores pair e being on."""
+        """The edges `[E, 2]` if the model has binary labels and a weight per edge, else None."""
         return None
 
     def graph(self, x: Any) -> tuple[np.ndarray, Matrix | None]:
-        """One input's edges [E, 2], and their features [E, F] if they have any."""
+        """Returns one input's edges `[E, 2]`, and their features `[E, F]` or None."""
         return np.zeros((0, 2), int) if (pairs := self.pairs) is None else pairs, None
 
-    def transitions(self, edge: Any) -> np.ndarray | None:
-        """[K + 1, K] on the host, if all MRFs are chains with this table. Row K is the start."""
+    def transitions(self, edge: Leaf) -> np.ndarray | None:
+        """The transition table `[K + 1, K]` in NumPy, if all MRFs are chains that share one.
+
+        Row K holds the scores for starting in each state.
+        """
         return None
 
     @property
     def never_last(self) -> np.ndarray | None:
-        """[K], if all MRFs are chains and some states may not end one: which."""
+        """A mask `[K]` of the states that may not end a chain, or None if there are none."""
         return None
 
     @property
     def nonnegative(self) -> Weights | None:
-        """Which weights must not be negative: a bool for all of an array, or a mask like it."""
+        """A mask of the weights that must not be negative. One bool stands for a whole array."""
         return None
 
     @property
     def edge_uses(self) -> int:
-        """The most entries of an edge's table that one weight sets."""
+        """The largest number of entries in an edge's table that share one weight."""
         return 1
 
     def forbidden_among(self, labels: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-        """The examples whose labelling is forbidden. `labels` has their `nodes` [n] in turn."""
+        """Returns the indices of the examples whose labelling is forbidden.
+
+        `labels` holds all examples' labels end to end, and `nodes` holds their n lengths.
+        """
         return np.zeros(0, int)
 
     @abc.abstractmethod
     def zeros(self, features: int) -> Weights:
-        """Zero weights for inputs with that many features."""
+        """Returns zero weights for inputs with the given number of features."""
 
     @abc.abstractmethod
-    def mrf(self, scores: Array, edge: Any, structure: Any) -> MRF:
-        """The MRF of one example, from its node scores [rows, K] and the edge weights."""
+    def mrf(self, scores: Array, edge: Tree, structure: Tree) -> MRF:
+        """Builds one example's MRF from its node scores `[rows, K]`, edge weights and graph."""
 
     @abc.abstractmethod
     def unpack(self, inputs: Any) -> Unpacked:
-        """Takes a data set apart."""
+        """Splits a data set into one matrix of node features and the examples' graphs."""
 
     @abc.abstractmethod
-    def __call__(self, weights: Any, x: Any) -> MRF:
-        """θ(w, x) for one input."""
+    def __call__(self, weights: Tree, x: Tree) -> MRF:
+        """Returns the MRF of the input `x`, whose scores θ(w, x) are linear in the `weights`."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Function(Model):
-    """A user's function of (weights, x), as a model whose first layer is empty."""
+    """Wraps a user's function of (weights, x) as a model. All its weights are in `Weights.edge`."""
 
     function: Callable[[Any, Any], Structure]
 
@@ -135,13 +152,13 @@ class Function(Model):
     def may_forbid(self) -> bool:
         return True
 
-    def own_weights(self, weights: Weights) -> Any:
+    def own_weights(self, weights: Weights) -> Tree:
         return weights.edge
 
     def zeros(self, features: int) -> Weights:
         return Weights(zeros(0, 0), None)
 
-    def mrf(self, scores: Array, edge: Any, structure: Any) -> Any:
+    def mrf(self, scores: Array, edge: Tree, structure: Tree) -> Any:
         return self(edge, structure)
 
     def unpack(self, inputs: Any) -> Unpacked:
@@ -149,7 +166,8 @@ class Function(Model):
         leaves = [namespace(leaf).asarray(leaf) for leaf in leaves]
         if len({leaf.shape[:1] for leaf in leaves}) != 1 or isinstance(inputs, list):
             raise ValueError(
-                "inputs must be an array, or a tuple or dict of arrays, a row an example"
+                "inputs must be an array, or a tuple or dict of arrays, with one row for each "
+                "example"
             )
         if not all(is_traced(leaf) or np.isfinite(leaf).all() for leaf in leaves):
             raise ValueError("inputs holds NaN or an infinity")
@@ -162,7 +180,7 @@ class Function(Model):
             ),
         )
 
-    def __call__(self, weights: Any, x: Any) -> Any:
+    def __call__(self, weights: Tree, x: Tree) -> Any:
         mrf = self.function(weights, x)
         if not isinstance(mrf, Structure):
             raise ValueError(
@@ -172,25 +190,30 @@ class Function(Model):
 
 
 def joint_feature(
-    model: Callable[[Any, Any], MRF], like: Any, x: Any, y: ArrayLike | Marginals
-) -> Any:
-    """Ψ(x, y), the transpose of the model: ⟨w, Ψ(x, y)⟩ is the score of y in `model(w, x)`.
+    model: Callable[[Tree, Tree], MRF], like: Tree, x: Tree, y: ArrayLike | Marginals
+) -> Tree:
+    """Computes the joint feature vector Ψ(x, y) of any model.
+
+    Ψ is the transpose of the model: ⟨w, Ψ(x, y)⟩ is the score of y in `model(w, x)`.
 
     Args:
-      model: a function of weights and one input.
-      like: any weights of the model. Ψ has their shape.
-      x: one input.
-      y: a labelling, or marginals, which may be fractional.
+      model: A built-in model, or a function of weights and one input that returns an MRF.
+      like: Any weights of the model, as floating-point arrays. Only their shapes matter.
+      x: One input.
+      y: A labelling, or `Marginals`, which may be fractional.
+
+    Returns:
+      Ψ(x, y), as a pytree with the shapes of `like`.
     """
 
-    def score(weights: Any) -> Array:
+    def score(weights: Tree) -> Array:
         mrf = model(weights, x)
         return mrf.value(y) if isinstance(y, Marginals) else mrf.score(jnp.asarray(y))
 
     return jax.grad(score)(like)
 
 
-def zeros(*shape: int) -> Any:
+def zeros(*shape: int) -> Leaf:
     """Zeros on the host, in the working precision."""
     return np.zeros(shape, default_float())
 
@@ -206,7 +229,9 @@ def stack_rows(matrices: Sequence[Matrix]) -> Matrix:
     return namespace(matrices).concatenate(matrices)
 
 
-def stack_padded(arrays: Sequence[np.ndarray], length: int, fill: float, dtype: Any) -> np.ndarray:
+def stack_padded(
+    arrays: Sequence[np.ndarray], length: int, fill: float, dtype: DTypeLike
+) -> np.ndarray:
     """[len(arrays), length, ...]: each array, followed by `fill`."""
     arrays = [array[:length] for array in arrays]  # only a padding example can be longer
     stacked = np.full((len(arrays), length, *arrays[0].shape[1:]), fill, dtype)
@@ -218,9 +243,9 @@ def stack_padded(arrays: Sequence[np.ndarray], length: int, fill: float, dtype: 
 def checked_features(
     unpacked: Unpacked, *, allow_empty: bool = False, unrounded: bool = False
 ) -> Matrix:
-    """The features in the working precision, or an error that names the first bad one.
+    """Returns the features in the working precision. An error names the first bad value.
 
-    `unrounded` ones keep a higher precision if they have it, since a large mean is still to go.
+    With `unrounded`, float64 features stay float64, because a large mean may still be subtracted.
     """
     matrix, sizes = unpacked.matrix, unpacked.sizes[:, 0]
     for example in () if allow_empty else np.flatnonzero(sizes < 1):
@@ -250,13 +275,13 @@ def checked_features(
         what = "NaN" if np.isnan(value) else value
         raise ValueError(
             f"example {example}{node}, feature {entries.col[first]} is {what}: features must be "
-            f"finite, and below {limit:.0e} in size"
+            f"finite, and below {limit:.0e} in absolute value"
         )
     return matrix
 
 
 def is_forest(nodes: int, edges: np.ndarray) -> bool:
-    """Whether the edges [E, 2] close no cycle. A repeated edge closes one."""
+    """Whether the edges [E, 2] form no cycle. A repeated edge counts as a cycle."""
     if not 0 < len(edges) < nodes:
         return not len(edges)
     graph = scipy.sparse.coo_array((np.ones(len(edges)), tuple(edges.T)), shape=(nodes, nodes))
@@ -265,7 +290,7 @@ def is_forest(nodes: int, edges: np.ndarray) -> bool:
 
 @dataclasses.dataclass(frozen=True)
 class Tabular(Model):
-    """A model with K states a node and a K × K table of weights for each edge feature."""
+    """A model with K states per node, and a K × K table of weights for each edge feature."""
 
     states: int
     _: dataclasses.KW_ONLY
@@ -285,7 +310,7 @@ class Tabular(Model):
         return 1 + self.symmetric
 
     def all_edge_features(self, inputs: Any, edges: int) -> np.ndarray:
-        """`Unpacked.edge_features`, for inputs that have so many edges between them."""
+        """Returns `Unpacked.edge_features` for inputs that have `edges` edges in total."""
         if not self.edge_features:
             return np.full((1, 1), edges**0.5)
         return np.concatenate([np.reshape(x[-1], (-1, self.edge_features)) for x in inputs])
@@ -295,11 +320,11 @@ class Tabular(Model):
         return Weights(zeros(features, self.states), zeros(*tables, self.states, self.states))
 
     def tables(self, edge: Array) -> Array:
-        """The weights as tables. If symmetric, the upper triangle alone holds weights."""
+        """Converts edge weights to tables. A symmetric model uses only their upper triangle."""
         return jnp.triu(edge) + jnp.triu(edge, 1).mT if self.symmetric else edge
 
     def edge_scores(self, edge: Array, features: Array | None) -> Array:
-        """[E, K, K] from edge features [E, F]; without any, the one table that all edges share."""
+        """Returns tables `[E, K, K]` for edge features `[E, F]`, or one shared table for None."""
         tables = self.tables(edge)
         if features is None:
             return tables

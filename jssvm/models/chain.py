@@ -9,24 +9,30 @@ import numpy as np
 from jax import Array
 
 from jssvm.models.base import Tabular, Unpacked, Weights, stack_padded, stack_rows
-from jssvm.runtime.arrays import default_float, matmul
+from jssvm.runtime.arrays import Matrix, default_float, matmul
+from jssvm.runtime.pytree import Leaf
 from jssvm.runtime.ragged import row_counts
 from jssvm.structures import ChainMRF, chain_mrf
 
 
 @dataclasses.dataclass(frozen=True)
 class Chain(Tabular):
-    """score = Σₜ xₜ·node[:, yₜ] + Σₜ edge[yₜ, yₜ₊₁], or Σₜ fₜ·edge[:, yₜ, yₜ₊₁] with edge features.
+    """A model of sequences, in which each node is joined to the next.
 
-    An input is features [T, d], or a tuple of those and edge features [T − 1, F]. A data set is a
-    list of inputs, of any lengths.
+        score(y) = Σₜ xₜ · node[:, yₜ] + Σₜ edge[yₜ, yₜ₊₁]
+
+    With edge features fₜ, the second sum is `Σₜ fₜ · edge[:, yₜ, yₜ₊₁]`. The weights are `node`, of
+    shape `[d, K]`, and `edge`, of shape `[K, K]` or `[F, K, K]`.
+
+    An input is a feature matrix `[T, d]`, or a tuple of that matrix and edge features `[T − 1, F]`.
+    A data set is a list of inputs, which may differ in length.
 
     Attributes:
-      states: K.
-      edge_features: F, or 0 for none.
-      symmetric: whether (a, b) and (b, a) share their weight.
-      forbidden: pairs of states (from, to) that never follow each other. From −1 is the start,
-        and to −1 the end.
+      states: The number of states K.
+      edge_features: The number of edge features F, or 0 for none.
+      symmetric: Whether the transitions (a, b) and (b, a) share one weight.
+      forbidden: The transitions (from, to) that may never occur. The pair (−1, k) forbids starting
+        in state k, and (k, −1) forbids ending in it.
     """
 
     _: dataclasses.KW_ONLY
@@ -66,18 +72,18 @@ class Chain(Tabular):
             wrong[last] |= self.never_last[labels[last]]
         return np.repeat(np.arange(len(nodes)), nodes)[wrong]
 
-    def graph(self, x: Any) -> tuple[np.ndarray, Any]:
+    def graph(self, x: Any) -> tuple[np.ndarray, Matrix | None]:
         nodes, edge_features = x if self.edge_features else (x, None)
         return np.arange(nodes.shape[0] - 1)[:, None] + [0, 1], edge_features
 
-    def transitions(self, edge: Any) -> np.ndarray | None:
+    def transitions(self, edge: Leaf) -> np.ndarray | None:
         if self.edge_features:
             return None
         table = self._barrier.astype(float)
         table[:-1] += np.triu(edge) + np.triu(edge, 1).T if self.symmetric else edge
         return table
 
-    def mrf(self, scores: Array, edge: Array, structure: tuple[Any, Array | None]) -> ChainMRF:
+    def mrf(self, scores: Array, edge: Array, structure: tuple[Leaf, Array | None]) -> ChainMRF:
         length, edge_features = structure
         tables = self.edge_scores(edge, edge_features)
         if self.forbidden:

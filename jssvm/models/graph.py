@@ -9,23 +9,30 @@ import numpy as np
 from jax import Array
 
 from jssvm.models.base import Tabular, Unpacked, Weights, is_forest, stack_padded, stack_rows, zeros
-from jssvm.runtime.arrays import default_float, matmul
+from jssvm.runtime.arrays import Matrix, default_float, matmul
 from jssvm.structures import PairwiseMRF, pairwise_mrf
 
 
 @dataclasses.dataclass(frozen=True)
 class Graph(Tabular):
-    """score = Σᵥ xᵥ·node[:, yᵥ] + Σᵤᵥ edge[yᵤ, yᵥ], or Σᵤᵥ fᵤᵥ·edge[:, yᵤ, yᵥ] with edge features.
+    """A model of graphs, in which each example has its own nodes and edges.
 
-    An input is (features [V, d], edges [E, 2]), followed by edge features [E, F] if there are
-    any. A data set is a list of inputs, of any sizes. One node and no edge is the multiclass SVM.
+        score(y) = Σᵥ xᵥ · node[:, yᵥ] + Σᵤᵥ edge[yᵤ, yᵥ]
+
+    With edge features fᵤᵥ, the second sum is `Σᵤᵥ fᵤᵥ · edge[:, yᵤ, yᵥ]`. The weights are `node`,
+    of shape `[d, K]`, and `edge`, of shape `[K, K]` or `[F, K, K]`.
+
+    An input is a tuple of node features `[V, d]`, edges `[E, 2]` and, if the model has them, edge
+    features `[E, F]`. A data set is a list of inputs, which may differ in size. With one node and
+    no edges, this is the multiclass SVM.
 
     Attributes:
-      states: K.
-      edge_features: F, or 0 for none.
-      symmetric: whether an edge's direction makes no difference.
-      attractive: whether an edge scores fᵤᵥ·edge if its ends agree, and else 0. Then `edge` is [F],
-        neither it nor fᵤᵥ is negative, and graph cuts apply. Without features fᵤᵥ is a single 1.
+      states: The number of states K.
+      edge_features: The number of edge features F, or 0 for none.
+      symmetric: Whether an edge scores the same in both directions.
+      attractive: If True, an edge scores `fᵤᵥ · edge` when its two nodes agree, and 0 otherwise, so
+        that graph cuts apply. `edge` then has shape `[F]`, and training keeps it non-negative. The
+        edge features must be non-negative too. Without edge features, fᵤᵥ is the single number 1.
     """
 
     attractive: bool = dataclasses.field(default=False, kw_only=True)
@@ -49,7 +56,7 @@ class Graph(Tabular):
         diagonals = edge[:, None, None] * jnp.eye(self.states, dtype=edge.dtype)
         return diagonals if self.edge_features else diagonals[0]
 
-    def graph(self, x: Any) -> tuple[np.ndarray, Any]:
+    def graph(self, x: Any) -> tuple[np.ndarray, Matrix | None]:
         return np.asarray(x[1], np.int64).reshape(-1, 2), x[2] if self.edge_features else None
 
     def mrf(self, scores: Array, edge: Array, structure: tuple[Array, Array | None]) -> PairwiseMRF:
@@ -92,10 +99,21 @@ class Graph(Tabular):
 
 
 def grid_edges(rows: int, columns: int, *, diagonals: bool = False) -> np.ndarray:
-    """[E, 2]: each cell of a grid, numbered row by row, to its neighbours right and below.
+    """Lists the edges that join each cell of a grid to its neighbours on the right and below.
 
-    >>> grid_edges(2, 2).tolist()
-    [[0, 1], [2, 3], [0, 2], [1, 3]]
+    Cells are numbered row by row, as in a flattened image.
+
+    Args:
+      rows: The height of the grid.
+      columns: The width of the grid.
+      diagonals: Whether to join diagonal neighbours too.
+
+    Returns:
+      Pairs of cell numbers, of shape `[E, 2]`.
+
+    Examples:
+      >>> grid_edges(2, 2).tolist()
+      [[0, 1], [2, 3], [0, 2], [1, 3]]
     """
     cell = np.arange(rows * columns).reshape(rows, columns)
     ends = [(cell[:, :-1], cell[:, 1:]), (cell[:-1], cell[1:])]

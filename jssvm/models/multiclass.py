@@ -1,14 +1,13 @@
-"""Plain classification: the network of one node."""
+"""Ordinary multiclass classification, as an MRF with one node."""
 
 import dataclasses
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jssvm.models.base import Model, Unpacked, Weights, zeros
-from jssvm.runtime.arrays import matmul
+from jssvm.runtime.arrays import Matrix, matmul
 from jssvm.structures import ChainMRF, chain_mrf
 
 
@@ -22,7 +21,7 @@ class Multiclass(Model):
     def nodes_vary(self) -> bool:
         return True
 
-    def transitions(self, edge: Any) -> np.ndarray:
+    def transitions(self, edge: Array) -> np.ndarray:
         return np.broadcast_to(0.0, (self.states + 1, self.states))
 
     def zeros(self, features: int) -> Weights:
@@ -31,7 +30,7 @@ class Multiclass(Model):
     def mrf(self, scores: Array, edge: Array, structure: None) -> ChainMRF:
         return chain_mrf(scores, jnp.zeros((0, self.states, self.states), scores.dtype))
 
-    def unpack(self, inputs: Any) -> Unpacked:
+    def unpack(self, inputs: Matrix) -> Unpacked:
         return Unpacked(inputs, np.tile([1, 0], (inputs.shape[0], 1)), forest=True)
 
     def __call__(self, weights: Weights, x: Array) -> ChainMRF:

@@ -10,20 +10,24 @@ import scipy.special
 from jax import Array
 
 from jssvm.models.base import Model, Unpacked, Weights, is_forest, zeros
-from jssvm.runtime.arrays import matmul
+from jssvm.runtime.arrays import Matrix, matmul
 from jssvm.structures import BinaryMRF, binary_mrf
 
 
 @dataclasses.dataclass(frozen=True)
 class MultiLabel(Model):
-    """A weight vector a label and one weight a pair: score = Σᵤ yᵤ wᵤ·x + Σᵤᵥ yᵤ yᵥ wᵤᵥ.
+    """A model of binary labels, with a weight vector for each label and a weight for each edge.
 
-    An input is a feature vector [d], a data set a dense or sparse matrix [n, d]. The weights are
-    `node` [d, L] and `edge` [E], in the order of `pairs`.
+        score(y) = Σᵤ yᵤ (x · node[:, u]) + Σᵤᵥ yᵤ yᵥ wᵤᵥ
+
+    The weights are `node`, of shape `[d, L]`, and `edge`, of shape `[E]`, which holds the wᵤᵥ in
+    the order of `pairs`. An input is a feature vector `[d]`, and a data set is a dense or sparse
+    matrix `[n, d]`.
 
     Attributes:
-      labels: L.
-      edges: "full", "none" or pairs of labels. Order and repeats make no difference.
+      labels: The number of labels L.
+      edges: `"full"` for all pairs of labels, `"none"`, or a list of pairs of label numbers. The
+        order of the pairs, and any repeats, are ignored.
     """
 
     labels: int
@@ -48,7 +52,7 @@ class MultiLabel(Model):
 
     @property
     def pairs(self) -> np.ndarray:
-        """[E, 2]: the edges (u, v), with u < v."""
+        """The edges (u, v), with u < v, as an array `[E, 2]`."""
         if self.edges == "full":
             return np.transpose(np.triu_indices(self.labels, 1)).astype(np.int32)
         return np.array(() if self.edges == "none" else self.edges, np.int32).reshape(-1, 2)
@@ -60,7 +64,7 @@ class MultiLabel(Model):
         square = jnp.zeros((self.labels, self.labels), scores.dtype).at[*self.pairs.T].set(edge)
         return binary_mrf(scores[0], square)
 
-    def unpack(self, inputs: Any) -> Unpacked:
+    def unpack(self, inputs: Matrix) -> Unpacked:
         sizes = np.tile([1, 0], (inputs.shape[0], 1))
         forest, each = is_forest(self.labels, self.pairs), np.full((1, 1), len(sizes) ** 0.5)
         return Unpacked(inputs, sizes, forest=forest, edge_features=lambda: each)
@@ -70,7 +74,17 @@ class MultiLabel(Model):
 
 
 def chow_liu(labels: np.ndarray, *, sample_weight: np.ndarray | None = None) -> np.ndarray:
-    """[L − 1, 2]: the spanning tree of greatest mutual information between 0/1 `labels` [n, L]."""
+    """Finds the spanning tree over the labels with the greatest total mutual information.
+
+    Pass the result as `edges` to get a multi-label model in which exact inference is fast.
+
+    Args:
+      labels: A dense matrix of 0s and 1s, of shape `[n, L]`.
+      sample_weight: The weight of each row, of shape `[n]`. By default all are equal.
+
+    Returns:
+      The tree's edges (u, v), with u < v, of shape `[L − 1, 2]`.
+    """
     on = scipy.sparse.csr_array(np.asarray(labels)).astype(float)
     weight = np.ones(on.shape[0]) if sample_weight is None else np.asarray(sample_weight, float)
     together = (on.T @ on.multiply(weight[:, None] / weight.sum())).tocsr()
@@ -79,7 +93,7 @@ def chow_liu(labels: np.ndarray, *, sample_weight: np.ndarray | None = None) -> 
     def entropy(*shares: np.ndarray) -> np.ndarray:
         return scipy.special.entr(np.maximum(shares, 0)).sum(0)
 
-    # Prim's algorithm needs one label's information at a time, and so no table of all pairs.
+    # Prim's algorithm needs one row of mutual information at a time, so no L × L table is built.
     own, outside = entropy(alone, 1 - alone), np.ones(count, bool)
     best, parent, label = np.full(count, -np.inf), np.zeros(count, int), 0
     for _ in range(count - 1):

@@ -12,24 +12,28 @@ from jax import Array
 
 from jssvm.models.base import Model, Unpacked, Weights, is_forest, zeros
 from jssvm.models.multilabel import MultiLabel
-from jssvm.runtime.arrays import matmul
+from jssvm.runtime.arrays import Matrix, matmul
 from jssvm.runtime.options import COUNT, require
 from jssvm.structures.categorical import CategoricalMRF
 
 
 @dataclasses.dataclass(frozen=True)
 class MultiOutput(Model):
-    """Weights for each class of each column, and a table for each linked pair of columns:
+    """A model of several categorical outputs, with a weight table for each linked pair.
 
-        score = Σᵤ x·node[:, (u, yᵤ)] + Σᵤᵥ tableᵤᵥ[yᵤ, yᵥ]
+        score(y) = Σᵤ x · node[:, (u, yᵤ)] + Σᵤᵥ tableᵤᵥ[yᵤ, yᵥ]
 
-    An input is a feature vector [d], a data set a dense or sparse matrix [n, d], and a labelling
-    has the number of a class for each of the m columns. `node` is [d, Σ Kᵤ], with one column's
-    classes after another's. `edge` is [Σ Kᵤ Kᵥ], the tables row by row in the order of `links`.
+    An input is a feature vector `[d]`, and a data set is a dense or sparse matrix `[n, d]`. A
+    labelling holds a class number for each of the m output columns.
+
+    `node` has shape `[d, Σ Kᵤ]`: the classes of the first column, then those of the second, and so
+    on. `edge` has shape `[Σ Kᵤ Kᵥ]`: the tables, each flattened row by row, in the order of
+    `links`.
 
     Attributes:
-      classes: Kᵤ, how many classes each column has.
-      edges: "full", "none" or pairs of columns. Order and repeats make no difference.
+      classes: The number of classes Kᵤ of each column.
+      edges: `"full"` for all pairs of columns, `"none"`, or a list of pairs of column numbers. The
+        order of the pairs, and any repeats, are ignored.
     """
 
     classes: tuple[int, ...]
@@ -38,29 +42,35 @@ class MultiOutput(Model):
 
     def __post_init__(self) -> None:
         counted = np.ndim(self.classes) == 1 and all(map(COUNT.holds, self.classes))
-        require(counted and len(self.classes) > 0, "classes must count each column's classes")
+        require(
+            counted and len(self.classes) > 0,
+            f"classes must list the number of classes of each column, not {self.classes!r}",
+        )
         object.__setattr__(self, "classes", tuple(map(int, self.classes)))
         object.__setattr__(self, "edges", MultiLabel(len(self.classes), edges=self.edges).edges)
 
     @property
     def links(self) -> np.ndarray:
-        """[E, 2]: the pairs of columns (u, v) that have a table, with u < v."""
+        """The pairs of columns (u, v) that have a table, with u < v, as an array `[E, 2]`."""
         return MultiLabel(len(self.classes), edges=self.edges).pairs
 
     @property
     def real(self) -> np.ndarray:
-        """[m, K]: which states of the MRF are classes. Its true entries are `node`'s columns."""
+        """A mask `[m, K]` of the MRF's states that are classes, where K is the largest Kᵤ.
+
+        Its True entries, in order, correspond to the columns of `node`.
+        """
         return np.arange(max(self.classes)) < np.array(self.classes)[:, None]
 
     @property
     def coupled(self) -> np.ndarray:
-        """[edge weights, 2]: the two columns of `node` that each is for."""
+        """For each edge weight, the two columns of `node` that it links: `[edge weights, 2]`."""
         first, second = self.real[self.links.T]
         link, a, b = np.nonzero(first[:, :, None] & second[:, None])
         return (np.cumsum(self.classes) - self.classes)[self.links[link]] + np.c_[a, b]
 
     def tables(self, edge: Array) -> Array:
-        """[E, K, K]: the edge weights, with 0 past each column's classes."""
+        """Converts the edge weights to tables `[E, K, K]`, padded with zeros."""
         first, second = self.real[self.links.T]
         return _spread(edge, first[:, :, None] & second[:, None, :], 0)
 
@@ -78,7 +88,7 @@ class MultiOutput(Model):
         node = _spread(scores[0], self.real, -jnp.inf)
         return CategoricalMRF(node, jnp.asarray(self.links), self.tables(edge), self.classes)
 
-    def unpack(self, inputs: Any) -> Unpacked:
+    def unpack(self, inputs: Matrix) -> Unpacked:
         sizes = np.tile([1, 0], (inputs.shape[0], 1))
         forest, each = is_forest(len(self.classes), self.links), np.full((1, 1), len(sizes) ** 0.5)
         return Unpacked(inputs, sizes, forest=forest, edge_features=lambda: each)
@@ -88,8 +98,10 @@ class MultiOutput(Model):
 
 
 def column_tree(states: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """[m − 1, 2]: the spanning tree of greatest mutual information between the columns of
-    `states` [n, m] (Chow and Liu). A label of −1 does not count, and `weight` is [n]."""
+    """The spanning tree [m − 1, 2] of greatest mutual information between the columns.
+
+    `states` is [n, m], with −1 for an unknown label, and `weight` is [n].
+    """
     count, size = states.shape[1], max(states.max(), 0) + 1
     information = np.zeros((count, count))
     for u, v in itertools.combinations(range(count), 2):

@@ -1,7 +1,6 @@
 """Sequences whose segments have scores of their own."""
 
 import dataclasses
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,29 +9,41 @@ from jax import Array
 from jssvm.models.base import Weights, zeros
 from jssvm.models.chain import Chain
 from jssvm.runtime.options import at_least, check, require
+from jssvm.runtime.pytree import Leaf
 from jssvm.structures.segments import SegmentChain, SharedScores, with_own
 
 
 @dataclasses.dataclass(frozen=True)
 class Segments(Chain):
-    """A `Chain`'s score, plus for each segment its first and last node's features and its length.
+    """A semi-Markov model of sequences, which scores whole segments as well as nodes.
 
-    The node weights are [d, 3K]: K columns for any node, K for the first of a segment, and K for
-    the last. The edge weights are [K + L, K]: the transitions, and then a row for each length.
+    The score is that of a `Chain`, plus three terms for each segment: one for the features of its
+    first node, one for those of its last node, and one for its length. Inputs are those of a
+    `Chain` without edge features.
+
+    `node` has shape `[d, 3K]`: K columns for every node, K for the first node of a segment, and K
+    for the last. `edge` has shape `[K + L, K]`: the transitions, and then a row for each length.
 
     Attributes:
-      joins: the pairs of states (from, to) that stay in one segment. By default a segment is a run
+      states: The number of states K.
+      symmetric: As in `Chain`.
+      forbidden: As in `Chain`.
+      joins: The transitions (from, to) that stay inside one segment. By default a segment is a run
         of one state.
-      longest: L. Segments of at least this many nodes share their weight for the length.
+      longest: The number of lengths L, at least 2. All segments of L or more nodes share one length
+        weight.
     """
 
     _: dataclasses.KW_ONLY
     joins: tuple[tuple[int, int], ...] | None = None
-    longest: int = 8  # the few segments of each greater length would not pay for a weight
+    longest: int = 8  # longer segments are too rare to learn a weight for each length
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require(not self.edge_features, "segments take no edge features: drop one or the other")
+        require(
+            not self.edge_features,
+            "segments take no edge features: remove the edge features, or use a plain chain",
+        )
         check(at_least(2), longest=self.longest)
         given = [(k, k) for k in range(self.states)] if self.joins is None else self.joins
         joins = tuple(sorted({(int(a), int(b)) for a, b in given}))
@@ -54,10 +65,10 @@ class Segments(Chain):
     def tables(self, edge: Array) -> Array:
         return super().tables(edge[: self.states])
 
-    def transitions(self, edge: Any) -> np.ndarray | None:
+    def transitions(self, edge: Leaf) -> np.ndarray | None:
         return None
 
-    def mrf(self, scores: Array, edge: Array, structure: tuple[Any, None]) -> SegmentChain:  # type: ignore[override]
+    def mrf(self, scores: Array, edge: Array, structure: tuple[Leaf, None]) -> SegmentChain:  # type: ignore[override]
         chain = super().mrf(scores[:, : self.states], edge, structure)
         length = jnp.asarray(len(scores) if structure[0] is None else structure[0])
         shared = SharedScores(chain.edge, jnp.asarray(edge)[self.states :])

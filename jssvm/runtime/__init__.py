@@ -1,1 +1,1 @@
-"""What all layers stand on: arrays, pytrees, devices, limits and the checking of options."""
+"""Utilities for all layers: arrays, pytrees, devices, size limits and checks of options."""

@@ -14,14 +14,16 @@ _PROGRAM = re.compile(r".*-[0-9a-f]{64}-cache")  # as JAX names its files; no ot
 
 
 def enable_compilation_cache(path: str | os.PathLike[str] | None = None) -> None:
-    """Turns on JAX's persistent compilation cache for this process.
+    """Stores compiled programs on disk, so that later processes need not compile them again.
 
-    Each call first trims the folder to the 2,000 programs and 256 MiB that were used last.
+    This turns on JAX's persistent compilation cache for the current process. Each call first trims
+    the folder to the most recently used 2,000 programs and 256 MiB.
 
     Args:
-      path: the folder, which only you should be able to write to, since it holds code. By default
-        it is `jssvm/compiled` in your cache folder. If JAX already has one, as from
-        `JAX_COMPILATION_CACHE_DIR`, that is the default, and is not trimmed.
+      path: The cache folder. It holds executable code, so only you should be able to write to it.
+        The default is `jssvm/compiled` in your user cache folder. If JAX already has a cache
+        folder, for example from `JAX_COMPILATION_CACHE_DIR`, the default is that folder, and it is
+        not trimmed.
     """
     if not jax.config.values["jax_enable_compilation_cache"]:
         return
@@ -42,8 +44,8 @@ def enable_compilation_cache(path: str | os.PathLike[str] | None = None) -> None
 def _trim(folder: str) -> None:
     """Deletes the least recently used programs that are past the limits.
 
-    JAX's own limit, `jax_compilation_cache_max_size`, reads the whole folder at every write (0.1 s
-    a thousand programs), and stores nothing more in a folder that was ever used without it.
+    JAX's own limit, `jax_compilation_cache_max_size`, is not used. It reads the whole folder at
+    every write, and stops storing programs in a folder that was ever used without it.
     """
     programs = [entry for entry in os.scandir(folder) if _PROGRAM.fullmatch(entry.name)]
     programs.sort(key=lambda entry: -entry.stat().st_atime)

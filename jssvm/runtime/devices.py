@@ -1,4 +1,4 @@
-"""Examples split over devices and hosts, and the few sums that cross between them."""
+"""Splits examples over devices and hosts, and sums results across them."""
 
 import contextvars
 import dataclasses
@@ -11,9 +11,10 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as Spec
+from numpy.typing import ArrayLike
 
 from jssvm.runtime import memory_maps
-from jssvm.runtime.pytree import Tree, per_device, pytree
+from jssvm.runtime.pytree import Leaf, Tree, per_device, pytree
 
 AXIS = "examples"
 
@@ -45,18 +46,18 @@ def as_mesh(devices: int | str | Mesh | None) -> Mesh | None:
     return Mesh(np.array(chosen), (AXIS,)) if len(chosen) > 1 else None
 
 
-def sum_over_hosts(mesh: Mesh | None, value: Any) -> float:
+def sum_over_hosts(mesh: Mesh | None, value: float) -> float:
     """The sum of a number that each host has."""
     return float(over_hosts(mesh, np.float64(value)).sum())
 
 
 def local_shards(mesh: Mesh | None) -> int:
-    """How many parts this process cuts its rows into."""
+    """The number of this process's devices, over which it splits its rows."""
     return 1 if mesh is None else len(mesh.local_devices)
 
 
-def over_hosts(mesh: Mesh | None, value: Any) -> np.ndarray:
-    """[hosts, ...]: each host's `value`, which has one shape everywhere."""
+def over_hosts(mesh: Mesh | None, value: ArrayLike) -> np.ndarray:
+    """Gathers `value` from every host, as [hosts, ...]. It must have the same shape on each."""
     value = np.asarray(value)
     if mesh is None or not mesh.is_multi_process:
         return value[None]
@@ -65,7 +66,7 @@ def over_hosts(mesh: Mesh | None, value: Any) -> np.ndarray:
     return np.ascontiguousarray(raw).view(value.dtype).reshape(-1, *value.shape)
 
 
-def _own_fields(node: Any) -> set[str]:
+def _own_fields(node: object) -> set[str]:
     fields = dataclasses.fields(node) if dataclasses.is_dataclass(node) else ()
     return {field.name for field in fields if "per_device" in field.metadata}
 
@@ -73,7 +74,7 @@ def _own_fields(node: Any) -> set[str]:
 def sharded(tree: Tree) -> list[bool]:
     """For each leaf, whether it lies in a `per_device` field."""
 
-    def of_node(node: Any) -> list[bool]:
+    def of_node(node: object) -> list[bool]:
         if not (own := _own_fields(node)):
             return [False]
         children, _ = jax.tree.flatten_with_path(node, is_leaf=lambda child: child is not node)
@@ -84,9 +85,9 @@ def sharded(tree: Tree) -> list[bool]:
 
 
 def place(mesh: Mesh | None, tree: Tree) -> Tree:
-    """Puts this host's arrays on its devices. Those already there stay."""
+    """Puts this host's arrays on its devices. Arrays that are already there are not copied."""
 
-    def put(leaf: Any, own: bool) -> jax.Array:
+    def put(leaf: Leaf, own: bool) -> jax.Array:
         if isinstance(leaf, jax.core.Tracer):
             return leaf
         if mesh is None:
@@ -97,21 +98,21 @@ def place(mesh: Mesh | None, tree: Tree) -> Tree:
         return jax.make_array_from_process_local_data(sharding, np.asarray(leaf))
 
     leaves, structure = jax.tree.flatten(tree)
-    with jax.ensure_compile_time_eval():  # what is kept for later fits must not become a tracer
+    with jax.ensure_compile_time_eval():  # arrays kept for later fits must not become tracers
         return jax.tree.unflatten(structure, map(put, leaves, sharded(tree)))
 
 
-def copies(mesh: Mesh | None, tree: Any) -> Any:
-    """Arrays of which each device gets a whole copy in a `per_device` field."""
+def copies(mesh: Mesh | None, tree: Tree) -> Tree:
+    """Repeats each array once per local device, so a `per_device` field gives each a whole copy."""
     if mesh is None:
         return tree
     return jax.tree.map(lambda leaf: np.concatenate([leaf] * local_shards(mesh)), tree)
 
 
-def fetch(tree: Any) -> Any:
+def fetch(tree: Tree) -> Tree:
     """The inverse of `place`: this host's part of each array, in NumPy."""
 
-    def local(leaf: Any) -> Any:
+    def local(leaf: Leaf) -> Leaf:
         if not isinstance(leaf, jax.Array) or isinstance(leaf, jax.core.Tracer):
             return leaf
         if leaf.is_fully_addressable or leaf.is_fully_replicated:
@@ -128,10 +129,11 @@ def on_cpu() -> bool:
 
 
 def program(function: Callable) -> Callable:
-    """Compiles a function for every device to run on its own examples: `f(mesh, *arrays, **fixed)`.
+    """Compiles a function so that every device runs it on its own examples.
 
-    Keyword arguments are static. Products are traced in full precision, those in a user's model or
-    kernel too, because an accelerator's default rounds them too far for a bound.
+    The result is called as `f(mesh, *arrays, **fixed)`, and its keyword arguments are static.
+    Matrix products are traced in full precision, including those in a user's model or kernel,
+    because an accelerator's default precision is too low for a valid bound.
     """
 
     def traced(mesh: Mesh | None, fixed: tuple, *arrays: Tree) -> Tree:
@@ -187,7 +189,7 @@ def _on_each_device(mesh: Mesh, function: Callable, arguments: tuple) -> Tree:
     return joins[-1](*results)
 
 
-def total(tree: Any) -> Any:
+def total(tree: Tree) -> Tree:
     """Inside a `program`: the sum over devices."""
     return tree if _MESH.get() is None else jax.lax.psum(tree, AXIS)
 
@@ -197,11 +199,11 @@ def largest(value: jax.Array) -> jax.Array:
     return value if _MESH.get() is None else jax.lax.pmax(value, AXIS)
 
 
-def joined(tree: Any) -> Any:
+def joined(tree: Tree) -> Tree:
     """Inside a `program`: all devices' rows, one after another."""
     return tree if _MESH.get() is None else jax.lax.all_gather(tree, AXIS, tiled=True)
 
 
-def index() -> Any:
+def index() -> jax.Array | int:
     """Inside a `program`: this device's number."""
     return 0 if _MESH.get() is None else jax.lax.axis_index(AXIS)

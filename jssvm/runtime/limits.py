@@ -1,10 +1,10 @@
-"""The largest inputs that readers and estimators take on. Each is checked before allocating."""
+"""Size limits of the readers and estimators. Each is checked before memory is allocated."""
 
 from typing import NamedTuple
 
 
 class Limit(NamedTuple):
-    """The most of something, and what to do instead."""
+    """The largest allowed count of something, with advice for the error message."""
 
     what: str
     most: int
@@ -19,7 +19,9 @@ class Limit(NamedTuple):
 
 
 LABELS = Limit(
-    "labels", 10_000, "keep the most frequent, numbered without gaps, or train on groups"
+    "labels",
+    10_000,
+    "keep only the most frequent and number them without gaps, or train on groups of labels",
 )
 CLASSES = Limit("classes", 2_000, "merge the rare ones, and check that y holds classes")
 FEATURES = Limit("features", 20_000_000, "renumber the features without gaps, or hash them")
@@ -27,9 +29,9 @@ CATEGORIES = Limit("categories", 1_000, "encode the column as numbers, or list i
 DENSE_CELLS = Limit(
     "cells of a dense array", 500_000_000, "use a sparse format, or fewer labels or states"
 )
-NODES = Limit("nodes", 1_000_000, "cut the example into parts, such as sentences")
+NODES = Limit("nodes", 1_000_000, "split the example into parts, such as sentences")
 WEIGHTS = Limit("weights", 250_000_000, "drop rare features, or hash them into fewer")
-KERNEL_ROWS = Limit("rows under a kernel", 500_000, "use the feature map nystroem or fourier")
+KERNEL_ROWS = Limit("rows under a kernel", 500_000, 'use the feature map "nystroem" or "fourier"')
 MAPPED_CELLS = Limit(
     "cells of mapped features", 1_000_000_000, "use fewer components, or the linear kernel"
 )
@@ -37,7 +39,7 @@ EDGE_MARGINALS = Limit(
     "marginals on a device",
     500_000_000,
     "use fewer rows or more devices; for many labels, train on groups of them; "
-    "for many classes, solver frank_wolfe and no edge features",
+    'for many classes, use the solver "frank_wolfe" and no edge features',
 )
 LOSS_TABLE = Limit(
     "values of a loss of counts", 100_000_000, "train on groups of labels, or use Hamming costs"

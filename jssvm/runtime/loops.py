@@ -1,5 +1,8 @@
-"""Compiled loops over what varies in size: an array has a fixed capacity, and a loop runs only as
-far as its count. So the shapes stay the same, and the cost follows the count."""
+"""Compiled loops over data of varying size.
+
+An array has a fixed capacity, and a loop runs only up to the count of entries in use. So shapes
+stay the same, and the time depends on the count.
+"""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -24,7 +27,7 @@ def while_loop(
     *,
     traceable: bool = True,
 ) -> Carry:
-    """`lax.while_loop`; or Python's own, if the body calls a model that JAX cannot trace."""
+    """`lax.while_loop`, or a Python loop if the body calls a model that JAX cannot trace."""
     if traceable:
         return jax.lax.while_loop(goes_on, lambda old: same_types(old, body(old)), carry)
     while goes_on(carry):
@@ -50,7 +53,7 @@ def indices(count: int) -> Array:
 
 
 def offsets(counts: Array) -> Array:
-    """[..., n + 1]: where each of n runs starts if they lie end to end, and where the last ends."""
+    """The start of each of n consecutive runs of these lengths, and the last end: [..., n + 1]."""
     return jnp.cumulative_sum(counts, axis=-1, dtype=jnp.int32, include_initial=True)
 
 
@@ -90,8 +93,10 @@ def in_batches(
 
 
 def search(items: Array, start: Array, stop: Array, wanted: Array) -> tuple[Array, Array]:
-    """Where each of `wanted` belongs in its own ascending run `items[start:stop]`, and whether it
-    is there already."""
+    """Binary search for each of `wanted` in its own sorted run `items[start:stop]`.
+
+    Returns the insertion points, and whether each value is already there.
+    """
 
     def halve(bounds: tuple[Array, Array]) -> tuple[Array, Array]:
         low, high = bounds

@@ -1,7 +1,7 @@
-"""Keeping compiled programs within Linux's limit on a process's memory maps.
+"""Keeps compiled programs within Linux's limit on the memory maps of a process.
 
-XLA gives each kernel of a CPU program its own maps, a few thousand for a solver's step, and aborts
-the process when Linux refuses one more. The usual limit is reached after some 25 shapes of problem.
+On a CPU, XLA maps each kernel separately, so one solver step takes a few thousand maps. XLA aborts
+the process when Linux refuses a map, which at the usual limit takes about 25 problem shapes.
 """
 
 import contextlib
@@ -11,11 +11,13 @@ from pathlib import Path
 import jax
 
 _MAPS, _LIMIT = Path("/proc/self/maps"), Path("/proc/sys/vm/max_map_count")
-_FULL_SHARE = 0.7  # of the limit: the rest holds the largest program, a differentiated fit, twice
+# The fraction of the limit at which programs are dropped. The remainder is twice what the largest
+# program, a differentiated fit, needs.
+_FULL_SHARE = 0.7
 
 
 def make_room() -> None:
-    """Before a compilation: drops all compiled programs if there may be no room for another."""
+    """Clears JAX's compiled programs if the next compilation might exceed the limit."""
     with contextlib.suppress(OSError):  # other systems have neither the files nor the limit
         if _MAPS.read_bytes().count(b"\n") > _FULL_SHARE * int(_LIMIT.read_text()):
             jax.clear_caches()

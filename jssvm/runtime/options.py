@@ -1,4 +1,4 @@
-"""The one way to check an option: `check(COUNT, max_iter=max_iter)`."""
+"""Checks of options, such as `check(COUNT, max_iter=max_iter)`."""
 
 import dataclasses
 import math
@@ -11,7 +11,7 @@ import numpy as np
 
 @dataclasses.dataclass(frozen=True)
 class Rule:
-    """What an option may be, in words and as a test. `a | b` allows either."""
+    """The valid values of an option, as a description and a test. `a | b` allows either."""
 
     wanted: str
     holds: Callable[[Any], Any]
@@ -21,7 +21,7 @@ class Rule:
 
 
 def number(wanted: str, in_range: Callable[[Any], Any], *, whole: bool = False) -> Rule:
-    """A Python or NumPy number for which `in_range` holds."""
+    """The rule for a Python or NumPy number for which `in_range` holds."""
 
     def holds(value: Any) -> bool:
         if not (np.isscalar(value) or getattr(value, "shape", None) == ()):
@@ -32,7 +32,7 @@ def number(wanted: str, in_range: Callable[[Any], Any], *, whole: bool = False) 
 
 
 def at_least(least: int) -> Rule:
-    """A whole number, however large: `sys.maxsize` is a usual way to ask for no limit."""
+    """The rule for an integer >= `least`. It has no maximum, so `sys.maxsize` can mean no limit."""
     return number(f"a whole number >= {least}", lambda value: value >= least, whole=True)
 
 
@@ -58,14 +58,14 @@ FRACTION = number("a number from 0 to 1", lambda value: 0 <= value <= 1)
 BELOW_ONE = number("a number from 0 to below 1", lambda value: 0 <= value < 1)
 
 
-def check(rule: Rule, /, **options: Any) -> None:
+def check(rule: Rule, /, **options: object) -> None:
     """Raises ValueError for an option that breaks the rule. Traced values pass."""
     for name, value in options.items():
         if not isinstance(value, jax.core.Tracer) and not rule.holds(value):
             raise ValueError(f"{name} must be {rule.wanted}, not {value!r}")
 
 
-def require(condition: Any, message: str) -> None:
+def require(condition: object, message: str) -> None:
     """Raises unless the condition holds. Traced values cannot be checked, and pass."""
     if not isinstance(condition, jax.core.Tracer) and not condition:
         raise ValueError(message)

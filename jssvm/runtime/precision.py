@@ -1,30 +1,30 @@
-"""Working in float64 for a while, with JAX's x64 switch left as it is."""
+"""Switches to float64 temporarily, without changing JAX's global x64 option."""
 
 import contextlib
-from typing import Any
 
 import jax
 import jax.experimental
 import numpy as np
 
 from jssvm.runtime.arrays import default_float
+from jssvm.runtime.pytree import Tree
 
 
 def has_float64() -> bool:
-    """Whether the devices can work in it."""
+    """Whether the default backend supports float64."""
     return jax.default_backend() in ("cpu", "gpu")
 
 
 def in_float32() -> bool:
-    """Whether float64 would be more precise than what is in force."""
+    """Whether the working precision is float32."""
     return default_float() == np.float32
 
 
 def float64(on: bool = True) -> contextlib.AbstractContextManager:
-    """Turns the x64 switch on, or off, in this thread. It left `jax.experimental` in JAX 0.8."""
+    """A context that turns x64 on or off in this thread. JAX 0.8 moved it out of `experimental`."""
     return getattr(jax if hasattr(jax, "enable_x64") else jax.experimental, "enable_x64")(on)  # noqa: B009
 
 
-def promoted(tree: Any) -> Any:
-    """The host's arrays, with float64 in place of float32."""
+def promoted(tree: Tree) -> Tree:
+    """Converts the float32 NumPy arrays of a pytree to float64."""
     return jax.tree.map(lambda a: a.astype(float) if a.dtype == np.float32 else a, tree)

@@ -9,14 +9,14 @@ import jax
 from jssvm.runtime.options import NUMBER, check, one_of
 
 VERBOSE = NUMBER | one_of("auto")
-Show = Callable[[float, str], None]  # takes how much is done, and a remark
+Show = Callable[[float, str], None]  # called with the amount done, and a status text
 
 _QUIET_SECONDS = 2  # with "auto", work that ends sooner shows nothing
 
 
 @contextlib.contextmanager
 def bar(verbose: bool | str, name: str, total: float | None) -> Iterator[Show]:
-    """A bar that fills up to `total`, or else a count. "auto" shows it only on a terminal."""
+    """A progress bar, or a counter if `total` is None. "auto" shows it only on a terminal."""
     check(VERBOSE, verbose=verbose)
     automatic = isinstance(verbose, str)
     if not (sys.stderr and sys.stderr.isatty() if automatic else verbose) or jax.process_index():

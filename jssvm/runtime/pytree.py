@@ -20,8 +20,10 @@ def static(**options: Any) -> Any:
 
 
 def per_device(**options: Any) -> Any:
-    """A field whose arrays are cut along their first axis, so that each device has its own part.
-    All other fields are copied to every device."""
+    """A field whose arrays are split over the devices along their first axis.
+
+    All other fields are copied to every device.
+    """
     return dataclasses.field(metadata={"per_device": True}, **options)
 
 
@@ -38,7 +40,7 @@ def pytree(cls: type[T]) -> type[T]:
 
 @dataclass_transform(frozen_default=True, field_specifiers=(static, per_device, host_only))
 def checked_pytree(cls: type[T]) -> type[T]:
-    """`pytree` for a class whose constructor checks and packs data, which JAX must not call."""
+    """Like `pytree`, for a class whose constructor checks and packs data, so JAX must skip it."""
     cls = dataclasses.dataclass(frozen=True, eq=False, init=False, repr=False)(cls)
     fields = [f for f in dataclasses.fields(cls) if "host_only" not in f.metadata]  # type: ignore[arg-type]
     fixed = [field.name for field in fields if "static" in field.metadata]
@@ -58,12 +60,12 @@ def checked_pytree(cls: type[T]) -> type[T]:
 
 
 def changed(node: T, **fields: Any) -> T:
-    """A copy of a frozen dataclass with other fields, made without its constructor."""
+    """Like `dataclasses.replace`, but without calling the constructor."""
     other = copy.copy(node)
     vars(other).update(fields)
     return other
 
 
 def hashable(function: Callable) -> Callable:
-    """A user's callable, fit to be static: one that has no hash is known by its identity."""
+    """Makes a user's callable usable as a static value. An unhashable one is hashed by identity."""
     return function if isinstance(function, Hashable) else functools.partial(function)

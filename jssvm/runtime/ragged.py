@@ -9,9 +9,10 @@ from jssvm.runtime.arrays import Matrix
 
 
 class Ragged(Sequence):
-    """A list of matrices that are consecutive rows of `stacked`, cut out only when asked for.
+    """A list of matrices that are consecutive rows of `stacked`, sliced only on demand.
 
-    A SciPy slice costs as much as tagging a sentence, and most callers want the whole matrix.
+    Slicing a SciPy matrix costs as much as tagging a sentence, and most callers need the whole
+    matrix.
     """
 
     def __init__(self, stacked: Matrix, lengths: Sequence[int]) -> None:
@@ -29,7 +30,7 @@ class Ragged(Sequence):
 
 
 def row_counts(matrices: Sequence[Matrix]) -> np.ndarray:
-    """[n] of int32: the rows of each matrix."""
+    """The number of rows of each matrix, as int32 [n]."""
     if isinstance(matrices, Ragged):
         return matrices.lengths
     if len(shape := list(getattr(matrices, "shape", ()))) == 3:

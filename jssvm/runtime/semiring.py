@@ -13,13 +13,13 @@ Reduce = Callable[[Array, int], Array]
 
 
 def maximum(scores: Array, axis: int) -> Array:
-    """The reduction of max-product. On small arrays it beats `jnp.max`, which must mind NaN."""
+    """The reduction of max-product. It skips NaN checks, so on small arrays it beats `jnp.max`."""
     lowest = np.array(-np.inf, scores.dtype)
     return jax.lax.reduce(scores, lowest, lambda a, b: jax.lax.select(a > b, a, b), (axis,))
 
 
 def argmax(scores: Array) -> Array:
-    """The first best index of `scores` [K], by two maxima, which vectorise as `argmax` does not."""
+    """The first index of the maximum of `scores` [K]. Unlike `jnp.argmax`, two maxima vectorise."""
     countdown = jnp.arange(len(scores), 0, -1, dtype=scores.dtype)
     first = maximum(jnp.where(scores >= maximum(scores, 0), countdown, 1), 0)
     return len(scores) - first.astype(jnp.int32)
@@ -33,5 +33,5 @@ def log_sum_exp(scores: Array, axis: int) -> Array:
 
 
 def normalise(scores: Array, axis: int = -1) -> Array:
-    """The scores less their maximum, so that long sums of them keep their precision."""
+    """Subtracts the maximum from the scores, so that long sums of them keep their precision."""
     return scores - finite(scores.max(axis, keepdims=True))

@@ -1,4 +1,4 @@
-"""SIGTERM, with which a scheduler asks a job to end."""
+"""Handles SIGTERM, which a job scheduler sends to end a job."""
 
 import contextlib
 import signal
@@ -9,10 +9,10 @@ TERMINATED = 128 + signal.SIGTERM  # the exit status, as a shell reports it
 
 
 def reclaim_sigterm() -> bool:
-    """Lets SIGTERM end the process: on several hosts, JAX's preemption service swallows it.
+    """Restores SIGTERM's default action, which JAX overrides when it runs on several hosts.
 
-    Returns False, and changes nothing, if the program has a handler of its own in Python, or if
-    this is not the main thread.
+    Returns False, and changes nothing, if the program has its own Python handler or this is not the
+    main thread.
     """
     in_main = threading.current_thread() is threading.main_thread()
     if free := in_main and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
@@ -22,7 +22,7 @@ def reclaim_sigterm() -> bool:
 
 @contextlib.contextmanager
 def deferring_sigterm() -> Iterator[list[int]]:
-    """A list to which SIGTERM is added instead of ending the process, if it can be reclaimed."""
+    """Records SIGTERM in the yielded list instead of exiting, if the signal can be reclaimed."""
     received: list[int] = []
     with contextlib.ExitStack() as stack:
         if reclaim_sigterm():

@@ -1,4 +1,4 @@
-"""BLAS's threads, which on tiny matrices wait for each other far longer than they work."""
+"""Limits BLAS's threads, which on tiny matrices spend longer synchronising than computing."""
 
 import contextlib
 import functools
@@ -11,7 +11,7 @@ _controller = functools.cache(ThreadpoolController)  # finding the libraries is 
 
 
 def for_matrices_of(entries: int) -> contextlib.AbstractContextManager:
-    """Holds BLAS to one thread if they are tiny."""
+    """A context that limits BLAS to one thread if matrices with this many entries are tiny."""
     if entries > _TINY:
         return contextlib.nullcontext()
     return _controller().limit(limits=1, user_api="blas")

@@ -1,5 +1,7 @@
-"""Structures: families of outputs, each a class in a file. `base.Structure` is the
-interface, and `tests/structures/test_contract.py` the suite that each must pass."""
+"""Structures: the scores of all possible outputs of one example.
+
+`base.Structure` is the interface, and each structure must pass `tests/structures/test_contract.py`.
+"""
 
 from jssvm.structures.argmax import structure
 from jssvm.structures.base import MRF, Marginals, Structure

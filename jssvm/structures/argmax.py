@@ -17,13 +17,13 @@ from jssvm.structures.base import Marginals, Structure, as_scores, check_scores
 
 @pytree
 class Argmax(Structure):
-    """Each score is a binary node, and only `argmax` knows which of them can be on together."""
+    """A user's structure. Each part is a binary node, and only `argmax` knows the valid outputs."""
 
-    node: Array  # [parts]: all scores in a row
+    node: Array  # [parts]: all scores, flattened and concatenated
     edge: Array  # [0]
     argmax: Callable[[Tree], Tree] = static()
     proves: bool = static()
-    tree: Any = static()  # the scores as the user gave them: their pytree, and each one's shape
+    tree: Any = static()  # the pytree of the user's scores; `shapes` has its leaves' shapes
     shapes: tuple[tuple[int, ...], ...] = static()
 
     @property
@@ -73,16 +73,25 @@ class Argmax(Structure):
 
 
 def structure(scores: Tree, argmax: Callable[[Tree], Tree], *, exact: bool = False) -> Structure:
-    """The structure whose output y has the score ⟨scores, y⟩.
+    """Defines any structured output by the scores of its parts and a function for its argmax.
+
+    An output y is a 0/1 indicator for each part, and its score is ⟨scores, y⟩. A model may return
+    the result in place of an MRF.
 
     Args:
-      scores: a pytree of arrays, with a score for each part that an output may have.
-      argmax: a JAX function from such scores to the best output, as 0/1 indicators in their form.
-      exact: your word that it finds the maximum. Only then does a fit have an upper bound.
+      scores: A pytree of arrays, with a score for each part that an output can have.
+      argmax: A function that JAX can trace. It takes such scores and returns the best output, as
+        0/1 indicators in the same pytree and shapes.
+      exact: Whether `argmax` always finds the maximum. This is not checked. A fit has an upper
+        bound only if it is True.
 
-    >>> best_two = lambda scores: jnp.zeros(4).at[jax.lax.top_k(scores, 2)[1]].set(1)
-    >>> float(structure(jnp.arange(4.0), best_two).score(jnp.array([0, 0, 1, 1])))
-    5.0
+    Returns:
+      The structure, for `Problem` or `hinge_loss`.
+
+    Examples:
+      >>> best_two = lambda scores: jnp.zeros(4).at[jax.lax.top_k(scores, 2)[1]].set(1)
+      >>> float(structure(jnp.arange(4.0), best_two).score(jnp.array([0, 0, 1, 1])))
+      5.0
     """
     check(FUNCTION, argmax=argmax)
     check(FLAG, exact=exact)

@@ -1,7 +1,7 @@
-"""What every structure offers: its outputs as marginals, and score = ⟨θ, μ⟩.
+"""The interface of all structures. An output is a vector of marginals μ, with score ⟨θ, μ⟩.
 
-Everything here describes one example; batch with `jax.vmap`. A score of −∞ forbids a state, and
-0 × −∞ counts as 0.
+Everything here describes one example; use `jax.vmap` for a batch. A score of −∞ forbids a state,
+and 0 × −∞ counts as 0.
 """
 
 import abc
@@ -16,25 +16,32 @@ from jax.typing import ArrayLike
 
 from jssvm.runtime.arrays import finite
 from jssvm.runtime.options import require
-from jssvm.runtime.pytree import Tree, pytree
+from jssvm.runtime.pytree import Leaf, Tree, pytree
 
 
 @pytree
 class Marginals:
-    """μ: indicators of a labelling, or fractions for a point of the local polytope.
+    """The marginals μ of an MRF: the 0/1 indicators of a labelling, or fractions.
 
-    Each field has the shape of the MRF's scores of that name. Where all edges share one table,
-    `edge` is therefore the sum of their marginals.
+    Each field has the shape of the MRF's scores with the same name.
+
+    Attributes:
+      node: The marginals of the node states, of shape `[V, K]`. For a binary MRF they are those of
+        each label being on, of shape `[L]`.
+      edge: The marginals of the edge states, of shape `[E, K, K]`. If all edges share one table,
+        this is their sum, of shape `[K, K]`. For a binary MRF they are those of both labels being
+        on, of shape `[L, L]`.
     """
 
-    node: Array  # [L] or [V, K]
-    edge: Tree  # of an MRF: [L, L], [E, K, K] or [K, K]
+    node: Array
+    edge: Tree
 
 
 class Structure(abc.ABC):
-    """The scores θ of one example's outputs. Code outside `structures` asks these, never the class.
+    """The scores θ of all possible outputs of one example.
 
-    An output is a labelling of nodes. The loss is on the `node` scores, and `edge` has all others.
+    An output is a labelling of nodes. The loss is added to the `node` scores, and `edge` holds all
+    other scores. Other packages use only the members below, and never test for a subclass.
     """
 
     node: Array
@@ -47,83 +54,83 @@ class Structure(abc.ABC):
 
     @property
     def binary(self) -> bool:
-        """Whether `node` has one score a node, for its being on, and not one for each state."""
+        """Whether `node` has one score per node, for being on, rather than one per state."""
         return self.node.ndim == 1
 
     @property
     def oracle(self) -> Callable[[Any], Any] | None:
-        """A function from it to its best labelling, if it brings one. Then no other oracle
-        applies."""
+        """The structure's own argmax function, or None. If it has one, no other oracle applies."""
         return None
 
     @property
     def exact(self) -> bool:
-        """Whether that function's answer is the best there is."""
+        """Whether the structure's own argmax always finds the best labelling."""
         return False
 
     @property
     def cells(self) -> int:
-        """About how many numbers an oracle holds for it, which sets the size of a batch."""
+        """Roughly how many numbers an oracle stores for this structure, which sets batch sizes."""
         return self.node.size + self.edge.size
 
     @property
     def entries(self) -> int:
-        """About the most scores in which two labellings differ."""
+        """Roughly the largest number of indicators in which two labellings can differ."""
         return self.node.size + self.edge.size
 
     @abc.abstractmethod
     def indicators(self, labels: Array) -> Marginals:
-        """The marginals of the labelling `labels` [nodes]."""
+        """Returns the 0/1 marginals of the labelling `labels`, of shape `[nodes]`."""
 
     def value(self, marginals: Marginals) -> Array:
-        """⟨θ, μ⟩."""
+        """Returns ⟨θ, μ⟩, the score of marginals, which may be fractional."""
         others = jax.tree.leaves(jax.tree.map(inner, self.edge, marginals.edge))
         return sum(others, inner(self.node, marginals.node))
 
     def score(self, labels: Array) -> Array:
-        """The score of the labelling `labels` [nodes]; −∞ if it is forbidden."""
+        """Returns the score of the labelling `labels`, or −∞ if it is forbidden."""
         return self.value(self.indicators(labels))
 
     def gradient(self) -> Marginals:
-        """The slope of `value` in the marginals, with 0 for what is forbidden."""
+        """The gradient of `value` with respect to the marginals, with 0 for forbidden states."""
         return Marginals(finite(self.node), jax.tree.map(finite, self.edge))
 
-    def labels_of(self, output: Any, batch: int = 0) -> Any:
-        """The labelling [nodes] of an output as users write it, after so many `batch` axes."""
+    def labels_of(self, output: Tree, batch: int = 0) -> Leaf:
+        """Converts an output in the user's form to a labelling, keeping `batch` leading axes."""
         return output
 
-    def output(self, labels: Array) -> Any:
+    def output(self, labels: Array) -> Tree:
         """The inverse of `labels_of`."""
         return labels
 
-    def error_costs(self, cost: Any, positive: Any, negative: Any) -> np.ndarray:
-        """The table behind `node_losses`, from `Hamming`'s prices of each label or class."""
+    def error_costs(
+        self, cost: np.ndarray, positive: np.ndarray, negative: np.ndarray
+    ) -> np.ndarray:
+        """Builds the cost table for `node_losses` from `Hamming`'s costs per label or class."""
         if self.binary:
             return cost * np.stack([positive, negative])  # [true value, L]
         wrong = 1 - np.eye(self.states)
         return cost[:, None] * (negative[:, None] + positive) / 2 * wrong  # [true, given]
 
-    def node_losses(self, costs: Any, truth: Any) -> Array:
+    def node_losses(self, costs: Leaf, truth: Leaf) -> Array:
         """ℓ, shaped like `node`, with Δ(truth, μ) = ⟨ℓ, μ − truth⟩; 0 where `truth` is −1."""
         if self.binary:
             return jnp.where(truth == 1, -costs[1], costs[0]) * (truth >= 0)
         return jnp.asarray(costs)[truth] * (truth >= 0)[:, None]
 
-    def own_losses(self, costs: Any, truth: Any) -> Array:
-        """The same from `costs` [nodes, states], which each node has of its own."""
+    def own_losses(self, costs: Leaf, truth: Leaf) -> Array:
+        """Like `node_losses`, from a separate cost for each node and state, [nodes, states]."""
         return self.node_scores(costs)
 
     def of_states(self, marginals: Marginals) -> Array:
-        """The marginals of the nodes' states alone."""
+        """The marginals of the nodes' states, without any other parts that `node` holds."""
         return marginals.node
 
-    def node_scores(self, table: Any) -> Any:
-        """A number for each state, [nodes, states], in the shape of `node`, up to a constant."""
+    def node_scores(self, table: Leaf) -> Leaf:
+        """Converts a table [nodes, states] to the shape of `node`, up to a constant."""
         return table[:, 1] - table[:, 0] if self.binary else table
 
     def polytope(self, pairs: np.ndarray | None) -> Any:
-        """Its `polytope.LocalPolytope`, if it has one. `pairs` are edges that all examples
-        share."""
+        """The structure's `LocalPolytope`, or None. `pairs` are edges that all examples share."""
         return None
 
     @property
@@ -132,7 +139,7 @@ class Structure(abc.ABC):
         return False
 
     def as_forest(self) -> Self:
-        """It, marked if its class can be as having no cycle, which the caller knows."""
+        """Marks the graph as having no cycle, if the class supports it. The caller must be sure."""
         return self
 
 
@@ -148,27 +155,27 @@ class MRF(Structure):
 
     @property
     def attractive(self) -> bool:
-        """Whether the class promises edges that `inference.graph_cut` takes."""
+        """Whether the class promises attractive edges, as `inference.graph_cut` needs."""
         return False
 
     @property
     def dense(self) -> bool:
-        """Whether it holds a score for every pair of nodes, so that a search costs no more room."""
+        """Whether it stores a score for every pair of nodes, as branch and bound would anyway."""
         return False
 
     @property
     def state_counts(self) -> tuple[int, ...]:
-        """For each node, how many of the first states it has. The class promises −∞ for others."""
+        """The number of states of each node. The class promises that later states score −∞."""
         return (self.states,) * len(self.node)
 
     @property
     def trains_exactly(self) -> bool:
-        """Whether the class asks for exact training even if its graph has cycles."""
+        """Whether "auto" should train exactly even if the graph has cycles."""
         return False
 
     @abc.abstractmethod
     def with_scores(self, node: Array, edge: Array) -> Self:
-        """The same graph under other scores."""
+        """The same graph with other scores."""
 
     @abc.abstractmethod
     def restricted(self, allowed: Array) -> Self:
@@ -176,9 +183,10 @@ class MRF(Structure):
 
     @abc.abstractmethod
     def as_pairwise(self, *, sparse: bool = False) -> Any:
-        """The same scores as a `PairwiseMRF`, with a score for each state and a table an edge.
+        """Returns the same scores as a `PairwiseMRF`: a score per state, and a table per edge.
 
-        With `sparse`, a dense MRF keeps its non-zero edges only, up to one more than a forest has.
+        With `sparse`, a binary MRF keeps only its non-zero edges, and at most one more than a
+        forest can have.
         """
 
 

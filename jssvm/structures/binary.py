@@ -35,7 +35,7 @@ class BinaryMRF(MRF):
 
     @property
     def cells(self) -> int:
-        return 16 * self.edge.size  # the minimum cut has two vertices a label, and works on copies
+        return 16 * self.edge.size  # the minimum cut has 2 vertices per label, and makes copies
 
     @property
     def entries(self) -> int:
@@ -75,33 +75,54 @@ class BinaryMRF(MRF):
 
 
 def binary_mrf(node: ArrayLike, edge: ArrayLike, *, off: ArrayLike | None = None) -> BinaryMRF:
-    """The MRF with score node·y + yᵀ edge y over y in {0, 1}ᴸ (Finley and Joachims, section 2.1).
+    """Builds an MRF of L binary labels, with a score for each pair of them.
+
+    A labelling y in {0, 1}ᴸ scores node·y + off·(1 − y) + yᵀ edge y (Finley and Joachims, section
+    2.1).
 
     Args:
-      node: [L], the score of each label being on; −∞ forces it off.
-      edge: [L, L], strictly upper: the score of both labels being on; −∞ forbids the pair.
-      off: [L], the score of each label being off, 0 by default; −∞ forces it on.
+      node: The score of each label being on, of shape `[L]`. −∞ forces the label off.
+      edge: The score of each pair of labels both being on, as a strictly upper triangular matrix
+        `[L, L]`. −∞ forbids the pair.
+      off: The score of each label being off, of shape `[L]`. The default is 0, and −∞ forces the
+        label on.
 
-    >>> float(binary_mrf([1.0, 2.0], [[0.0, -4.0], [0.0, 0.0]]).score(jnp.array([1, 1])))
-    -1.0
+    Returns:
+      An MRF with the arrays `node`, `edge` and `off`, and the methods `score(labels)`,
+        `indicators(labels)` and `value(marginals)`.
+
+    Examples:
+      >>> float(binary_mrf([1.0, 2.0], [[0.0, -4.0], [0.0, 0.0]]).score(jnp.array([1, 1])))
+      -1.0
     """
     node, edge, off = as_scores(node, edge, 0.0 if off is None else off)
     require(
         node.ndim == 1 and node.size > 0 and edge.shape == node.shape * 2,
         f"node must be [L] and edge [L, L], not {node.shape} and {edge.shape}",
     )
-    require(off.shape in ((), node.shape), f"off must be {node.shape}, not {off.shape}")
+    require(off.shape in ((), node.shape), f"off must be of shape {node.shape}, not {off.shape}")
     check_scores(node=node, edge=edge, off=off)
-    require(jnp.all(jnp.tril(edge) == 0), "edge must be strictly upper: use triu(edge, 1)")
+    require(
+        jnp.all(jnp.tril(edge) == 0), "edge must be strictly upper triangular: use triu(edge, 1)"
+    )
     return BinaryMRF(node=node, edge=jnp.triu(edge, 1), off=jnp.broadcast_to(off, node.shape))
 
 
 def to_binary(mrf: MRF) -> tuple[BinaryMRF, Array]:
-    """Reduces a two-state MRF to scores for "on" and "both on" (Finley and Joachims, section 2.1).
+    """Converts an MRF with 2 states to the form of `binary_mrf`.
 
-    A table t equals t₀₀ + (t₁₀ − t₀₀) yᵤ + (t₀₁ − t₀₀) yᵥ + (t₁₁ − t₁₀ − t₀₁ + t₀₀) yᵤyᵥ.
-    Returns the binary MRF and the constant that its scores lack. The form cannot forbid an edge
-    state other than "both on", so −∞ there becomes a penalty that outweighs all other scores.
+    Each edge's table t is rewritten as
+
+        t₀₀ + (t₁₀ − t₀₀) yᵤ + (t₀₁ − t₀₀) yᵥ + (t₁₁ − t₁₀ − t₀₁ + t₀₀) yᵤyᵥ.
+
+    The binary form can forbid only the edge state "both on". A score of −∞ for another edge state
+    becomes a finite penalty that outweighs all other scores.
+
+    Args:
+      mrf: An MRF with 2 states.
+
+    Returns:
+      The binary MRF, and the constant that must be added to its scores to give those of `mrf`.
     """
     require(mrf.states == 2, f"to_binary needs 2 states, not {mrf.states}")
     return _to_binary(mrf)

@@ -16,8 +16,11 @@ from jssvm.structures.polytope import Parts
 if TYPE_CHECKING:
     from jssvm.structures.binary import BinaryMRF
 
+Copies = tuple[Array, Array, Array]  # (a, b, m), each [edges, n]
+
 KAPPA = 3.0  # the weight of m against a and b in the distance between copies
-_ROUNDS = 6  # of `shared_by_room`: more free only labels that are about to turn on
+# Iterations of `shared_by_room`. More would tighten the bound only for labels about to turn on.
+_ROUNDS = 6
 
 
 def project(a: Array, b: Array, m: Array) -> tuple[Array, Array, Array]:
@@ -38,10 +41,11 @@ def feasible(a: Array, b: Array, m: Array) -> Array:
 
 
 def shares(score: Array, first: Array, second: Array) -> tuple[Array, Array, Array]:
-    """(p, q, r) with score · μᵤᵥ ≤ p μᵤ + q μᵥ + r on the polytope.
+    """Returns (p, q, r) such that score · μᵤᵥ ≤ p μᵤ + q μᵥ + r on the polytope.
 
-    A positive score is split between the labels, since μᵤᵥ is below both. Of a negative one, r goes
-    to μᵤᵥ ≥ μᵤ + μᵥ − 1. With the optimal multipliers of the two copies the bound is tight.
+    A positive score is split between the two labels, since μᵤᵥ is at most μᵤ and μᵥ. For a negative
+    score, r is the multiplier of μᵤᵥ ≥ μᵤ + μᵥ − 1. The bound is tight if `first` and `second` are
+    the optimal multipliers of the two copies.
     """
     positive = jnp.maximum(score, 0)
     own = jnp.clip((score - first + second) / 2, 0, positive)
@@ -57,12 +61,15 @@ def edge_slack(score: Array, shares: tuple[Array, ...], first: Array, second: Ar
 
 
 def shared_by_room(room: Array, scores: Array, u: Array, v: Array) -> Array:
-    """[L, n]: each label's sum when the `scores` [edges, n] ≥ 0 are split between their ends.
+    """Splits the edge `scores` [edges, n] ≥ 0 between their ends, and returns each label's sum.
 
-    Any split gives a bound, and it is tight if no sum exceeds the label's `room` [L, n]. Each edge
-    is split in the ratio of the room s that its ends have left, which is the fixed point of
-    sᵤ = roomᵤ / (1 + Σᵥ scoreᵤᵥ / (sᵤ + sᵥ)). That is the split of greatest entropy, so it fits
-    wherever one does, and it needs no multiplier for each edge.
+    Any split gives a bound, which is tight if no label's sum exceeds its `room` [L, n]. Each edge
+    is split in the ratio of the room s that its ends have left, where s is the fixed point of
+
+        sᵤ = roomᵤ / (1 + Σᵥ scoreᵤᵥ / (sᵤ + sᵥ)).
+
+    This is the maximum-entropy split, so it fits whenever any split does. It also needs no
+    multiplier per edge.
     """
     room = jnp.maximum(room, tiny(room))
 
@@ -77,10 +84,11 @@ def shared_by_room(room: Array, scores: Array, u: Array, v: Array) -> Array:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class BinaryPolytope:
-    """Edge (u, v) copies (μᵤ, μᵥ, μᵤᵥ) as (a, b, m), and equations 5 and 6 make those valid.
+    """The `LocalPolytope` of binary labels.
 
-    Examples lie along the last axis, so that the projection is plain vector arithmetic. A label
-    with no edge gets an edge to itself, with score 0.
+    Edge (u, v) has copies (a, b, m) of (μᵤ, μᵥ, μᵤᵥ), which are valid if they obey equations 5 and
+    6. Examples lie along the last axis, so that the projection is plain vector arithmetic. A label
+    without edges gets an edge to itself, with score 0.
     """
 
     labels: int
@@ -130,22 +138,22 @@ class BinaryPolytope:
         on = labels.astype(mrf.node.dtype)
         return on, on[self._ends[0]] * on[self._ends[1]]
 
-    def copies(self, marginals: Parts) -> tuple[Array, Array, Array]:
+    def copies(self, marginals: Parts) -> Copies:
         return marginals[0][self._ends[0]], marginals[0][self._ends[1]], marginals[1]
 
-    def project(self, copies: Any) -> tuple[Array, Array, Array]:
+    def project(self, copies: Copies) -> Copies:
         return project(*copies)
 
-    def agree(self, mrfs: Any, copies: Any, scores: Parts) -> Parts:
+    def agree(self, mrfs: BinaryMRF, copies: Copies, scores: Parts) -> Parts:
         a, b, m = copies
         node = self._mean(a, b) + scores[0] / self._degree.astype(a.dtype)
         return node, m + scores[1] * self.edge_step
 
-    def feasible(self, mrfs: Any, valid: Any) -> Parts:
+    def feasible(self, mrfs: BinaryMRF, valid: Copies) -> Parts:
         node = jnp.clip(self._mean(*valid[:2]), 0, 1)
         return node, feasible(*self.copies((node, valid[2])))
 
-    def bound(self, mrfs: Any, scores: Parts, multipliers: Any, labels: Array) -> Array:
+    def bound(self, mrfs: BinaryMRF, scores: Parts, multipliers: Copies, labels: Array) -> Array:
         # A label's score is shared out among its copies; each edge then takes its own best state.
         first, second, _ = multipliers
         missing = scores[0] / self._degree.astype(first.dtype) - self._mean(first, second)

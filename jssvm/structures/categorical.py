@@ -24,7 +24,7 @@ from jssvm.structures.table_polytope import (
     sum_at_nodes,
 )
 
-# Up to so many labellings, training by enumeration is about as quick as by the relaxation.
+# Up to this many labellings, training by enumeration is about as fast as by the relaxation.
 FEW_LABELLINGS = 2**16
 
 
@@ -32,7 +32,7 @@ FEW_LABELLINGS = 2**16
 class CategoricalMRF(PairwiseMRF):
     """A pairwise MRF in which node v has only the first `counts[v]` states. The rest score −∞.
 
-    The counts are static, so enumeration passes over the states that a node lacks.
+    The counts are static, so enumeration skips the states that a node does not have.
     """
 
     counts: tuple[int, ...] = static()

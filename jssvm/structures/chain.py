@@ -23,12 +23,17 @@ class ChainMRF(ForestMRF):
 
 
 def chain_mrf(node: ArrayLike, edge: ArrayLike, *, length: ArrayLike | None = None) -> ChainMRF:
-    """The pairwise MRF whose edges join each node to the next.
+    """Builds an MRF of T nodes with K states, in which each node is joined to the next.
 
     Args:
-      node: [T, K].
-      edge: [K, K] indexed [from, to], or [T − 1, K, K].
-      length: nodes from here on are padding: they have no edges and score 0.
+      node: The score of each node in each state, of shape `[T, K]`. −∞ forbids a state.
+      edge: The transition scores, indexed `[from, to]`. They are one table `[K, K]`, or a table for
+        each step, `[T − 1, K, K]`. −∞ forbids a transition.
+      length: The number of real nodes, which may be traced. Later nodes are padding: they have no
+        edges, and score 0. By default all nodes are real.
+
+    Returns:
+      An MRF like that of `pairwise_mrf`.
     """
     (node,) = as_scores(node)
     require(node.ndim == 2, f"node must be [T, K], not {node.shape}")

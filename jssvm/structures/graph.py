@@ -1,6 +1,6 @@
-"""Graphs with K states a node, and a table of scores an edge."""
+"""Graphs with K states per node, and a table of scores per edge."""
 
-from typing import Any, Self
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -79,7 +79,7 @@ class PairwiseMRF(MRF):
     def as_pairwise(self, *, sparse: bool = False) -> Self:
         return self
 
-    def as_forest(self) -> Any:
+    def as_forest(self) -> "PairwiseMRF":
         return self if self.acyclic else ForestMRF(self.node, self.edges, self.edge)
 
 
@@ -109,14 +109,24 @@ def pairwise_mrf(
     forest: bool = False,
     attractive: bool = False,
 ) -> PairwiseMRF:
-    """The MRF with K states a node and a table of scores an edge.
+    """Builds an MRF over any graph of V nodes with K states, and a table of scores per edge.
+
+        score(y) = Σᵥ node[v, yᵥ] + Σₑ edge[e, yᵤ, yᵥ],  where (u, v) = edges[e]
 
     Args:
-      node: [V, K]. A node with fewer states scores the others −∞.
-      edges: [E, 2] node indices. A row of −1 is padding, and repeated edges add up.
-      edge: [E, K, K], indexed by the states of the first and the second end, or one [K, K] table.
-      forest: a promise that the graph has no cycle, which lets `inference.exact` use `tree`.
-      attractive: a promise that every edge favours agreement, which lets it use `graph_cut`.
+      node: The score of each node in each state, of shape `[V, K]`. −∞ forbids a state, so a node
+        with fewer states has −∞ for the others.
+      edges: Pairs of node indices, of shape `[E, 2]`. A row of −1 is padding, and the scores of a
+        repeated edge add up.
+      edge: The edge scores, indexed by the states of the first and the second node. They are a
+        table for each edge, `[E, K, K]`, or one shared table `[K, K]`. −∞ forbids a pair of states.
+      forest: Declares that the graph has no cycle, so that `inference.exact` uses `tree`.
+      attractive: Declares that every edge favours agreement, so that `inference.exact` can use
+        `graph_cut` under `jit` and `vmap`.
+
+    Returns:
+      An MRF with the arrays `node`, `edges` and `edge`, and the methods `score(labels)`,
+        `indicators(labels)` and `value(marginals)`.
     """
     node, edge = as_scores(node, edge)
     edges = jnp.asarray(edges)
@@ -131,7 +141,7 @@ def pairwise_mrf(
     table = (states, states)
     require(
         edge.shape in (table, (len(edges), *table)),
-        f"edge must be {(len(edges), *table)} or {table}, not {edge.shape}",
+        f"edge must be of shape {(len(edges), *table)} or {table}, not {edge.shape}",
     )
     check_scores(node=node, edge=edge)
     edges = edges.astype(jnp.int32)

@@ -1,7 +1,7 @@
-"""The local polytope as the meeting of two sets that are each easy to project on.
+"""The local polytope, as the intersection of two sets that are each easy to project onto.
 
-Every edge holds its own copy of its marginals. One set makes each copy valid by itself, the other
-makes the copies agree. Arrays here cover a whole group of examples.
+Every edge has its own copy of its marginals. In the first set, each copy is valid by itself. In the
+second, the copies agree with each other. Arrays here cover a whole group of examples.
 """
 
 from typing import Any, Protocol
@@ -12,11 +12,11 @@ Parts = tuple[Array, Array]  # scores or marginals, for the nodes and for each e
 
 
 class LocalPolytope(Protocol):
-    """The operations on one group. Its MRFs come stacked, and so do its labels."""
+    """The operations on one group of examples, whose MRFs and labels are stacked."""
 
     @property
     def axis(self) -> int:
-        """Where the examples lie, in every array of parts or copies."""
+        """The axis of the examples in every array of parts or copies."""
 
     @property
     def normalised(self) -> bool:
@@ -24,18 +24,18 @@ class LocalPolytope(Protocol):
 
     @property
     def node_step(self) -> Any:
-        """Node marginals move by at most this times σθ."""
+        """A step of length σ moves the node marginals by at most this times σθ."""
 
     @property
     def edge_step(self) -> float:
-        """And edge marginals by this."""
+        """The same factor for the edge marginals."""
 
     @property
     def first_sigma(self) -> float:
-        """A step length to start with, where a wrong node costs 1."""
+        """The initial step length σ, for a loss in which a wrong node costs 1."""
 
     def real_edges(self, mrfs: Any) -> Array:
-        """[n, edges]: which are the model's."""
+        """A mask [n, edges] of the edges that are not padding."""
 
     def scores(self, mrf: Any) -> Parts:
         """One example's θ."""
@@ -50,10 +50,10 @@ class LocalPolytope(Protocol):
         """The nearest valid copies."""
 
     def agree(self, mrfs: Any, copies: Any, scores: Parts) -> Parts:
-        """The marginals whose copies are nearest to `copies`, when pulled along `scores`."""
+        """The marginals whose copies are nearest to `copies`, after a step along `scores`."""
 
     def feasible(self, mrfs: Any, valid: Any) -> Parts:
         """A point of the polytope near the valid copies."""
 
     def bound(self, mrfs: Any, scores: Parts, multipliers: Any, labels: Array) -> Array:
-        """[n]: at least the largest ⟨θ, μ − labels⟩ on the polytope, for any multipliers."""
+        """An upper bound [n] on ⟨θ, μ − labels⟩ over the polytope, valid for any multipliers."""

@@ -1,8 +1,9 @@
-"""Semi-Markov chains (Sarawagi and Cohen, 2004), whose outputs are still a tag for each node.
+"""Semi-Markov chains (Sarawagi and Cohen, 2004), whose outputs are a tag for each node.
 
-The tags alone say where the segments are: each pair of tags either joins two nodes in one segment
-or does not. Dynamic programming runs over a node's tag and its segment's length so far. Lengths
-from L on share one state, so a segment may be of any length, and T nodes cost about T·K·(K + L).
+The tags determine the segments: each pair of consecutive tags either stays inside one segment or
+starts a new one. The state of the dynamic programme is a node's tag and its segment's length so
+far. All lengths of L or more share one state, so a segment can have any length, and T nodes take
+about T·K·(K + L) operations.
 """
 
 import dataclasses
@@ -19,7 +20,8 @@ from jssvm.runtime.pytree import pytree, static
 from jssvm.runtime.semiring import Reduce, argmax, log_sum_exp, maximum, normalise
 from jssvm.structures.base import Marginals, Structure
 
-_OWN, _FIRST, _LAST = range(3)  # a node's scores: for its tag, and for a segment's ends there
+# A node has three scores: for its tag, for starting a segment, and for ending one.
+_OWN, _FIRST, _LAST = range(3)
 
 
 class SharedScores(NamedTuple):
@@ -30,14 +32,17 @@ class SharedScores(NamedTuple):
 
 
 def with_own(node: Array, own: Array) -> Array:
-    """Node scores [T, 3, K] with others [T, K] for the tags themselves."""
+    """Replaces the tag scores in `node` [T, 3, K] with `own` [T, K]."""
     return jnp.where(np.arange(3)[:, None] == _OWN, own[:, None], node)
 
 
 @pytree
 class SegmentChain(Structure):
-    """score(y) = Σₜ own[t, yₜ] + Σₜ pairs[yₜ, yₜ₊₁], and for each segment from node s to node e,
-    first[s, yₛ] + last[e, yₑ] + lengths[min(e − s, L − 1), yₑ]."""
+    """A chain whose segments have scores too.
+
+    score(y) = Σₜ own[t, yₜ] + Σₜ pairs[yₜ, yₜ₊₁], plus first[s, yₛ] + last[e, yₑ] +
+    lengths[min(e − s, L − 1), yₑ] for each segment from node s to node e.
+    """
 
     node: Array  # [T, 3, K]: own, first and last
     edge: SharedScores
@@ -62,7 +67,7 @@ class SegmentChain(Structure):
 
     @property
     def entries(self) -> int:
-        """As in a chain, and as many again for the ends and the lengths of the segments."""
+        """A chain's count, plus 2 per node for the ends and the lengths of the segments."""
         return 4 * len(self.node) + min(2 * len(self.node), self.edge.pairs.size)
 
     def indicators(self, labels: Array) -> Marginals:
@@ -85,10 +90,11 @@ class SegmentChain(Structure):
         return self.own_losses(super().node_losses(costs, truth), truth)
 
     def own_losses(self, costs: Array, truth: Array) -> Array:
-        """Beside the wrong tags, each start or end of a segment that is missed or made up costs
-        half a mistake. By its tags alone, a long segment with a wrong end would be almost right.
+        """Adds half an error for each segment start or end that is missed or spurious.
 
-        That mistake is the cheapest at the nodes on both sides, so an unknown node makes it free.
+        Counting only wrong tags would make a long segment with a wrong end almost right. The
+        error's cost is the lowest at the two nodes beside the boundary, so it is 0 next to an
+        unknown node.
         """
         true = self.indicators(jnp.maximum(truth, 0)).node
         half = finite(jnp.where(true[:, _OWN] > 0, jnp.inf, costs).min(axis=1)).clip(0) / 2
@@ -127,10 +133,10 @@ class SegmentChain(Structure):
         return normalise(beliefs) + best
 
     def top_k(self, k: int) -> tuple[Array, Array]:
-        """The k best labellings [k, T] and their scores [k], from the k best prefixes a state.
+        """The k best labellings [k, T] and their scores [k], from the k best prefixes per state.
 
-        A prefix is a complex number: its score, plus i times the place of the prefix that it
-        extends. Adding scores leaves that place alone.
+        A prefix is stored as a complex number. The real part is its score, and the imaginary part
+        is the index of the prefix that it extends, which adding real scores does not change.
         """
         shape = (k, *self.edge.lengths.shape)
         places = 1j * jnp.arange(np.prod(shape), dtype=self.node.dtype).reshape(shape)
@@ -157,7 +163,7 @@ class SegmentChain(Structure):
         return jnp.vstack([first, later]).T % self.states * self._real, scores
 
     def _best(self) -> Array:
-        """[T]: the best labelling. As in a chain, the way back is worked out and not stored."""
+        """The best labelling [T]. As in a chain, back-pointers are recomputed and not stored."""
         longest, between, states = len(self.edge.lengths), self._between(), np.int32(self.states)
         within = jnp.where(self._joined, self.edge.pairs, -jnp.inf)
         longer = np.minimum(np.arange(longest) + 1, longest - 1)[:, None]
@@ -181,7 +187,7 @@ class SegmentChain(Structure):
         """
 
         def step(prefix: Array, scores: tuple) -> tuple[Array, tuple]:
-            # Taking out the largest keeps a long chain precise.
+            # Subtracting the maximum keeps a long chain precise.
             peak = finite(maximum(jax.lax.stop_gradient(prefix).ravel(), 0))
             return self._extended(prefix - peak, reduce, *scores), (prefix, peak)
 
@@ -212,7 +218,7 @@ class SegmentChain(Structure):
         return self.node[:-1, _LAST], self.node[1:, _FIRST], self.node[1:, _OWN]
 
     def _ending(self) -> Array:
-        """[L, K]: what a prefix of all nodes lacks."""
+        """The scores [L, K] that close the last segment, which the final prefix lacks."""
         last = jnp.asarray(self.node)[self.length - 1, _LAST]
         return jnp.where(self._real[0], self.edge.lengths + last, 0)
 
@@ -221,7 +227,7 @@ class SegmentChain(Structure):
         return jnp.where(self._joined, -jnp.inf, self.edge.pairs)
 
     def _within(self) -> tuple[np.ndarray, Array]:
-        """[P, K] each: the few tags that each tag may follow within a segment, and those scores."""
+        """The tags [P, K] that each tag can follow inside a segment, and those pairs' scores."""
         joined, tags = self._joined, np.arange(self.states)
         sources = np.argsort(~joined, axis=0, kind="stable")[: max(joined.sum(0).max(), 1)]
         return sources, jnp.where(joined[sources, tags], self.edge.pairs[sources, tags], -jnp.inf)

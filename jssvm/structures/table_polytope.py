@@ -1,7 +1,8 @@
-"""The local polytope: node marginals μᵥ that sum to 1, and for each edge a non-negative table whose
-rows sum to μᵤ and whose columns sum to μᵥ.
+"""The local polytope of an MRF with K states.
 
-A point of it bounds the LP from below, and any messages bound it from above.
+The node marginals μᵥ sum to 1. Each edge has a non-negative table, whose rows sum to μᵤ and whose
+columns sum to μᵥ. Any such point gives a lower bound on the LP, and any messages give an upper
+bound.
 """
 
 from __future__ import annotations
@@ -72,7 +73,7 @@ def repair(mrf: PairwiseMRF, node: Array, edge: Array) -> Marginals:
 
 
 def like_scores(mrf: PairwiseMRF, marginals: Marginals) -> Marginals:
-    """Marginals with a table for each edge, summed over the edges if those share their scores."""
+    """Sums per-edge marginals over the edges if they share a table, to match the scores' shape."""
     return Marginals(marginals.node, marginals.edge.sum(axis=0)) if mrf.shared else marginals
 
 
@@ -94,13 +95,14 @@ def upper_bound(mrf: PairwiseMRF, messages: Array) -> Array:
 
 
 def project_consistent(mrf: PairwiseMRF, target: Marginals) -> tuple[Marginals, Array]:
-    """The nearest point whose nodes sum to 1 and whose tables sum to their nodes, of any sign.
+    """Projects onto the consistency constraints: nodes sum to 1, and tables sum to their nodes.
 
-    A table is the orthogonal sum of a constant, row effects, column effects and an interaction. The
-    constraints leave the interaction alone and tie each effect to one node, so every node becomes a
-    weighted mean of its own target and its edges' sums, and the tables shift to match.
+    Entries may be negative. A table is the orthogonal sum of a constant, row effects, column
+    effects and an interaction. The constraints do not involve the interaction, and tie each effect
+    to one node. So every node becomes a weighted mean of its own target and its edges' sums, and
+    the tables shift to match. Forbidden node states are left out.
 
-    Forbidden node states are left out. Also returns the shifts [E, 2, K] of the rows and columns.
+    Returns the projection, and the shifts [E, 2, K] of the rows and columns.
     """
     pairs = allowed_pairs(mrf)
     node, shifts = _nodes_and_shifts(mrf, target.node, end_sums(jnp.where(pairs, target.edge, 0)))
@@ -108,7 +110,7 @@ def project_consistent(mrf: PairwiseMRF, target: Marginals) -> tuple[Marginals, 
 
 
 def _nodes_and_shifts(mrf: PairwiseMRF, node: Array, sums: Array) -> tuple[Array, Array]:
-    """What `project_consistent` finds from the target's nodes and its tables' `end_sums`."""
+    """The nodes and shifts of `project_consistent`, from the target's nodes and `end_sums`."""
     allowed = mrf.node > -jnp.inf
     states = jnp.maximum(allowed.sum(axis=1, keepdims=True), 1).astype(mrf.node.dtype)
     per_entry = 1 / states[mrf.edges[:, ::-1]]  # [E, 2, 1]: one over the length of a row or column
@@ -124,8 +126,10 @@ def _nodes_and_shifts(mrf: PairwiseMRF, node: Array, sums: Array) -> tuple[Array
 
 @dataclasses.dataclass(frozen=True)
 class TablePolytope:
-    """Every node and edge has a table. Valid means non-negative; agreeing is equation 10's
-    consistency and normalisation.
+    """The `LocalPolytope` of an MRF with K states.
+
+    Copies are valid if they are non-negative. They agree if they satisfy the consistency and
+    normalisation constraints (Taskar, Guestrin and Koller, equation 10).
     """
 
     axis = 0

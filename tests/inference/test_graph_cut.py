@@ -102,11 +102,15 @@ def test_errors_advise_only_what_can_run():
     repulsive = dataclasses.replace(large, edge=-large.edge)
     squared = -((np.arange(3.0) - np.arange(3)[:, None]) ** 2)
     for oracle, mrf, advice in [
-        (branch_and_bound, large, "10,201: use `graph_cut` or `relaxed`$"),
+        (branch_and_bound, large, "10,201 nodes: use `graph_cut` or `relaxed`$"),
         (exhaustive, large, "use `graph_cut` or `relaxed`$"),
         (exact, potts, "use `graph_cut` or `relaxed`$"),
-        (exact, repulsive, "use `relaxed`; if there is no cycle, say forest=True$"),
-        (jax.jit(exact), large, "use `relaxed`; .* say attractive=True"),
+        (
+            exact,
+            repulsive,
+            "use `relaxed`; if there is no cycle, pass forest=True to pairwise_mrf$",
+        ),
+        (jax.jit(exact), large, "use `relaxed`; .* pass attractive=True"),
         (graph_cut, repulsive, "favour agreement: use `relaxed`;"),
         (graph_cut, dataclasses.replace(potts, edge=squared), "favour agreement"),
     ]:

@@ -67,7 +67,7 @@ def test_a_function_is_declared_with_its_options(monkeypatch):
     assert not Oracle("independent", threshold=99.0)(MRF).labels.any()
     with pytest.raises(ValueError, match="threshold must be a number"):
         independent(MRF, threshold="high")
-    with pytest.raises(ValueError, match="option 'threshold', so give named_oracle its rule"):
+    with pytest.raises(ValueError, match="option 'threshold' of independent has no rule"):
         oracles.named_oracle(proves=False)(independent)
 
 

@@ -145,7 +145,7 @@ LONG = reference.Case(models.Chain(3), [np.ones((40, 1))], [np.arange(40) % 3])
         (LONG, {"loss": "subset", "oracle": "greedy"}, 'use oracle="auto"'),
         (LONG, {"loss": "subset", "node_weight": np.ones((1, 40))}, "sample_weight"),
         (LONG, {"rescaling": "both"}, "rescaling must be"),
-        (LONG, {"loss": lambda fp, fn: 1 + fp}, r"loss\(0, 0\) is 1, but no errors must cost 0"),
+        (LONG, {"loss": lambda fp, fn: 1 + fp}, r"loss\(0, 0\) is 1, but .* must cost 0"),
         (LONG, {"loss": lambda fp, fn, positives: -fp}, r"loss\(1, 1, 40\) is -1"),
         (LONG, {"loss": lambda errors: errors}, "must take"),
         (LONG, {"loss": jssvm.Hamming}, "loss must be"),

@@ -193,7 +193,7 @@ def test_with_unknown_tags_the_bound_holds_for_the_best_completions():
         ({"segments": "yes"}, "segments must be True or False"),
         ({"hidden_states": 2}, "segments take no hidden_states"),
         ({"rescaling": "slack"}, 'rescaling="margin"'),
-        ({"oracle": "lbp"}, "as segments do"),
+        ({"oracle": "lbp"}, "has its own argmax, so it cannot use .*lbp"),
         ({"solver": "m3n"}, "m3n"),
     ],
 )

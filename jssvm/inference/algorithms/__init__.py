@@ -1,1 +1,1 @@
-"""The machinery that oracles are built from."""
+"""The algorithms that the oracles are built from."""

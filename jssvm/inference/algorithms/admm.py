@@ -1,9 +1,9 @@
-"""The LP over the local polytope by ADMM.
+"""Solves the LP over the local polytope by ADMM.
 
-The polytope is an affine set (the consistency constraints) cut by the non-negative orthant. ADMM
-alternates between the projections on the two, and both have a closed form. The iterates are
-reflected in each and pulled back towards an anchor that is renewed now and then (Halpern's
-iteration with restarts), which needs far fewer steps than the plain method.
+The polytope is the intersection of an affine set (the consistency constraints) and the non-negative
+orthant. ADMM alternates between the projections onto the two, which both have a closed form. Each
+iterate is reflected in both sets and then pulled towards an anchor point, which is reset after each
+round. This is Halpern's iteration with restarts, and it needs far fewer steps than plain ADMM.
 """
 
 import jax
@@ -16,19 +16,20 @@ from jssvm.structures import Marginals, PairwiseMRF
 from jssvm.structures import table_polytope as polytope
 from jssvm.structures.table_polytope import edge_tables, project_consistent
 
-# A round between restarts takes at least this many steps, and all those before it over this many,
-# so that long runs restart rarely. ρ moves at most so far in one round, and in all: its estimate is
-# rough, and float32 must hold both the point and the multiplier.
+# A round takes at least 10 steps, and at least 1/5 of all earlier steps, so long runs rarely
+# restart.
 _SHORTEST_ROUND, _ROUND_DIVISOR = 10, 5
+# These limit how far ρ moves in one round, and in total. Its estimate is rough, and float32 must
+# represent both the point and the multiplier.
 _MOST_RATIO, _PENALTY_RANGE = 10, 1e6
-_LEAST_MOVE = 100  # units of rounding: a shorter distance says nothing about ρ
+_LEAST_MOVE = 100  # in rounding errors; a smaller move is too noisy to estimate ρ from
 # The mass that one edge may lose because `repair` put it on forbidden states.
 _LOST_MASS = 1e-5
 
 
 @pytree
 class AdmmState:
-    """Where ADMM stands. A state of zeros starts cold."""
+    """The iterates of ADMM. A state of all zeros is a cold start."""
 
     point: Marginals  # non-negative, with a table for each edge
     multiplier: Marginals  # of the constraint that the two projections agree, in units of score
@@ -85,13 +86,13 @@ def better(a: tuple[Marginals, Array], b: tuple[Marginals, Array]) -> tuple[Marg
 
 
 def _magnitude(mrf: PairwiseMRF, point: Marginals) -> Array:
-    """⟨|θ|, μ⟩: the size of the score's terms, which cancellation does not shrink."""
+    """⟨|θ|, μ⟩, a scale for the score that stays large when its terms cancel."""
     node, edge = jnp.abs(finite(mrf.node)), jnp.abs(finite(mrf.edge))
     return jnp.sum(node * point.node) + jnp.sum(edge * point.edge)
 
 
 def _geometric_mean(sizes: list[Array]) -> Array:
-    """Of the non-zero entries. Unlike their mean, it is not swayed by a few huge penalties."""
+    """The geometric mean of the non-zero entries, which a few huge penalties barely affect."""
     logs = jnp.stack([jnp.log(jnp.where(part > 0, part, 1)).sum() for part in sizes])
     return jnp.exp(logs.sum() / jnp.maximum(sum(jnp.sum(part > 0) for part in sizes), 1))
 
@@ -130,7 +131,7 @@ def solve_polytope(
 
 
 def _rebalance(before: AdmmState, after: AdmmState, typical: Array) -> AdmmState:
-    """Moves ρ halfway to where the point and the scaled multiplier would move equally far."""
+    """Moves ρ halfway, on a log scale, to where the point and multiplier / ρ move equally far."""
     scaled = [jax.tree.map(lambda y: y / after.penalty, s.multiplier) for s in (before, after)]
     floor = _LEAST_MOVE * jnp.finfo(typical.dtype).eps
     ratio = (_distance(*scaled) + floor) / (_distance(before.point, after.point) + floor)

@@ -17,16 +17,18 @@ _SAFE_RANGE = 30.0
 def _forward(
     mrf: ChainMRF, reduce: Reduce, send: Callable[[Array, Array], Array] | None = None
 ) -> tuple[Array, Array, Array]:
-    """The forward pass: prefix[t, k] reduces the scores of nodes 0 to t, with node t in state k.
+    """The forward pass: `prefix[t, k]` reduces the scores of nodes 0 to t, with t in state k.
 
-    Returns the prefixes [T − 1, K] and the last one [K], each up to a constant, and the reduction
-    over all labellings. `send(prefix, table)` may offer a faster way across an edge.
+    Returns the first T − 1 prefixes [T − 1, K], the last prefix [K], and the reduction over all
+    labellings. Each prefix is known up to a constant. `send(prefix, table)` optionally replaces the
+    computation of a message with a faster one.
     """
     send = send or (lambda prefix, table: reduce(prefix[:, None] + table, 0))
 
     def step(prefix: Array, inputs: tuple) -> tuple[Array, tuple]:
         node, present, table = inputs
-        # Taking out the total keeps a long chain precise, and is all that a missing edge does.
+        # Subtracting the total keeps a long chain precise. Across a missing edge, only the total is
+        # passed on.
         total = reduce(prefix, 0)
         message = send(prefix - finite(total), mrf.edge if mrf.shared else table)
         return node + jnp.where(present, message, 0), (prefix, total)
@@ -37,9 +39,9 @@ def _forward(
 
 
 def viterbi(mrf: ChainMRF) -> Array:
-    """[T]: the best labelling.
+    """The best labelling [T].
 
-    It stores no back-pointers. They take an argmax for every state, and only one is ever followed.
+    No back-pointers are stored: they cost an argmax per state, and only one per node is followed.
     """
     prefixes, last, _ = _forward(mrf, maximum)
 
@@ -55,7 +57,7 @@ def viterbi(mrf: ChainMRF) -> Array:
 
 
 def max_beliefs(mrf: ChainMRF) -> tuple[Array, Array]:
-    """The max-marginals [T, K], up to a constant a node, and the best score."""
+    """The max-marginals [T, K], each node's up to a constant, and the best score."""
     tables = (mrf.edge if mrf.shared else mrf.edge[::-1]).swapaxes(-1, -2)
     edges = jnp.where(mrf.present[::-1, None], len(mrf.edges) - mrf.edges[::-1, ::-1], -1)
     *prefixes, best = _forward(mrf, maximum)
@@ -64,7 +66,7 @@ def max_beliefs(mrf: ChainMRF) -> tuple[Array, Array]:
 
 
 def log_partition(mrf: ChainMRF) -> Array:
-    """log Σ exp score(y). With one table of moderate scores, a step is a matrix product."""
+    """log Σ exp score(y). If the edges share a table of moderate range, each step is a matmul."""
 
     def in_logs(mrf: ChainMRF) -> Array:
         return _forward(mrf, log_sum_exp)[2]

@@ -1,8 +1,8 @@
-"""The best labelling by a function of its score and of a count, such as that of its errors.
+"""Finds the labelling that maximises a function of its score and of a count, such as its errors.
 
-Each state of each node adds `steps` [nodes, states] to the count, and a true state adds 0. The
-searches maximise worth(count, score − the truth's score), which must not fall as the score rises.
-So the best labelling of each count is enough (Joachims, 2005).
+Putting a node in a state adds that entry of `steps` [nodes, states] to the count. The true state
+adds 0. Each search maximises worth(count, score − the true labelling's score). `worth` must not
+decrease as the score rises, so only the best labelling for each count matters (Joachims, 2005).
 """
 
 from collections.abc import Callable
@@ -24,21 +24,22 @@ def _allowed(worth: Worth, counts: Array, scores: Array) -> Array:
 
 
 def _gains(mrf: MRF, truth: Array) -> Array:
-    """[nodes, states]: each score less the true state's. Sums of these stay small and precise."""
+    """Each node score minus the true state's, [nodes, states], so that sums stay precise."""
     node = mrf.as_pairwise(sparse=True).node
     return node - finite(jnp.take_along_axis(node, truth[:, None], axis=1))
 
 
 def of_one_node(mrf: MRF, truth: Array, steps: Array, worth: Worth) -> Array:
-    """[1]: tries each state."""
+    """The best labelling [1] of a single node, found by trying each state."""
     return _allowed(worth, steps, _gains(mrf, truth)).argmax(axis=1)
 
 
 def by_sorting(mrf: MRF, truth: Array, steps: Array, worth: Worth, *, fewer: int) -> Array:
-    """[nodes], with no edges: the best k errors of one kind are the k that gain most.
+    """The best labelling [nodes] of an MRF without edges, found by sorting the errors.
 
-    All of a node's steps that are not 0 must be equal. They may be of two sizes, the rarer of which
-    at most `fewer` nodes have.
+    Among errors with the same step, the best k are the k with the largest gains. A node's non-zero
+    steps must all be equal. Across nodes the steps may have two sizes, and at most `fewer` nodes
+    may have the rarer size.
     """
     gains, size = _gains(mrf, truth), steps.max(axis=1)
     right, wrong = (jnp.where(chosen, gains, -jnp.inf) for chosen in (steps == 0, steps > 0))
@@ -47,7 +48,7 @@ def by_sorting(mrf: MRF, truth: Array, steps: Array, worth: Worth, *, fewer: int
     rarer = jnp.where(larger.sum() < smaller.sum(), larger, smaller)
 
     def best_first(kind: Array, most: int) -> tuple[Array, Array, Array]:
-        """The nodes of one kind in order, and the count and the gain of the first 0, 1, …"""
+        """The nodes of one kind, sorted by gain, and their cumulative steps and gains."""
         own = jnp.where(kind, gain, -jnp.inf)
         order = jnp.argsort(-own)[:most]
         return order, jnp.pad(size[order].cumsum(), (1, 0)), jnp.pad(own[order].cumsum(), (1, 0))
@@ -62,8 +63,11 @@ def by_sorting(mrf: MRF, truth: Array, steps: Array, worth: Worth, *, fewer: int
 
 
 def prefixes_by_count(mrf: ChainMRF, truth: Array, steps: Array, width: int) -> Array:
-    """[T, K, width]: the best score of nodes 0 to t less the truth's, by the state of node t and
-    the count so far. It is Viterbi over both, in O(T K² width), for whole `steps`."""
+    """Viterbi over pairs of a state and a count, in O(T K² width) time, for integer `steps`.
+
+    Entry [t, k, c] is the best score of nodes 0 to t, minus the true labelling's, with node t in
+    state k and a count of c so far.
+    """
 
     def step(before: Array, inputs: tuple) -> tuple[Array, Array]:
         gains, steps, present, table, true_pair = inputs
@@ -85,7 +89,7 @@ def prefixes_by_count(mrf: ChainMRF, truth: Array, steps: Array, width: int) -> 
 
 
 def along_chain(mrf: ChainMRF, truth: Array, steps: Array, worth: Worth, *, width: int) -> Array:
-    """[T], for whole `steps` whose sums are below `width`."""
+    """The best labelling [T] of a chain, for integer `steps` whose sums are below `width`."""
     prefixes = prefixes_by_count(mrf, truth, steps, width)
     values = _allowed(worth, jnp.arange(width), prefixes[-1])
     last, total = jnp.unravel_index(values.argmax(), values.shape)
@@ -104,7 +108,7 @@ def along_chain(mrf: ChainMRF, truth: Array, steps: Array, worth: Worth, *, widt
 
 
 def by_enumeration(mrf: MRF, truth: Array, steps: Array, worth: Worth) -> Array:
-    """[nodes]: tries every labelling. The `steps` may be any numbers."""
+    """The best labelling [nodes], found by trying all of them. `steps` need not be integers."""
     thirds, true_score = split_in_thirds(mrf), finite(mrf.score(truth))
     ends = np.cumsum([states.shape[1] for states in thirds.states])
     first, second, third = (

@@ -24,12 +24,12 @@ from jssvm.runtime.semiring import Reduce
 from jssvm.structures import MRF, BinaryMRF
 from jssvm.structures.table_polytope import ends
 
-_LABELLINGS_A_STEP = 2**16  # that are scored at once, and so stay in the cache
+_LABELLINGS_A_STEP = 2**16  # labellings scored at once; this many fit in a CPU's cache
 
 
 @pytree
 class Thirds:
-    """The tables of the formula above. A score of −∞ is held as `_lowest`; see `restore`."""
+    """The tables of the formula above. −∞ is stored as `_lowest`, which `restore` undoes."""
 
     states: tuple[Array, Array, Array]  # [joint states, nodes] for each group
     own: tuple[Array, Array, Array]  # a, b, c
@@ -44,7 +44,7 @@ class Thirds:
         return type(self)(*((b, c, a) for a, b, c in (self.states, self.own, self.cross)))
 
     def terms(self, i: Array) -> tuple[Array, Array]:
-        """score(i, j, k) as a term [J] without k, and the rest [K, J]."""
+        """score(i, j, k) for one i, as the sum of a term [J] without k and a term [K, J]."""
         (a, b, c), (ab, bc, ca) = self.own, self.cross
         return a[i] + b + ab[i], (c + ca[:, i])[:, None] + bc.T
 
@@ -72,7 +72,7 @@ class Thirds:
 
 
 def _lowest(scores: Array) -> float:
-    """Stands for −∞ in matrix products: 0 times it is 0, and sums of it do not overflow."""
+    """A finite stand-in for −∞ in products: 0 times it is 0, and its sums do not overflow."""
     return float(jnp.finfo(scores.dtype).min) / 2**16
 
 
@@ -87,7 +87,7 @@ def restore(scores: Array) -> Array:
 
 @functools.singledispatch
 def _quadratic_form(mrf: Any) -> tuple[Array, Array, slice]:
-    """Node scores [V, K], pair scores [V, S, V, S], and the S states that pairs score."""
+    """Node scores [V, K], pair scores [V, S, V, S], and which S states have pair scores."""
     first, second = ends(mrf).T
     pair = jnp.zeros(mrf.node.shape * 2, mrf.node.dtype)
     return mrf.node, pair.at[first, :, second, :].add(mrf.edge, mode="drop"), slice(None)
@@ -129,7 +129,7 @@ def split_in_thirds(mrf: MRF) -> Thirds:
 
 
 def _joint_states(counts: tuple[int, ...]) -> Array:
-    """[labellings, nodes] of a group with so many states a node, in lexicographic order."""
+    """All labellings [labellings, nodes] of nodes with `counts` states, in lexicographic order."""
     place_values = jnp.array([math.prod(counts[n + 1 :]) for n in range(len(counts))], jnp.int32)
     numbers = jnp.arange(math.prod(counts), dtype=jnp.int32)[:, None]
     return numbers // place_values % jnp.array(counts, jnp.int32)

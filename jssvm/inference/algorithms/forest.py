@@ -14,12 +14,12 @@ from jssvm.structures.table_polytope import edge_tables, sum_at_nodes
 
 @pytree
 class Rooted:
-    """A forest with its edges pointed at roots. A root's parent is V, a node with no scores."""
+    """A forest whose edges point towards the roots. A root's parent is the dummy node V."""
 
     order: Array  # [V], children before their parents
     parent: Array  # [V]
     table: Array  # [V, K, K], indexed by the node's state and its parent's
-    child: Array  # [E], the end of each edge that holds its table; V if neither does
+    child: Array  # [E], the child end of each edge; V for padding and for an edge that was left out
     acyclic: Array  # if not, the edges on and between cycles have been left out
 
 
@@ -36,10 +36,10 @@ def root_forest(mrf: PairwiseMRF) -> Rooted:
 
 
 def _peel_leaves(mrf: PairwiseMRF) -> tuple[Array, Array]:
-    """Removes one leaf at a time, in constant time each; returns the order and the parents.
+    """Removes one leaf at a time, in constant time each. Returns the order and the parents.
 
-    Each node keeps the number of its neighbours and the sum of their indices. When one is left,
-    the sum names it, so there is no need for adjacency lists.
+    Each node keeps the number of its neighbours and the sum of their indices. When one neighbour is
+    left, the sum is its index, so no adjacency lists are needed.
     """
     size = len(mrf.node)
     distinct = first_copies(mrf) == jnp.arange(len(mrf.edges))
@@ -69,7 +69,7 @@ def _peel_leaves(mrf: PairwiseMRF) -> tuple[Array, Array]:
 
 
 def collect(forest: Rooted, node: Array, reduce: Reduce) -> Array:
-    """[V, K]: each node's subtree reduced for each of its states, up to a constant a node."""
+    """The upward pass [V, K]: the reduction over each node's subtree, up to a constant per node."""
 
     def step(below: Array, inputs: tuple) -> tuple[Array, None]:
         child, parent, table = inputs
@@ -81,7 +81,7 @@ def collect(forest: Rooted, node: Array, reduce: Reduce) -> Array:
 
 
 def reduce_all(forest: Rooted, below: Array, reduce: Reduce) -> Array:
-    """The reduction over all labellings: the roots' totals and what `collect` took out."""
+    """The reduction over all labellings: the roots' totals plus the constants `collect` removed."""
     return jnp.where(forest.parent == len(below), reduce(below, 1), below.max(axis=1)).sum()
 
 
@@ -109,7 +109,7 @@ def forest_messages(mrf: PairwiseMRF, reduce: Reduce) -> tuple[Array, Array]:
 
 
 def best_labels(forest: Rooted, node: Array) -> Array:
-    """[V]: the best labelling. Each node answers its parent's state, so that ties never mix."""
+    """The best labelling [V]. Each node is chosen given its parent, so tied optima never mix."""
     below = collect(forest, node, maximum)
 
     def step(labels: Array, inputs: tuple) -> tuple[Array, None]:

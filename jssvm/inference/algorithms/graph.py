@@ -40,7 +40,7 @@ def first_copies(mrf: PairwiseMRF) -> Array:
 
 
 def merge_repeats(mrf: PairwiseMRF) -> PairwiseMRF:
-    """The same scores with each repeated edge added to its first copy, and left as padding."""
+    """An equivalent MRF: each repeated edge is added to its first copy, and becomes padding."""
     first = first_copies(mrf)
     tables = transpose_where(mrf.edges[:, 0] != mrf.edges[first, 0], edge_tables(mrf))
     edges = jnp.where((first == jnp.arange(len(first)))[:, None], mrf.edges, -1)
@@ -53,10 +53,11 @@ def couplings(mrf: BinaryMRF) -> Array:
 
 
 def free_gains(mrf: BinaryMRF) -> tuple[Array, Array]:
-    """Takes the labels that are forced on out of the problem.
+    """Removes the labels that are forced on from the problem.
 
-    Returns which labels those are [L], and the gain [L] of adding each other label to them. It is
-    −∞ for every label that is not free. If any labelling is allowed, the forced labels alone are.
+    Returns a mask [L] of those labels, and the gain [L] of turning each other label on as well. The
+    gain is −∞ for a label that is forced either way. If any labelling is allowed, then so is the
+    one with only the forced labels on.
     """
     forced = mrf.off == -jnp.inf
     gain = mrf.node - finite(mrf.off) + jnp.where(forced[:, None], couplings(mrf), 0).sum(axis=0)

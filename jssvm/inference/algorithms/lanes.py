@@ -1,8 +1,8 @@
-"""A layout for batches of small iterative problems.
+"""A faster memory layout for batches of small iterative problems.
 
-`vmap` puts the batch axis first, so the processor's vector lanes run along an example's own short
-axes, and a loop runs until the hardest example of the whole batch is done. Here the batch axis goes
-last, and a CPU takes a few examples at a time, which stay in its cache and finish together.
+`vmap` puts the batch axis first. The processor then vectorises along an example's own short axes,
+and a loop runs until the hardest example in the batch is done. Here the batch axis goes last. A CPU
+also takes only a few examples at a time, so they stay in its cache and wait only for each other.
 """
 
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from jax.custom_batching import custom_vmap
 
 
 def batch_last(kernel: Callable[..., Any], cpu_lanes: int) -> Callable[..., Any]:
-    """Gives that layout to `kernel`, which must accept extra trailing axes on its arrays."""
+    """Makes `vmap` of `kernel` use this layout. `kernel` must accept trailing batch axes."""
     batched_kernel = custom_vmap(kernel)
 
     def in_groups(lanes: int, *arrays: Array) -> Any:

@@ -10,24 +10,25 @@ Here `tables` is [K, K, E], and `ends` is [2, E] with no padding.
 import numpy as np
 import scipy  # its modules load on first use, so the other oracles start sooner
 
-# SciPy counts in 32 bits, and an arc's room may be its own capacity and its reverse's together.
+# SciPy uses int32, and a residual capacity can be the sum of an arc's and its reverse's capacities.
 _LARGEST_CAPACITY = 2**30 - 1
-# A round of `minimum_cut` gains 30 bits less those of the cut's size, so this many reach float64.
+# Each round of `minimum_cut` gains 30 − log₂(arcs in the cut) bits, so 6 reach float64's precision.
 _MOST_ROUNDS = 6
 
 
 def minimum_cut(capacity: "scipy.sparse.csr_array", tol: float) -> tuple[np.ndarray, float]:
-    """The source's side of a cut, and by how much it may exceed the least. The last two vertices
-    are the source and the sink, and capacities may be +∞.
+    """Returns the source's side of a cut, and a bound on how far the cut is above the minimum.
 
-    SciPy takes integers. Capacities are rounded down, so the flow fits the real ones, and no cut
-    is less than it. What the cut has left is the excess; while that is above `tol`, the residual
-    network is solved again on a finer scale.
+    The last two vertices are the source and the sink. Capacities may be +∞.
+
+    SciPy needs integer capacities. They are rounded down, so its flow is feasible for the real
+    capacities, and is a lower bound on every cut. The excess is the cut's capacity minus that flow.
+    While the excess is above `tol`, the residual network is solved again on a finer scale.
     """
     size, total = capacity.shape[0], 0.0
     residual, excess = capacity, 2 * capacity.data.sum(where=capacity.data < np.inf) or 1.0
     for _ in range(_MOST_ROUNDS):
-        # No more than the excess can flow, so a wider arc is as good as an infinite one.
+        # At most the excess can still flow, so larger capacities can be clipped.
         ceiling = min(2 * excess, residual.data.max(initial=0)) or 1.0
         scale = _LARGEST_CAPACITY / ceiling
         rounded = (residual.data.clip(0, ceiling) * scale).astype(np.int32)
@@ -38,7 +39,7 @@ def minimum_cut(capacity: "scipy.sparse.csr_array", tol: float) -> tuple[np.ndar
         inside[reached] = True
         crossing = inside.repeat(np.diff(capacity.indptr)) & ~inside.take(capacity.indices)
         cut = capacity.data.compress(crossing).sum()
-        if cut == np.inf:  # so is every cut
+        if cut == np.inf:  # then every cut is infinite
             return inside, 0.0
         total += flow.data[flow.indptr[-3] : flow.indptr[-2]].sum(dtype=float) / scale
         excess = cut - total
@@ -58,10 +59,11 @@ def _shortfall(tables: np.ndarray) -> np.ndarray:
 def best_of_two(
     node: np.ndarray, ends: np.ndarray, tables: np.ndarray, precision: float
 ) -> tuple[np.ndarray, float]:
-    """The best labelling under `node` [2, V] and `tables`, and how much more another may score.
+    """Returns the best labelling of a two-state MRF, and how much more another labelling may score.
 
-    That is 0 if it is less than `precision` times the node and edge scores' sizes. A table that
-    is not submodular is cut as if its t₀₀ were larger, and the difference is added.
+    `node` is [2, V]. A difference below `precision` times the size of the scores is reported as 0.
+    If a table is not submodular, its t₀₀ is raised until it is, and the raise is added to the
+    difference.
     """
     size, lack = node.shape[1], _shortfall(tables)
     unproved = lack.sum()
@@ -81,7 +83,8 @@ def best_of_two(
     best = node.max(axis=0)
     gain = np.subtract(node[1], node[0], out=np.zeros(size), where=best > -np.inf)
     gain += at_nodes(first, second)
-    # A gain beyond all of a node's arcs decides it. Capping that leaves more bits for the rest.
+    # A gain larger than all of a node's arcs decides its state. Capping such gains leaves more
+    # integer precision for the other capacities.
     strength = at_nodes(*[forward + backward] * 2)
     terminal = np.minimum(np.abs(gain), 2 * strength)
     # Each phase of Dinic's algorithm searches the source's side, so that should be the smaller.
@@ -112,16 +115,16 @@ def _without_forbidden_lines(
 def expansion(
     node: np.ndarray, ends: np.ndarray, tables: np.ndarray, precision: float
 ) -> np.ndarray:
-    """α-expansion (Boykov, Veksler and Zabih, 2001) under `node` [K, V] and `tables`.
+    """α-expansion (Boykov, Veksler and Zabih, 2001) for the scores `node` [K, V] and `tables`.
 
-    A move lets any nodes switch to one state α, and the best one is a cut. Moves go round the
-    states until none of them helps.
+    A move lets any set of nodes switch to one state α, and the best move is a minimum cut. α cycles
+    through the states until no move improves the labelling.
     """
     (states, size), edges = node.shape, np.arange(ends.shape[1])
     nodes = np.arange(size)
 
     def rank(labels: np.ndarray) -> tuple[int, float]:
-        """Fewer forbidden terms come before a higher score."""
+        """Ranks labellings by their number of allowed terms, and then by their score."""
         terms = np.append(node[labels, nodes], tables[*labels[ends], edges])
         allowed = terms > -np.inf
         return allowed.sum(), terms.sum(where=allowed)

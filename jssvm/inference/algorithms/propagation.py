@@ -1,4 +1,4 @@
-"""Belief propagation's messages, all updated at once, and labels from them."""
+"""Belief propagation with parallel updates, and decoding a labelling from its messages."""
 
 import jax
 import jax.numpy as jnp
@@ -14,8 +14,8 @@ from jssvm.structures import PairwiseMRF
 from jssvm.structures.table_polytope import ends, sum_at_nodes
 
 OPTIONS = {"damping": BELOW_ONE | NONE, "iterations": STEPS | NONE}
-_LOOPY_DAMPING = 0.5  # undamped, parallel updates oscillate on short cycles
-_LOOPY_ITERATIONS = 30  # a fixed cost, since on a loopy graph the messages may never settle
+_LOOPY_DAMPING = 0.5  # without damping, parallel updates oscillate on short cycles
+_LOOPY_ITERATIONS = 30  # a fixed number, because on a loopy graph messages may never converge
 
 
 def _schedule(
@@ -102,13 +102,13 @@ def beliefs(mrf: PairwiseMRF, received: Array) -> Array:
 def cavities(mrf: PairwiseMRF, received: Array) -> Array:
     """[E, 2, K]: the belief at each end of each edge, without that edge's message.
 
-    A message of −∞ proves a state impossible, so it may stay in, which avoids ∞ − ∞.
+    A message of −∞ is not subtracted, which avoids ∞ − ∞. That state is impossible in any case.
     """
     return beliefs(mrf, received)[mrf.edges] - finite(received)
 
 
 def decode(mrf: PairwiseMRF, received: Array) -> Array:
-    """[V]: labels from messages, in breadth-first order; nodes that share no edge go together."""
+    """Decodes labels [V] breadth-first. Nodes that share no edge are labelled in the same step."""
     depth, index = _depths(mrf)[mrf.edges], mrf.edges
     follows = (depth[:, ::-1] < depth) | ((depth[:, ::-1] == depth) & (index[:, ::-1] < index))
 

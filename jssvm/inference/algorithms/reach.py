@@ -1,4 +1,4 @@
-"""How large an MRF each exact method takes, and what to use beyond that."""
+"""The size limits of the exact methods, and advice for MRFs that exceed them."""
 
 import math
 
@@ -7,21 +7,22 @@ import numpy as np
 
 from jssvm.structures import MRF
 
-MOST_LABELLINGS = 2**26  # that enumeration takes on
-AFFORDABLE_LABELLINGS = 2**20  # that it takes on without being asked
-# Branch and bound holds some sixteen numbers for each pair of nodes, however few edges there are.
+MOST_LABELLINGS = 2**26  # the limit of enumeration
+AFFORDABLE_LABELLINGS = 2**20  # the limit up to which enumeration is chosen automatically
+# The same two limits for branch and bound, in nodes. It stores about 16 numbers for each pair of
+# nodes, however few edges there are.
 MOST_SEARCHED = 10_000
 AFFORDABLE_SEARCHED = 512
-_ROUNDINGS = 4  # that a table may lack of being attractive: one for each term of the test
+_ROUNDINGS = 4  # rounding errors that `is_attractive` tolerates: one per term of its inequality
 
 
 def count_labellings(nodes: int, states: int) -> int:
-    """The number of labellings, allowed or not, or at least 2⁶⁴ if there are more."""
+    """The number of labellings, forbidden ones included. Only the first 64 nodes are counted."""
     return states ** min(nodes, 64)
 
 
 def enumerable(mrf: MRF, most: int = AFFORDABLE_LABELLINGS) -> bool:
-    """Whether the MRF has at most so many labellings; by default, few enough to try unasked."""
+    """Whether the MRF has at most `most` labellings."""
     return math.prod(sorted(mrf.state_counts)[-64:]) <= most
 
 
@@ -37,7 +38,8 @@ def require_enumerable(mrf: MRF) -> None:
 def is_attractive(mrf: MRF) -> bool | None:
     """Whether t[a, a] + t[b, c] ≥ t[a, c] + t[b, a] in every table, up to rounding.
 
-    While the scores are traced or abstract, it is True if the class promises so, and else None.
+    Traced scores cannot be checked. The result is then True if the MRF was built with
+    `attractive=True`, and None otherwise.
     """
     leaves = jax.tree.leaves(mrf)
     if any(isinstance(leaf, jax.core.Tracer | jax.ShapeDtypeStruct) for leaf in leaves):
@@ -58,7 +60,7 @@ def is_attractive(mrf: MRF) -> bool | None:
 
 
 def oracle_advice(mrf: MRF) -> str:
-    """For an error message: the oracles that can run on this MRF."""
+    """The end of an error message, which names the oracles that can run on this MRF."""
     if mrf.acyclic:
         return "use `tree`"
     if attractive := is_attractive(mrf):
@@ -66,6 +68,6 @@ def oracle_advice(mrf: MRF) -> str:
     searched = mrf.states == 2 and len(mrf.node) <= MOST_SEARCHED
     advice = "use `relaxed`" + " or `branch_and_bound`" * searched
     if not mrf.dense:
-        advice += "; if there is no cycle, say forest=True"
-        advice += "; if every edge favours agreement, say attractive=True" * (attractive is None)
+        advice += "; if there is no cycle, pass forest=True to pairwise_mrf"
+        advice += "; if every edge favours agreement, pass attractive=True" * (attractive is None)
     return advice

@@ -25,10 +25,10 @@ def roof_dual(mrf: BinaryMRF) -> tuple[Marginals, Array]:
     free = gain > -jnp.inf
     pair = jnp.where(free[:, None] & free, couplings(mrf), 0)
     attract, repel = jnp.maximum(pair, 0) / 2, jnp.maximum(-pair, 0)
-    # The tiniest preference for off keeps a label that nothing scores from coming out at ½.
+    # A tiny bias towards off keeps a label whose scores are all 0 from coming out at ½.
     field = jnp.where(free, gain, 0) + attract.sum(axis=0) - jnp.finfo(gain.dtype).tiny
     network = (jnp.stack([field, -field]), jnp.stack([attract + repel, attract]), pair < 0)
-    # Large problems fill the vector lanes on their own.
+    # A large problem vectorises well by itself, so a CPU takes one at a time.
     cut = batch_last(_minimum_cut, cpu_lanes=32 if len(gain) <= 32 else 1)
     inside, stranded = cut(*jax.lax.stop_gradient(network))
     on = inside.astype(gain.dtype)
@@ -40,17 +40,19 @@ def roof_dual(mrf: BinaryMRF) -> tuple[Marginals, Array]:
 
 
 def _minimum_cut(excess: Array, capacity: Array, crosses: Array) -> tuple[Array, Array]:
-    """Push-relabel, with all vertices acting at once.
+    """Push-relabel, with all vertices updated at once.
 
-    Excess flows downhill to the vertices with a deficit. Each push empties a vertex or fills its
-    arcs exactly, so no tolerance is needed, and the scale of the scores does not matter.
+    Excess flows downhill to the vertices with a deficit. Each push empties a vertex or saturates
+    its arcs exactly, so no tolerance is needed, and the scale of the scores does not matter. Every
+    argument may have trailing batch axes.
 
-    Args, each with any batch axes last:
+    Args:
       excess: [2, L].
       capacity: [2, L, L], of the arc from vertex (s, u) to vertex (s xor crosses[u, v], v).
       crosses: [L, L], symmetric.
 
-    Returns the set S [2, L], and the excess outside it, by which it may fall short of the best.
+    Returns:
+      The set S [2, L], and the excess left outside it, which bounds how far S is from optimal.
     """
     unreachable = 2 * excess.shape[1]
 
