@@ -153,6 +153,9 @@ class BinaryPolytope:
         node = jnp.clip(self._mean(*valid[:2]), 0, 1)
         return node, feasible(*self.copies((node, valid[2])))
 
+    def covariance(self, node: Array, scores: Array) -> Array:
+        return node * (1 - node) * scores
+
     def bound(self, mrfs: BinaryMRF, scores: Parts, multipliers: Copies, labels: Array) -> Array:
         # A label's score is shared out among its copies; each edge then takes its own best state.
         first, second, _ = multipliers

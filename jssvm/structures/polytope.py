@@ -55,5 +55,11 @@ class LocalPolytope(Protocol):
     def feasible(self, mrfs: Any, valid: Any) -> Parts:
         """A point of the polytope near the valid copies."""
 
+    def covariance(self, node: Array, scores: Array) -> Array:
+        """The covariance matrix of each node's marginals, times its `scores`.
+
+        A small multiple of this can be added to the marginals: it is 0 on the states without mass.
+        """
+
     def bound(self, mrfs: Any, scores: Parts, multipliers: Any, labels: Array) -> Array:
         """An upper bound [n] on ⟨θ, μ − labels⟩ over the polytope, valid for any multipliers."""

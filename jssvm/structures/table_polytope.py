@@ -164,6 +164,9 @@ class TablePolytope:
         marginals: Marginals = jax.vmap(repair)(mrfs, *valid)
         return marginals.node, marginals.edge
 
+    def covariance(self, node: Array, scores: Array) -> Array:
+        return node * (scores - jnp.sum(node * scores, axis=-1, keepdims=True))
+
     def bound(self, mrfs: PairwiseMRF, scores: Parts, multipliers: Parts, labels: Array) -> Array:
         def one(mrf: PairwiseMRF, scores: Parts, multipliers: Parts, labels: Array) -> Array:
             # At the optimum, θₑ less its multiplier is the outer sum of the edge's two messages.

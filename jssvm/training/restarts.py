@@ -1,7 +1,7 @@
-"""A phase of `solve`, and restarting in a higher precision or with another solver.
+"""A phase of `solve`, and restarts in a higher precision or with another solver.
 
-A fit starts in the working precision. It goes on in float64, from its best weights, only when
-rounding would keep the gap open. If `auto` stalls on few weights, it also changes the solver.
+A fit starts in the working precision, and goes on in float64 only if rounding would keep the gap
+open. If `auto` stalls on a problem with few weights, it also changes to `ExactCuttingPlane`.
 """
 
 import contextlib
@@ -23,18 +23,18 @@ from jssvm.training.steps import Report, Stepper
 from jssvm.training.stopping import Settling, Tolerance
 from jssvm.training.warm_start import Resume, Start, first_weights, identity, is_valid
 
-_ROUNDING_SHARE = 0.9  # of `tol`: an allowance above this leaves the solver too little
-_NEAR_ROUNDING = 300  # times the allowance: a gap that stands still below this is put down to it
-# A gap stands still if it kept this share over the later half of at least so many steps.
+_ROUNDING_SHARE = 0.9  # of `tol`: a larger allowance for rounding leaves the solver too little
+_NEAR_ROUNDING = 300  # a stalled gap within this factor of the allowance is put down to rounding
+# A gap has stalled if it kept this share over the later half of the steps, and after this many.
 _STILL_SHARE, _STILL_STEPS = 0.8, 60
-# An interior-point iteration costs some examples × weights². Up to the first size a whole fit takes
-# about as long as compiling does, and up to the second about a minute.
+# An interior-point iteration costs about examples × weights². Up to the first size a whole fit
+# takes about as long as compiling does, and up to the second it takes about a minute.
 _CHEAP_QP, _AFFORDABLE_QP, _MOST_WEIGHTS = 2**23, 2**29, 1000
-# The steps in which `auto` must halve the gap, where that QP is cheap and where it is affordable.
+# The steps in which `auto` must halve the gap, if `ExactCuttingPlane` is cheap and if it is not.
 _CHEAP_PATIENCE, _PATIENCE = 30, 150
-# A large C magnifies what the relaxed oracle's ADMM leaves undone, so that QP needs it run almost
-# to the end. That takes about a second for so many examples × nodes × states.
-_ACCURATE_LP, _AFFORDABLE_LP = Oracle("relaxed", tol=1e-12), 2**12
+# A large C magnifies the error of the relaxed oracle's ADMM, so `ExactCuttingPlane` runs it almost
+# to the end. That is cheap up to this many examples × nodes × states.
+_ACCURATE_LP, _CHEAP_LP = Oracle("relaxed", tol=1e-12), 2**12
 
 
 class Phase:
@@ -55,12 +55,8 @@ class Phase:
         automatic: bool,
         promoted: bool,
     ) -> None:
-        self.problem, self.solver, self.automatic, self.promoted = (
-            problem,
-            solver,
-            automatic,
-            promoted,
-        )
+        self.problem, self.solver = problem, solver
+        self.automatic, self.promoted = automatic, promoted
         self.gaps: list[float] = []
         with self._precision():
             self.stepper, self.identity = Stepper(problem, solver), identity(problem, solver)
@@ -71,8 +67,10 @@ class Phase:
     def first(
         cls, problem: MarginProblem, solver: Solver, automatic: bool, start: Start | None, seed: int
     ) -> Self:
-        """It goes on from as much of `start` as is valid on every host. A Python model is trained
-        in float64 throughout, which costs nothing beside its calls."""
+        """The first phase, which goes on from as much of `start` as is valid on every host.
+
+        A Python model is trained in float64 throughout, which costs nothing beside its calls.
+        """
         promoted = not problem.traits.traceable and precision.has_float64()
         with precision.float64() if promoted else contextlib.nullcontext():
             phase = cls(
@@ -119,16 +117,20 @@ class Phase:
         return Resume(self.state, devices.fetch(self.bounds.best.weights), *self.identity)
 
     def restarted(self, tol: float, seed: int) -> Self | None:
-        """The next phase, if the last step calls for one. It starts from the best weights alone,
-        since the solver's state rests on rounded sums."""
+        """The next phase, or None if this one should go on.
+
+        It starts from the best weights alone, because the solver's state holds rounded sums.
+        """
         # The concave-convex procedure's gap need not fall, and a restart would lose its start.
         if not self.solver.convex or not (
             tol and self.solver.needs_allowance and precision.has_float64()
         ):
             return None
-        size = self._qp_size() if self.bounds.report().primal < math.inf else math.inf
-        patience = _CHEAP_PATIENCE if size <= _CHEAP_QP else _PATIENCE
-        slow = size <= _AFFORDABLE_QP and self._kept(0.5, patience)
+        proved, traits = self.bounds.report().primal < math.inf, self.problem.traits
+        size = self._qp_size() if proved else math.inf
+        large_lp = self._uses_admm and traits.examples * traits.parts > _CHEAP_LP
+        cheap = size <= _CHEAP_QP and not large_lp
+        slow = size <= _AFFORDABLE_QP and self._kept(0.5, _CHEAP_PATIENCE if cheap else _PATIENCE)
         if not (slow or self._is_blocked(tol)):
             return None
         with precision.float64():
@@ -136,13 +138,13 @@ class Phase:
             if problem is None:
                 return None
             solver, automatic = self.solver, self.automatic
-            if slow or size <= _CHEAP_QP:
+            if slow or cheap:
                 problem = problem.replace(oracle=_ACCURATE_LP) if self._uses_admm else problem
                 solver, automatic = ExactCuttingPlane(), False
             best = precision.promoted(devices.fetch(self.bounds.best))
-            other = type(self)(
-                problem, solver, best.weights, seed, automatic=automatic, promoted=True
-            )
+            # An oracle that proves nothing finds most of its constraints on the way from w = 0.
+            weights = best.weights if proved else first_weights(problem, None)
+            other = type(self)(problem, solver, weights, seed, automatic=automatic, promoted=True)
             other.bounds = other.stepper.bounds_of(best)
         return other
 
@@ -176,10 +178,9 @@ class Phase:
         return self.problem.traits.relaxed and not self.problem.traits.binary
 
     def _qp_size(self) -> float:
-        """Of `ExactCuttingPlane`; +∞ if it cannot take over."""
+        """The cost of an iteration of `ExactCuttingPlane`, or +∞ if it cannot take over."""
         traits = self.problem.traits
         barred = traits.weights > _MOST_WEIGHTS or bool(ExactCuttingPlane().refusal(self.problem))
-        if self._uses_admm:
-            barred = barred or traits.examples * traits.parts > _AFFORDABLE_LP
-            barred = barred or self.problem.oracle != TRAINING_LP  # type: ignore[attr-defined]  # a user's options stay
+        if self._uses_admm:  # the user's own options for the LP must not be replaced
+            barred = barred or self.problem.oracle != TRAINING_LP  # type: ignore[attr-defined]
         return traits.examples * traits.weights**2 if self.automatic and not barred else math.inf

@@ -8,13 +8,19 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from jssvm.features import spectrum
 from jssvm.problems.certificate import trial_scales
 from jssvm.problems.networks import NetworkProblem
 from jssvm.problems.score_maps import ScoreMap, Scores
+from jssvm.runtime import precision
 from jssvm.runtime.pytree import Tree, per_device, pytree
 from jssvm.solvers.m3n.admm import EachExample, Iterate, Ridge, iterate
 from jssvm.solvers.step_size import StepSize
 from jssvm.structures.polytope import Parts
+
+# The conjugate gradients in `corrected` need this many iterations for columns in the ten thousands.
+# Their preconditioner assumes this mean variance of a node's marginals, most of which are 0 or 1.
+_CORRECTION_ITERATIONS, _CORRECTION_TOL, _TYPICAL_VARIANCE = 12, 1e-7, 0.03
 
 
 @pytree
@@ -42,7 +48,11 @@ class AllEdges:
         ridge = Ridge(preconditioner, scale, problem.floor)
         weights, t, z = iterate(dual, ridge, iterations, weights, first_t, first_z)
 
-        loss, slope = dual.plane(dual.feasible(z))
+        marginals = dual.feasible(z)
+        # float32 would round the correction away, and columns that need it force float64 anyway.
+        if not (precision.in_float32() or problem.traits.kernel):
+            marginals = dual.corrected(marginals, weights, scale)
+        loss, slope = dual.plane(marginals)
         dual_weights = problem.project(optax.tree.scale(-1, slope))
         pruned = score_map.pruned(problem.project(weights), dual_weights)
         scores, truths = score_map.scores(pruned), [group.truth for group in problem.groups]
@@ -119,9 +129,36 @@ class _Dual:
 
     def plane(self, marginals: list[Parts]) -> tuple[Array, Tree]:
         """Σᵢ cᵢ Δ(yᵢ, μᵢ) and −w(μ): the value at w = 0, and the slope, of Σᵢ cᵢ Hᵢ(μᵢ)."""
-        changes = self.times(
-            self.problem.by_group(self.problem.prices), optax.tree.sub(marginals, self.truths)
+        return self._tangent(optax.tree.sub(marginals, self.truths))
+
+    def corrected(self, marginals: list[Parts], weights: Tree, scale: Array) -> list[Parts]:
+        """Returns feasible marginals near these, whose w(μ) is nearer to the `weights`.
+
+        Along a large column of X, a tiny error in μ makes w(μ) long and the lower bound useless,
+        long after w has converged. So the node marginals move by σDAv, where D is their covariance
+        and v solves (I + σc AᵀDA) v = w(μ) − w. That makes w(μ) equal to w + v, and v is small.
+        """
+        problem = self.problem
+
+        def change(v: Tree) -> list[Parts]:
+            _, pulls = jax.jvp(self.scores, (problem.origin(),), (self.score_map.scores(v),))
+            pairs = zip(marginals, self.times(self.sigmas, pulls), strict=True)
+            return [(self.polytope.covariance(mu[0], pull[0]), 0 * mu[1]) for mu, pull in pairs]
+
+        dual_weights = problem.project(optax.tree.scale(-1, self.plane(marginals)[1]))
+        bound = problem.factored().scales.preconditioner(_TYPICAL_VARIANCE, 0.0, tables=True)
+        v, _ = jax.scipy.sparse.linalg.cg(
+            lambda v: optax.tree.add(v, self._tangent(change(v))[1]),
+            optax.tree.sub(dual_weights, weights),
+            M=lambda residual: spectrum.solve(bound, scale, residual),
+            tol=_CORRECTION_TOL,
+            maxiter=_CORRECTION_ITERATIONS,
         )
+        return self.feasible(self.copies(optax.tree.add(marginals, change(v))))
+
+    def _tangent(self, changes: list[Parts]) -> tuple[Array, Tree]:
+        """The value at w = 0, and the slope, of Σᵢ cᵢ ⟨θᵢ + ℓᵢ, `changes`ᵢ⟩."""
+        changes = self.times(self.problem.by_group(self.problem.prices), changes)
 
         def summed(scores: Scores) -> Array:
             return optax.tree.sum(optax.tree.mul(self.scores(scores), changes))
