@@ -34,6 +34,7 @@ class WorkingSetQP:
     sets: WorkingSets
     step_size: StepSize  # σ is 0 until the first constraints show what scale it needs
     point: Point  # the weights to ask the oracle at
+    multiple: Array  # by which `best_multiple` lengthened the iterate to give `point`
     slack: Array = per_device()  # [n]: the largest violation there in each set
     dual: Array
     gap: Array  # between `dual` and the objective over the sets
@@ -45,7 +46,8 @@ class WorkingSetQP:
         """The QP over `sets`, before any iteration from `weights`."""
         point, zero = problem.at(weights), jnp.zeros(())
         slack = jnp.max(sets.losses + sets.gains(point.scores), axis=1)
-        return cls(weights, sets, StepSize.first(sigma, problem.C), point, slack, zero, zero)
+        step_size = StepSize.first(sigma, problem.C)
+        return cls(weights, sets, step_size, point, jnp.ones(()), slack, zero, zero)
 
     @jax.jit
     def add(self, problem: MarginProblem, found: Constraints, wanted: Array) -> Self:
@@ -70,7 +72,9 @@ class WorkingSetQP:
         last = problem.at(problem.score_map.pruned(problem.project(weights), dual_weights))
         point, slack = sets.best_multiple(problem, last)
         gap = primal_value(problem, point.norm, slack) - (loss - dual_norm / 2)
-        shift = problem.score_map.unflatten(last.scores - self.point.scores).rows
+        multiple = jnp.where(last.norm > 0, jnp.sqrt(point.norm / last.norm), 1)
+        # If the lengthening counted as movement, σ would fall, and that calls for more lengthening.
+        shift = problem.score_map.unflatten(last.scores - self.point.scores / self.multiple).rows
         step_size = step_size.adapted(
             problem.C,
             gap=gap,
@@ -81,7 +85,7 @@ class WorkingSetQP:
             pulled=scale * step_size.sigma * devices.total(jnp.sum(shift**2)),
         )
         dual = dual_of_answers(problem, loss, dual_norm)
-        return type(self)(weights, sets, step_size, point, slack, dual, gap)
+        return type(self)(weights, sets, step_size, point, multiple, slack, dual, gap)
 
 
 def _times_gram(sets: WorkingSets, change: Array) -> Array:

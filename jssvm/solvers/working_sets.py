@@ -213,7 +213,9 @@ class WorkingSets:
         moved = other * jnp.sum(self.alpha * new, axis=1, keepdims=True)
         alpha = jnp.where(new, 0, self.alpha + moved)
         folded = moved / jnp.where(moved > 0, alpha, 1)
-        kept = (1 - folded) * (~new & (self.idle < _IDLE_SOLVES))
+        # An oracle that proves nothing may never find a dropped constraint again.
+        stays = (self.idle < _IDLE_SOLVES) | jnp.any(found.bounds == jnp.inf)
+        kept = (1 - folded) * (~new & stays)
         edit = Edit(kept, folded, slot)
         pieces, counts = merged(self.pieces, self.counts, edit, found, match, admitted)
         sets = dataclasses.replace(
