@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
+from jax.typing import ArrayLike
 
 from jssvm.problems.certificate import dual_of_answers, primal_value
 from jssvm.problems.constraints import Constraints
@@ -38,6 +39,7 @@ class WorkingSetQP:
     slack: Array = per_device()  # [n]: the largest violation there in each set
     dual: Array
     gap: Array  # between `dual` and the objective over the sets
+    dual_scale: Array  # Σᵢ cᵢ Σᵧ αᵢᵧ Δ / ‖w(α)‖²: the multiple of cᵢαᵢ that maximises the dual
 
     @classmethod
     def at(
@@ -46,8 +48,8 @@ class WorkingSetQP:
         """The QP over `sets`, before any iteration from `weights`."""
         point, zero = problem.at(weights), jnp.zeros(())
         slack = jnp.max(sets.losses + sets.gains(point.scores), axis=1)
-        step_size = StepSize.first(sigma, problem.C)
-        return cls(weights, sets, step_size, point, jnp.ones(()), slack, zero, zero)
+        step_size, one = StepSize.first(sigma, problem.C), jnp.ones(())
+        return cls(weights, sets, step_size, point, one, slack, zero, zero, jnp.inf * one)
 
     @jax.jit
     def add(self, problem: MarginProblem, found: Constraints, wanted: Array) -> Self:
@@ -57,7 +59,8 @@ class WorkingSetQP:
     @jax.jit
     def iterated(self, problem: MarginProblem, iterations: Array) -> Self:
         """Runs more `iterations`, recomputes the QP's bounds, and adapts the step size."""
-        sets, step_size, start = self.sets, self.step_size, self.sets.alpha
+        sets, step_size = self._repriced(problem.C)
+        start = sets.alpha
         first = _FIRST_SIGMA / problem.unit_loss(sets.losses, jnp.einsum("iss->is", sets.gram))
         step_size = dataclasses.replace(
             step_size, sigma=jnp.where(step_size.sigma > 0, step_size.sigma, first)
@@ -85,7 +88,20 @@ class WorkingSetQP:
             pulled=scale * step_size.sigma * devices.total(jnp.sum(shift**2)),
         )
         dual = dual_of_answers(problem, loss, dual_norm)
-        return type(self)(weights, sets, step_size, point, multiple, slack, dual, gap)
+        dual_scale = jnp.where(dual_norm > 0, loss / dual_norm, jnp.inf)
+        return type(self)(weights, sets, step_size, point, multiple, slack, dual, gap, dual_scale)
+
+    def _repriced(self, C: ArrayLike) -> tuple[WorkingSets, StepSize]:
+        """The sets and the step size to go on from, if `C` is larger than in the last solve.
+
+        On separable data w and cᵢαᵢ stay the same as C grows, and on noisy data α does. The factor
+        on α that maximises the dual lies between the two, and σ follows it.
+        """
+        ratio = self.step_size.C / C
+        factor = jnp.clip(self.dual_scale * ratio, jnp.minimum(ratio, 1), 1)
+        alpha = (factor * self.sets.alpha).at[:, 0].add(1 - factor)
+        step_size = dataclasses.replace(self.step_size, sigma=factor * self.step_size.sigma)
+        return dataclasses.replace(self.sets, alpha=alpha), step_size
 
 
 def _times_gram(sets: WorkingSets, change: Array) -> Array:

@@ -129,8 +129,8 @@ class Phase:
         proved, traits = self.bounds.report().primal < math.inf, self.problem.traits
         size = self._qp_size() if proved else math.inf
         large_lp = self._uses_admm and traits.examples * traits.parts > _CHEAP_LP
-        cheap = size <= _CHEAP_QP and not large_lp
-        slow = size <= _AFFORDABLE_QP and self._kept(0.5, _CHEAP_PATIENCE if cheap else _PATIENCE)
+        patience = _CHEAP_PATIENCE if size <= _CHEAP_QP and not large_lp else _PATIENCE
+        slow = size <= _AFFORDABLE_QP and self._kept(0.5, patience)
         if not (slow or self._is_blocked(tol)):
             return None
         with precision.float64():
@@ -138,7 +138,7 @@ class Phase:
             if problem is None:
                 return None
             solver, automatic = self.solver, self.automatic
-            if slow or cheap:
+            if slow or size <= _CHEAP_QP:
                 problem = problem.replace(oracle=_ACCURATE_LP) if self._uses_admm else problem
                 solver, automatic = ExactCuttingPlane(), False
             best = precision.promoted(devices.fetch(self.bounds.best))

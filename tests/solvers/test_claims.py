@@ -92,3 +92,31 @@ def test_binary_marginal_duals_obey_equations_5_and_6_and_solve_the_dual():
         weights += 10 / 24 * (case.psi(i, case.labels[i]) - mean)
         loss += 10 / 24 * np.abs(mu.node - case.labels[i]).mean()
     assert loss - weights @ weights / 2 == pytest.approx(case.optimum(relaxed=True), rel=2e-4)
+
+
+def test_no_constraint_of_an_oracle_that_proves_nothing_is_dropped():
+    """Such an oracle may never find the constraint again. An exact one's idle constraints leave."""
+
+    def drops(oracle):
+        counts = []
+
+        def count(solution):
+            counts.append(np.count_nonzero(solution.resume.state.sets.losses, axis=1))
+
+        problem = reference.multilabel().problem(oracle=oracle, C=100.0)
+        jssvm.solve(problem, solver="cutting_plane", callback=count)
+        return np.any(np.diff(counts, axis=0) < 0)
+
+    assert drops("exact") and not drops("greedy")
+
+
+def test_on_separable_data_a_larger_c_goes_on_from_the_same_optimum():
+    case = reference.multilabel()
+    case.labels = (
+        case.inputs @ np.random.default_rng(0).normal(size=(case.inputs.shape[1], 5))
+    ) > 0
+    problem = case.problem(oracle="exact", C=1e4)
+    first = jssvm.solve(problem, solver="cutting_plane", tol=1e-2)
+    assert first.slack.max() < 1e-3
+    second = jssvm.solve(problem.replace(C=1e5), solver="cutting_plane", tol=1e-2, start=first)
+    assert second.history["dual"][0] > 0.99 * first.dual

@@ -141,3 +141,15 @@ def test_the_qp_of_one_slack_stays_feasible_and_gains_despite_rounding_errors():
     beta = np.asarray(jax.jit(Planes.solved)(planes, None).beta, float)
     assert losses @ beta - beta @ gram @ beta / 2 > (losses[0] - gram[0, 0] / 2) / 1000
     assert beta.min() >= 0 and beta.sum() == pytest.approx(1)
+
+
+@pytest.mark.slow
+def test_a_large_relaxed_graph_converges_on_badly_scaled_features():
+    """m3n does so by correcting its marginals. At a large C, `auto` may change the solver too."""
+    data = jssvm.datasets.make_grids(16, seed=0)
+    X = [(x * [1e4, 1, 1e-2] + [0, 2000, 0], edges) for x, edges in data.X]
+    problem = jssvm.Problem(models.Graph(3), X, data.Y, intercept=True, C=100.0)
+    own = jssvm.solve(problem, solver="m3n", tol=0.02, max_iter=60)
+    auto = jssvm.solve(problem.replace(C=1e5), tol=0.02)
+    assert own.status == auto.status == "converged"
+    assert own.dual <= auto.primal <= 1e3 * own.primal / 0.98
