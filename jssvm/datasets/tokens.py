@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from jssvm.datasets.dataset import Dataset, Schema
-from jssvm.datasets.words import tokenizer_of
+from jssvm.datasets.words import tokenizer_of, without_zero_decimals
 from jssvm.labels.entities import mark_entities, tag_parts
 from jssvm.labels.unknown_marks import IGNORED
 
@@ -108,12 +108,15 @@ def schema_of_features(names: Collection[str]) -> Schema | None:
     return None
 
 
-def tag_array(tags: Sequence[str | int | None], partial: bool) -> np.ndarray:
-    """With None for each unknown tag."""
-    unknown = (IGNORED, *(_UNKNOWN_TAGS if partial else ()))
-    if not partial and IGNORED not in tags:
-        return np.array(tags)
-    return np.array([None if tag in unknown else tag for tag in tags], object)
+def tag_arrays(tags: Sequence[Sequence[str | int | None]], partial: bool) -> list[np.ndarray]:
+    """Each sentence's tags, with None for an unknown one, and with 1 for 1.0 if both forms occur."""
+    written = {tag for tag in set(chain.from_iterable(tags)) if isinstance(tag, str)}
+    spelt: dict[str | int | None, str | None] = {}
+    if any(map(str.isdecimal, written)):
+        spelt |= {tag: without_zero_decimals(tag) for tag in written}
+    spelt |= dict.fromkeys((IGNORED, *(_UNKNOWN_TAGS if partial else ())))
+    rows = ([spelt.get(tag, tag) for tag in row] for row in tags)
+    return [np.array(row, object if partial or None in row else None) for row in rows]
 
 
 def _columns(tokens: Sequence[str | Sequence[str]]) -> Columns:

@@ -34,7 +34,13 @@ _TOKENIZERS = {
 }
 # Only spaces cut such words: they end in a mark, or their script shows no other boundary.
 _UNCUT = regex.compile(rf"\w[,;:]$|{_CHARACTER.pattern}{_UNSPACED}", regex.V1)
+_ZERO_DECIMALS = regex.compile(r"(?<=^-?\d+)\.00?$")  # 1.000 may be a thousand
 _STRAY_SHARE = 0.005  # of a corpus's distinct words: so many may be slips of its tokeniser
+
+
+def without_zero_decimals(word: str) -> str:
+    """1 for 1.0, which is how pandas writes whole numbers in a column that has gaps."""
+    return _ZERO_DECIMALS.sub("", word) if word.endswith("0") else word
 
 
 def terms(text: str) -> list[str]:

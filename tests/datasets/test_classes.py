@@ -53,6 +53,11 @@ def column(cells):
     return "size,a\n" + "".join(f"{row % 3}.5,{cell}\n" for row, cell in enumerate(cells))
 
 
+def test_a_numbered_class_among_words_is_the_same_with_zero_decimals(write):
+    data = read(write("a.csv", column(["1", "1.0", "top", "top"])), labels="a")
+    assert data.Y.ravel().tolist() == ["1", "1", "top", "top"]
+
+
 @pytest.mark.parametrize(
     ("cells", "cause"),
     [

@@ -185,11 +185,24 @@ def test_a_table_without_a_header(write, refusal, text):
     assert "needs the same 4 columns" in refusal(read, "b.csv", "1,2,3\n", schema=data.schema)
 
 
-@pytest.mark.parametrize("text", ["1,2.5,4\n0,3.5,1\n", "1,red,7\n0,red,9\n", "1,0,1\n0,3,1\n"])
-def test_a_first_label_of_1_is_not_taken_for_the_name_of_column_1(refusal, text):
-    assert "give header=False" in refusal(read, "a.csv", text, labels="1")
+@pytest.mark.parametrize("first", ["1,2.5,4", "1,red,7", "1,0,1", "1,5,9", "0,3,5"])
+def test_a_first_label_is_not_taken_for_the_name_of_its_column(refusal, first):
+    assert "give header=False" in refusal(read, "a.csv", f"{first}\n" * 2, labels=first[0])
 
 
-@pytest.mark.parametrize("header", ["0,1,2", "x,1,z"])
-def test_a_header_may_be_numbers(write, header):
-    assert read(write("a.csv", header + "\n5,0,7\n"), labels="1").X.tolist() == [[5, 7]]
+@pytest.mark.parametrize(
+    ("text", "labels"), [("1,2,3\n0,5,7\n", "1"), ("1,2,7\n3,1,4\n2,3,5\n3,2,1\n", "1,2")]
+)
+def test_a_header_that_may_be_a_row_of_data_gets_a_warning(write, text, labels):
+    with pytest.warns(UserWarning, match="took line 1 for the header; .* give header=False"):
+        assert len(read(write("a.csv", text), labels=labels).Y) == text.count("\n") - 1
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("header", "label"), [("0,1,2", "2"), ("x,z,1", "1"), ("7,8,2021", "2021")]
+)
+def test_a_header_may_be_numbers(write, header, label):
+    data = read(write("a.csv", header + "\n5,7,0\n"), labels=label)
+    new = read(write("b.csv", header.rpartition(",")[0] + "\n5,7\n"), schema=data.schema)
+    assert data.X.tolist() == new.X.tolist() == [[5, 7]]

@@ -81,6 +81,16 @@ def test_a_named_index_is_a_column_of_a_parquet_file(tmp_path):
     assert read(tmp_path / "a.parquet", **ROLES).ids == ["007", "8", "9"]
 
 
+def test_parquet_with_text_as_bytes_an_empty_row_and_durations(tmp_path):
+    rows = pd.DataFrame({"city": ["Köln".encode(), b"Ulm", None], "y": [b"1", b"0", None]})
+    rows.to_parquet(path := tmp_path / "a.parquet")
+    data = read(path, labels="y")
+    assert (data.feature_names, data.Y.tolist()) == (["city=Köln", "city=Ulm"], [[1], [0]])
+    rows.assign(wait=pd.to_timedelta([1, 2, None], "D")).to_parquet(path)
+    with pytest.raises(ValueError, match="'1 days 00:00:00' is not a number"):
+        read(path, labels="y")
+
+
 def test_a_typed_number_has_no_decimal_mark(tmp_path):
     path = workbook(tmp_path / "a.xlsx", data=[["x", "y"], [1.234, 1], ["2,5", 0]])
     assert read(path, labels="y").X.tolist() == [[1.234], [2.5]]

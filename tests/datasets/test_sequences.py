@@ -56,7 +56,7 @@ def test_conll_with_and_without_tags(write):
 
 @pytest.mark.parametrize("name", ["a.crfsuite", "a.txt", "a.conll"])
 def test_crfsuite(write, name):
-    data = read(write(name, CRFSUITE))
+    data = read(write(name, "# comment\n" + CRFSUITE))
     first = [{"w=The": 1, "length": 0.5, "__BOS__": 1}, {"w=:": 1, "w:a": 1, "n": 3}]
     assert (data.X, tags(data)) == ([first, [{"w=10:30": 1}]], [["B-NP", "O"], ["B-NP"]])
     untagged = read(write("b.txt", "\tw=Go\n"), schema=data.schema)

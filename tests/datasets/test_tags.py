@@ -71,6 +71,16 @@ def test_among_numbered_tags_minus_100_and_minus_1_are_unknown_or_padding(write)
     assert read(write("a.csv", table("-1", "0", "1")), tags="tags").label_names == ["-1", "0", "1"]
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_numbered_tag_is_the_same_with_zero_decimals(write):
+    clean = read(write("a.csv", table("1", "0;1", "[2, 0]", "2", "-100")), tags="tags")
+    path = write("b.csv", table("1.0", "0;1", "[2.0, 0.00]", "2", "-100.0"))
+    for data in (read(path, tags="tags"), read(path, schema=clean.schema)):
+        assert (data.label_names, data.Y.tolist()) == (["0", "1", "2"], clean.Y.tolist())
+    versions = ["2.0", "3.1", "3.10", "v1", "v1.0"]
+    assert read(write("c.csv", table(*versions)), tags="tags").label_names == versions
+
+
 def test_a_stored_model_keeps_a_label_named_none(write):
     path = write("a.csv", table("None", "z"))
     schema = read(path, tags="tags").schema | {"label_names": ["None", "z"], "n_labels": 2}

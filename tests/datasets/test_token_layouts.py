@@ -73,6 +73,47 @@ def test_a_doubtful_layout_is_asked_for(write, refusal, text, word, tag):
         assert found(read(path, schema=data.schema, **options)) == (WORDS, TAGS)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("line", "comment"),
+    [
+        ("{word} {tag}", "# comment"),
+        ("{word} {tag}", "## 17"),
+        ("{tag} {word}", "# soup"),
+        ("{word} NN {tag}", "# a remark"),
+        ("{n} {word} {tag}", "# a remark"),
+        ("{word},{tag}", "# by me, today"),
+    ],
+)
+def test_a_comment_with_as_many_columns_as_a_token_is_skipped(write, line, comment):
+    clean = read(write("a.conll", tokens(line) + "\n" + tokens(line).replace("Mara", "Ulm")))
+    text = tokens(line, f"{comment}\n") + "\n" + tokens(line).replace("Mara", "Ulm")
+    data = read(path := write("b.conll", text))
+    assert (data.X, found(data), data.schema) == (clean.X, found(clean), clean.schema)
+    assert found(read(path, schema=clean.schema)) == found(clean)
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [("# SYM\na DT\nthe DT\n", 1), ("a DT\n# remark\nthe DT\n", 2), ("#to do\na DT\nthe DT\n", 1)],
+)
+def test_a_line_that_may_be_a_token_or_a_comment_is_kept_and_named(write, text, line):
+    with pytest.warns(UserWarning, match=f"line {line}: took .* remove it if it is a comment"):
+        assert len(read(write("a.conll", text)).X[0]) == 3
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("line", ["# #", "# DT", "# B-N", "#ulm\thashtag"])
+def test_a_first_token_may_start_with_the_mark_of_comments(write, line):
+    data = read(write("a.conll", f"{line}\na DT\nthe DT\n"))
+    assert [data.words[0][0], data.Y[0][0]] == line.split()
+
+
+def test_a_numbered_tag_is_the_same_with_zero_decimals(write):
+    assert found(read(write("a.conll", "a 1\nb 1.0\nc 0.0\nd 1\n")))[1] == [["1", "1", "0", "1"]]
+    assert found(read(write("a.conll", "a 1.0\nb 1.5\n")))[1] == [["1.0", "1.5"]]
+
+
 def test_parts_of_speech_before_the_words_are_asked_about(write, refusal):
     text = "DET the\nNOUN dog\n\nDET a\nNOUN cat\n"
     assert "give word_column and tag_column" in refusal(read, "a.txt", text)

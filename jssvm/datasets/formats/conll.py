@@ -11,9 +11,11 @@ from statistics import mode
 from sys import intern
 
 from jssvm.datasets.dataset import Dataset, Schema
+from jssvm.datasets.files import quote, warn
 from jssvm.datasets.formats.csv import unquote
 from jssvm.datasets.formats.layout import later_layout, split_by_first_column, training_layout
-from jssvm.datasets.tokens import Columns, tag_array, tagged, tagger_schema
+from jssvm.datasets.tokens import Columns, tag_arrays, tagged, tagger_schema
+from jssvm.labels.entities import tag_parts
 
 # Not str.split, which would also cut a token at a no-break space.
 _FIELD = re.compile(r"[^ \t]+")
@@ -39,7 +41,7 @@ def read_conll(
     partial: bool = False,
 ) -> Dataset:
     word, tag = (column and column - 1 for column in (word_column, tag_column))
-    sentences = _read_columns(with_tabs(list(stream)))
+    sentences = _read_columns(path, with_tabs(list(stream)))
     # A file may have no blank lines, and tell its sentences apart in its first column.
     in_use = [word_column, tag_column]
     if schema:
@@ -60,7 +62,7 @@ def read_conll(
         "tag_column": tag + 1,
         "width": len(sentences[0]),
     }
-    return tagged(given, [tag_array(cells, partial) for cells in tags], schema)
+    return tagged(given, tag_arrays(tags, partial), schema)
 
 
 def paragraphs(stream: Iterable[str], blank: str | None = None) -> Iterator[Lines]:
@@ -110,24 +112,54 @@ def _splitter(tokens: list[str], has_tabs: bool) -> tuple[_Split, int]:
     return _between_tabs, mode(line.count("\t") + 1 for line in tokens)
 
 
-def _read_columns(lines: list[str]) -> list[Columns]:
+def _with_lone_tags(filled: list[str], split: _Split, width: int) -> set[str]:
+    """The lines such as `# remark` that have a token's columns, but a tag that no token has."""
+    suspects = [line for line in filled if line[0] == "#" and " " in line]
+    if not (fitting := {line: row for line in suspects if len(row := split(line)) == width > 1}):
+        return set()
+    ends = [(row[0], row[-1]) for line in filled if line[0] != "#" and (row := split(line))]
+    # The tags are in the first or the last column, and vary less than the words.
+    used = {column: {end[column] for end in ends} for column in (-1, 0)}
+    column = min(used, key=lambda column: len(used[column]))
+    return {
+        unicodedata.normalize("NFC", line)
+        for line, row in fitting.items()
+        if row[column] not in used[column] and _may_be_remark(row[-1])
+    }
+
+
+def _may_be_remark(cell: str) -> bool:
+    return any(map(str.isalnum, cell)) and cell != "O" and not tag_parts(cell)[0]
+
+
+def _read_columns(path: Path, lines: list[str]) -> list[Columns]:
     """Each sentence as its columns, which take far less memory than a list for each token."""
     filled = [line.rstrip(" \t\n") for line in lines if line.strip() and _DOCUMENT not in line]
     if not (tokens := [line for line in filled if line[0] != "#"] or filled):
         raise ValueError("no rows")
     has_tabs = 2 * sum("\t" in line for line in tokens) > len(tokens)
     split, width = _splitter(tokens, has_tabs)
+    lone = _with_lone_tags(filled, split, width)
     sentences: list[Columns] = []
+    doubtful: Lines = []
     # In a file of words alone, a line with only a wide or no-break space is a token.
     for paragraph in paragraphs(lines, " \t\n" if width == 1 else None):
         for is_mark, run in groupby(paragraph, lambda line: _DOCUMENT in line[1]):
-            rows = [] if is_mark else _rows(run, split, width, has_tabs)
+            kept = [] if is_mark else _without_comments(run, split, width, has_tabs, lone)
+            doubtful += [line for line in kept if line[1] in lone]
+            rows = _rows(kept, split, width)
             if rows and not sentences and _is_header(rows[0]):
                 del rows[0]
             if rows:
                 sentences.append([tuple(map(intern, cells)) for cells in zip(*rows, strict=True)])
     if not sentences:
         raise ValueError("no rows")
+    for number, line in doubtful[:1]:
+        warn(
+            path,
+            f"line {number}: took {quote(line)} for a token, though only lines that start with # "
+            "have its tag; remove it if it is a comment",
+        )
     return sentences
 
 
@@ -135,17 +167,26 @@ def _is_header(row: list[str]) -> bool:
     return any(map(_WORD_HEADING.fullmatch, row)) and any(map(_TAG_HEADING.fullmatch, row))
 
 
-def _rows(
-    lines: Iterable[tuple[int, str]], split: _Split, width: int, has_tabs: bool
-) -> list[list[str]]:
-    """A sentence's tokens. A line that starts with # is one of them, unless it cannot be."""
+def _without_comments(
+    lines: Iterable[tuple[int, str]], split: _Split, width: int, has_tabs: bool, lone: set[str]
+) -> Lines:
+    """A sentence's tokens. Only `# key = value` is a comment wherever it stands."""
+    kept: Lines = []
+    for number, line in lines:
+        if line[0] == "#":
+            is_misfit = len(split(line)) != width or (has_tabs and "\t" not in line)
+            # In capitals, as in `# SYM`, it may well be the tag of the token #.
+            is_remark = line in lone and line.split()[0].strip("#") == "" and not line.isupper()
+            if _METADATA.match(line) or ((is_misfit or is_remark) and not kept):
+                continue
+        kept.append((number, line))
+    return kept
+
+
+def _rows(lines: Lines, split: _Split, width: int) -> list[list[str]]:
     rows: list[list[str]] = []
     for number, line in lines:
         fields = split(line)
-        if line[0] == "#":
-            is_misfit = len(fields) != width or (has_tabs and "\t" not in line)
-            if _METADATA.match(line) or (is_misfit and not rows):
-                continue
         if len(fields) != width:
             raise ValueError(
                 f"line {number}: has {len(fields)} columns where most lines have {width}; give "

@@ -10,7 +10,7 @@ from jssvm.datasets.dataset import Dataset, Schema
 from jssvm.datasets.files import quote, quote_some, warn
 from jssvm.datasets.formats.conll import Lines, paragraphs
 from jssvm.datasets.formats.layout import are_chunk_tags, check_columns
-from jssvm.datasets.tokens import tag_array, tagged, tagger_schema
+from jssvm.datasets.tokens import tag_arrays, tagged, tagger_schema
 
 CONLLU_FIELDS = 10
 _ID, _FORM, _UPOS, _HEAD, _MISC = 0, 1, 3, 6, 9
@@ -53,7 +53,7 @@ def read_conllu(
         "word_column": word + 1,
         "tag_column": tag + 1,
     }
-    Y = [tag_array(cells, partial) for cells in tags] if True in filled else None
+    Y = tag_arrays(tags, partial) if True in filled else None
     tokens = [
         [(row[_FORM], row[_UPOS], None if row[_HEAD] == "_" else int(row[_HEAD])) for row in rows]
         for rows in sentences

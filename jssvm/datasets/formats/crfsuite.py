@@ -8,12 +8,12 @@ from itertools import groupby
 from pathlib import Path
 from sys import intern
 
-import numpy as np
-
 from jssvm.datasets.dataset import Dataset, Schema
 from jssvm.datasets.files import quote
+from jssvm.datasets.tokens import tag_arrays
 
 _NAME_AND_VALUE = re.compile(r"((?:\\.|[^\\])*):([^:]+)")
+_COMMENT = re.compile(r"#+ (?!.*(?:\t|\S[=:]\S))")  # it has neither a tab nor an item
 _ESCAPE = re.compile(r"\\([:\\])")
 
 
@@ -27,11 +27,12 @@ def read_crfsuite(path: Path, stream: Iterator[str], schema: Schema | None) -> D
     }
     spelt = _unescape if schema.get("unescaped_tags") else str
     X, Y, untagged = [], [], []
-    for is_text, lines in groupby(enumerate(stream, 1), lambda line: bool(line[1].strip())):
+    numbered = (line for line in enumerate(stream, 1) if not _COMMENT.match(line[1]))
+    for is_text, lines in groupby(numbered, lambda line: bool(line[1].strip())):
         if is_text:
             rows = [(number, *_token(number, line)) for number, line in lines]
             X.append([features for _, _, features in rows])
-            Y.append(np.array([spelt(tag) for _, tag, _ in rows]))
+            Y.append([spelt(tag) for _, tag, _ in rows])
             untagged += [number for number, tag, _ in rows if not tag]
     if not X:
         raise ValueError("no rows")
@@ -39,7 +40,7 @@ def read_crfsuite(path: Path, stream: Iterator[str], schema: Schema | None) -> D
         raise ValueError(f"line {untagged[0]}: no label; start each line with its tag")
     if not any(map(any, X)):
         raise ValueError("no features: put a tab between the tag and each item")
-    return Dataset(X, None if untagged else Y, "chain", schema=schema)
+    return Dataset(X, None if untagged else tag_arrays(Y, partial=False), "chain", schema=schema)
 
 
 def _unescape(text: str) -> str:

@@ -45,7 +45,8 @@ def read_csv(path: Path, stream: Iterator[str], schema: Schema | None, **options
         separator = max(
             heads, key=lambda each: (*likeliest_header(heads[each], wanted)[:2], each == named)
         )
-        frame = under_header(_rows(lines, separator, header_line(heads[separator], wanted)))
+        first = header_line(path, heads[separator], wanted, schema is None)
+        frame = under_header(_rows(lines, separator, first))
     else:
         separator = _evenest(heads)
         frame = without_header(_rows(lines, separator, heads[separator][0][0]), schema)

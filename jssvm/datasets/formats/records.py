@@ -66,6 +66,10 @@ def _parse_json(text: str) -> tuple[list[int], list[dict[str, object]]]:
 def _from_records(
     path: Path, format: str, frame: "DataFrame", schema: Schema | None, options: dict[str, Any]
 ) -> Dataset:
+    if (
+        schema is None
+    ):  # as blank rows in CSV; in a file to predict from, each record gets an answer
+        frame = frame.dropna(how="all")
     if frame.empty:
         raise ValueError("no rows")
     if schema:

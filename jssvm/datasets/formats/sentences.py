@@ -10,7 +10,7 @@ import numpy as np
 
 from jssvm.datasets.dataset import Dataset, Schema
 from jssvm.datasets.files import line_or_row, quote, quote_some, warn
-from jssvm.datasets.tokens import tag_array, tagged, tagger_schema
+from jssvm.datasets.tokens import tag_arrays, tagged, tagger_schema
 from jssvm.datasets.words import token_offsets
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def from_sentences(
         except ValueError as error:
             raise ValueError(f"{place}: {error}") from None
         sentences.append([[unicodedata.normalize("NFC", word) for word in words]])
-        Y += [tag_array(marked, partial)] if tags_key else []
+        Y += [marked] if tags_key else []
     if widened:
         message = f"spans that start or end inside a word were widened in {len(widened)} of the"
         warn(path, f"{message} texts, first at {widened[0]}; check that offsets count from 0")
@@ -67,7 +67,7 @@ def from_sentences(
         "tags_key": tags_key,
         **({"tokenizer": tokenizer} if any(texts) else {}),
     }
-    return tagged(sentences, Y or None, schema, texts=texts)
+    return tagged(sentences, tag_arrays(Y, partial) or None, schema, texts=texts)
 
 
 def _keys(

@@ -43,7 +43,7 @@ def read_workbook(
     has_header = roles.under(schema).header
     chosen = _choose(sheets, sheet, wanted if has_header else [])
     if has_header:
-        first = header_line(chosen, wanted)
+        first = header_line(path, chosen, wanted, schema is None)
         frame = under_header([row for row in chosen if row[0] >= first])
     else:
         frame = without_header(chosen, schema)

@@ -107,6 +107,8 @@ def _text(cell: object, decimal: str = ".") -> str:
     """A typed value as a CSV file would have it."""
     if isinstance(cell, str):
         return cell
+    if isinstance(cell, bytes):  # some writers of Parquet do not mark their strings as text
+        return cell.decode(errors="backslashreplace")
     if isinstance(cell, float):
         return str(cell).removesuffix(".0").replace(".", decimal)
     if isinstance(cell, list | dict):

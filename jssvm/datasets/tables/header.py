@@ -1,16 +1,18 @@
 """The header of a sheet or a CSV file, which may have titles above it or be absent."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jssvm.datasets.dataset import Schema
-from jssvm.datasets.files import quote, quote_some
-from jssvm.datasets.tables.table import check_commas, fold_name, tidy
+from jssvm.datasets.files import quote, quote_some, warn
+from jssvm.datasets.tables.table import check_commas, fold_name, label_value, tidy
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 TITLE_ROWS = 50  # the header is among so many, and reading them under every separator is quick
+_NO_HEADER = "give header=False (--noheader) and number the columns from 1"
 
 Rows = Sequence[tuple[int, Sequence[object]]]  # each with its line, or its number in a sheet
 
@@ -28,30 +30,43 @@ def likeliest_header(rows: Rows, wanted: Sequence[str]) -> tuple[int, int, int]:
     return max(scores, key=lambda score: score[:2], default=(0, 0, 0))
 
 
-def header_line(rows: Rows, wanted: list[str]) -> int:
+def header_line(path: Path, rows: Rows, wanted: list[str], is_training: bool) -> int:
+    """The header's line. If the wanted names are numbers, a row of data may pass for it."""
     matches, width, line = likeliest_header(rows, wanted)
-    # Columns were named by their places, and a row of data happens to hold such a number.
-    is_data = all(map(str.isdecimal, wanted)) and (
-        matches < len(set(wanted))
-        or any(n < line and len(row) >= width > 1 for n, row in rows)
-        or (wanted == ["1"] and _is_like_the_next([row for n, row in rows if n >= line][:2]))
-    )
+    is_data = is_doubtful = False
+    if matches and is_training and all(map(str.isdecimal, wanted)):
+        texts = ([tidy(str(cell)) for cell in row] for n, row in rows[:TITLE_ROWS] if n >= line)
+        first, *below = texts
+        is_doubtful = _is_like_data(first, below, wanted)
+        is_data = (
+            matches < len(set(wanted))
+            or any(n < line and len(row) >= width > 1 for n, row in rows)
+            # Nearly every row of data has a 0 or a 1.
+            or (is_doubtful and wanted in (["0"], ["1"]) and not _counts_columns(first))
+        )
     if not matches or is_data:
         check_commas([str(cell) for _, row in rows[:TITLE_ROWS] for cell in row], wanted)
         raise ValueError(
             f"no column named {quote_some(list(wanted))} in a file that begins "
-            f"{quote(','.join(map(str, rows[0][1])))}; if it has no header, give header=False "
-            "(--noheader) and number the columns from 1"
+            f"{quote(','.join(map(str, rows[0][1])))}; if it has no header, {_NO_HEADER}"
         )
+    if is_doubtful:
+        warn(path, f"took line {line} for the header; if it is a row of data, {_NO_HEADER}")
     return line
 
 
-def _is_like_the_next(rows: list[Sequence[object]]) -> bool:
-    """Whether the first row has digits where the second has, unless it numbers the columns."""
-    digits = [[any(map(str.isdigit, str(cell))) for cell in cells] for cells in rows]
-    places = [int(name) for name in map(tidy, map(str, rows[0])) if name.isdecimal()]
-    is_numbering = places == sorted(set(places)) and len(places) == _width(rows[0])
-    return digits[:1] == digits[1:] and not is_numbering
+def _is_like_data(first: list[str], below: list[list[str]], wanted: list[str]) -> bool:
+    """Whether a row has digits where the next has, and no name such as 7 above binary labels."""
+    digits = [[any(map(str.isdigit, cell)) for cell in row] for row in (first, *below[:1])]
+    return digits[:1] == digits[1:] and not any(
+        name in wanted and int(name) > 1 and set(map(label_value, cells)) <= {0, 1, -1}
+        for name, *cells in zip(first, *below, strict=False)
+    )
+
+
+def _counts_columns(row: list[str]) -> bool:
+    width = _width(row)
+    return any(row[:width] == list(map(str, range(start, start + width))) for start in (0, 1))
 
 
 def under_header(rows: Rows) -> "DataFrame":

@@ -14,8 +14,10 @@ from jssvm.datasets.tables.table import TRUTH_WORDS, Table, fold_word, visible
 _NO_TEXT = {"", "?", "-", "n/a", "#n/a"}
 # Among words, these may be North America, a name and a result.
 _MISSING = {*_NO_TEXT, "na", "nan", "null"}
-# Amounts, percentages, measures, dates and times.
-_QUANTITY = re.compile(r"\W*\d[\W\d]*(?:[^\W\d]{1,3}\W*|T[\d:.+Z-]+)?|[A-Z]{3} [-\d.,]+")
+# Amounts, percentages, measures, dates, times and durations.
+_QUANTITY = re.compile(
+    r"\W*\d[\W\d]*(?:[^\W\d]{1,3}\W*|T[\d:.+Z-]+|days [\d:.+]+)?|[A-Z]{3} [-\d.,]+"
+)
 
 
 def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:

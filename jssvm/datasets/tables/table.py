@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from jssvm.datasets.files import line_or_row, quote, quote_some
+from jssvm.datasets.words import without_zero_decimals
 
 TRUTH_WORDS = {"false": 0.0, "true": 1.0, "no": 0.0, "yes": 1.0, "0": 0.0, "1": 1.0}
 # Only for labels: among features, N may be north and F female.
@@ -63,8 +64,8 @@ def fold_name(name: str) -> str:
 
 
 def fold_word(word: str) -> str:
-    """A category, whatever its case and spacing, and with or without a closing full stop."""
-    return fold_name(word).removesuffix(".")
+    """A category or tag without differences of case, spacing, or a closing full stop or .0."""
+    return without_zero_decimals(fold_name(word).removesuffix("."))
 
 
 def word_value(word: str) -> float | None:

@@ -8,6 +8,7 @@ import re
 from jssvm.datasets.dataset import Schema
 from jssvm.datasets.files import quote, warn
 from jssvm.datasets.tables.table import Table, fold_word
+from jssvm.datasets.words import without_zero_decimals
 from jssvm.labels.unknown_marks import marks_among
 
 _BETWEEN_TAGS = ",;|\n\t\N{FULLWIDTH COMMA}\N{FULLWIDTH SEMICOLON}"
@@ -32,13 +33,14 @@ def tag_names(table: Table, column: int, separator: str | None) -> list[str]:
     """Each tag as it is first spelled, in alphabetical order."""
     rows, name = _split_column(table, column, separator), quote(table.names[column])
     spelling = {fold_word(tag): tag for row in reversed(rows) for tag in reversed(row)}
+    spelling |= {tag: tag for row in rows for tag in row if tag.isdecimal()}  # 1 rather than 1.0
     # Beside another tag, NA is North America or the like.
     beside_others = {fold_word(tag) for row in rows if len(row) > 1 for tag in row}
     tags = spelling.keys() - (_NO_TAG - ({"na"} & beside_others))
     tags -= marks_among(tags)
     if not tags:
         raise ValueError(f"no labels: column {name} is empty")
-    if tags <= {"0", "1", "0.0", "1.0", "true", "false"} and (
+    if tags <= {"0", "1", "true", "false"} and (
         len(set(map(len, rows))) == 1 and any(len(set(row)) < len(row) for row in rows)
     ):
         raise ValueError(
@@ -60,7 +62,11 @@ def tags_by_row(table: Table, column: int, schema: Schema) -> list[list[str]]:
     known = {fold_word(name): name for name in schema["label_names"]}
     no_tag = _NO_TAG - known.keys()
     return [
-        [known.get(key, tag) for tag in row if (key := fold_word(tag)) not in no_tag]
+        [
+            known.get(key, without_zero_decimals(tag))
+            for tag in row
+            if (key := fold_word(tag)) not in no_tag
+        ]
         for row in _split_column(table, column, schema.get("tag_separator"))
     ]
 
