@@ -17,7 +17,14 @@ INTERRUPTED = 130  # as a shell reports Ctrl-C
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Runs a command, and returns its exit status: 1 for an error and 2 for wrong flags."""
+    """Run the `jssvm` command in this process.
+
+    Args:
+        argv: The arguments after the program's name. The default is `sys.argv[1:]`.
+
+    Returns:
+        The exit status: 0 for success, 1 for an error, 2 for wrong flags and 130 after Ctrl-C.
+    """
     arguments = list(sys.argv[1:] if argv is None else argv)
     if arguments == ["--version"]:
         print(f"jssvm {jssvm.__version__}")

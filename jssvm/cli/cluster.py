@@ -38,7 +38,7 @@ def join(options: dict[str, Any]) -> None:
 
 
 def _share_gpus(process: int, processes: int) -> None:
-    """Processes that see the same GPUs take one each, in their order. One alone takes them all.
+    """Gives one GPU to each of the processes that see the same GPUs, or all to a lone process.
 
     JAX does this only in the cluster detection that `join` turns off. Its public ways to exchange
     a value would first claim the devices, so this uses the coordinator's store.
@@ -69,5 +69,5 @@ def own_rows(data: Dataset, options: dict[str, Any]) -> Dataset:
 
 
 def leave() -> None:
-    """Lets the others go, so that none waits while process 0 saves and evaluates."""
+    """Disconnects, so that the other processes need not wait while process 0 evaluates."""
     jax.distributed.shutdown()

@@ -55,7 +55,7 @@ def priced(options: dict[str, Any], train: Dataset) -> dict[str, Any]:
 
 
 def _matrix(path: Path, encoding: str | None, classes: dict[str, Any], count: bool) -> CostMatrix:
-    """From a CSV file with the predicted classes in its header, and a row for each true one."""
+    """Reads a CSV file with the predicted classes in its header, and a row for each true one."""
     costs = {
         classes.get(true, true): {classes.get(name, name): cost for name, cost in row.items()}
         for true, row in read_matrix(path, encoding).items()

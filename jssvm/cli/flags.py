@@ -8,7 +8,7 @@ from absl import flags
 
 
 class Flag(NamedTuple):
-    """A line of help, and how to read the value. A flag without a `value` is a switch."""
+    """A flag's placeholder or default, its help and its parser. A switch has an empty `value`."""
 
     value: str
     help: str
@@ -56,98 +56,114 @@ _PRICES = _by_name_or(_NUMBER)
 
 READING = {
     "format": Flag(
-        "NAME", "csv, xlsx, parquet, jsonl, arff, fasttext, libsvm, conll, text and more"
+        "NAME", "The file format, such as csv, jsonl, conll or text. By default inferred."
     ),
-    "encoding": Flag("utf-8", "or such as latin-1, cp1252, utf-16"),
-    "header": Flag("", "on, unless --noheader: a table's columns are then named 1, 2 and so on"),
-    "sheet": Flag("NAME", "Excel: the sheet, if several have the columns"),
-    "index_base": Flag("0|1", "LIBSVM: the first feature's index", _COUNT),
-    "decimal": Flag(".|,", "tables: the decimal mark"),
-    "word_column": Flag("N", "token files: the column of the words, counted from 1", _COUNT),
-    "tag_column": Flag("N", "token files: the column of the tags", _COUNT),
-    "partial": Flag("", "some labels are unknown: blank, ? or NA in a table, _ or ? as a tag"),
+    "encoding": Flag("utf-8", "The text encoding, such as latin-1, cp1252 or utf-16."),
+    "header": Flag("", "Give --noheader if a table has none. Its columns are then 1, 2 and so on."),
+    "sheet": Flag("NAME", "The sheet of a workbook, if several have the columns."),
+    "index_base": Flag("0|1", "The index of the first feature in a LIBSVM file.", _COUNT),
+    "decimal": Flag(".|,", "The decimal mark of a table."),
+    "word_column": Flag("N", "The column of the words in a token file, counted from 1.", _COUNT),
+    "tag_column": Flag("N", "The column of the tags in a token file.", _COUNT),
+    "partial": Flag("", "Allow unknown labels: blank, ? or NA in a table, and _ or ? as a tag."),
 }
 # These say how to read the training file, and the model remembers them.
 SCHEMA = {
-    "labels": Flag("A,B", "tables: the columns of labels or of classes, or Mulan's XML file"),
-    "tags": Flag("COLUMN", "instead, one column that lists a row's labels, tags or spans"),
-    "tag_separator": Flag("MARK", "what stands between the labels in --tags, if not , ; or |"),
-    "text": Flag("A,B", "tables: columns of free text, to turn into tf-idf"),
-    "id": Flag("COLUMN", "tables: a column to copy into the predictions"),
-    "groups": Flag("COLUMN", "tables: rows that share its value are held out together"),
-    "ignore": Flag("A,B", "tables: columns to leave out"),
-    "keep": Flag("A,B", "tables: columns that are features, though they look like identifiers"),
-    "impute": Flag("mean|median", "tables: fill missing values, here and in later files"),
-    "features": Flag("auto", "tokens: or window (for phrases), token (spelling, for names)"),
+    "labels": Flag("A,B", "The columns that hold labels or classes, or Mulan's XML file."),
+    "tags": Flag("COLUMN", "Instead of --labels, one column that lists each row's labels."),
+    "tag_separator": Flag("MARK", "The mark between the labels in --tags, if it is not , ; or |"),
+    "text": Flag("A,B", "The columns of free text, which become tf-idf features."),
+    "id": Flag("COLUMN", "A column to copy into the predictions."),
+    "groups": Flag("COLUMN", "Rows with the same value in this column are held out together."),
+    "ignore": Flag("A,B", "The columns to leave out."),
+    "keep": Flag("A,B", "The columns to use as features even if they look like identifiers."),
+    "impute": Flag("mean|median", "Fill missing numbers, in this file and in later ones."),
+    "features": Flag("auto", "The features of tokens: window for phrases, or token for names."),
 }
 _DECODING = {
-    "decoder": Flag("NAME", "for prediction: auto, exact, relaxed, greedy, lbp or combine"),
-    "devices": Flag("N|all", "devices to split the examples over", _number_or("all", kind=int)),
+    "decoder": Flag(
+        "auto", "Inference for prediction: auto, exact, relaxed, greedy, lbp, combine."
+    ),
+    "devices": Flag("N|all", "How many devices share the examples.", _number_or("all", kind=int)),
 }
-_JSON = {"json": Flag("", "print one JSON object")}
+_JSON = {"json": Flag("", "Print the results as one JSON object.")}
 # These go to the estimator under their own names.
 ESTIMATOR = {
-    "C": Flag("auto", "the price of slack: or a number, a list such as 1,10, or cv", _values_of_C),
-    "edges": Flag("auto", "tables: the pairs of labels to link; or full, tree, none"),
-    "negative_weight": Flag("auto", "labels: what one that is off counts", _number_or("auto")),
-    "scoring": Flag(
-        "NAME", "the measure to tune for: f1_micro, f1_macro, entity_f1, hamming and more"
+    "C": Flag(
+        "auto", "A number (larger regularises less), a list such as 1,10, or cv.", _values_of_C
     ),
-    "cv": Flag("5", "folds of cross-validation", _COUNT),
-    "class_weight": Flag("A:2,B:5", "or balanced: what errors weigh", _by_name_or(str)),
-    "probability": Flag("", "calibrate the scores, for jssvm predict --probability"),
+    "edges": Flag("auto", "The pairs of labels to link: auto, full, tree or none."),
+    "negative_weight": Flag(
+        "auto", "The weight of a label that is off, up to 1, without edges.", _number_or("auto")
+    ),
+    "scoring": Flag("NAME", "The measure to tune for, such as f1_micro, entity_f1 or hamming."),
+    "cv": Flag("5", "The number of cross-validation folds.", _COUNT),
+    "class_weight": Flag(
+        "A:2,B:5", "Weights for labels or classes, or balanced.", _by_name_or(str)
+    ),
+    "probability": Flag("", "Calibrate the scores, for jssvm predict --probability."),
     "forbidden": Flag(
         "auto",
-        "sequences: the scheme to keep to; or bio, iob1, bioes, bilou, bmes, none",
+        "The tag scheme to obey: auto, bio, iob1, bioes, bilou, bmes or none.",
         lambda text: None if text == "none" else text,
     ),
-    "segments": Flag("", "sequences: score whole fields; auto, unless this or --nosegments"),
-    "scale": Flag("", "rescale the columns; auto, unless this or --noscale"),
-    "min_count": Flag("1", "sequences: drop named features that occur less often", _COUNT),
-    "hidden_states": Flag("1", "sequences and graphs: how many states each class has", _COUNT),
-    "symmetric": Flag("", "sequences and graphs: an edge has no direction"),
-    "attractive": Flag("", "graphs: an edge rewards ends that agree, so graph cuts apply"),
-    "agreement": Flag("auto", "graphs: the reward for ends that agree", _number_or("auto")),
-    "loss": Flag("auto", "or hamming, hamming_count, f1, jaccard, subset"),
-    "rescaling": Flag("margin", "or slack"),
-    "solver": Flag("auto", "or cutting_plane, one_slack, m3n, frank_wolfe, subgradient"),
-    "oracle": Flag("auto", "for training: or exact, relaxed, greedy, lbp, combine"),
+    "segments": Flag("", "Score whole segments of a sequence. Chosen if not given."),
+    "scale": Flag("", "Rescale the features. Chosen if not given."),
+    "min_count": Flag("1", "Drop the named features of a sequence that occur less often.", _COUNT),
+    "hidden_states": Flag(
+        "1", "The number of states of each class in a sequence or graph.", _COUNT
+    ),
+    "symmetric": Flag("", "Ignore the direction of the edges of a sequence or graph."),
+    "attractive": Flag("", "Let a graph's edges only reward equal classes, so graph cuts apply."),
+    "agreement": Flag(
+        "auto", "The reward for equal classes at the ends of a graph's edge.", _number_or("auto")
+    ),
+    "loss": Flag("auto", "The loss: auto, hamming, hamming_count, f1, jaccard or subset."),
+    "rescaling": Flag("margin", "What the loss rescales: margin or slack."),
+    "solver": Flag("auto", "auto, cutting_plane, one_slack, m3n, frank_wolfe or subgradient."),
+    "oracle": Flag("auto", "Inference for training: auto, exact, relaxed, greedy, lbp, combine."),
     **_DECODING,
-    "kernel": Flag("linear", "or poly, rbf"),
-    "degree": Flag("3", "of poly", _COUNT),
-    "gamma": Flag("scale", "of poly and rbf: or auto, or a number", _number_or("scale", "auto")),
-    "coef0": Flag("0", "of poly", _NUMBER),
-    "feature_map": Flag("NAME", "approximate the kernel: nystroem or fourier"),
-    "fit_intercept": Flag("", "on, unless --nofit_intercept"),
-    "tol": Flag("auto", "stop once answers settle; or the gap to reach", _number_or("auto")),
-    "max_time": Flag("SECONDS", "stop then, search included, with the best model so far", _NUMBER),
-    "max_iter": Flag("N", "the most steps", _COUNT),
-    "random_state": Flag("0", "the seed", _COUNT),
-    "verbose": Flag("", "show progress; on in a terminal, unless --noverbose"),
+    "kernel": Flag("linear", "The kernel: linear, poly or rbf."),
+    "degree": Flag("3", "The degree of the poly kernel.", _COUNT),
+    "gamma": Flag(
+        "scale", "For poly and rbf: scale, auto or a number.", _number_or("scale", "auto")
+    ),
+    "coef0": Flag("0", "The constant term of the poly kernel.", _NUMBER),
+    "feature_map": Flag("NAME", "Approximate the kernel with nystroem or fourier features."),
+    "fit_intercept": Flag("", "Give --nofit_intercept to fit no intercept."),
+    "tol": Flag(
+        "auto", "The duality gap to reach. auto stops once predictions settle.", _number_or("auto")
+    ),
+    "max_time": Flag(
+        "SECONDS", "The time limit, search included. The best model is kept.", _NUMBER
+    ),
+    "max_iter": Flag("N", "The largest number of solver steps.", _COUNT),
+    "random_state": Flag("0", "The random seed.", _COUNT),
+    "verbose": Flag("", "Show progress. In a terminal it is on, unless --noverbose."),
 }
 # These make the estimator's `loss`.
 COSTS = {
-    "cost": Flag("A:2,B:5", "the margin for an error on a label, or on a true class", _PRICES),
-    "false_positive": Flag("1|A:2", "multiplies the cost of a false alarm", _PRICES),
-    "false_negative": Flag("1|A:2", "multiplies the cost of a miss", _PRICES),
-    "cost_matrix": Flag("FILE", "instead, a CSV file with a row of costs for each true class"),
+    "cost": Flag("A:2,B:5", "The cost of an error on each label or true class.", _PRICES),
+    "false_positive": Flag("1|A:2", "A factor on the cost of a false positive.", _PRICES),
+    "false_negative": Flag("1|A:2", "A factor on the cost of a false negative.", _PRICES),
+    "cost_matrix": Flag("FILE", "A CSV file with a row of costs for each true class."),
 }
 _TRAIN = {
-    "train": Flag("FILE", "the training data"),
-    "test": Flag("FILE", "data to evaluate the model on"),
-    "dataset": Flag("NAME", "a named data set instead, such as yeast, ocr or synth2"),
-    "fold": Flag("FOLD", "of the data sets ocr and webkb"),
+    "train": Flag("FILE", "The training data."),
+    "test": Flag("FILE", "Data to evaluate the model on."),
+    "dataset": Flag("NAME", "A named data set instead of --train, such as yeast, ocr or synth2."),
+    "fold": Flag("FOLD", "The fold of the data set ocr or webkb."),
     **SCHEMA,
     **READING,
-    "model": Flag("PATH", "where to save the model"),
-    "checkpoint": Flag("PATH", "where to keep progress, and to resume from"),
-    "plot": Flag("PATH", "where to save pictures of the fit (.png, .pdf, .svg)"),
+    "model": Flag("PATH", "Where to save the model."),
+    "checkpoint": Flag("PATH", "A file in which to keep progress, and from which to resume."),
+    "plot": Flag("PATH", "Where to save plots of the fit, as .png, .pdf or .svg."),
     **_JSON,
     **ESTIMATOR,
     **COSTS,
-    "coordinator": Flag("HOST:PORT", "several hosts: the address of process 0"),
-    "processes": Flag("N", "several hosts: how many processes there are", _COUNT),
-    "process_id": Flag("I", "several hosts: which this one is, from 0", _COUNT),
+    "coordinator": Flag("HOST:PORT", "With several hosts, the address of process 0."),
+    "processes": Flag("N", "With several hosts, the number of processes.", _COUNT),
+    "process_id": Flag("I", "With several hosts, the number of this process, from 0.", _COUNT),
 }
 # What `train --help` lists: enough for a good first model.
 _COMMON = (
@@ -159,12 +175,12 @@ _COMMON = (
 )
 # These go to `predict`.
 COUNTS = {
-    "min_labels": Flag("N", "multi-label: the fewest labels to turn on in a row", _COUNT),
-    "max_labels": Flag("N", "multi-label: the most", _COUNT),
+    "min_labels": Flag("N", "Predict at least this many labels in each row.", _COUNT),
+    "max_labels": Flag("N", "Predict at most this many labels in each row.", _COUNT),
 }
 _APPLY = {
-    "model": Flag("PATH", "a saved model"),
-    "data": Flag("FILE", "data like the training data; for a tagger, also a sentence a line"),
+    "model": Flag("PATH", "A saved model."),
+    "data": Flag("FILE", "A file like the training file. A tagger also takes a sentence a line."),
     **READING,
     **_DECODING,
     **COUNTS,
@@ -172,22 +188,22 @@ _APPLY = {
 _PREDICT = {
     **_APPLY,
     "id": SCHEMA["id"],
-    "scores": Flag("", "also print each label's score"),
-    "probability": Flag("", "also print each label's probability, if trained with this flag"),
-    "top": Flag("K", "also print the K labels that score highest", _COUNT),
-    "confidence": Flag("", "also print how far each example's best answer leads the second"),
-    "spans": Flag("", "taggers: print each text with its spans, as JSON Lines"),
+    "scores": Flag("", "Also print each label's score."),
+    "probability": Flag("", "Also print probabilities. The model must be trained with this flag."),
+    "top": Flag("K", "Also print the K labels that score highest.", _COUNT),
+    "confidence": Flag("", "Also print the best answer's score minus the second best's."),
+    "spans": Flag("", "Print each text with a tagger's spans, as JSON Lines."),
     **_JSON,
 }
-_EVALUATE = {**_APPLY, "top": Flag("K", "multi-label: also precision at 1 to K", _COUNT), **_JSON}
+_EVALUATE = {**_APPLY, "top": Flag("K", "Also print precision at 1 to K.", _COUNT), **_JSON}
 _INSPECT = {
     "model": _APPLY["model"],
-    "top": Flag("10", "how many features of each label, and how many edges", _COUNT),
+    "top": Flag("10", "How many features to list for each label, and how many edges.", _COUNT),
     **_JSON,
 }
 _APPLY_USAGE = "--model=PATH --data=FILE"
 _COMMANDS = {
-    "train": ("--train=FILE | --dataset=NAME", "Fit a model and print its bounds.", _TRAIN),
+    "train": ("--train=FILE | --dataset=NAME", "Train a model, and save or evaluate it.", _TRAIN),
     "predict": (_APPLY_USAGE, "Print a model's predictions as CSV.", _PREDICT),
     "evaluate": (_APPLY_USAGE, "Print a model's loss and F1 on labelled data.", _EVALUATE),
     "inspect": ("--model=PATH", "Print what a model has chosen and learned.", _INSPECT),

@@ -20,19 +20,19 @@ from jssvm.labels.unknown_marks import without_marks
 
 
 def read(path: str, options: dict[str, Any], schema: Schema | None = None) -> Dataset:
-    """The file, under the reading flags. A schema stands in for those that choose columns."""
+    """Reads a file as the flags say. A schema replaces the flags that choose columns."""
     names = [*flags.READING, *(["id"] if schema else flags.SCHEMA)]
     return datasets.read(path, schema=schema, **{name: options.get(name) for name in names})
 
 
 def require_labels(path: str, data: Dataset) -> None:
-    """Refuses a file that there is nothing to compare with."""
+    """Refuses a file that has no labels."""
     if data.Y is None:
         raise ValueError(f"{path}: has no labels to evaluate against; use jssvm predict")
 
 
 def with_unknown_tags(data: Dataset, classes: np.ndarray) -> Dataset:
-    """With None for −100 and −1, as in training, unless they are among a model's `classes`."""
+    """Replaces the tags −100 and −1 with None, as training does, unless they are in `classes`."""
     if data.task == "multilabel":
         return data
     if data.task == "multioutput":
@@ -53,12 +53,13 @@ def naming(path: str) -> Iterator[None]:
 
 
 def model_and_data(options: dict[str, Any]) -> tuple[Any, Dataset]:
-    """The saved model, under the flags that apply to it, and the data, lined up with it."""
+    """Loads the model, applies the flags to it, and reads the data with its schema."""
     path = options["model"]
     model = jssvm.load(path)
     if not isinstance(model, MultiLabelSSVM | MultiOutputSSVM | ChainClassifier):
         raise ValueError(
-            f"{path}: a {type(model).__name__} has no file format for data; use it from Python"
+            f"{path}: no file format holds the data of a {type(model).__name__}; use jssvm.load "
+            "in Python"
         )
     if getattr(model, "status_", None) in ("interrupted", "max_iter", "max_time"):
         warnings.warn(f"{path}: its training is unfinished ({model.status_})", stacklevel=2)
@@ -77,7 +78,7 @@ def predictions(model: Any, data: Dataset, options: dict[str, Any]) -> Any:
 
 
 def _schema_of(path: str, model: Any) -> Schema:
-    """What a model that was fitted in Python knows of its data."""
+    """Builds a schema for a model that was fitted in Python, and so has none."""
     schema: Schema | None
     if isinstance(model, ChainClassifier):
         text_tags = model.classes_.dtype.kind == "U"

@@ -1,4 +1,4 @@
-"""How good predictions are. Every figure is a fraction, and an F1 with nothing to find is 0."""
+"""The figures of `jssvm evaluate`, as fractions. F1 is 0 if nothing is true or predicted."""
 
 from typing import Any
 
@@ -17,47 +17,41 @@ def measure(data: Dataset, found: Any) -> dict[str, Any]:
         # scikit-learn takes one column for two classes, of which only 1 is the label.
         labels = np.arange(data.Y.shape[1]) if data.Y.shape[1] > 1 else [1]
         known = data.Y >= 0
-        truth, found = data.Y * known, found * known  # no figure counts a true negative
+        truth, found = data.Y * known, found * known  # an unknown label becomes a true negative
         results = _by_example((found != truth).sum(axis=1), known.sum(axis=1))
         names = data.label_names or range(len(labels))
         return results | _f1(truth, found, labels) | _per_label(truth, found, labels, names)
-    if data.task == "multioutput":
-        return _of_columns(data.Y, found, data.label_names or [])
-    masks = [np.not_equal(np.asarray(y, object), np.array(None)) for y in data.Y]
+    Y, per_column = data.Y, {}
+    if data.task == "multioutput":  # a row counts as a sequence of classes COLUMN=CLASS
+        names, known = data.label_names or [], np.not_equal(Y, np.array(None))
+        prefixes = [label_name((name, "")) for name in names]
+        Y, found = (np.char.add(prefixes, side.astype(str)) for side in (Y, found))
+        shares = np.ma.array(found == Y, mask=~known).mean(axis=0).tolist()
+        Y, per_column = np.where(known, Y, np.array(None)), dict(zip(names, shares, strict=True))
+    masks = [np.not_equal(np.asarray(y, object), np.array(None)) for y in Y]
     # As text, since a file's tags can be numbers where the model's are not.
     true_rows, rows = (
         [np.asarray(y)[known].astype(str) for y, known in zip(side, masks, strict=True)]
-        for side in (data.Y, found)
+        for side in (Y, found)
     )
     truth, found = np.concatenate(true_rows), np.concatenate(rows)
     classes = np.union1d(truth, found)
     errors = [np.sum(a != b) for a, b in zip(true_rows, rows, strict=True)]
     results = _by_example(np.array(errors), np.array(list(map(len, rows))))
-    results |= {"node_error": float(np.mean(truth != found))} | _f1(truth, found, classes)
+    results |= (
+        {"per_column": per_column} if per_column else {"node_error": float(np.mean(truth != found))}
+    )
+    results |= _f1(truth, found, classes)
     # An unknown tag leaves the ends of the chunks beside it unknown.
     if data.task == "chain" and mark_entities(classes) and all(map(np.all, masks)):
         wanted, given = entities(true_rows), entities(rows)
         results["chunk_f1"] = entity_f1(wanted, given)
-        # A chunk has its type on each side that has it, and no class on the other.
+        # Each chunk is one sample, whose class is its type, or blank on the side that lacks it.
         chunks = list(wanted | given)
         kinds = np.array([kind for *_, kind in chunks])
         truth, found = (np.where([c in s for c in chunks], kinds, " ") for s in (wanted, given))
         classes = np.unique(kinds)
     return results | _per_label(truth, found, classes, classes)
-
-
-def _of_columns(Y: np.ndarray, found: np.ndarray, names: list[str]) -> dict[str, Any]:
-    """Each class of each column counts as a label."""
-    known, prefixes = np.not_equal(Y, np.array(None)), [label_name((name, "")) for name in names]
-    truth, given = (np.char.add(prefixes, side.astype(str)) for side in (Y, found))
-    wrong, classes = (truth != given) & known, np.union1d(truth[known], given[known])
-    counts = zip(names, wrong.sum(axis=0).tolist(), known.sum(axis=0).tolist(), strict=True)
-    return {
-        **_by_example(wrong.sum(axis=1), known.sum(axis=1)),
-        **_f1(truth[known], given[known], classes),
-        "per_column": {name: 1 - errors / n if n else None for name, errors, n in counts},
-        **_per_label(truth[known], given[known], classes, classes),
-    }
 
 
 def precision_at(truth: np.ndarray, scores: np.ndarray, k: int) -> dict[str, float]:
@@ -74,7 +68,7 @@ def top_labels(scores: np.ndarray, k: int) -> np.ndarray:
 
 
 def _by_example(errors: np.ndarray, known: np.ndarray) -> dict[str, Any]:
-    """From [n] counts of labels. An example with none known is left out."""
+    """Figures from each example's counts of wrong and known labels."""
     if not known.any():
         raise ValueError("no example has a known label to evaluate against")
     losses = errors[known > 0] / known[known > 0]

@@ -15,7 +15,7 @@ _PICTURE = FileKind("plot", lambda path: _CREATOR.encode() in path.read_bytes())
 
 
 def check_writable(path: str) -> None:
-    """Raises what `write` would."""
+    """Raises, before training, any error about the path that `write` would raise after it."""
     if Path(path).suffix.lower() not in _SUFFIXES:
         raise ValueError(f"--plot={path}: the name must end in .png, .pdf or .svg")
     destinations.check_writable(path, _PICTURE)

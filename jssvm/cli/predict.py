@@ -18,7 +18,7 @@ from jssvm.datasets.tables.tags import tag_cell
 from jssvm.datasets.words import token_offsets
 from jssvm.labels.spans import Span
 
-# A name that has an apostrophe gains one too, or =x and '=x would be written alike.
+# A name that starts with an apostrophe gains another, or =x and '=x would be written alike.
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r']")
 _NUMBER_OR_DATE = re.compile(r"\.?\d[\d.,:/\-]*([eE][-+]?\d+|%)?")
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9]\d{0,10}")
@@ -111,7 +111,7 @@ def _answers(model: Any, data: Dataset, found: Any) -> tuple[list[Any], dict[str
 
 
 def _warn_of_lost_words(path: str, data: Dataset, model: Any) -> None:
-    """Sentences of two words each look like tokens with their tags."""
+    """Warns if sentences of two words each may have been read as tokens with their tags."""
     if data.words is None or data.texts is not None or data.Y is None:
         return
     tags = set(map(str, chain.from_iterable(data.Y)))
@@ -140,7 +140,7 @@ def _span_records(data: Dataset, found: list[list[Span]]) -> Iterator[dict[str, 
 
 
 def _rounded(numbers: np.ndarray) -> np.ndarray:
-    """As objects, with None for an infinity, which JSON lacks: a forbidden tag scores one."""
+    """Rounds to objects, with None for the −∞ of a forbidden tag, since JSON has no infinity."""
     return np.where(np.isfinite(numbers), numbers.astype(float).round(_DECIMALS), np.array(None))
 
 

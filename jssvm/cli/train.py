@@ -42,7 +42,7 @@ def run(options: dict[str, Any]) -> int:
         more = {"groups": train.groups, "checkpoint": options.get("checkpoint")}
         model.fit(train.X, train.Y, train.sample_weight, **more)
     seconds, interrupted = time.perf_counter() - began, model.status_ == "interrupted"
-    # After Ctrl-C the others may be inside a step, and would never come to say goodbye.
+    # After Ctrl-C the others may be inside a step, and would never reach the shutdown.
     if several and not interrupted:
         cluster.leave()
     if leads:
@@ -59,7 +59,7 @@ def run(options: dict[str, Any]) -> int:
 
 
 def _check_destinations(options: dict[str, Any]) -> None:
-    """Those of the model and the picture. The fit checks its checkpoint before it starts."""
+    """Checks that the model and the plot can be written. The fit checks its own checkpoint."""
     taken: dict[os.PathLike[str], str] = {}
     for name in ("train", "test", "labels", "cost_matrix", "model", "checkpoint", "plot"):
         if name not in options:
@@ -95,7 +95,7 @@ def _estimator(train: Dataset, options: dict[str, Any]) -> Any:
 
 
 def _attach_names(model: Any, train: Dataset) -> None:
-    """The saved model knows its columns, and how to read a file like the training file."""
+    """Stores the column names and the schema in the model, so that it can read later files."""
     model.schema_ = train.schema
     if train.task in TABLE_TASKS:
         model.label_names_ = train.label_names

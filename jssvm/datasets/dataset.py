@@ -10,27 +10,28 @@ TABLE_TASKS = ("multilabel", "multioutput")  # those with a row of X and of Y fo
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
-    """Inputs and labels, in the form that the estimator for `task` takes.
+    """The inputs and labels of a data set, in the form that the estimator for its task takes.
 
     Attributes:
-        X: For "multilabel" and "multioutput", an [n, d] array or CSR matrix. For "chain", a list of
-            [T, d] arrays or CSR matrices, or of lists of feature dicts. For "graph", a list of
-            `(node_features, edges)`, or of `(node_features, edges, edge_features)`.
-        Y: For "multilabel", an [n, L] array of 0 and 1; for "multioutput", [n, m] of text;
-            otherwise a list with an array of classes for each example. None when a file to predict
-            from has no labels. Under `partial`, an unknown label is −1 and an unknown class None.
+        X: The inputs. For the tasks "multilabel" and "multioutput", an `[n, d]` array or CSR
+            matrix. For "chain", a list of sequences, each a `[T, d]` array, a CSR matrix or a list
+            of feature dicts. For "graph", a list of `(node_features, edges)` or
+            `(node_features, edges, edge_features)`.
+        Y: The labels, or None if the file has none. For "multilabel", an `[n, L]` array of 0 and
+            1. For "multioutput", an `[n, m]` array of text. Otherwise, a list with an array of
+            classes for each example. An unknown label is −1, and an unknown class is None.
         task: "multilabel", "multioutput", "chain" or "graph".
-        feature_names: A name for each feature, or None when the file has none.
-        label_names: A name for each column of Y, or None.
-        schema: How the file was read, as plain JSON. Pass it to `read` to line up another file
-            with this one.
-        tokens: From CoNLL-U, each sentence as a list of `(word, UPOS, head)`. A head counts
-            from 1, with 0 for the root and None where the file has none.
-        words: From a file of tokens or sentences, each sentence's words.
-        texts: Each sentence as the file has it, or None for one that it gives as tokens.
-        ids: The cells of the column that `read` was given as `id`, as text.
-        groups: The same for `groups`. Pass it to `fit`.
-        sample_weight: [n], from an ARFF file with row weights. Pass it to `fit`.
+        feature_names: The name of each feature, or None if the file names none.
+        label_names: The name of each column of `Y`, or None.
+        schema: A description of how the file was read, as plain JSON. Pass it to `read` to give
+            another file the same features and labels.
+        tokens: For a CoNLL-U file, each sentence as a list of `(word, UPOS, head)`. Heads count
+            from 1. The root's head is 0, and a missing head is None.
+        words: For a file of tokens or sentences, the words of each sentence.
+        texts: The original text of each sentence, or None for a sentence that came as tokens.
+        ids: The cells of the column that was named in `read(id=...)`, as text.
+        groups: The cells of the column that was named in `read(groups=...)`. Pass them to `fit`.
+        sample_weight: The `[n]` row weights of an ARFF file, or None. Pass them to `fit`.
     """
 
     X: Any

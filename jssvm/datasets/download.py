@@ -6,49 +6,25 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from jssvm.datasets.checksums import (
-    CITATIONS_SHA256,
-    CONLL2002_SHA256,
-    CROSSNER_SHA256,
-    E2E_SHA256,
-    IMDB_SHA256,
-    MULAN_SHA256,
-    PROJECTS_SHA256,
-    PUD_SHA256,
-)
+from jssvm.datasets.checksums import SHA256
 from jssvm.datasets.files import uncompressed_name
 
-_MULAN = (
-    "https://raw.githubusercontent.com/tsoumakas/mulan/"
-    "43f6389095ad71984264db4387a8074b22bc7d4a/data/multi-label"
-)
+_GITHUB = "https://raw.githubusercontent.com"
+_MULAN = "tsoumakas/mulan/43f6389095ad71984264db4387a8074b22bc7d4a/data/multi-label"
+# The repository, commit and path of each folder that is not Mulan's.
+_ON_GITHUB = {
+    "citations": "inukshuk/anystyle/c6f5fb2fa6e8ce9456ad1e1e88d6bba5f3d7731d/res/parser",
+    "conll2002": "patverga/torch-ner-nlp-from-scratch/"
+    "e577320ee6ed7417137e5309d370d9274009cc2d/data/conll2002",
+    "crossner": "zliucr/CrossNER/2e7ba2a7798c961e3f29fbc51252c5a8d40224bf/ner_data",
+    "e2e": "tuetschek/e2e-dataset/ab0d967dd5729ce455ef14ba9ffafc456a335264",
+    "imdb": "Waikato/meka/f9ffe231/src/main/data",
+    "projects": "GokuMohandas/Made-With-ML/1042a2a4888f7a4ea9387be18ee4e3f1ca59c3b8/datasets",
+    "ud-english-pud": "UniversalDependencies/UD_English-PUD/"
+    "f16eba4ae7f3d161870ed320676c5088b8fa476c",
+}
 _LIBSVM = "https://www.csie.ntu.edu.tw/~cjlin/libsvmtools/datasets/multilabel"
 _CONLL = "https://www.clips.uantwerpen.be/conll2000/chunking"
-_MEKA = "https://raw.githubusercontent.com/Waikato/meka/f9ffe231/src/main/data"
-_CONLL2002 = (
-    "https://raw.githubusercontent.com/patverga/torch-ner-nlp-from-scratch/"
-    "e577320ee6ed7417137e5309d370d9274009cc2d/data/conll2002"
-)
-_PUD = (
-    "https://raw.githubusercontent.com/UniversalDependencies/UD_English-PUD/"
-    "f16eba4ae7f3d161870ed320676c5088b8fa476c/en_pud-ud-test.conllu"
-)
-_CITATIONS = (
-    "https://raw.githubusercontent.com/inukshuk/anystyle/"
-    "c6f5fb2fa6e8ce9456ad1e1e88d6bba5f3d7731d/res/parser/core.xml"
-)
-_E2E = (
-    "https://raw.githubusercontent.com/tuetschek/e2e-dataset/"
-    "ab0d967dd5729ce455ef14ba9ffafc456a335264/devset.csv"
-)
-_CROSSNER = (
-    "https://raw.githubusercontent.com/zliucr/CrossNER/"
-    "2e7ba2a7798c961e3f29fbc51252c5a8d40224bf/ner_data"
-)
-_PROJECTS = (
-    "https://raw.githubusercontent.com/GokuMohandas/Made-With-ML/"
-    "1042a2a4888f7a4ea9387be18ee4e3f1ca59c3b8/datasets/projects.json"
-)
 _WEBKB = "https://linqs-data.soe.ucsc.edu/public/lbc/WebKB.tgz"
 _TIMEOUT_SECONDS = 30
 
@@ -63,17 +39,12 @@ class Source:
 
 
 def _sources() -> dict[str, Source]:
-    sources = {name: Source(f"{_MULAN}/{name}", sha256) for name, sha256 in MULAN_SHA256.items()}
-    sources["imdb/Imdb.arff.bz2"] = Source(f"{_MEKA}/Imdb.arff.bz2", IMDB_SHA256)
-    sources["ud-english-pud/en_pud-ud-test.conllu.gz"] = Source(_PUD, PUD_SHA256)
-    sources["citations/core.xml.gz"] = Source(_CITATIONS, CITATIONS_SHA256)
-    sources["e2e/devset.csv.gz"] = Source(_E2E, E2E_SHA256)
-    sources["projects/projects.json.gz"] = Source(_PROJECTS, PROJECTS_SHA256)
-    for file, sha256 in CROSSNER_SHA256.items():
-        name = f"crossner/{file.replace('/', '-')}.txt.gz"
-        sources[name] = Source(f"{_CROSSNER}/{file}.txt", sha256)
-    for file, sha256 in CONLL2002_SHA256.items():
-        sources[f"conll2002/{file}.gz"] = Source(f"{_CONLL2002}/{file}", sha256)
+    sources = {}
+    for name, sha256 in SHA256.items():
+        folder, file = name.removesuffix(".gz").split("/")
+        path = file.replace("-", "/") if folder == "crossner" else file
+        home = _ON_GITHUB.get(folder, f"{_MULAN}/{folder}")
+        sources[name] = Source(f"{_GITHUB}/{home}/{path}", sha256)
     sources["ocr/letter.data.gz"] = Source("http://ai.stanford.edu/~btaskar/ocr/letter.data.gz")
     for part in ("train", "test"):
         reuters = f"rcv1subset_topics_{part}_1.svm.bz2"
@@ -91,7 +62,7 @@ SOURCES = _sources()
 
 
 def fetch(name: str) -> Path:
-    """A file under JSSVM_DATA if that is set; otherwise in the cache, downloaded on first use."""
+    """The file's path under JSSVM_DATA or, if that is not set, in the cache of downloads."""
     own_folder = os.environ.get("JSSVM_DATA")
     path = (Path(own_folder).expanduser() if own_folder else _cache_folder()) / name
     for candidate in (path, uncompressed_name(path)):

@@ -40,7 +40,7 @@ def open_text(path: Path, encoding: str | None = None) -> Iterator[Iterator[str]
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[BinaryIO]:
-    """The same for the bytes."""
+    """The bytes of a plain or compressed file. A ValueError in the block gains the file's name."""
     with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as content:
         try:
             yield content

@@ -95,53 +95,58 @@ def read(
     partial: bool | None = False,
     schema: Schema | None = None,
 ) -> Dataset:
-    """Read a file of multi-label, multi-output or sequence data, plain or as .gz, .bz2 or .xz.
+    """Read a file of multi-label, multi-output or sequence data.
 
-    A table is a CSV, TSV, Excel, Parquet, JSON Lines or ARFF file. Parquet and JSON Lines may
-    instead hold sentences: lists of tokens with their tags, or texts with character spans.
+    The file may be compressed as `.gz`, `.bz2` or `.xz`. A *table* is a CSV, TSV, Excel, Parquet,
+    JSON Lines or ARFF file. Parquet and JSON Lines may instead hold *sentences*: lists of tokens
+    with their tags, or texts with character spans. docs/data.md describes every format.
 
     Args:
-        path: The file.
-        format: "csv" (also TSV), "xlsx", "parquet", "jsonl", "arff", "fasttext", "libsvm" (also
-            Extreme Classification), "svmhmm", "ocr", "conll", "conllu", "crfsuite" or "text" (a
-            sentence a line, to predict from). By default it follows from the file's name or, for
-            names such as `.txt`, from its first lines.
-        encoding: Such as "latin-1", "cp1252" or "utf-16". By default UTF-8.
-        labels: Tables: the label columns, as a list or as one string with commas, in which a
-            name that has a comma is in double quotes. For ARFF it may be the path of Mulan's XML
-            file, and is not needed when that lies beside the file or @relation has MEKA's -C.
-            If some column holds classes other than on and off, the task is "multioutput".
-        tags: Tables: in place of `labels`, a column that lists each row's labels. Sentences:
-            the key of the tags or spans, where there are several.
-        tag_separator: What stands between the labels in `tags`, if not `,`, `;` or `|`.
-        text: Tables: columns of free text, given like `labels`. Their words become tf-idf
-            features, and X is sparse. Sentences: the key of the tokens or the text.
-        id: Tables: a column that is no feature, and is returned as `ids`.
-        groups: Tables: the same, returned as `groups`. A schema does not remember it.
-        ignore: Tables: columns to leave out, given like `labels`.
-        keep: Tables: columns that are features, though they look like identifiers. They also
-            keep the categories that occur in only one row.
-        impute: Tables: "mean" or "median", the training column's statistic that fills a missing
-            number. A missing category then sets no feature. By default both are errors.
-        header: CSV and Excel: False if no row names the columns. They are then "1", "2" and so on.
-        sheet: Excel: the sheet's name. Needed only when several have the columns.
-        index_base: LIBSVM and SVM^hmm: the first feature's index. By default 0 if the file
-            uses index 0, else 1.
-        decimal: Tables: "." or ",". Needed only when the numbers do not show which it is.
-        word_column: CoNLL and CoNLL-U: the column of the words, counted from 1. Needed only
-            when the file does not make it plain.
-        tag_column: The same for the tags.
-        features: Tokens: "window" for `window_features`, or "token" for `token_features`. By
-            default "token" for texts with spans, and otherwise "window". "auto" gives "window" to
-            phrases with parts of speech and "token" to the rest, and suits a file of any kind.
-        partial: Tables and tokens: pass unknown labels on. In a table they are blank, ?, NA, or
-            −1 where off is 0, and become −1. A tag is _, ? or null, and becomes None.
-        schema: The training set's `schema`, to read a test or prediction file with the same
-            features and labels. It overrides the options that choose and encode a table's
-            columns, and `features`. If the file has no labels, Y is None.
+        path: The file to read.
+        format: "csv" (also for TSV), "xlsx", "parquet", "jsonl", "arff", "fasttext", "libsvm"
+            (also for Extreme Classification), "svmhmm", "ocr", "conll", "conllu", "crfsuite" or
+            "text" (a sentence on each line, to predict from). By default the format is inferred
+            from the file's name or, for names such as `.txt`, from its first lines.
+        encoding: The text encoding, such as "latin-1" or "utf-16". The default is UTF-8.
+        labels: A table's label columns, as a list of names or as one string "a,b". In the string,
+            put a name that has a comma in double quotes. If a column holds classes and not just
+            on and off, the task is "multioutput". For ARFF, give the path of Mulan's XML file, or
+            nothing if that file lies beside the data or `@relation` has MEKA's `-C`.
+        tags: In place of `labels`, one column that lists the labels of each row. For sentences,
+            the key that holds the tags or spans.
+        tag_separator: The mark between the labels in `tags`. By default it is `,`, `;` or `|`.
+        text: A table's columns of free text, given like `labels`. Their words become tf-idf
+            features, and `X` is sparse. For sentences, the key that holds the tokens or the text.
+        id: A column that is returned as `ids`, and is not a feature.
+        groups: A column that is returned as `groups`, and is not a feature. The schema does not
+            remember it.
+        ignore: The columns to leave out, given like `labels`.
+        keep: The columns to use as features even if they look like identifiers. They also keep
+            the categories that occur in only one row.
+        impute: "mean" or "median", to fill a missing number with that statistic of the training
+            column. A missing category then sets no feature. By default both are errors.
+        header: False if a CSV or Excel file has no header. Its columns are then "1", "2" and so on.
+        sheet: The name of a workbook's sheet. It is needed only if several have the columns.
+        index_base: The index of the first feature in a LIBSVM or SVM^hmm file. By default it is 0
+            if the file uses index 0, and otherwise 1.
+        decimal: A table's decimal mark, "." or ",". By default it is inferred from the numbers.
+        word_column: The column of the words in a token file, counted from 1. By default it is
+            inferred, and an ambiguous file is refused.
+        tag_column: The column of the tags, in the same way.
+        features: The features of tokens: "window" for `window_features`, or "token" for
+            `token_features`. The default is "token" for texts with spans, and otherwise "window".
+            "auto" chooses "window" if the file has parts of speech and chunks cover most tokens,
+            and otherwise "token". "auto" may be given for a file of any kind.
+        partial: Whether some labels are unknown. In a table, a blank, `?`, `NA`, or −1 where off
+            is written 0, then becomes −1. Among tags, `_`, `?` and null become None.
+        schema: The `schema` of the training set, to give this file the same features and labels.
+            It overrides `features` and the options that choose and encode a table's columns.
+
+    Returns:
+        The data. With a `schema`, its `Y` is None if the file has no labels.
 
     Raises:
-        ValueError: The file or an option is wrong. The message names the place and the fix.
+        ValueError: The file or an option is wrong. The message says where, and what to do.
         OSError: The file cannot be opened.
     """
     path = Path(path).expanduser()
@@ -170,7 +175,9 @@ def read(
             and not (schema or tag_column)
             and (other := tagged_format(head, None))
         ):
-            warn(path, f"read as columns, but looks like format {other}")
+            warn(
+                path, f"read as columns, but looks like format {other}; if so, give format={other}"
+            )
         return _read_as(chosen, path, chain(head, stream), schema, options)
 
 
@@ -204,7 +211,7 @@ def _names(names: str | os.PathLike[str] | Iterable[str] | None) -> list[str] | 
 
 
 def _check_options(path: Path, options: dict[str, Any]) -> None:
-    """Not `runtime.options`, which would import JAX to read a file."""
+    """This does not use `runtime.options`, since reading a file should not import JAX."""
     for name, value in options.items():
         if name in _CHOICES and value not in _CHOICES[name]:
             wanted = " or ".join(map(repr, _CHOICES[name]))
@@ -216,7 +223,7 @@ def _check_options(path: Path, options: dict[str, Any]) -> None:
         if name.endswith("_column") and not (isinstance(value, Integral) and int(value) > 0):
             raise ValueError(f"{path}: {name} must be a whole number from 1 up, not {value!r}")
     if {"labels", "tags"} <= options.keys():
-        raise ValueError(f"{path}: give either labels or tags")
+        raise ValueError(f"{path}: give either labels or tags, not both")
     if {"labels", "tag_separator"} <= options.keys():
         raise ValueError(f"{path}: tag_separator goes with tags, not with labels")
     if options.get("word_column", 0) == options.get("tag_column"):

@@ -10,17 +10,17 @@ from jssvm.datasets.dataset import Dataset
 
 
 def make_synth1(n: int, *, seed: int = 0) -> Dataset:
-    """Six labels, each of which can be on only if the one before it is.
+    """Generate Finley and Joachims' Synth1, whose six labels form a hierarchy.
 
-    A label that can be on is on with probability one half. Each label owns 1000 of the 6000
-    binary features, and ten of them, drawn at random, are set when it is on.
+    A label can be on only if the one before it is on, and then has probability 0.5. Each label
+    owns 1000 of the 6000 binary features. When it is on, 10 of them, drawn at random, are set.
 
     Args:
         n: The number of rows.
-        seed: Fixes the draw.
+        seed: The random seed.
 
     Returns:
-        A multi-label data set with X as a CSR matrix.
+        A multi-label data set whose `X` is a CSR matrix.
 
     >>> make_synth1(20)
     Dataset(task='multilabel', rows=20, features=6000, labels=6)
@@ -41,13 +41,17 @@ def make_synth1(n: int, *, seed: int = 0) -> Dataset:
 
 
 def make_synth2(n: int, *, seed: int = 0) -> Dataset:
-    """Ten labels with exactly one on, which only a model with edges can learn.
+    """Generate Finley and Joachims' Synth2, in which exactly one of ten labels is on.
 
     When label i is on (counting from 1), 4i of the 40 binary features, drawn at random, are set.
+    A linear model can learn this only with edges between the labels.
 
     Args:
         n: The number of rows.
-        seed: Fixes the draw.
+        seed: The random seed.
+
+    Returns:
+        A multi-label data set with a dense `X`.
 
     >>> make_synth2(20)
     Dataset(task='multilabel', rows=20, features=40, labels=10)
@@ -70,10 +74,10 @@ def make_grids(
     noise: float = 1.0,
     seed: int = 0,
 ) -> Dataset:
-    """Images made of patches, seen through noise, so that neighbours help to label a pixel.
+    """Generate noisy images of patches, in which a pixel's neighbours help to label it.
 
     An image has `n_states + 1` centres, each with a random state, and a pixel takes the state
-    of the nearest. Its features are that state's indicator vector plus Gaussian noise.
+    of the nearest centre. Its features are that state's one-hot vector plus Gaussian noise.
 
     Args:
         n: The number of images.
@@ -81,7 +85,7 @@ def make_grids(
         columns: An image's width.
         n_states: The number of states, which is also the number of features.
         noise: The standard deviation of the noise.
-        seed: Fixes the draw.
+        seed: The random seed.
 
     Returns:
         A graph data set whose nodes are the pixels, row by row.

@@ -18,9 +18,9 @@ Columns = Sequence[Sequence[str]]  # of a sentence: its words, its parts of spee
 Features = list[dict[str, str]]
 
 _SHARED_KEYS = 30  # the most that CPython's dicts share
-_REMEMBERED_WORDS = 2**14  # so few make up most of a text
+_REMEMBERED_WORDS = 2**14  # the commonest words, which make up most of a text
 _UNKNOWN_TAGS = ("_", "?")
-_MOST_COLUMNS = 20  # to look for in a vocabulary: no corpus has as many beside its words
+_MOST_COLUMNS = 20  # `schema_of_features` tries up to this width, which no corpus reaches
 _REACH = 2
 _SINGLES = [(offset,) for offset in range(-_REACH, _REACH + 1)]
 _WORD_WINDOWS = [*_SINGLES, (-1, 0), (0, 1)]
@@ -28,14 +28,17 @@ _POS_WINDOWS = [*_SINGLES, (-2, -1), (-1, 0), (0, 1), (1, 2), (-2, -1, 0), (-1, 
 
 
 def window_features(tokens: Sequence[str | Sequence[str]]) -> Features:
-    """The usual chunking features of one sentence, as a dict for each token.
+    """Compute the usual features for chunking, for each token of one sentence.
 
-    They are the words up to two places away and the two word pairs around the token; the
+    The features are the words up to two places away and the two word pairs around the token; the
     part-of-speech tags up to two places away, with their pairs and triples; and any further
     column up to two places away. Places outside the sentence read `<s>` and `</s>`.
 
     Args:
         tokens: Words, or tuples of a word, its part of speech and any further columns.
+
+    Returns:
+        A dict of named features for each token, as `ChainSSVM` takes them.
 
     >>> first, second = window_features([("Dogs", "NNS"), ("bark", "VBP")])
     >>> second["w[-1]"], second["pos[0]|pos[1]"]
@@ -45,16 +48,19 @@ def window_features(tokens: Sequence[str | Sequence[str]]) -> Features:
 
 
 def token_features(tokens: Sequence[str | Sequence[str]]) -> Features:
-    """The usual features for tagging names in one sentence, as a dict for each token.
+    """Compute the usual features for tagging names, for each token of one sentence.
 
-    For the token and each neighbour, they are the lower-cased word, its case (`upper`, `title`,
-    `digit` or `none`), its part of speech and any further column; and for the token, its last
-    three, last two and first three characters, its shape and its number of digits. In the shape,
-    a run of capitals is `X`, of other letters `x` and of digits `d`. Places outside the sentence
-    read `<s>` and `</s>`.
+    The token and its two neighbours each give their lower-cased word, case (`upper`, `title`,
+    `digit` or `none`), part of speech and any further columns. The token also gives its last 3,
+    last 2 and first 3 characters, its number of digits and its shape. In the shape, a run of
+    capitals is `X`, a run of other letters `x`, and a run of digits `d`. Places outside the
+    sentence read `<s>` and `</s>`.
 
     Args:
         tokens: Words, or tuples of a word, its part of speech and any further columns.
+
+    Returns:
+        A dict of named features for each token, as `ChainSSVM` takes them.
 
     >>> first, second = token_features([("En", "SP"), ("Madrid", "NP")])
     >>> second["lower[-1]"], second["case[0]"], second["pos[1]"], second["suffix3"]
@@ -77,7 +83,7 @@ def tagged(
 def tagger_schema(
     sentences: Sequence[Columns], tags: Iterable[Sequence[object]], features: str
 ) -> Schema:
-    """What the schemas of all training files of tokens have in common."""
+    """The entries of a schema that all formats of tokens share."""
     if features == "auto":
         features = "window" if len(sentences[0]) > 1 and _are_phrases(tags) else "token"
     return {
@@ -89,8 +95,8 @@ def tagger_schema(
 
 
 def _are_phrases(tags: Iterable[Sequence[object]]) -> bool:
-    """Whether chunks cover most tokens. Their ends then follow from the parts of speech around,
-    while names are few, and are told by their spelling."""
+    """Whether chunks cover most tokens. Such chunks are phrases, which the parts of speech nearby
+    delimit. Names cover few tokens, and are recognised by their spelling."""
     counts = Counter(chain.from_iterable(tags))
     inside = sum(count for tag, count in counts.items() if tag_parts(tag)[0])
     return mark_entities(counts) and inside > counts["O"]
@@ -109,7 +115,7 @@ def schema_of_features(names: Collection[str]) -> Schema | None:
 
 
 def tag_arrays(tags: Sequence[Sequence[str | int | None]], partial: bool) -> list[np.ndarray]:
-    """Each sentence's tags, with None for an unknown one, and with 1 for 1.0 if both forms occur."""
+    """Each sentence's tags. An unknown tag is None, and 1.0 is 1 if both forms of number occur."""
     written = {tag for tag in set(chain.from_iterable(tags)) if isinstance(tag, str)}
     spelt: dict[str | int | None, str | None] = {}
     if any(map(str.isdecimal, written)):
@@ -197,7 +203,7 @@ def _padded(values: Iterable[str], reach: int) -> list[str]:
 
 
 def _by_token(features: dict[str, list[str]]) -> Features:
-    """The shortest list has one value for each token; the others run on into the padding."""
+    """Turns a list for each feature into a dict for each token. Longer lists end in padding."""
     names = tuple(features)
     blank, tokens = _blank(names), []
     for values in zip(*features.values(), strict=False):
@@ -209,9 +215,9 @@ def _by_token(features: dict[str, list[str]]) -> Features:
 
 @cache
 def _blank(names: tuple[str, ...]) -> dict[str, str]:
-    """An object's dict, whose copies share its keys (PEP 412) and so take half the memory."""
+    """An instance's `__dict__`, whose copies share its keys (PEP 412) and take half the memory."""
     kind = type("Token", (), {})
-    # Each further object of a class leaves less room for keys that may yet come.
+    # CPython reserves room for future keys, and reserves less with each new instance of the class.
     for _ in range(_SHARED_KEYS):
         token = kind()
         for name in names:

@@ -32,10 +32,10 @@ _TOKENIZERS = {
         "spaces": r"\S+",
     }.items()
 }
-# Only spaces cut such words: they end in a mark, or their script shows no other boundary.
+# Words that show a corpus was cut only at spaces: they end in a mark, or are in an unspaced script.
 _UNCUT = regex.compile(rf"\w[,;:]$|{_CHARACTER.pattern}{_UNSPACED}", regex.V1)
 _ZERO_DECIMALS = regex.compile(r"(?<=^-?\d+)\.00?$")  # 1.000 may be a thousand
-_STRAY_SHARE = 0.005  # of a corpus's distinct words: so many may be slips of its tokeniser
+_STRAY_SHARE = 0.005  # this share of a corpus's distinct words may be errors of its tokeniser
 
 
 def without_zero_decimals(word: str) -> str:
@@ -72,7 +72,7 @@ def token_offsets(text: str, tokenizer: str = "runs") -> list[tuple[int, int]]:
 
 
 def tokenizer_of(words: Collection[str]) -> str:
-    """The one that cuts text most as a corpus with these distinct words was cut."""
+    """The name of the tokenizer that best matches a corpus with these distinct words."""
     strays = _STRAY_SHARE * len(words)
     if sum(_UNCUT.search(word) is not None for word in words) > strays:
         return "spaces"

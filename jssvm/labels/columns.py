@@ -8,10 +8,11 @@ import numpy as np
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Columns:
-    """Translates between the forms of such labels.
+    """Converts multi-output labels and scores between their forms.
 
-    `states` [n, m] number each column's classes, with −1 for unknown. A table [n, m, K] is padded
-    to the largest column. A flat table [n, S] has one column's classes after another's.
+    `states` [n, m] hold each class's number within its column, or −1 if it is unknown. A table
+    [n, m, K] is padded to the column with the most classes. A flat table [n, S] has no padding,
+    and lists the classes of one column after another.
     """
 
     classes: Sequence[np.ndarray]
@@ -22,7 +23,7 @@ class Columns:
 
     @property
     def real(self) -> np.ndarray:
-        """[m, K]: which entries of a table are no padding."""
+        """[m, K]: True for the entries of a table that are not padding."""
         return np.arange(max(self.counts)) < np.c_[self.counts]
 
     def labels(self, states: np.ndarray) -> np.ndarray:
@@ -37,8 +38,8 @@ class Columns:
         return np.where(states[:, :, None] < 0, -1, on)[:, self.real]
 
     def margins(self, maxima: np.ndarray) -> np.ndarray:
-        """[n, S]: from max-marginals [n, m, K], the best score with each class less that
-        without it."""
+        """[n, S]: the best score with each class minus the best score without it, from the
+        max-marginals [n, m, K]."""
         ranked = np.sort(np.pad(maxima, [(0, 0), (0, 0), (1, 0)], constant_values=-np.inf))
         best, second = ranked[..., -1:], ranked[..., -2:-1]
         return (maxima - np.where(maxima == best, second, best))[:, self.real]

@@ -15,13 +15,13 @@ Entity = tuple[int, int, int, str]  # sequence, start, end, type
 
 @functools.lru_cache(maxsize=4096)  # a data set asks about the same few tags at every token
 def tag_parts(tag: Hashable) -> tuple[str, str]:
-    """The prefix and the type; neither for O, or for any other tag outside chunks."""
+    """A tag's prefix and type. Both are empty for O and for any other tag outside chunks."""
     match = _TAG.fullmatch(str(tag))
     return (match[1], match[2] or "") if match else ("", "")
 
 
 def mark_entities(classes: Iterable[object]) -> bool:
-    """Whether these classes are such tags. A few strays among them are outside every chunk."""
+    """Whether these classes are chunk tags. A few other tags may be among them."""
     tags = {tag for tag in map(str, classes) if any(map(str.isalnum, tag))} - {"O"}
     marking = {tag for tag in tags if _TAG.fullmatch(tag)}
     if any(len(tag) > 1 for tag in marking):
@@ -37,7 +37,7 @@ def continues(tag: Hashable, following: Hashable) -> bool:
 
 
 def entities(sequences: Sequence[np.ndarray]) -> set[Entity]:
-    """As in conlleval, an I- that continues nothing opens an entity."""
+    """The entities in sequences of tags. As in conlleval, an I- may also start an entity."""
     found = set()
     for index, tags in enumerate(sequences):
         start = 0
@@ -52,5 +52,5 @@ def entities(sequences: Sequence[np.ndarray]) -> set[Entity]:
 
 
 def entity_f1(wanted: set[Entity], given: set[Entity]) -> float:
-    """An entity counts only if its ends and its type are right. With none to find, it is 0."""
+    """The F1 of entities, which must match in both ends and in type. It is 0 if there are none."""
     return 2 * len(wanted & given) / max(len(wanted) + len(given), 1)

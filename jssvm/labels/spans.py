@@ -26,7 +26,7 @@ def joined_pairs(classes: Sequence[Any]) -> tuple[tuple[int, int], ...]:
 
 
 def spans(classes: Sequence[Any], sequences: Sequence[np.ndarray]) -> list[list[Span]]:
-    """Each sequence's segments, less those outside chunks. Its tags are places in `classes`."""
+    """Each sequence's segments, except those outside chunks. Tags are indices into `classes`."""
     joined = np.zeros((len(classes), len(classes)), bool)
     joined[*np.array(joined_pairs(classes), int).reshape(-1, 2).T] = True
     types, found = _types(classes), []
@@ -46,7 +46,7 @@ def _types(classes: Sequence[Any]) -> dict[int, Any]:
 
 
 def come_in_runs(classes: Sequence[Any], sequences: Sequence[np.ndarray]) -> bool:
-    """Whether the tags follow no scheme and come in runs. They are places in `classes`, or −1."""
+    """Whether the tags follow no scheme and come in runs. Tags are indices, or −1 if unknown."""
     tags = np.concatenate([np.append(row, -1) for row in sequences])
     known = (tags[:-1] >= 0) & (tags[1:] >= 0)
     if mark_entities(classes) or not known.any():

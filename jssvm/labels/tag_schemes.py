@@ -11,7 +11,7 @@ from jssvm.labels.truth import Truth
 
 
 class _Scheme(NamedTuple):
-    """Prefixes of tags. In a chunk, every tag has the same type: the text after the prefix."""
+    """A scheme's rules, as sets of prefixes. In a chunk, every tag has the same type."""
 
     continues: str  # these come only after one of `leads`
     leads: str
@@ -26,7 +26,7 @@ SCHEMES = {
     "bilou": _BIOES,
     "bmes": _Scheme(continues="ME", leads="BM", unfinished="BM"),
 }
-# The prefixes, of which the classes must have one for a scheme to make sense of them.
+# A scheme applies only if some class has one of these prefixes.
 _NEEDED = {"bio": "I", "iob1": "I", "bioes": "ESLU", "bilou": "LUES", "bmes": "ESM"}
 _STRICTEST_FIRST = ("bioes", "bilou", "bmes", "bio", "iob1")
 
@@ -47,8 +47,8 @@ def forbidden_pairs(name: str, classes: Sequence[Any]) -> list[tuple[Any, Any]]:
 
 
 def schemes_kept(classes: Sequence[Any], truth: Truth) -> list[str]:
-    """The schemes that all these tags keep to, the strictest first. Unknown tags keep to a scheme
-    if they can be filled in so."""
+    """The schemes that all these tags obey, the strictest first. Unknown tags obey a scheme if
+    some way to fill them in does."""
     prefixes = {tag_parts(tag)[0] for tag in classes} if mark_entities(classes) else set()
     twin = "bioes" if prefixes & set("LU") else "bilou"  # they differ only in their letters
     names = [name for name in _STRICTEST_FIRST if name != twin and prefixes & set(_NEEDED[name])]

@@ -6,7 +6,7 @@ import numpy as np
 
 
 class Truth(NamedTuple):
-    """What y says of each example."""
+    """The labels of each example, some of which may be unknown or be sets of classes."""
 
     states: Any  # for each example [nodes]: the class; −1 if unknown, a set, or unseen in training
     allowed: np.ndarray | None = None  # [nodes of all examples, classes]; None if all are known
@@ -15,7 +15,7 @@ class Truth(NamedTuple):
         """Refuses unknown labels."""
         if self.allowed is not None:
             raise ValueError(
-                "y has unknown labels or sets of classes, and this needs every label: use "
+                "y has unknown labels or sets of classes, but this model needs every label; use "
                 "ChainSSVM, GraphSSVM, MultiLabelSSVM or MulticlassSVM to fit and score such data. "
                 "If −1 or −100 is a class, list all classes in classes="
             )
@@ -25,8 +25,8 @@ class Truth(NamedTuple):
         return self.agreement(np.zeros(sum(map(len, self.states)), int))[1] > 0
 
     def agreement(self, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """[n] each: how many of the `classes` [nodes of all examples] are right, and how many
-        could be wrong."""
+        """For each example, how many of the predicted `classes` [nodes of all examples] are right,
+        and how many of its nodes have a known label."""
         counted: Any
         if self.allowed is None:
             right, counted = np.concatenate(self.states) == classes, np.ones(len(classes), bool)
@@ -38,19 +38,19 @@ class Truth(NamedTuple):
         return np.bincount(owners, right, count), np.bincount(owners, counted, count)
 
     def masks(self, classes: int) -> np.ndarray:
-        """`allowed`, even if all is known."""
+        """The mask `allowed`, which is built from `states` if all labels are known."""
         if self.allowed is not None:
             return self.allowed
         return np.concatenate(self.states)[:, None] == np.arange(classes)
 
     def by_example(self) -> Any:
-        """An array for each example, with all that is known of it."""
+        """Each example's classes or, if any label is unknown, its mask of allowed classes."""
         if self.allowed is None:
             return self.states
         return np.split(self.allowed, np.cumsum(list(map(len, self.states)))[:-1])
 
     def without(self, example: int, nodes: np.ndarray, classes: int) -> "Truth":
-        """That example alone, with those of its nodes unknown."""
+        """The labels of one example, with the given nodes made unknown."""
         states = self.states[example].copy()
         allowed = Truth(self.states, self.masks(classes)).by_example()[example].copy()
         states[nodes], allowed[nodes] = -1, True

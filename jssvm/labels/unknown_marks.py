@@ -9,19 +9,19 @@ Label = str | int | float
 
 UNLABELLED, IGNORED = -1, -100  # in scikit-learn, and in PyTorch
 MARKS = (UNLABELLED, IGNORED)
-# Of the numbers from 0 to the largest class. Some may be absent, as a rare class is from a fold,
-# but classes such as −100, 0 and 100 are values on a scale.
+# Classes count up from 0 if they include this share of the numbers up to the largest. A fold may
+# lack a rare class, but classes such as −100, 0 and 100 are values on a scale.
 _LEAST_SHARE_PRESENT = 0.5
 
 
 def marks_outside(classes: Collection[Label]) -> list[Label]:
-    """The marks that mean unknown once the classes are settled. A file gives them as text."""
+    """The marks that are not among the classes and so mean unknown, as numbers and as text."""
     written: list[Label] = [*MARKS, *map(str, MARKS)]
     return [mark for mark in written if mark not in classes]
 
 
 def marks_among(labels: Collection[Label]) -> set[Label]:
-    """Those of the training labels that mean unknown, when the user has not listed the classes.
+    """The training labels that mean unknown, when the user has not listed the classes.
 
     >>> marks_among({-1, 0, 1, 2}), marks_among({-100, -1, 0, 1}), marks_among({-2, -1, 0, 1, 2})
     ({-1}, {-100}, set())

@@ -74,7 +74,7 @@ def test_a_typo_fractions_and_amounts_are_no_classes(refusal, cells, cause):
     ("cells", "doubt"),
     [
         (["yes", "no"] * 30 + ["yse"] * 2, "line 62, column 'a': took 'yse' for a class"),
-        (["sun", "wind", "sun|wind"], "give it as tags"),
+        (["sun", "wind", "sun|wind"], "name it in tags"),
     ],
 )
 def test_doubtful_classes_get_a_warning(write, cells, doubt):

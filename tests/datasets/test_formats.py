@@ -176,7 +176,9 @@ def test_a_span_inside_a_word_is_widened(write):
 
 def test_one_of_several_lists_of_tags_is_named(write, refusal):
     text = jsonl({"tokens": ["a", "b"], "pos_tags": [3, 4], "ner_tags": [1, -100]})
-    assert "tags: one of 'pos_tags', 'ner_tags'" in refusal(read, "a.jsonl", text)
+    assert "tags=KEY for the tags to learn: one of 'pos_tags', 'ner_tags'" in refusal(
+        read, "a.jsonl", text
+    )
     assert read(write("a.jsonl", text), tags="ner_tags").Y[0].tolist() == [1, None]
 
 
@@ -192,7 +194,7 @@ def test_one_of_several_lists_of_tags_is_named(write, refusal):
         (jsonl({"text": "a b", "label": [[0, 3, "X"], [2, 3, "Y"]]}), "'b' overlaps another"),
         (jsonl({"text": "a b", "label": [[2, 4, "X"]]}), "marks no part of a text of 3"),
         (jsonl({"text": "a b", "label": [[0, 1, "X"], [2]]}), "expected a list of [start,"),
-        (jsonl({"body": "a b", "label": [[0, 1, "X"]]}), "name the one key"),
+        (jsonl({"body": "a b", "label": [[0, 1, "X"]]}), "give text=KEY"),
     ],
 )
 def test_refusals_name_the_cause(refusal, text, cause):

@@ -48,7 +48,7 @@ def test_a_test_file_takes_the_training_files_width_and_base(write):
 
 def test_index_zero_in_a_test_file_is_not_shifted_silently(write, refusal):
     train = write("a.svm", ONE_BASED)
-    assert "index_base 0" in refusal(read, "b.svm", "1 0:1\n", schema=read(train).schema)
+    assert "index_base=0" in refusal(read, "b.svm", "1 0:1\n", schema=read(train).schema)
     test = read(write("b.svm", "1 0:1\n"), schema=read(train, index_base=0).schema)
     assert test.X.toarray().tolist() == [[1, 0, 0, 0]]
 

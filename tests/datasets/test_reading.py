@@ -39,7 +39,7 @@ def test_other_encodings_are_asked_for(write, refusal, text, options, encoding):
 
 
 def test_the_first_lines_or_the_option_decide_when_the_name_does_not(write):
-    assert read(write("a.txt", ARFF)).schema["format"] == "arff"
+    assert read(write("a.txt", ARFF)).X.tolist() == [[2]]
     schema = read(write("a.txt", TABLE), labels="y").schema
     assert read(write("b.txt", "a\n5\n"), schema=schema).X.tolist() == [[5]]
     assert read(write("a.csv", ARFF), format="ARFF").X.tolist() == [[2]]

@@ -132,7 +132,7 @@ def test_the_window_is_the_chunking_template():
         ("svmhmm", SVMHMM + "2 1:1\n", "line 5: expected TAG qid"),
         ("svmhmm", SVMHMM + "qid:7 1:1\n", "line 5: no label"),
         ("svmhmm", "1 qid:1 1000000000000:1\n", "past the limit"),
-        ("libsvm", SVMHMM, "give format 'svmhmm'"),
+        ("libsvm", SVMHMM, "give format=svmhmm"),
         ("ocr", ocr_line("a", 1, 1) + ocr_line("b", 1, 2, 127), "line 2: expected 128 pixels"),
         ("ocr", ocr_line("a", 1, 2) + ocr_line("b", 1, 1), "positions do not rise"),
         ("ocr", "Letters\n" + ocr_line("a", 1, 1), "line 1: expected id, letter"),

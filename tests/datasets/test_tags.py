@@ -57,7 +57,7 @@ def test_a_cell_lists_its_tags(write, cell, expected):
 @pytest.mark.parametrize("mark", ["#", "_", " "])
 def test_another_mark_is_named_and_remembered(write, mark):
     path = write("a.csv", table(f"a{mark}b", "a"))
-    with pytest.warns(UserWarning, match=f"give tag_separator '{mark}'"):
+    with pytest.warns(UserWarning, match=f"give tag_separator='{mark}'"):
         assert read(path, tags="tags").label_names == ["a", f"a{mark}b"]
     data = read(path, tags="tags", tag_separator=mark)
     assert tags(data) == tags(read(path, schema=data.schema)) == [["a", "b"], ["a"]]

@@ -177,7 +177,7 @@ def test_tokens_that_a_spreadsheet_saved_as_csv(write, text):
 
 def test_conllu_with_upos_and_names(write):
     path = write("a.conllu", conllu("X", "name={tag}"))
-    with pytest.warns(UserWarning, match="give tag_column 10"):
+    with pytest.warns(UserWarning, match="give tag_column=10"):
         assert found(read(path))[1] == [["X"] * 3, ["X"] * 2]
     data = read(path, tag_column=10)
     assert found(data) == found(read(path, schema=data.schema)) == (WORDS, TAGS)

@@ -15,16 +15,16 @@ from jssvm.datasets.files import quote, warn
 from jssvm.datasets.formats.csv import unquote
 from jssvm.datasets.formats.layout import later_layout, split_by_first_column, training_layout
 from jssvm.datasets.tokens import Columns, tag_arrays, tagged, tagger_schema
-from jssvm.labels.entities import tag_parts
 
 # Not str.split, which would also cut a token at a no-break space.
 _FIELD = re.compile(r"[^ \t]+")
 # These are comments even where they have as many fields as a token has.
 _METADATA = re.compile(r"# ?[\w.-]+(?: [\w.-]+)? =(?: |$)|# (?:newdoc|newpar|sent_id|id)\b")
+_SURE_TAG = re.compile(r"O|[BIMELSU](?:[-_].*)?|\W+")  # a chunk tag or a mark ends no comment
 _WORD_HEADING = re.compile(r"(word|token|form|text)s?", re.IGNORECASE)
 _TAG_HEADING = re.compile(r"ner|(\w+_)?(tag|label)s?", re.IGNORECASE)
 _DOCUMENT = "-DOCSTART-"
-_FEW_TOKENS = 10  # so few may all be names of two words; among more, such a space parts columns
+_FEW_TOKENS = 10  # so few lines may all hold a name of two words; in more, the space is a separator
 
 Lines = list[tuple[int, str]]  # of a sentence: the number and text of each
 _Split = Callable[[str], list[str]]
@@ -73,7 +73,7 @@ def paragraphs(stream: Iterable[str], blank: str | None = None) -> Iterator[Line
 
 
 def with_tabs(lines: list[str]) -> list[str]:
-    """The same lines, unless they were saved as CSV, or with every cell in quotes."""
+    """Turns lines that were saved as CSV, or with every cell in quotes, into lines with tabs."""
     filled = [line for line in lines if line.strip()]
     for mark in "\t;,":
         shown = '"\t"' if mark == "\t" else mark
@@ -86,7 +86,7 @@ def with_tabs(lines: list[str]) -> list[str]:
 
 
 def _between_tabs(line: str) -> list[str]:
-    """A token may hold a space, or be one."""
+    """Splits at tabs only, so a token may contain a space or be a space."""
     return [_unquoted(cell.strip(" ") or cell[:1]) for cell in line.split("\t")]
 
 
@@ -102,7 +102,8 @@ def _unquoted(cell: str) -> str:
 
 
 def _splitter(tokens: list[str], has_tabs: bool) -> tuple[_Split, int]:
-    """Spaces separate columns if they give every token the same number. Also, the usual number."""
+    """How to split a line, and the usual number of columns. Spaces are preferred to tabs if they
+    give every token the same number of columns."""
     widths = Counter(len(_between_spaces(line)) for line in tokens)
     [(width, _)] = widths.most_common(1)
     by_chance = len(tokens) <= _FEW_TOKENS and all(re.search(r"\S \S.*\t", line) for line in tokens)
@@ -124,12 +125,8 @@ def _with_lone_tags(filled: list[str], split: _Split, width: int) -> set[str]:
     return {
         unicodedata.normalize("NFC", line)
         for line, row in fitting.items()
-        if row[column] not in used[column] and _may_be_remark(row[-1])
+        if row[column] not in used[column] and not _SURE_TAG.fullmatch(row[-1])
     }
-
-
-def _may_be_remark(cell: str) -> bool:
-    return any(map(str.isalnum, cell)) and cell != "O" and not tag_parts(cell)[0]
 
 
 def _read_columns(path: Path, lines: list[str]) -> list[Columns]:
@@ -191,7 +188,7 @@ def _rows(lines: Lines, split: _Split, width: int) -> list[list[str]]:
             raise ValueError(
                 f"line {number}: has {len(fields)} columns where most lines have {width}; give "
                 "every token the same columns, with tabs between them if a token holds a space, "
-                "and remove titles; or give format conllu or crfsuite"
+                "and remove titles; or give format=conllu or format=crfsuite"
             )
         # Some corpora put a sentence's source in columns, with a # in place of a token's number.
         if len(rows) == 1 and rows[0][0] == "#" and fields[0] == "1" and width > 2:

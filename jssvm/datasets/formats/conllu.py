@@ -44,8 +44,8 @@ def read_conllu(
     has_gaps = len(filled) == 2 and tag == _UPOS and not partial
     if has_gaps or (filled == {False} and schema is None):
         raise ValueError(
-            f"no labels: a word's tag, in column {tag + 1}, is _; tag every word, tag some "
-            "and give partial, or name another column in tag_column"
+            f"no labels: some words have _ for their tag in column {tag + 1}; tag every word, "
+            "give partial=True (--partial) if only some are tagged, or give another tag_column"
         )
     given = [[words] for words in _column(sentences, word)]
     schema = schema or tagger_schema(given, tags, features) | {
@@ -70,7 +70,7 @@ def _default_tag_column(path: Path, sentences: list[_Sentence]) -> int:
         return _UPOS
     if all(row[_UPOS] == "_" for rows in sentences for row in rows):
         return _MISC
-    warn(path, "took the UPOS for the tags; give tag_column 10 for those in the last column")
+    warn(path, "took the UPOS for the tags; give tag_column=10 for the tags in the last column")
     return _UPOS
 
 
@@ -109,7 +109,7 @@ def _words(lines: Lines) -> _Sentence:
             raise ValueError(
                 f"line {number}: has {len(fields)} columns where CoNLL-U has {CONLLU_FIELDS}; "
                 "put a tab between them and _ for an empty one, and start a comment with #; for "
-                "other columns, give format conll"
+                "other columns, give format=conll"
             )
         if fields[_ID] != str(len(rows) + 1):
             raise ValueError(

@@ -7,6 +7,7 @@ start with a stray quote, and cannot say on which line a row starts.
 import csv
 import re
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -15,16 +16,9 @@ import numpy as np
 
 from jssvm.datasets.dataset import Dataset, Schema
 from jssvm.datasets.files import open_text, quote, uncompressed_name
+from jssvm.datasets.tables import header
 from jssvm.datasets.tables.frames import from_frame
-from jssvm.datasets.tables.header import (
-    TITLE_ROWS,
-    Rows,
-    header_line,
-    is_blank,
-    likeliest_header,
-    under_header,
-    without_header,
-)
+from jssvm.datasets.tables.header import Rows, is_blank
 from jssvm.datasets.tables.numbers import cell_number, decimal_mark
 from jssvm.datasets.tables.schema import Roles
 from jssvm.datasets.tables.table import Table, tidy
@@ -43,28 +37,27 @@ def read_csv(path: Path, stream: Iterator[str], schema: Schema | None, **options
         # A header of one name shows no separator, so then the file's name says which.
         named = "\t" if uncompressed_name(path).suffix.lower() == ".tsv" else ","
         separator = max(
-            heads, key=lambda each: (*likeliest_header(heads[each], wanted)[:2], each == named)
+            heads,
+            key=lambda each: (*header.likeliest_header(heads[each], wanted)[:2], each == named),
         )
-        first = header_line(path, heads[separator], wanted, schema is None)
-        frame = under_header(_rows(lines, separator, first))
     else:
         separator = _evenest(heads)
-        frame = without_header(_rows(lines, separator, heads[separator][0][0]), schema)
+    frame = header.framed(path, heads[separator], partial(_rows, lines, separator), roles, schema)
     return from_frame(path, "csv", frame, roles, schema, separator)
 
 
 def read_matrix(path: Path, encoding: str | None = None) -> dict[str, dict[str, float]]:
-    """{row: {column: number}}, from a header and rows that start with their names."""
+    """Reads a header, and rows that start with their names, as {row: {column: number}}."""
     with open_text(path, encoding) as stream:
         lines = list(stream)
         separator = _evenest(heads := _heads(lines))
         line, first = heads[separator][0]
         if is_blank(first[1:]):
             raise ValueError(f"expected a header, not {quote(str(first[0]))}; remove any title")
-        frame = under_header(_rows(lines, separator, line))
+        frame = header.under_header(_rows(lines, separator, line))
         rows, names = list(map(tidy, frame.iloc[:, 0])), list(frame.columns[1:])
         if len(set(rows)) < len(rows) or len(set(names)) < len(names):
-            raise ValueError("a name has two rows, or two columns")
+            raise ValueError("a name has two rows, or two columns; give each class one of each")
         table = Table(path, "csv", names, None, {}, frame.index.tolist())
         cells = frame.iloc[:, 1:]
         decimal = decimal_mark(table, dict(enumerate(cells.T.to_numpy().tolist())), separator)
@@ -78,7 +71,7 @@ def read_matrix(path: Path, encoding: str | None = None) -> dict[str, dict[str, 
 def _heads(lines: list[str]) -> dict[str, Rows]:
     """The first rows under each separator."""
     heads: dict[str, Rows] = {
-        each: list(islice(_split(lines, each, 1, False), TITLE_ROWS)) for each in _SEPARATORS
+        each: list(islice(_split(lines, each, 1, False), header.TITLE_ROWS)) for each in _SEPARATORS
     }
     if not all(heads.values()):
         raise ValueError("no rows")

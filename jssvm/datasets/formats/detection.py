@@ -32,8 +32,8 @@ HEAD_LINES = 300  # several sentences, and the attributes of most ARFF files
 _CRFSUITE_ITEM = re.compile(r"[^=]+=.*|.+:[-+]?[\d.]+(?:[eE][-+]?\d+)?")
 _CHUNK_TAG = re.compile(r"(?<!\S)(?:O|[BIMES]-\S+)(?!\S)")
 _ENDS_IN_TAG = re.compile(rf"{_CHUNK_TAG.pattern}$")
-# Of a token file's lines, at least this share have one width. So few sentences may have by chance.
-_EVEN_SHARE, _EVEN_BY_CHANCE = 0.8, 10
+_EVEN_SHARE = 0.8  # at least this share of a token file's lines have the same number of fields
+_EVEN_BY_CHANCE = 10  # fewer sentences than this may have the same number of words by chance
 
 
 def named_format(path: Path) -> str:
@@ -45,7 +45,7 @@ def named_format(path: Path) -> str:
 
 
 def infer_format(named: str, head: list[str], options: Set[str], schema: Schema | None) -> str:
-    """From a text file's `named_format` and first lines, and the names of `read`'s options."""
+    """A text file's format, from its `named_format`, its first lines and `read`'s options."""
     trained = schema or {}
     trained_on = trained.get("format")
     is_table = bool(options & {"labels", "tags"}) or "columns" in trained
@@ -98,7 +98,7 @@ def infer_format(named: str, head: list[str], options: Set[str], schema: Schema 
     if is_tagger or _has_tokens(lines, "\t "):
         return "conll"
     raise ValueError(
-        f"cannot tell the format; give format ({', '.join(FORMATS)}), and labels for a table"
+        f"cannot tell the format; give format as one of {', '.join(FORMATS)}; a table needs labels"
     )
 
 
@@ -119,7 +119,7 @@ def _has_tokens(lines: list[str], separators: str) -> bool:
 
 
 def _are_sentences(lines: list[str], schema: Schema) -> bool:
-    """Whether a tagger is given a sentence on each of these lines, and not a token's columns."""
+    """Whether each line is a sentence, and not the columns of one token."""
     lines = with_tabs([line.strip() for line in lines if not line.startswith("#")] or lines)
     if 2 * sum("\t" in line or bool(_ENDS_IN_TAG.search(line)) for line in lines) > len(lines):
         return False
@@ -156,7 +156,7 @@ def tagged_format(lines: list[str], schema: Schema | None) -> str | None:
 
 
 def _mostly_pairs(rows: list[list[str]]) -> bool:
-    """A time such as 10:30 looks like a pair too, so one such line is not enough."""
+    """Whether most lines have index:value pairs. One line is not enough, as 10:30 is a time."""
     tails = [row[1] for row in rows if len(row) > 1 and not row[0].startswith("#")]
     pairs = sum(re.match(r"\d+:[-+.\d]", tail) is not None for tail in tails)
     return pairs > 0 and 2 * pairs >= len(tails)

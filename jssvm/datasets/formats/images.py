@@ -14,7 +14,7 @@ _SNAKE_COLOURS = np.array([(0, 0, 255), (0, 255, 0), (0, 255, 255), (255, 0, 0),
 
 
 def read_horses(path: Path, part: str) -> Dataset:
-    """Nodes have colour, position and their products (20); edges have 1 and likeness (2)."""
+    """A node has 20 features of its colour and position. An edge has 1 and a colour similarity."""
     images, masks = _arrays(path, part, "images", "masks")
     _, rows, columns, _ = images.shape
     edges = _edges(rows, columns)
@@ -32,7 +32,7 @@ def read_horses(path: Path, part: str) -> Dataset:
 
 
 def read_snakes(path: Path, part: str) -> Dataset:
-    """Nodes have the colours of their 3 x 3 window (45); edges, both ends' by direction (180)."""
+    """A node has the colours of its 3 x 3 window. An edge has both ends' features, by direction."""
     shapes, colours, labels = _arrays(path, part, "shapes", "colours", "labels")
     starts = np.cumsum(shapes.prod(axis=1))[:-1]
     codes = (colours[:, None] == _SNAKE_COLOURS).all(axis=2).argmax(axis=1)

@@ -17,7 +17,7 @@ _PLACE = re.compile(r"[a-z]?\d+(?:[-_.:][a-z]?\d+)*")  # of a token, such as 3, 
 def training_layout(
     sentences: list[Columns], word: int | None, tag: int | None
 ) -> tuple[list[int], int]:
-    """The inputs, which are the word and the columns after it up to the tag, and the tag."""
+    """The input columns (the word's and those after it, up to the tag's) and the tag's column."""
     width = len(sentences[0])
     if width < 2:
         raise ValueError("no labels: put each token's tag after it, on the same line")
@@ -30,7 +30,7 @@ def training_layout(
     if word is None:
         others = [column for column in free if column != tag]
         word = next((c for c in others if not _keeps_count(sentences, c)), others[0])
-        # Letters and bases may be fewer than their tags, but words never are.
+        # A file has more distinct words than tags, unless its words are letters or DNA bases.
         are_letters = max(map(len, counts[word])) == 1 and not all(map(str.isdecimal, counts[word]))
         if is_guess and not are_chunk_tags(counts[tag]) and not are_letters:
             varied = max(len(counts[column]) for column in others if column >= word)
@@ -42,7 +42,7 @@ def training_layout(
 def later_layout(
     sentences: list[Columns], word: int | None, tag: int | None, schema: Schema
 ) -> tuple[list[int], int | None]:
-    """The training file's layout, from which the tag may be absent, unless options give another."""
+    """The same columns in a later file, which has the training file's layout and may lack tags."""
     width, count = len(sentences[0]), schema["token_columns"]
     first, trained_tag = schema.get("word_column", 1) - 1, schema.get("tag_column", count + 1) - 1
     trained_width = schema.get("width", count + 1)
@@ -58,8 +58,8 @@ def later_layout(
     inputs = list(range(first, first + count))
     if inputs[-1] >= width or tag in inputs:
         raise ValueError(
-            f"has {width} columns; it needs the training file's {trained_width}, or those without "
-            f"the tag; for another layout, {_ASK}; for a sentence a line, give format text"
+            f"has {width} columns, but the training file had {trained_width} with the tag; for "
+            f"another layout, {_ASK}; if each line is a sentence, give format=text"
         )
     words = Counter(chain.from_iterable(sentence[first] for sentence in sentences))
     is_doubtful = word is None and "word_column" in schema and any("-" in each for each in words)
@@ -90,7 +90,7 @@ def check_columns(width: int, word: int | None, tag: int | None) -> None:
 
 
 def are_chunk_tags(counts: Counter[str]) -> bool:
-    """Also tags without prefixes, among which O is the commonest."""
+    """Whether the tags follow a scheme such as BIO, or O is the commonest of them."""
     return mark_entities(counts) or counts["O"] == max(counts.values())
 
 

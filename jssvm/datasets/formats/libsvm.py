@@ -3,9 +3,9 @@
 import io
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -21,8 +21,7 @@ _LABEL_NUMBER = re.compile(r"\+?(\d+)(?:\.0*)?")
 _QID = re.compile(r"qid:(\S+)\s*(.*)", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class _Row:
+class _Row(NamedTuple):
     line: int
     labels: str
     pairs: str
@@ -123,7 +122,7 @@ def _check_sizes(n_rows: int, n_features: int, n_labels: int, rows_found: int) -
 
 
 def _parse_pairs(rows: list[_Row]) -> sparse.csr_matrix:
-    """The rows' features with their indices as written; halving finds the row of an error."""
+    """The rows' features with their indices as written; bisection finds the row of an error."""
     from sklearn.datasets import load_svmlight_file
 
     text = io.BytesIO("".join(f"0 {row.pairs}\n" for row in rows).encode())
@@ -165,12 +164,12 @@ def _features(
         raise ValueError("no rows")
     for row in rows:
         if row.pairs.startswith("qid"):
-            raise ValueError(f"line {row.line}: qid marks sequences; give format 'svmhmm'")
+            raise ValueError(f"line {row.line}: qid marks sequences; give format=svmhmm")
     try:
         X = _parse_pairs(rows)
     except ValueError:
         # scikit-learn wants rising indices. Most files have them, and are spared the sorting.
-        X = _parse_pairs([replace(row, pairs=_sorted(row.pairs)) for row in rows])
+        X = _parse_pairs([row._replace(pairs=_sorted(row.pairs)) for row in rows])
 
     def first_row(entries: np.ndarray) -> _Row:
         return rows[np.searchsorted(X.indptr, entries.argmax(), side="right") - 1]
@@ -190,13 +189,13 @@ def _features(
     if (below := X.indices < base).any():
         raise ValueError(
             f"line {first_row(below).line}: feature index 0, but indices were taken to start "
-            "at 1; if they start at 0, give index_base 0, for the training file too"
+            "at 1; if they start at 0, give index_base=0, for the training file too"
         )
     indices = X.indices - base
     if declared is not None and (beyond := indices >= declared).any():
         raise ValueError(
             f"line {first_row(beyond).line}: a feature index is past the header's {declared} "
-            "features; correct the header, or give index_base 1 if indices start at 1"
+            "features; correct the header, or give index_base=1 if indices start at 1"
         )
     width = declared or int(indices.max(initial=0)) + 1
     X = sparse.csr_matrix((X.data, indices, X.indptr), shape=(len(rows), width))
@@ -215,7 +214,7 @@ def _index_base(indices: np.ndarray, schema: Schema | None) -> int:
         return 1
     raise ValueError(
         "the training file had another format, and this one does not show whether its feature "
-        "indices start at 0 or 1; give index_base"
+        "indices start at 0 or 1; give index_base=0 or index_base=1"
     )
 
 

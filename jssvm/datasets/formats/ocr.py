@@ -56,7 +56,7 @@ def read_ocr_with_folds(stream: Iterator[str]) -> tuple[Dataset, list[int]]:
 
 
 def _parse_pixels(texts: list[str], lines: list[int]) -> np.ndarray:
-    """All the pixels at once; halving finds the line of an error."""
+    """Parses all the pixels at once. Bisection finds the line of an error."""
     try:
         pixels = np.loadtxt(texts, ndmin=2, comments=None)
         if pixels.shape[1] == _PIXELS and np.isfinite(pixels).all():

@@ -73,7 +73,7 @@ def from_sentences(
 def _keys(
     frame: "DataFrame", schema: Schema | None, text: Sequence[str], tags: str | None
 ) -> tuple[str, str | None]:
-    """Where the words are, and the tags or spans if the file has any."""
+    """The key of the words, and the key of the tags or spans if the file has any."""
     known = quote_some(list(map(str, frame.columns)))
     for key in {*text, tags} - {None, *frame.columns}:
         raise ValueError(f"no key named {key!r}; the records have {known}")
@@ -83,13 +83,17 @@ def _keys(
     usual = _TEXT_KEYS if spans else (*_TOKEN_KEYS, *_TEXT_KEYS)
     words = _first_key(frame, [*text, trained.get("words_key"), *usual])
     if words is None or len(text) > 1:
-        raise ValueError(f"name the one key with the tokens or the text in text; there are {known}")
+        raise ValueError(
+            f"give text=KEY for the one key that has the tokens or text: one of {known}"
+        )
     found = [tags] if tags else spans
     # A list under another key than in training holds tags of another kind.
     if not found and "tags_key" not in trained:
         found = _tag_keys(frame, words)
     if len(found) > 1 or not (found or schema):
-        raise ValueError(f"name the key to learn in tags: one of {quote_some(found) or known}")
+        raise ValueError(
+            f"give tags=KEY for the tags to learn: one of {quote_some(found) or known}"
+        )
     has_tags = found and frame[found[0]].notna().any()
     return words, found[0] if has_tags else None
 
@@ -164,4 +168,6 @@ def _check_tokens(key: str, words: object, tags: object, partial: bool) -> None:
     if not isinstance(tags, list) or len(tags) != len(words):
         raise ValueError(f"has {len(words)} tokens and {_length(tags)} tags; tag every token")
     if not all(isinstance(tag, str | int) or (partial and tag is None) for tag in tags):
-        raise ValueError("a tag is neither text nor a whole number; give partial if it is unknown")
+        raise ValueError(
+            "a tag is neither text nor a whole number; give partial=True if it is unknown"
+        )

@@ -20,11 +20,15 @@ def read_uai(
     """Read a UAI file, plain or compressed, as the arguments of `jssvm.pairwise_mrf`.
 
     Scores are the natural logs of the file's entries, and factors over the same variables are
-    added. K is the most states of any variable. A zero entry, and a state that a variable
-    does not have, score minus infinity.
+    added. A zero entry, and a state that a variable does not have, score −∞.
+
+    Args:
+        path: The file to read.
+        encoding: The text encoding. The default is UTF-8.
 
     Returns:
-        Node scores [V, K], edges [E, 2] with the lower index first, and edge scores [E, K, K].
+        Node scores `[V, K]`, edges `[E, 2]` with the lower index first, and edge scores
+        `[E, K, K]`, where K is the largest number of states of any variable.
 
     Raises:
         ValueError: The file is malformed, or a factor has more than two variables.

@@ -6,14 +6,7 @@ from typing import Any, BinaryIO
 from jssvm.datasets.dataset import Dataset, Schema
 from jssvm.datasets.files import quote, quote_some
 from jssvm.datasets.tables.frames import from_frame
-from jssvm.datasets.tables.header import (
-    Rows,
-    header_line,
-    is_blank,
-    likeliest_header,
-    under_header,
-    without_header,
-)
+from jssvm.datasets.tables.header import Rows, framed, is_blank, likeliest_header
 from jssvm.datasets.tables.schema import Roles
 
 
@@ -39,19 +32,13 @@ def read_workbook(
     for name, cells in book.items():
         rows = enumerate(cells.to_numpy().tolist(), 1)
         sheets[name] = [(number, row) for number, row in rows if not is_blank(row)]
-    wanted = roles.names(schema)
-    has_header = roles.under(schema).header
-    chosen = _choose(sheets, sheet, wanted if has_header else [])
-    if has_header:
-        first = header_line(path, chosen, wanted, schema is None)
-        frame = under_header([row for row in chosen if row[0] >= first])
-    else:
-        frame = without_header(chosen, schema)
+    chosen = _choose(sheets, sheet, roles.names(schema) if roles.under(schema).header else [])
+    frame = framed(path, chosen, lambda first: [r for r in chosen if r[0] >= first], roles, schema)
     return from_frame(path, "xlsx", frame, roles, schema)
 
 
 def _choose(sheets: dict[str, Rows], sheet: str | None, wanted: list[str]) -> Rows:
-    """The sheet that was named, or else the only one that has such columns."""
+    """The sheet that was named, or else the only one that has the wanted columns."""
     if sheet is not None and sheet not in sheets:
         raise ValueError(f"no sheet named {quote(sheet)}; it has {quote_some(list(sheets))}")
     filled = [name for name, rows in sheets.items() if rows and sheet in (None, name)]
@@ -59,5 +46,5 @@ def _choose(sheets: dict[str, Rows], sheet: str | None, wanted: list[str]) -> Ro
     if not filled:
         raise ValueError("no rows")
     if len(rivals := fitting if wanted else filled) > 1:
-        raise ValueError(f"the sheets {quote_some(rivals)} could each be meant; name one in sheet")
+        raise ValueError(f"the sheets {quote_some(rivals)} could each be meant; give sheet=NAME")
     return sheets[(fitting or filled)[0]]

@@ -11,8 +11,8 @@ from jssvm.labels.unknown_marks import IGNORED, MARKS
 from jssvm.runtime import limits
 
 _FEWEST_OTHERS = 2  # one cell beside on and off is more likely a typo, or a row of totals
-_DOUBTFUL_SHARE = 0.05  # of the rows: so few may still be typos
-_MANY_CLASSES = 10  # more, in most of which there is only one row, are amounts or identifiers
+_DOUBTFUL_SHARE = 0.05  # classes in a smaller share of the rows may still be typos
+_MANY_CLASSES = 10  # more classes, with under 2 rows each, are amounts or identifiers
 
 
 def label_classes(table: Table, columns: list[int]) -> dict[str, list[str]] | None:
@@ -49,15 +49,15 @@ def _classes(table: Table, column: int) -> list[str]:
     if len(classes) > max(_MANY_CLASSES, len(texts) / 2):
         raise ValueError(
             f"the label column {name} has {len(classes)} values in {len(texts)} rows, such as "
-            f"{quote_some(classes[:2])}; give classes that repeat or, for lists of labels, tags"
+            f"{quote_some(classes[:2])}; classes must repeat; if it lists labels, name it in tags"
         )
     limits.CLASSES.check(len(classes), f"column {name}: ")
     known = set(map(category_key, classes))
     for text in classes:
         parts = set(map(category_key, re.split("[,;|]", text)))
         if len(parts) > 1 and parts & known:
-            message = f"took {quote(text)} for one class; if column {name} lists labels, give it as"
-            warn(table.path, f"{message} tags")
+            advice = f"if column {name} lists labels, name it in tags and not in labels"
+            warn(table.path, f"took {quote(text)} for one class; {advice}")
             break
     return classes
 
@@ -70,7 +70,7 @@ def read_classes(table: Table, columns: list[int], schema: Schema, *, partial: b
         if "" in texts and not partial:
             raise ValueError(
                 f"{table.place(texts.index(''), column)}: missing label; fill it in, with a word "
-                "such as none if that is a class, or give partial to learn from the known labels"
+                "such as none if that is a class, or give partial=True (--partial) if it is unknown"
             )
         exact: dict[str, str | None] = {"": None, str(IGNORED): None}
         exact |= {text: text for text in classes}
@@ -81,6 +81,6 @@ def read_classes(table: Table, columns: list[int], schema: Schema, *, partial: b
 
 
 def _key(text: str) -> str:
-    """A spreadsheet may also save yes as TRUE, or as 1."""
+    """A key that matches a class however a spreadsheet saves it, such as yes as TRUE or as 1."""
     value = label_value(text)
     return category_key(text if value is None or len(text) == 1 else str(value))

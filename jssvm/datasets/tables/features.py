@@ -76,7 +76,7 @@ def _features(table: Table, schema: Schema, is_training: bool) -> Any:
 def _indicators(
     table: Table, column: int, categories: list[str], may_be_missing: bool
 ) -> sparse.csc_matrix:
-    """Not OneHotEncoder, which cannot match a word whatever its case, nor name its line."""
+    """One-hot encodes a column. OneHotEncoder can neither ignore case nor name an error's line."""
     missing = np.isnan(table.column(column))
     if missing.any() and not may_be_missing:
         raise _not_finite(table, int(missing.argmax()), column)
@@ -122,7 +122,7 @@ def _finite_columns(table: Table, columns: list[int]) -> Any:
 
 def _not_finite(table: Table, row: int, column: int) -> ValueError:
     if np.isnan(table.cells[row, column]):
-        cause = "missing value or NaN; fill it in, remove the row, or train with impute median"
+        cause = "missing value or NaN; fill it in, remove the row, or train with impute=median"
     else:
         cause = "infinite value; replace it with a finite one or remove the row"
     return ValueError(f"{table.place(row, column)}: {cause}")

@@ -32,7 +32,7 @@ def from_frame(
     schema: Schema | None,
     separator: str = ",",
 ) -> Dataset:
-    """The frame's index says where each row is in the file. A cell is text, or a typed value."""
+    """The data set in a frame whose index holds each row's line. Cells are text or typed values."""
     import pandas as pd
 
     settled = roles.under(schema)
@@ -91,7 +91,7 @@ def _found(table: Table, names: Sequence[str]) -> set[int]:
 
 
 def _fill_verbatim(table: Table, column: int, cells: Sequence[object]) -> None:
-    """Ids, tags and free text are neither numbers nor categories, and only a blank is missing."""
+    """Stores a column of ids, tags or free text as it is written. Only a blank is missing."""
     import pandas as pd
 
     codes, words = pd.factorize(np.array([tidy(_text(cell)) or None for cell in cells], object))

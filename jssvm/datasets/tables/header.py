@@ -1,17 +1,18 @@
 """The header of a sheet or a CSV file, which may have titles above it or be absent."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jssvm.datasets.dataset import Schema
 from jssvm.datasets.files import quote, quote_some, warn
+from jssvm.datasets.tables.schema import Roles
 from jssvm.datasets.tables.table import check_commas, fold_name, label_value, tidy
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-TITLE_ROWS = 50  # the header is among so many, and reading them under every separator is quick
+TITLE_ROWS = 50  # rows to search for the header; so few are quick to split by every separator
 _NO_HEADER = "give header=False (--noheader) and number the columns from 1"
 
 Rows = Sequence[tuple[int, Sequence[object]]]  # each with its line, or its number in a sheet
@@ -22,15 +23,25 @@ def is_blank(cells: Sequence[object]) -> bool:
 
 
 def likeliest_header(rows: Rows, wanted: Sequence[str]) -> tuple[int, int, int]:
-    """How many of the wanted names the best row shows, how many cells it fills, and its line."""
+    """For the row with the most wanted names: their number, its filled cells, and its line."""
     names = set(map(fold_name, wanted))
     filled = [(line, [fold_name(str(cell)) for cell in cells]) for line, cells in rows[:TITLE_ROWS]]
-    # Width breaks ties, for a title can be the name of a label too.
+    # The wider row wins a tie, because a title can be the name of a label too.
     scores = [(len(names & {*row}), sum(map(bool, row)), line) for line, row in filled]
     return max(scores, key=lambda score: score[:2], default=(0, 0, 0))
 
 
-def header_line(path: Path, rows: Rows, wanted: list[str], is_training: bool) -> int:
+def framed(
+    path: Path, head: Rows, rows_from: Callable[[int], Rows], roles: Roles, schema: Schema | None
+) -> "DataFrame":
+    """The table below any titles, given the file's first rows and its rows from any line on."""
+    wanted = roles.names(schema)
+    if roles.under(schema).header:
+        return under_header(rows_from(_header_line(path, head, wanted, schema is None)))
+    return _without_header(rows_from(head[0][0]), schema)
+
+
+def _header_line(path: Path, rows: Rows, wanted: list[str], is_training: bool) -> int:
     """The header's line. If the wanted names are numbers, a row of data may pass for it."""
     matches, width, line = likeliest_header(rows, wanted)
     is_data = is_doubtful = False
@@ -77,8 +88,8 @@ def under_header(rows: Rows) -> "DataFrame":
     return _frame(body, [tidy(str(cell)) for cell in header[: _width(header)]])
 
 
-def without_header(rows: Rows, schema: Schema | None) -> "DataFrame":
-    """Columns are named by their places in the training file, of which labels may be absent."""
+def _without_header(rows: Rows, schema: Schema | None) -> "DataFrame":
+    """Names the columns by their places in the training file. Label columns may be absent."""
     width = max(_width(cells) for _, cells in rows[:TITLE_ROWS])
     names = [str(place + 1) for place in range(max(width, len(rows[0][1])))]
     if schema and (trained := schema.get("unnamed_columns")):
@@ -87,15 +98,15 @@ def without_header(rows: Rows, schema: Schema | None) -> "DataFrame":
         inputs = [name for name in every if name not in labels]
         if not width <= trained <= len(names) and not width <= len(inputs) <= len(names):
             raise ValueError(
-                f"has {width} columns; as training had no header, it needs the same {trained} "
-                f"columns, or the {len(inputs)} that are not labels"
+                f"has {width} columns; the training file had no header, so this one needs the "
+                f"same {trained} columns, or the {len(inputs)} that are not labels"
             )
         return _frame(rows, every if len(names) >= trained else inputs)
     return _frame(rows, names[: max(_width(cells[: len(names)]) for _, cells in rows)])
 
 
 def _width(cells: Sequence[object]) -> int:
-    """Without the empty cells that spreadsheets add at the end."""
+    """The number of cells, not counting the empty ones that spreadsheets add at the end."""
     return next(end for end in range(len(cells), 0, -1) if not is_blank([cells[end - 1]]))
 
 

@@ -38,7 +38,7 @@ def is_id_name(name: str) -> bool:
 
 def is_identifier(table: Table, column: int) -> bool:
     rows = len(table.lines)
-    # A mostly empty column is none, and wide files have too many to look at.
+    # A mostly empty column is no identifier, and skipping it keeps wide files quick.
     if sparse.issparse(table.cells) and 2 * np.ptp(table.cells.indptr[column : column + 2]) < rows:
         return False
     values = table.column(column)

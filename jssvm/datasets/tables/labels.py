@@ -39,7 +39,7 @@ def read_labels(
     if "tags" in schema:
         if partial:
             raise ValueError(
-                "partial needs a column for each label: in tags, an absent label is off"
+                "partial needs a column for each label, since a label that tags do not list is off"
             )
         return _tag_labels(table, columns[0], schema)
     _check_size(len(table.lines), len(columns))
@@ -54,7 +54,7 @@ def read_labels(
 
 
 def _tag_labels(table: Table, column: int, schema: Schema) -> np.ndarray:
-    """A row that has only −100 or −1 is unknown. Beside tags, they pad the list."""
+    """A row that lists only −100 or −1 is unknown. Beside other tags, these numbers are padding."""
     rows = tags_by_row(table, column, schema)
     if not rows[-1] and fold_name(table.texts(0)[-1]) in ("total", "totals"):
         raise ValueError(f"line {table.lines[-1]}: remove the row of totals")
@@ -113,19 +113,17 @@ def _label(table: Table, column: int, values: np.ndarray, partial: bool) -> np.n
     for row in () if partial else np.flatnonzero(missing).tolist():
         raise ValueError(
             f"{table.place(row, column)}: missing label; fill it in, remove the row, or give "
-            "partial to learn from the known labels"
+            "partial=True (--partial) if it is unknown"
         )
     off = 0 if (values == 0).any() else -1
     wrong = np.flatnonzero((values != 1) & (values != off) & ~unknown)
     for row in wrong[:1]:
         if values[row] == -1:
-            remedy = (
-                "the column has 0 too, so write off in one way, or give partial if -1 is unknown"
-            )
+            remedy = "write off as 0 in every row, or give partial=True if -1 means unknown"
         elif wrong.tolist() == [len(values) - 1] and values[row] == (values[:-1] == 1).sum():
             remedy = "remove the row of totals"
         else:
-            remedy = "correct it or, if the column holds the names of labels, give it as tags"
+            remedy = "correct it or, if the column holds the names of labels, name it in tags"
         cell = table.texts(column)[row]
         raise ValueError(
             f"{table.place(row, column)}: a label must be 0 or 1, not "

@@ -29,7 +29,7 @@ _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 
 def _clean(text: str) -> str:
-    """Also makes plain the no-break spaces and minus signs of formatted numbers."""
+    """Normalises white space, and the no-break spaces and minus signs of formatted numbers."""
     return " ".join(unicodedata.normalize("NFC", text).split()).replace("\N{MINUS SIGN}", "-")
 
 
@@ -49,7 +49,7 @@ def cell_number(text: str, decimal: str) -> float | None:
 
 
 def decimal_mark(table: Table, columns: dict[int, list[str]], separator: str) -> str:
-    """The mark that the first telling cell shows. 1,234 and 1.234 tell nothing."""
+    """The decimal mark of the first unambiguous number. 1,234 and 1.234 are ambiguous."""
     # Spreadsheets turn to semicolons where the decimal mark is a comma.
     suspect_marks = ".," if separator == ";" else ","
     if not any(mark in "".join(texts) for texts in columns.values() for mark in suspect_marks):
@@ -63,7 +63,9 @@ def decimal_mark(table: Table, columns: dict[int, list[str]], separator: str) ->
             if fits and doubtful is None and any(mark in text for mark in suspect_marks):
                 doubtful = f"{table.place(row, column)}: {quote(text)}"
     if doubtful:
-        raise ValueError(f"{doubtful} may be a fraction or thousands; give decimal '.' or ','")
+        raise ValueError(
+            f"{doubtful} may be a fraction or thousands; give decimal='.' or decimal=','"
+        )
     return "."
 
 

@@ -45,7 +45,7 @@ class Roles:
     header: bool = True
 
     def under(self, schema: Schema | None) -> "Roles":
-        """A schema settles all but the id, groups and unknown labels, which any file may bring."""
+        """The roles in a later file. The schema decides all but `id`, `groups` and `partial`."""
         if schema is None:
             return self
         return Roles(
@@ -139,7 +139,7 @@ def feature_names(schema: Schema) -> list[str]:
 
 
 def is_free_text(table: Table, column: int) -> bool:
-    """The commonest value does not count, for it may be a stand-in such as "no comment"."""
+    """Whether values rarely repeat, but for the commonest, which may be such as "no comment"."""
     words, counts = table.words[column], _word_counts(table, column)
     once = np.sum(counts == 1) / max(counts.sum() - counts.max(), 1)
     if len(words) > 2 and np.median([len(word.split()) for word in words]) >= _PHRASE_WORDS:
@@ -153,7 +153,7 @@ def _word_counts(table: Table, column: int) -> np.ndarray:
 
 
 def _repeated_words(table: Table, column: int) -> list[str]:
-    """As in a text, a word of one row teaches nothing and may be a secret."""
+    """The categories in 2 or more rows. A category in one row teaches nothing and may be secret."""
     words, counts = table.words[column], _word_counts(table, column)
     # A table of a few rows, as in a manual, is too short for two words to repeat.
     is_short = counts.sum() < 2 * FEWEST_ROWS
@@ -166,7 +166,7 @@ def _is_categorical(table: Table, column: int) -> bool:
 
 
 def _feature_columns(table: Table, columns: list[int], keep: list[int]) -> list[int]:
-    """Those that are neither identifiers nor free text, from which nothing carries over."""
+    """Drops identifiers and free text, with a warning, since their values do not recur."""
     doubtful = [column for column in columns if column not in keep]
     ids = [column for column in doubtful if is_identifier(table, column)]
     if ids:
@@ -174,14 +174,14 @@ def _feature_columns(table: Table, columns: list[int], keep: list[int]) -> list[
         warn(
             table.path,
             f"left out identifiers: {names}; name such a column in keep to make it a feature, or "
-            "in id or ignore",
+            "in id or ignore to silence this warning",
         )
     prose = [column for column in doubtful if column not in ids and _hardly_repeats(table, column)]
     for column in prose:
         warn(
             table.path,
             f"left out column {quote(table.names[column])}, whose text hardly repeats; name it in "
-            "text to use its words, or in id or ignore",
+            "text to use its words, or in id or ignore to silence this warning",
         )
     return sorted(set(columns).difference(ids, prose))
 

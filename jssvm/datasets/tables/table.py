@@ -77,12 +77,12 @@ def word_value(word: str) -> float | None:
 
 
 def label_value(word: str) -> float | None:
-    """The same for a word in a label column."""
+    """The number that a word in a label column stands for, if any."""
     return _INITIALS.get(word.strip().lower(), word_value(word))
 
 
 def category_key(word: str) -> str:
-    """A spreadsheet saves the category 02 as 2."""
+    """A key that matches a category however a spreadsheet saves it, such as 02 as 2."""
     try:
         return repr(float(word))
     except ValueError:

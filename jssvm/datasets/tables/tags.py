@@ -52,7 +52,7 @@ def tag_names(table: Table, column: int, separator: str | None) -> list[str]:
             warn(
                 table.path,
                 f"took {quote(spelling[tag])} for one tag; if it is several, give "
-                f"tag_separator {mark!r}",
+                f"tag_separator={mark!r}",
             )
     return [spelling[key] for key in sorted(tags)]
 

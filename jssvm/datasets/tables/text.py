@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 # A word of one row teaches nothing, and may be a password that the saved model would give away.
 FEWEST_ROWS = 2
-# By the name in a schema. One that names none was made with scikit-learn's words.
+# By the name in a schema. A schema without a name was made with scikit-learn's tokeniser.
 _TOKENISERS = {"unicode": terms, None: "word"}
 
 
