@@ -237,7 +237,8 @@ def test_attractive_edges_on_a_named_set_of_graphs(jssvm_command, monkeypatch):
     options = "--attractive --C=1 --tol=0.05 --model=m"
     status, _, err = jssvm_command(f"train --dataset=horses {options}")
     table = jssvm.load("m").edge_coef_
-    assert (status, err) == (0, "") and table[0, 0] > 0
+    expected = GraphSSVM(attractive=True, C=1.0, tol=0.05).fit(grids.X, grids.Y).edge_coef_[0, 0]
+    assert (status, err) == (0, "") and table[0, 0] == pytest.approx(expected) and expected > 0
     np.testing.assert_array_equal(table, table[0, 0] * np.eye(2))
 
 

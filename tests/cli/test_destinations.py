@@ -73,7 +73,9 @@ def test_empty_files_and_our_own_are_replaced(plot, jssvm_command):
     for tol in (0.1, 0.01):
         line = f"{TRAIN} --model=m --checkpoint=progress --plot={plot} --tol={tol}"
         assert jssvm_command(line)[0] == 0 and jssvm.load("m").tol == tol
-    assert len(files()) == 4 and all(files().values())
+    assert files().keys() == {"train.csv", "m", "progress", plot}
+    assert zipfile.is_zipfile("progress")
+    assert plot[2:].lower().encode() in files()[plot][:300].lower()  # each format names itself
 
 
 def test_ctrl_c_saves_beside_a_finished_model_and_its_plot(jssvm_command, request):

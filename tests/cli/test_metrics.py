@@ -46,6 +46,16 @@ def test_one_sequence_of_other_tags_has_no_chunks_and_no_standard_error():
     assert results["hamming_loss"] == 0.5
 
 
+def test_each_class_of_each_column_counts_as_a_label():
+    truth = np.array([["a", "a", None], ["b", None, None], ["a", "b", None]], object)
+    found = np.array([["a", "b", "c"], ["a", "a", "c"], ["a", "b", "c"]])
+    results = measure(Dataset(None, truth, "multioutput", None, ["p", "q", "r"]), found)
+    assert results["per_column"] == {"p": pytest.approx(2 / 3), "q": 1 / 2, "r": None}
+    assert (results["hamming_loss"], results["micro_f1"]) == pytest.approx((1.5 / 3, 3 / 5))
+    supports = {name: row["support"] for name, row in results["per_label"].items()}
+    assert supports == {"p=a": 2, "p=b": 1, "q=a": 1, "q=b": 1} and "node_error" not in results
+
+
 def test_a_lone_label_counts_only_where_it_is_on():
     truth, found = np.array([[[1], [1], [0], [0], [0]], [[1], [0], [0], [0], [0]]])
     results = measure(Dataset(None, truth, "multilabel"), found)

@@ -23,7 +23,9 @@ def test_a_tagger_with_hidden_states_learns_from_some_tags(folder, jssvm_command
     assert json.loads(output)["node_error"] == 0
     _, output, _ = jssvm_command("predict --model=m --data=a.conll --scores --json")
     assert json.loads(output)["labels"] == ["B-NP", "B-VP", "I-NP"]
-    assert np.shape(json.loads(output)["scores"][0]) == (3, 3)
+    answer = json.loads(output)
+    best = np.nanargmax(np.array(answer["scores"][0], float), axis=1)
+    assert [answer["labels"][place] for place in best] == answer["predictions"][0]
 
 
 def test_a_table_with_holes_needs_the_flag(folder, jssvm_command):

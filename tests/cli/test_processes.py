@@ -1,6 +1,7 @@
 """The command in processes of its own: start-up, kills, several hosts and installation."""
 
 import contextlib
+import functools
 import json
 import os
 import shutil
@@ -20,7 +21,7 @@ from tests.estimators.samples import table
 ROOT = Path(__file__).parents[2]
 JSSVM = [sys.executable, "-m", "jssvm"]
 TRAIN = ["train", "--train=train.csv", "--labels=a,b,=c", "--C=100", "--tol=0.001", "--json"]
-FIXED = {"C": 100.0, "tol": 1e-3}
+TRAIN += ["--edges=tree"]  # in every test, so that they share compiled programs
 ENDLESS = ["--tol=0", "--max_iter=1000000000", "--checkpoint=progress"]
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
@@ -57,12 +58,17 @@ def finished(processes):
     return json.loads(outputs[0][0]), outputs[0][1]
 
 
-def wait_for(name, process):
+def wait_for(name, process, newer_than=0):
     deadline = time.monotonic() + 300
-    while not Path(name).exists():
+    while not (Path(name).exists() and Path(name).stat().st_mtime_ns > newer_than):
         assert process.poll() is None, process.communicate()
         assert time.monotonic() < deadline
         time.sleep(0.05)
+
+
+@functools.cache
+def whole_fit():
+    return MultiLabelSSVM(edges="tree", C=100.0, tol=1e-3).fit(*table())
 
 
 def assert_optimal(results, model):
@@ -81,7 +87,7 @@ def test_help_is_short_and_imports_nothing_heavy(command):
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="moves the cache through XDG_CACHE_HOME")
 def test_compiled_programs_are_kept_where_they_can_be(folder):
-    jssvm.save(MultiLabelSSVM(**FIXED).fit(*table()), "m")
+    jssvm.save(whole_fit(), "m")
     Path("new.svm").write_text("0 1:1 4:2\n")
     plain = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
     for cache in ("cache", "train.csv"):
@@ -96,15 +102,13 @@ def test_a_killed_fit_resumes(jssvm_command):
         wait_for("progress", process)
     assert not Path("m").exists()
     _, out, err = jssvm_command(" ".join([*TRAIN, "--checkpoint=progress"]))
-    whole = MultiLabelSSVM(**FIXED).fit(*table())
-    assert_optimal(json.loads(out), whole)
-    assert err == "" and json.loads(out)["steps"] < whole.n_iter_
+    assert_optimal(json.loads(out), whole_fit())
+    assert err == "" and json.loads(out)["steps"] < whole_fit().n_iter_
 
 
 @pytest.mark.slow
-def test_when_one_host_dies_the_other_ends_and_both_resume(jssvm_command):
-    whole = MultiLabelSSVM(edges="tree", **FIXED).fit(*table())
-    flags = [*TRAIN, "--edges=tree", "--model=m"]
+def test_two_hosts_end_together_after_sigterm_or_a_death_and_resume(jssvm_command):
+    flags = [*TRAIN, "--model=m"]
     with two_hosts(*flags, *ENDLESS) as (first, second):
         wait_for("progress", first)
         wait_for("progress.1", second)
@@ -112,30 +116,24 @@ def test_when_one_host_dies_the_other_ends_and_both_resume(jssvm_command):
         _, err = first.communicate(timeout=120)
     assert first.returncode != 0 and "Traceback" not in err and not Path("m").exists()
 
-    with two_hosts(*flags, "--checkpoint=progress", "--test=train.csv") as processes:
-        results, err = finished(processes)
-    assert_optimal(results, whole)
-    assert "weights alone" not in err and results["examples"] == 32
-    assert jssvm.load("m").edges_.tolist() == whole.edges_.tolist()
-
-    _, out, err = jssvm_command(" ".join([*flags, "--checkpoint=progress"]))
-    assert_optimal(json.loads(out), whole)
-    assert "weights alone" in err
-
-
-@pytest.mark.slow
-def test_sigterm_to_one_host_makes_both_write_the_same_step_and_exit(folder):
-    with two_hosts(*TRAIN, *ENDLESS, "--model=m") as (first, second):
-        wait_for("progress", first)
-        wait_for("progress.1", second)
+    written = Path("progress.1").stat().st_mtime_ns
+    with two_hosts(*flags, *ENDLESS) as (first, second):
+        wait_for("progress.1", second, newer_than=written)
         second.terminate()
         errors = [process.communicate(timeout=120)[1] for process in (first, second)]
     assert [first.returncode, second.returncode] == [143, 143] and not Path("m").exists()
     assert all("terminated" in err and "Traceback" not in err for err in errors)
-    with two_hosts(*TRAIN, "--checkpoint=progress") as processes:
+    assert "weights alone" not in errors[0]
+
+    with two_hosts(*flags, "--checkpoint=progress", "--test=train.csv") as processes:
         results, err = finished(processes)
-    assert_optimal(results, MultiLabelSSVM(**FIXED).fit(*table()))
-    assert "weights alone" not in err
+    assert_optimal(results, whole_fit())
+    assert "weights alone" not in err and results["examples"] == 32
+    assert jssvm.load("m").edges_.tolist() == whole_fit().edges_.tolist()
+
+    _, out, err = jssvm_command(" ".join([*flags, "--checkpoint=progress"]))
+    assert_optimal(json.loads(out), whole_fit())
+    assert "weights alone" in err
 
 
 @pytest.mark.slow
@@ -176,10 +174,8 @@ def test_installed_outside_the_checkout(source, folder):
 
     settings = {"env": os.environ | {"PYTHONPATH": ""}}
     assert str(site) in run(python, "-c", "import jssvm; print(jssvm)", **settings).stdout
-    command, applied = folder / "env/bin/jssvm", ["--model=m", "--data=train.csv"]
-    assert json.loads(run(command, *TRAIN, "--model=m", **settings).stdout)["status"] == "converged"
-    model, (X, Y) = jssvm.load("m"), table()
-    _, *rows = run(command, "predict", *applied, **settings).stdout.splitlines()
-    assert rows == [",".join(map(str, row)) for row in model.predict(X)]
-    shown = run(command, "evaluate", *applied, **settings).stdout
-    assert f"Hamming loss     {1 - model.score(X, Y):.2%}" in shown
+    command = folder / "env/bin/jssvm"
+    assert_optimal(json.loads(run(command, *TRAIN, "--model=m", **settings).stdout), whole_fit())
+    assert jssvm.load("m").predict(table()[0]).tolist() == whole_fit().predict(table()[0]).tolist()
+    installed = {path.relative_to(site) for path in site.glob("jssvm/**/*.py")}
+    assert installed == {path.relative_to(ROOT) for path in ROOT.glob("jssvm/**/*.py")}
