@@ -79,6 +79,7 @@ def test_a_doubtful_layout_is_asked_for(write, refusal, text, word, tag):
     [
         ("{word} {tag}", "# comment"),
         ("{word} {tag}", "## 17"),
+        ("{word}\t{tag}", "#\tcomment"),
         ("{tag} {word}", "# soup"),
         ("{word} NN {tag}", "# a remark"),
         ("{n} {word} {tag}", "# a remark"),

@@ -115,7 +115,7 @@ def _splitter(tokens: list[str], has_tabs: bool) -> tuple[_Split, int]:
 
 def _with_lone_tags(filled: list[str], split: _Split, width: int) -> set[str]:
     """The lines such as `# remark` that have a token's columns, but a tag that no token has."""
-    suspects = [line for line in filled if line[0] == "#" and " " in line]
+    suspects = [line for line in filled if line[0] == "#" and (" " in line or line[1:2] == "\t")]
     if not (fitting := {line: row for line in suspects if len(row := split(line)) == width > 1}):
         return set()
     ends = [(row[0], row[-1]) for line in filled if line[0] != "#" and (row := split(line))]

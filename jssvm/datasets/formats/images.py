@@ -2,6 +2,7 @@
 
 from functools import cache
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -49,8 +50,6 @@ def read_snakes(path: Path, part: str) -> Dataset:
 
 
 def _arrays(path: Path, part: str, *names: str) -> list[np.ndarray]:
-    from zipfile import BadZipFile
-
     try:
         with path.open("rb") as stream, np.load(stream) as arrays:
             return [arrays[f"{part}_{name}"] for name in names]
