@@ -53,6 +53,11 @@ def column(cells):
     return "size,a\n" + "".join(f"{row % 3}.5,{cell}\n" for row, cell in enumerate(cells))
 
 
+def test_a_numbered_class_among_words_is_the_same_with_zero_decimals(write):
+    data = read(write("a.csv", column(["1", "1.0", "top", "top"])), labels="a")
+    assert data.Y.ravel().tolist() == ["1", "1", "top", "top"]
+
+
 @pytest.mark.parametrize(
     ("cells", "cause"),
     [
@@ -69,7 +74,7 @@ def test_a_typo_fractions_and_amounts_are_no_classes(refusal, cells, cause):
     ("cells", "doubt"),
     [
         (["yes", "no"] * 30 + ["yse"] * 2, "line 62, column 'a': took 'yse' for a class"),
-        (["sun", "wind", "sun|wind"], "give it as tags"),
+        (["sun", "wind", "sun|wind"], "name it in tags"),
     ],
 )
 def test_doubtful_classes_get_a_warning(write, cells, doubt):

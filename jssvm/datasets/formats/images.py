@@ -2,6 +2,7 @@
 
 from functools import cache
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -14,7 +15,7 @@ _SNAKE_COLOURS = np.array([(0, 0, 255), (0, 255, 0), (0, 255, 255), (255, 0, 0),
 
 
 def read_horses(path: Path, part: str) -> Dataset:
-    """Nodes have colour, position and their products (20); edges have 1 and likeness (2)."""
+    """A node has 20 features of its colour and position. An edge has 1 and a colour similarity."""
     images, masks = _arrays(path, part, "images", "masks")
     _, rows, columns, _ = images.shape
     edges = _edges(rows, columns)
@@ -32,7 +33,7 @@ def read_horses(path: Path, part: str) -> Dataset:
 
 
 def read_snakes(path: Path, part: str) -> Dataset:
-    """Nodes have the colours of their 3 x 3 window (45); edges, both ends' by direction (180)."""
+    """A node has the colours of its 3 x 3 window. An edge has both ends' features, by direction."""
     shapes, colours, labels = _arrays(path, part, "shapes", "colours", "labels")
     starts = np.cumsum(shapes.prod(axis=1))[:-1]
     codes = (colours[:, None] == _SNAKE_COLOURS).all(axis=2).argmax(axis=1)
@@ -49,8 +50,6 @@ def read_snakes(path: Path, part: str) -> Dataset:
 
 
 def _arrays(path: Path, part: str, *names: str) -> list[np.ndarray]:
-    from zipfile import BadZipFile
-
     try:
         with path.open("rb") as stream, np.load(stream) as arrays:
             return [arrays[f"{part}_{name}"] for name in names]

@@ -14,8 +14,10 @@ from jssvm.datasets.tables.table import TRUTH_WORDS, Table, fold_word, visible
 _NO_TEXT = {"", "?", "-", "n/a", "#n/a"}
 # Among words, these may be North America, a name and a result.
 _MISSING = {*_NO_TEXT, "na", "nan", "null"}
-# Amounts, percentages, measures, dates and times.
-_QUANTITY = re.compile(r"\W*\d[\W\d]*(?:[^\W\d]{1,3}\W*|T[\d:.+Z-]+)?|[A-Z]{3} [-\d.,]+")
+# Amounts, percentages, measures, dates, times and durations.
+_QUANTITY = re.compile(
+    r"\W*\d[\W\d]*(?:[^\W\d]{1,3}\W*|T[\d:.+Z-]+|days [\d:.+]+)?|[A-Z]{3} [-\d.,]+"
+)
 
 
 def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -27,7 +29,7 @@ _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 
 def _clean(text: str) -> str:
-    """Also makes plain the no-break spaces and minus signs of formatted numbers."""
+    """Normalises white space, and the no-break spaces and minus signs of formatted numbers."""
     return " ".join(unicodedata.normalize("NFC", text).split()).replace("\N{MINUS SIGN}", "-")
 
 
@@ -47,7 +49,7 @@ def cell_number(text: str, decimal: str) -> float | None:
 
 
 def decimal_mark(table: Table, columns: dict[int, list[str]], separator: str) -> str:
-    """The mark that the first telling cell shows. 1,234 and 1.234 tell nothing."""
+    """The decimal mark of the first unambiguous number. 1,234 and 1.234 are ambiguous."""
     # Spreadsheets turn to semicolons where the decimal mark is a comma.
     suspect_marks = ".," if separator == ";" else ","
     if not any(mark in "".join(texts) for texts in columns.values() for mark in suspect_marks):
@@ -61,7 +63,9 @@ def decimal_mark(table: Table, columns: dict[int, list[str]], separator: str) ->
             if fits and doubtful is None and any(mark in text for mark in suspect_marks):
                 doubtful = f"{table.place(row, column)}: {quote(text)}"
     if doubtful:
-        raise ValueError(f"{doubtful} may be a fraction or thousands; give decimal '.' or ','")
+        raise ValueError(
+            f"{doubtful} may be a fraction or thousands; give decimal='.' or decimal=','"
+        )
     return "."
 
 
