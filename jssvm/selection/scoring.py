@@ -16,6 +16,7 @@ from jssvm.prediction.per_example import PerExample
 from jssvm.runtime.options import FUNCTION, NONE, Rule, check, one_of
 from jssvm.selection.folds import Fold
 from jssvm.selection.held_out import FoldPredictions, HeldOutPredictions, Offsets
+from jssvm.selection.rare_classes import for_any_fold, is_of_scikit_learn
 
 _NAME = Rule(
     'the name of a scikit-learn scorer, such as "f1_micro",',
@@ -96,7 +97,7 @@ class Scorer:
             ]
             return self._of_entities(classes, *sides)
         # scikit-learn's own measures know no sequences, so they get all nodes in one array.
-        flat = getattr(self._metric, "__module__", "").startswith("sklearn.")
+        flat = is_of_scikit_learn(self._metric)
         flat = truth.ndim == 1 and (flat or not predictions.predictor.model.rows_vary)
 
         def formed(rows: np.ndarray) -> Any:
@@ -139,7 +140,8 @@ class Scorer:
         weighted = (
             {"sample_weight": weights} if np.ptp(weights) and "sample_weight" in takes else {}
         )
-        score = self._function(_PrecomputedEstimator(X, classes, noted), X, y, **weighted)
+        scorer = for_any_fold(self._function, classes)
+        score = scorer(_PrecomputedEstimator(X, classes, noted), X, y, **weighted)
         if np.ndim(score) or not np.isfinite(score):
             raise ValueError(f"scoring gave {score!r} on a fold, and must give a finite number")
         return -float(score)
@@ -147,8 +149,7 @@ class Scorer:
 
 def is_users(scoring: object) -> bool:
     """Whether it is a function that sees whole examples, and not one of scikit-learn's measures."""
-    metric = getattr(scoring, "_score_func", scoring)
-    return callable(scoring) and not getattr(metric, "__module__", "").startswith("sklearn.")
+    return callable(scoring) and not is_of_scikit_learn(getattr(scoring, "_score_func", scoring))
 
 
 def node_error(
