@@ -8,7 +8,7 @@ import numpy as np
 from jax.sharding import Mesh
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags
+from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -265,4 +265,16 @@ def for_lists_of_examples(tags: Tags) -> Tags:
     inputs.two_d_array, inputs.three_d_array, inputs.dict = False, True, True
     target.required, target.two_d_labels = True, True
     target.multi_output, target.single_output = True, False
+    return tags
+
+
+def for_label_matrices(tags: Tags, *, multi_class: bool) -> Tags:
+    """scikit-learn's tags, where y has a column for each output.
+
+    The estimator is not tagged as a classifier. scikit-learn would take two labels for the two
+    classes of one label, and would refuse NaN while it looks for classes to stratify by.
+    """
+    tags.input_tags.sparse = tags.target_tags.required = True
+    tags.target_tags.multi_output, tags.target_tags.single_output = True, False
+    tags.classifier_tags = ClassifierTags(multi_class=multi_class, multi_label=True)
     return tags

@@ -6,18 +6,18 @@ from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from jssvm.estimators.base import NetworkEstimator, for_lists_of_examples
 from jssvm.estimators.fitting import automatic, cutting, stages
 from jssvm.estimators.fitting.cutting import Examples
-from jssvm.estimators.inputs import sequences
+from jssvm.estimators.inputs import hosts, sequences
 from jssvm.estimators.max_margin import MaxMargin
 from jssvm.labels.spans import Span, come_in_runs, spans
 from jssvm.labels.truth import Truth
 from jssvm.labels.unknown_marks import Label
 from jssvm.models import Chain
-from jssvm.runtime import devices
 from jssvm.runtime.options import COUNT, FLAG, check, one_of
 from jssvm.selection.scoring import is_users
 from jssvm.selection.selector import Choices, is_auto
@@ -110,18 +110,17 @@ class ChainSSVM(ChainClassifier, MaxMargin):
     @property
     def _is_plain(self) -> bool:
         """Whether it is trained with Viterbi's algorithm, on one host."""
-        mesh = devices.as_mesh(self.devices)
         usual = is_auto(self.oracle) and self.rescaling == "margin"
-        return usual and not (mesh and mesh.is_multi_process)
+        return usual and not hosts.are_several(self.devices)
 
-    def _tries_segments(self, data: Examples, last: Any) -> bool:
+    def _tries_segments(self, data: Examples, last: BaseEstimator | None) -> bool:
         if not (is_auto(self.segments) and is_auto(self.C) and self._is_plain):
             return False
         possible = self._hidden == 1 and not self.n_edge_features_ and data.truth.allowed is None
         usual = all(map(is_auto, (self.solver, self.decoder, self.loss)))
         if not (possible and usual and self.kernel == "linear"):
             return False
-        if stages.keeps_choices(self, last, len(data.truth.states)):
+        if last is not None and stages.keeps_choices(self, last, len(data.truth.states)):
             self.segments_ = getattr(last, "segments_", False)
             return False
         return come_in_runs(self.classes_.tolist(), data.truth.states)

@@ -1,30 +1,28 @@
 """Labelling the nodes of graphs."""
 
-import copy
 import dataclasses
-import os
-import warnings
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from jssvm.estimators.base import for_lists_of_examples
-from jssvm.estimators.fitting import few_labels, stages
+from jssvm.estimators.fitting import few_labels
 from jssvm.estimators.fitting.cutting import Examples
 from jssvm.estimators.fitting.stages import Callback
-from jssvm.estimators.inputs import graphs
-from jssvm.estimators.inputs.containers import listed
+from jssvm.estimators.inputs import graphs, hosts
 from jssvm.estimators.max_margin import MaxMargin
 from jssvm.inference import as_oracle
 from jssvm.inference.oracle import OracleLike
+from jssvm.labels.truth import Truth
 from jssvm.labels.unknown_marks import Label
 from jssvm.models import Graph
-from jssvm.runtime import devices
 from jssvm.runtime.options import FLAG, NON_NEGATIVE, NONE, NUMBER, check, one_of
 from jssvm.selection.selector import is_auto
+from jssvm.storage.destinations import FilePath
+from jssvm.training.stopping import Deadline
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
@@ -54,69 +52,34 @@ class GraphSSVM(MaxMargin):
     hidden_states: int = 1
     agreement: float | str | None = "auto"
 
-    def fit(
+    def _fit_in_two_steps(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: ArrayLike | None = None,
-        *,
-        node_weight: Any = None,
-        groups: ArrayLike | None = None,
-        callback: Callback | None = None,
-        checkpoint: str | os.PathLike[str] | None = None,
-    ) -> Self:
-        """Trains to `tol`. The arguments are those of `ChainSSVM.fit`."""
-        check(FLAG, attractive=self.attractive, probability=self.probability)
+        data: Examples,
+        seed: int,
+        deadline: Deadline,
+        callback: Callback | None,
+        checkpoint: FilePath | None,
+    ) -> bool:
+        if not self._has_one_reward(data.inputs, data.truth):
+            return False
+        few_labels.fit(self, data, seed, deadline, callback=callback, checkpoint=checkpoint)
+        self.decoder_ = getattr(as_oracle(self._decoder), "name", "function")
+        return True
+
+    def _has_one_reward(self, inputs: list[tuple], truth: Truth) -> bool:
+        """Whether the edges get one reward for agreeing, and not weights of their own."""
         reward = NON_NEGATIVE if self.attractive else NUMBER
         check(reward | NONE | one_of("auto"), agreement=self.agreement)
-        X, y, before = listed(X), listed(y), dict(vars(self))
-        steering: dict[str, Any] = {"callback": callback, "checkpoint": checkpoint}
-        began_without = "agreement" in stages.inherited_options(self, checkpoint)
-        if began_without or not self._has_one_reward(X, y):
-            self._keep(agreement_=None)
-            try:
-                return super().fit(
-                    X, y, sample_weight, node_weight=node_weight, groups=groups, **steering
-                )
-            except BaseException:
-                self.__dict__ = before
-                raise
-        with stages.begin(self) as (seed, deadline):
-            if self.warm_start and hasattr(self, "predictor_"):
-                message = "warm_start has nothing to carry over to a graph with few labels"
-                warnings.warn(f"{message}, so this fit starts afresh", stacklevel=2)
-            self._keep(_resume=None, **{name: None for name in before if name.endswith("_")})
-            decoder = as_oracle("lbp" if is_auto(self.decoder) else self.decoder)
-            inputs = self._inputs(X, reset=True)
-            truth = self._truth(y, inputs, reset=True)
-            data = Examples(X, y, inputs, truth, sample_weight, node_weight, groups)
-            few_labels.fit(self, data, seed, deadline, **steering)
-            self.decoder_ = getattr(decoder, "name", "function")
-        return self
-
-    def _has_one_reward(self, X: Any, y: Any) -> bool:
-        """Whether the edges get one reward for agreeing, and not weights of their own."""
-        given = not is_auto(self.agreement)
-        if self.agreement is None or not (given or is_auto(self.C)):
-            return False
-        mesh = devices.as_mesh(self.devices)
-        if (
-            self.hidden_states == 1
-            and is_auto(self.oracle)
-            and not (mesh and mesh.is_multi_process)
-        ):
-            probe = copy.copy(self)
-            with warnings.catch_warnings(action="ignore"):  # the fit reads the data again
-                inputs = probe._inputs(X, reset=True)
-                truth = probe._truth(y, inputs, reset=True)
-            if not probe.n_edge_features_:
-                return given or few_labels.suits(probe, inputs, truth)
-        if given:
+        plain = self.hidden_states == 1 and not self.n_edge_features_ and is_auto(self.oracle)
+        possible = plain and not hosts.are_several(self.devices)
+        if is_auto(self.agreement):
+            return possible and is_auto(self.C) and few_labels.suits(self, inputs, truth)
+        if self.agreement is not None and not possible:
             raise ValueError(
                 "a number for agreement does not go with edge features, hidden_states, an oracle "
                 'or several hosts: use agreement="auto"'
             )
-        return False
+        return self.agreement is not None
 
     @property
     def _decoder(self) -> OracleLike:

@@ -2,12 +2,12 @@
 
 import dataclasses
 import functools
-import os
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.utils.metaestimators import available_if
 
 from jssvm.choice import automatic_decoder, decoder_after, is_own
@@ -15,8 +15,10 @@ from jssvm.estimators.base import NetworkEstimator
 from jssvm.estimators.fitting import automatic, cutting, sizes, stages, warm_start
 from jssvm.estimators.fitting.cutting import Examples
 from jssvm.estimators.fitting.problem import build_problem
-from jssvm.estimators.fitting.stages import Callback, TrainingOptions
+from jssvm.estimators.fitting.stages import Callback
+from jssvm.estimators.inputs import hosts
 from jssvm.estimators.inputs.containers import listed
+from jssvm.estimators.training_options import TrainingOptions
 from jssvm.features import Fourier, Kernel, Nystroem
 from jssvm.features.scaling import Scaling
 from jssvm.inference import as_oracle
@@ -29,15 +31,17 @@ from jssvm.prediction.per_example import PerExample
 from jssvm.prediction.questions import MaxMarginals
 from jssvm.problems.prices import checked_sample_weight
 from jssvm.problems.problem import Problem
-from jssvm.runtime import devices, limits
+from jssvm.runtime import limits
 from jssvm.runtime.arrays import Matrix
 from jssvm.runtime.options import COUNT, FLAG, NUMBER, at_least, check, one_of
 from jssvm.selection import class_weights
 from jssvm.selection.calibration import probabilities
 from jssvm.selection.network_selector import NetworkSelector
+from jssvm.selection.segments import may_help
 from jssvm.selection.selector import Choices, is_auto
 from jssvm.solvers.names import choose_solver
 from jssvm.storage.checkpoint import Checkpoint
+from jssvm.storage.destinations import FilePath
 from jssvm.training.scale import warn_of_scale
 from jssvm.training.stopping import Deadline
 
@@ -83,7 +87,7 @@ class MaxMargin(NetworkEstimator, TrainingOptions):
         node_weight: Any = None,
         groups: ArrayLike | None = None,
         callback: Callback | None = None,
-        checkpoint: str | os.PathLike[str] | None = None,
+        checkpoint: FilePath | None = None,
     ) -> Self:
         """Chooses what the options leave open, and trains to `tol`.
 
@@ -107,9 +111,9 @@ class MaxMargin(NetworkEstimator, TrainingOptions):
         X, y = listed(X), listed(y)
         with stages.begin(self, checkpoint) as (seed, deadline):
             last = warm_start.last_fit(self)
-            self._keep(own_oracle_=is_own(self.oracle) or None, n_pieces_=None)
+            self._keep(own_oracle_=is_own(self.oracle) or None)
+            self._keep(n_pieces_=None, agreement_=None, schema_=None)
             decoder = None if self._decoder == "auto" else as_oracle(self._decoder)
-            self.__dict__.pop("schema_", None)
             inputs = self._inputs(X, reset=True)
             truth = self._truth(y, inputs, reset=True)
             self._keep(hidden_states_=self._checked_hidden_states())
@@ -117,6 +121,8 @@ class MaxMargin(NetworkEstimator, TrainingOptions):
                 truth.require_all()
             by_node = None if node_weight is None else self._by_node(listed(node_weight), inputs)
             whole = Examples(X, y, inputs, truth, sample_weight, by_node, groups)
+            if self._fit_in_two_steps(whole, seed, deadline, callback, checkpoint):
+                return self
             data, owners = self._in_pieces(whole) or (whole, None)
             weights = self._weighed(data.truth.states, data.sample_weight)
             selector = self._selector_of(data, weights, last, seed, deadline)
@@ -138,25 +144,48 @@ class MaxMargin(NetworkEstimator, TrainingOptions):
                 cutting.report_for_sequences(self, whole, owners)
         return self
 
+    def _fit_in_two_steps(
+        self,
+        data: Examples,
+        seed: int,
+        deadline: Deadline,
+        callback: Callback | None,
+        checkpoint: FilePath | None,
+    ) -> bool:
+        """Runs `few_labels.fit` if that suits the data, and returns whether it did."""
+        return False
+
     def _in_pieces(self, data: Examples) -> tuple[Examples, np.ndarray] | None:
         """`cutting.in_pieces`, where that applies."""
         return None
 
-    def _tries_segments(self, data: Examples, last: Any) -> bool:
+    def _tries_segments(self, data: Examples, last: BaseEstimator | None) -> bool:
         """Whether the search also tries a model with segments."""
         return False
 
     def _selector_of(
-        self, data: Examples, weights: ArrayLike | None, last: Any, seed: int, deadline: Deadline
+        self,
+        data: Examples,
+        weights: ArrayLike | None,
+        last: BaseEstimator | None,
+        seed: int,
+        deadline: Deadline,
     ) -> NetworkSelector:
         """With the problem of those examples, under the `weights` of `_weighed`.
 
         `last` is from `warm_start.last_fit`."""
         tries_segments = self._tries_segments(data, last)
         model = self._model(data.inputs, data.truth.states, weights)
-        scaling = automatic.scaling(self, model, data.inputs, weights)
+        scaling, length = None, None
+        if automatic.scales(self) or tries_segments:
+            rows = automatic.features(model, data.inputs)
+            scaling = automatic.scaling(self, rows, weights)
+            length = automatic.row_length(self, model, rows.matrix, scaling)
+            tries_segments = tries_segments and may_help(
+                scaling(rows.matrix) if scaling else rows.matrix, data.truth.states
+            )
+            del rows  # the problem makes its own copy, and they can be large
         self._keep_chosen(model, scaling)
-        length = automatic.row_length(self, model, data.inputs, scaling)
         build = functools.partial(
             build_problem, self, seed=seed, scaling=scaling, row_length=length or 1.0
         )
@@ -211,7 +240,7 @@ class MaxMargin(NetworkEstimator, TrainingOptions):
         if (count := int(self.hidden_states)) == 1:
             return None
         limits.CLASSES.check(len(self.classes_) * count, "classes × hidden_states: ")
-        if (mesh := devices.as_mesh(self.devices)) and mesh.is_multi_process:
+        if hosts.are_several(self.devices):
             raise ValueError("hidden states start from clusters of all the nodes: use one host")
         return count
 
@@ -237,10 +266,14 @@ class MaxMargin(NetworkEstimator, TrainingOptions):
     @available_if(_offers_probabilities)
     def predict_proba(self, X: Any, *, known: Any = None) -> Any:
         """Calibrated probabilities: [n, L] of each label being on, or [V, K] for each example."""
-        model, calibration = self._fitted().model, getattr(self, "calibration_", None)
-        if calibration is None:
+        self._fitted()
+        if not hasattr(self, "calibration_"):
             raise ValueError("the model was fitted without probability=True: fit it again")
+        return self._probabilities(X, known)
+
+    def _probabilities(self, X: Any, known: Any) -> Any:
         margins = self._ask(MaxMarginals(), X, known)
+        model, calibration = self.predictor_.model, self.calibration_
         if model.rows_vary:
             return PerExample(probabilities(each, calibration, binary=False) for each in margins)
         return probabilities(margins, calibration, binary=not model.nodes_vary)
@@ -249,7 +282,7 @@ class MaxMargin(NetworkEstimator, TrainingOptions):
     def offsets_(self) -> np.ndarray:
         """[labels or classes]: what `scoring` or `class_weight` adds to the node scores."""
         offsets = self._fitted().offsets
-        return np.zeros(len(self.classes_)) if offsets is None else offsets[:: self._hidden]
+        return np.zeros(len(self._output_names())) if offsets is None else offsets[:: self._hidden]
 
     @property
     def support_vectors_(self) -> Matrix:
@@ -257,9 +290,6 @@ class MaxMargin(NetworkEstimator, TrainingOptions):
         if self._fitted().support is None:
             raise AttributeError("support_vectors_ exists only with a kernel and no feature map")
         return self.predictor_.support
-
-    def __getstate__(self) -> dict[str, Any]:
-        return stages.without_solver_state(super().__getstate__())
 
 
 def _name(oracle: object) -> str:

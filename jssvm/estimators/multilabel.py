@@ -5,18 +5,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import ClassifierTags, Tags
-from sklearn.utils.validation import check_array, validate_data
+from sklearn.utils import Tags
 
+from jssvm.estimators.base import for_label_matrices
 from jssvm.estimators.fitting import automatic
-from jssvm.estimators.inputs import hosts, label_matrices
-from jssvm.estimators.inputs.containers import listed
+from jssvm.estimators.inputs import label_matrices
 from jssvm.estimators.max_margin import MaxMargin
 from jssvm.labels.truth import Truth
 from jssvm.models import MultiLabel, chow_liu
 from jssvm.prediction.label_counts import Counts
-from jssvm.problems.prices import checked_sample_weight
-from jssvm.runtime import devices, limits
 from jssvm.runtime.arrays import Matrix
 from jssvm.runtime.options import NONE, at_least, check
 from jssvm.selection.selector import Choices
@@ -71,14 +68,7 @@ class MultiLabelSSVM(MaxMargin):
         return (labels, answers["proved"]) if return_proved else labels
 
     def _inputs(self, X: Any, *, reset: bool) -> Matrix:
-        X = listed(X)
-        form = {"accept_sparse": "csr", "dtype": [float, np.float32], "ensure_all_finite": False}
-        if not reset and hasattr(self, "schema_") and not hasattr(X, "columns"):
-            # The reader has matched the columns by name, so an array's lack of names is no risk.
-            return check_array(X, **form)
-        matrix = validate_data(self, X, reset=reset, **form)
-        limits.FEATURES.check(matrix.shape[1])
-        return matrix
+        return label_matrices.features(self, X, reset=reset)
 
     def _truth(self, Y: Any, inputs: Matrix, *, reset: bool) -> Truth:
         return label_matrices.truth(self, Y, inputs, reset=reset)
@@ -100,22 +90,12 @@ class MultiLabelSSVM(MaxMargin):
         return states.astype(self.label_dtype_)
 
     def _model(
-        self, inputs: Any, states: np.ndarray, sample_weight: ArrayLike | None
+        self, inputs: Matrix, states: np.ndarray, sample_weight: ArrayLike | None
     ) -> MultiLabel:
-        edges = automatic.edges(self)
-        if isinstance(edges, str) and edges not in ("full", "none", "tree", "auto"):
-            raise ValueError(
-                f'edges must be "full", "none", "tree", "auto" or pairs, not {edges!r}'
-            )
-        if isinstance(edges, str) and edges == "auto":
-            edges = "none"  # the search starts there, and adds pairs
-        if isinstance(edges, str) and edges == "tree":
-            weight = checked_sample_weight(sample_weight, len(states))
-            labels, mesh = states == 1, devices.as_mesh(self.devices)
-            if mesh and mesh.is_multi_process:
-                parts = hosts.from_all(self.devices, [labels.tolist(), weight.tolist()])
-                labels, weight = map(np.concatenate, zip(*parts, strict=True))
-            edges = chow_liu(labels, sample_weight=weight) if weight.any() else "none"
+        def tree(states: np.ndarray, weight: np.ndarray) -> np.ndarray:
+            return chow_liu(states == 1, sample_weight=weight)
+
+        edges = automatic.first_edges(self, states, sample_weight, tree)
         return MultiLabel(states.shape[1], edges=edges)
 
     @property
@@ -132,10 +112,4 @@ class MultiLabelSSVM(MaxMargin):
         return square
 
     def __sklearn_tags__(self) -> Tags:
-        """Its `estimator_type` is not "classifier", or scikit-learn would take two labels for the
-        two classes of one, and refuse NaN while it looks for classes to stratify by."""
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.target_tags.required = True
-        tags.target_tags.multi_output, tags.target_tags.single_output = True, False
-        tags.classifier_tags = ClassifierTags(multi_class=False, multi_label=True)
-        return tags
+        return for_label_matrices(super().__sklearn_tags__(), multi_class=False)

@@ -6,13 +6,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import ClassifierTags, Tags
-from sklearn.utils.metaestimators import available_if
+from sklearn.utils import Tags
 
+from jssvm.estimators.base import for_label_matrices
 from jssvm.estimators.fitting import automatic
-from jssvm.estimators.inputs import hosts, label_columns, label_matrices
-from jssvm.estimators.max_margin import MaxMargin, _offers_probabilities
-from jssvm.estimators.multilabel import MultiLabelSSVM
+from jssvm.estimators.inputs import label_columns, label_matrices
+from jssvm.estimators.max_margin import MaxMargin
 from jssvm.labels.columns import Columns
 from jssvm.labels.truth import Truth
 from jssvm.labels.unknown_marks import Label
@@ -52,7 +51,7 @@ class MultiOutputSSVM(MaxMargin):
     _selector: ClassVar[type[NetworkSelector]] = ColumnSelector
 
     def _inputs(self, X: Any, *, reset: bool) -> Matrix:
-        return MultiLabelSSVM._inputs(self, X, reset=reset)  # type: ignore[arg-type]
+        return label_matrices.features(self, X, reset=reset)
 
     def _truth(self, Y: Any, inputs: Matrix, *, reset: bool) -> Truth:
         return label_columns.truth(self, Y, inputs.shape[0], reset=reset)
@@ -103,17 +102,7 @@ class MultiOutputSSVM(MaxMargin):
                 "the columns have different classes, so the loss cannot price them: weigh columns "
                 "with node_weight, and classes with class_weight"
             )
-        edges = automatic.edges(self)
-        if isinstance(edges, str) and edges not in ("full", "none", "tree", "auto"):
-            raise ValueError(
-                f'edges must be "full", "none", "tree", "auto" or pairs, not {edges!r}'
-            )
-        if isinstance(edges, str) and edges == "auto":
-            edges = "none"  # the search starts there
-        if isinstance(edges, str) and edges == "tree":
-            weight = checked_sample_weight(sample_weight, len(states))
-            parts = hosts.from_all(self.devices, [states.tolist(), weight.tolist()])
-            edges = column_tree(*map(np.concatenate, zip(*parts, strict=True)))
+        edges = automatic.first_edges(self, states, sample_weight, column_tree)
         return MultiOutput(tuple(self._columns.counts), edges=edges)
 
     def _ask(self, question: Question, X: Any, known: Any) -> list[np.ndarray]:
@@ -125,20 +114,9 @@ class MultiOutputSSVM(MaxMargin):
         table = super().predict_fractional(X, known=known)
         return self._columns.split(table)
 
-    @available_if(_offers_probabilities)
-    def predict_proba(self, X: Any, *, known: Any = None) -> list[np.ndarray]:
-        """For each column, [n, its classes]: calibrated probabilities."""
-        maxima = super()._ask(MaxMarginals(), X, known)
-        if not hasattr(self, "calibration_"):
-            raise ValueError("the model was fitted without probability=True: fit it again")
-        chances = probabilities(self._columns.margins(maxima), self.calibration_, binary=True)
-        return self._columns.distributions(chances)
-
-    @property
-    def offsets_(self) -> np.ndarray:
-        """[classes of all columns]: what `scoring` or `class_weight` adds to their scores."""
-        offsets = self._fitted().offsets
-        return np.zeros(sum(self._columns.counts)) if offsets is None else offsets
+    def _probabilities(self, X: Any, known: Any) -> list[np.ndarray]:
+        margins = self._columns.margins(super()._ask(MaxMarginals(), X, known))
+        return self._columns.distributions(probabilities(margins, self.calibration_, binary=True))
 
     @property
     def edges_(self) -> np.ndarray:
@@ -154,12 +132,7 @@ class MultiOutputSSVM(MaxMargin):
         return square[real][:, real]
 
     def __sklearn_tags__(self) -> Tags:
-        """As for `MultiLabelSSVM`, it is no "classifier", whose y scikit-learn would inspect."""
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.target_tags.required = True
-        tags.target_tags.multi_output, tags.target_tags.single_output = True, False
-        tags.classifier_tags = ClassifierTags(multi_class=True, multi_label=True)
-        return tags
+        return for_label_matrices(super().__sklearn_tags__(), multi_class=True)
 
 
 def _prices_classes(loss: object) -> bool:

@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_random_state
 
 from jssvm.estimators.chain import ChainClassifier
+from jssvm.estimators.fitting import automatic
 from jssvm.problems.problem import Problem
 from jssvm.runtime import devices
 from jssvm.runtime.options import COUNT, check
@@ -50,7 +50,7 @@ class ChainPerceptron(ChainClassifier):
             problem,
             epochs=int(self.epochs),
             batch_size=int(self.batch_size),
-            seed=int(check_random_state(self.random_state).randint(2**31)),
+            seed=automatic.seed(self),
         )
         self.__dict__ = fitted.__dict__
         return self

@@ -6,12 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from jssvm.estimators.fitting import incremental, stages, warm_start
 from jssvm.estimators.fitting.renaming import snapshot
-from jssvm.estimators.fitting.stages import Callback, TrainingOptions
+from jssvm.estimators.fitting.stages import Callback
+from jssvm.estimators.training_options import TrainingOptions
 from jssvm.problems import python_calls
 from jssvm.problems.prices import checked_sample_weight
 from jssvm.problems.python_latent import LatentData, LatentPythonProblem, is_latent
@@ -22,7 +22,7 @@ from jssvm.storage import model_state
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
-class StructuredSVM(BaseEstimator, TrainingOptions):
+class StructuredSVM(TrainingOptions):
     """Minimises ½‖w‖² + C · meanᵢ max over y of [Δ(yᵢ, y) + w·Ψ(xᵢ, y) − w·Ψ(xᵢ, yᵢ)].
 
     Inputs and outputs are any Python objects. The other options, and the fitted attributes beside
@@ -161,9 +161,6 @@ class StructuredSVM(BaseEstimator, TrainingOptions):
         if not hasattr(self.model, "max_loss"):
             return -float(loss)
         return float(1 - loss / np.average(list(map(self.model.max_loss, truths)), weights=weights))
-
-    def __getstate__(self) -> dict[str, Any]:
-        return stages.without_solver_state(super().__getstate__())
 
 
 def _listed(values: Any, name: str) -> Any:

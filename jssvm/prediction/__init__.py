@@ -24,6 +24,7 @@ from jssvm.prediction.questions import Decode, Question
 from jssvm.prediction.request import Request, merged
 from jssvm.prediction.scores import NodeScores
 from jssvm.runtime.arrays import Matrix, default_float
+from jssvm.runtime.pytree import Tree
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -40,7 +41,7 @@ class Predictor:
     scaling: Scaling | None = None  # of the rows, before a kernel or a feature map
 
     @property
-    def own_weights(self) -> Any:
+    def own_weights(self) -> Tree:
         """The weights in the form that the model is called with."""
         return self.model.own_weights(self.weights)
 

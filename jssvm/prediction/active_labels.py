@@ -18,6 +18,7 @@ from jssvm.prediction.couplings import Couplings
 from jssvm.prediction.questions import Decode
 from jssvm.prediction.request import Part, Request
 from jssvm.runtime.arrays import Matrix
+from jssvm.runtime.padding import padded_size
 from jssvm.structures import MRF, binary_mrf
 
 _FEW_LABELS = 32  # up to here, decoding all labels costs no more than bounding them
@@ -101,8 +102,8 @@ def _decode_active(
 ) -> Iterator[tuple[np.ndarray, np.ndarray, Part]]:
     """Some rows, their active labels [rows, size] with others as padding, and the answers."""
     counts, model = active.sum(axis=1), Function(_among_active)
-    sizes = np.maximum(2 ** np.ceil(np.log2(np.maximum(counts, 1))), _FEWEST_ACTIVE) * (counts > 0)
-    for size in np.unique(sizes[counts > 0]).astype(int):
+    sizes = np.array([n and padded_size(n, least=_FEWEST_ACTIVE, base=2) for n in counts.tolist()])
+    for size in np.unique(sizes[counts > 0]):
         rows = np.flatnonzero(sizes == size)
         labels = np.argsort(~active[rows], axis=1, kind="stable")[:, :size].astype(np.int32)
         allowed: Any = np.ones((*labels.shape, 2), bool)

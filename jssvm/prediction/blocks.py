@@ -7,14 +7,15 @@ a fixed number of examples: a block. So an answer does not depend on what else w
 import dataclasses
 import functools
 import threading
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.sharding import Mesh
+from numpy.typing import DTypeLike
 
 from jssvm.inference.algorithms.reach import (
     AFFORDABLE_LABELLINGS,
@@ -27,6 +28,8 @@ from jssvm.prediction.request import Part, Request
 from jssvm.runtime import devices
 from jssvm.runtime.arrays import default_float
 from jssvm.runtime.devices import PerDevice
+from jssvm.runtime.padding import padded
+from jssvm.runtime.pytree import Tree
 from jssvm.structures import MRF, pairwise_mrf
 
 # Compiling costs far more than padding a small example, so the first sizes are far apart.
@@ -111,7 +114,7 @@ class _Ask:
             return False
         return 2 ** self.model.zeros(0).node.shape[1] > AFFORDABLE_LABELLINGS
 
-    def mrf(self, scores: Array, structure: Any, edge: Any) -> MRF:
+    def mrf(self, scores: Array, structure: Tree, edge: Tree) -> MRF:
         if self.labels_as_graph:
             node = jnp.stack([jnp.zeros_like(scores[0]), scores[0]], axis=1)
             tables = jnp.zeros((len(edge), 2, 2), edge.dtype).at[:, 1, 1].set(edge)
@@ -119,7 +122,7 @@ class _Ask:
         mrf = self.model.mrf(scores, edge, structure)
         return mrf.as_forest() if self.forest else mrf
 
-    def __call__(self, edge: Any, example: tuple) -> dict[str, Array]:
+    def __call__(self, edge: Tree, example: tuple) -> dict[str, Array]:
         scores, structure, allowed, labels = example
         mrf = self.mrf(scores, structure, edge).restricted(allowed)
         answers = self.question(mrf, self.forest, labels)
@@ -136,13 +139,13 @@ class _Ask:
 
 
 class _Program(NamedTuple):
-    call: Callable[[Any, tuple], dict[str, Array]]  # of the edge weights and a block
+    call: Callable[[Tree, tuple], dict[str, Array]]  # of the edge weights and a block
     block: int  # examples, on all devices
     nodes: int
     states: int
 
 
-def _signature(arrays: Any) -> tuple:
+def _signature(arrays: Tree) -> tuple:
     leaves, tree = jax.tree.flatten(arrays)
     return tree, tuple((a.shape, jax.dtypes.canonicalize_dtype(a.dtype)) for a in leaves)
 
@@ -152,7 +155,7 @@ def _program(one: _Ask, signature: tuple, local: tuple | None) -> _Program:
     """A program of its own for each shape, which JAX frees when it leaves this cache."""
     tree, leaves = signature
 
-    def first(scores: Array, structure: Any, edge: Any) -> MRF:
+    def first(scores: Array, structure: Tree, edge: Tree) -> MRF:
         return one.mrf(scores[0], jax.tree.map(lambda leaf: leaf[0], structure), edge)
 
     shape = jax.eval_shape(first, *tree.unflatten(jax.ShapeDtypeStruct(*leaf) for leaf in leaves))
@@ -160,10 +163,10 @@ def _program(one: _Ask, signature: tuple, local: tuple | None) -> _Program:
     block = min(1 << max(fitting.bit_length() - 1, 0), _MOST_EXAMPLES)
 
     @devices.program
-    def many(edge: Any, examples: PerDevice) -> PerDevice:
+    def many(edge: Tree, examples: PerDevice) -> PerDevice:
         return PerDevice(jax.vmap(functools.partial(one, edge))(examples.rows))
 
-    def call(edge: Any, examples: tuple) -> dict[str, Array]:
+    def call(edge: Tree, examples: tuple) -> dict[str, Array]:
         return many(mesh, edge, PerDevice(examples)).rows
 
     mesh = Mesh(np.array(local), (devices.AXIS,)) if local else None
@@ -177,13 +180,12 @@ def _packed(request: Request, some: np.ndarray, rows: int, edges: int, program: 
     Padding examples repeat the first. They and padding nodes are held in state 0, which leaves
     nothing to search, and no labelling to find twice.
     """
-    count, lengths = len(some), request.lengths[some]
-    filled = np.append(some, np.full(-count % program.block, some[0]))
-    real = np.arange(rows) < lengths[:, None]
-    scores = np.zeros((len(filled), rows, request.scores.shape[1]), request.scores.dtype)
-    scores[:count][real] = request.scores[(request.starts[some, None] + np.arange(rows))[real]]
+    count, spare = len(some), -len(some) % program.block
+    filled = np.append(some, np.full(spare, some[0]))
+    lengths = np.append(request.lengths[some], np.zeros(spare, int))
+    scores = padded(request.scores, request.starts[filled], lengths, rows)
 
-    def stacked(arrays: Any, fill: int, dtype: Any) -> np.ndarray:
+    def stacked(arrays: Sequence[np.ndarray], fill: int, dtype: DTypeLike) -> np.ndarray:
         if isinstance(arrays, np.ndarray) and arrays.shape[1:2] == (program.nodes,):
             return arrays[some]
         return stack_padded([arrays[i] for i in some], program.nodes, fill, dtype)
@@ -191,7 +193,7 @@ def _packed(request: Request, some: np.ndarray, rows: int, edges: int, program: 
     allowed = np.zeros((len(filled), program.nodes, program.states), bool)
     allowed[:count] = True if request.allowed is None else stacked(request.allowed, True, bool)
     if request.model.rows_vary:
-        allowed[:count, :, 1:] &= real[:, :, None]
+        allowed[:count, :, 1:] &= (np.arange(rows) < lengths[:count, None])[:, :, None]
     allowed[count:, :, 0] = True
     labels = None
     if request.labels is not None:

@@ -11,6 +11,7 @@ from jssvm import inference
 from jssvm.choice import fitting_oracle
 from jssvm.inference.oracle import OracleLike
 from jssvm.inference.result import ask
+from jssvm.runtime.padding import padded_size
 from jssvm.structures import MRF
 
 Answers = dict[str, Array]
@@ -116,7 +117,7 @@ class TopK(Question):
     @classmethod
     def at_least(cls, k: int) -> "TopK":
         """The question for the next power of 4, and at least 16, since each k is a program."""
-        return cls(4 ** max(((k - 1).bit_length() + 1) // 2, 2))
+        return cls(padded_size(k, least=16, base=4))
 
     @property
     def cost(self) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 from jax.sharding import Mesh
 
 from jssvm.models.base import Model, Unpacked
+from jssvm.runtime.pytree import Tree
 
 
 @dataclasses.dataclass
@@ -15,7 +16,7 @@ class Request:
     """Examples with their node scores. See `Predictor.run` for the rest."""
 
     model: Model
-    edge: Any  # the edge weights
+    edge: Tree  # the edge weights
     inputs: Any
     unpacked: Unpacked
     scores: np.ndarray  # [rows of all examples, K]

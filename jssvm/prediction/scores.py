@@ -1,7 +1,7 @@
 """Node scores from feature rows, with nothing compiled for their number or their non-zeros."""
 
 from collections.abc import Callable
-from typing import Any
+from types import ModuleType
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,7 @@ from jssvm.features.kernels import gram_matrix
 from jssvm.features.maps import FeatureMap
 from jssvm.runtime import devices
 from jssvm.runtime.arrays import Matrix, default_float, matmul, round_up
+from jssvm.runtime.pytree import Leaf
 
 _CELLS_AT_ONCE = 2**22  # of a temporary in float64
 # Rows in a call of a compiled kernel: enough for a fast product, and few for one row to wait for.
@@ -107,7 +108,7 @@ class _KernelProduct:
         found = [self._block(rows[np.arange(start, start + size) % count]) for start in starts]
         return np.concatenate(found)[:count]
 
-    def _block(self, rows: Matrix) -> Any:
+    def _block(self, rows: Matrix) -> Leaf:
         if callable(self.kernel.function):
             return (
                 np.asarray(gram_matrix(self.kernel, rows, self.support, self.ones)) @ self.weights
@@ -117,13 +118,20 @@ class _KernelProduct:
         return _dense_product(None, rows.astype(default_float()), *self.on_device, **shape)
 
 
-def _squares(rows: Matrix) -> Any:
+def _squares(rows: Matrix) -> Leaf:
     return (rows * rows).sum(axis=1)
 
 
 def _values(
-    xp: Any, inner: Any, first: Any, second: Any, function: Any, degree: int, gamma: Any, coef0: Any
-) -> Any:
+    xp: ModuleType,
+    inner: Leaf,
+    first: Leaf,
+    second: Leaf,
+    function: str,
+    degree: int,
+    gamma: Leaf,
+    coef0: Leaf,
+) -> Leaf:
     """A named kernel [a, b], from inner products and squared norms. `xp` is NumPy or JAX's."""
     if function == "rbf":
         return xp.exp(-gamma * xp.maximum(first[:, None] + second - 2 * inner, 0))

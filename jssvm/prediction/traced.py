@@ -9,7 +9,7 @@ from jax import Array
 
 from jssvm.choice import fitting_oracle
 from jssvm.features.kernels import gram_matrix
-from jssvm.inference.oracle import as_oracle
+from jssvm.inference.oracle import OracleLike, as_oracle
 from jssvm.inference.result import ask
 from jssvm.models.base import Model
 from jssvm.runtime import devices
@@ -32,7 +32,7 @@ def applies(predictor: "Predictor", inputs: Any) -> bool:
     return bool(jax.eval_shape(predictor.model, predictor.own_weights, first).oracle)
 
 
-def decode(predictor: "Predictor", inputs: Any, decoder: Any) -> Tree:
+def decode(predictor: "Predictor", inputs: Any, decoder: OracleLike) -> Tree:
     """The best output of each input, stacked."""
     unpacked, (node, edge) = predictor.model.unpack(inputs), predictor.weights
     (rows, edges), count = unpacked.sizes.max(axis=0), len(unpacked.sizes)
@@ -71,7 +71,9 @@ def decode(predictor: "Predictor", inputs: Any, decoder: Any) -> Tree:
 
 
 @devices.program
-def _decode(edge: Tree, examples: tuple, *, model: Model, forest: bool, decoder: Any) -> Tree:
+def _decode(
+    edge: Tree, examples: tuple, *, model: Model, forest: bool, decoder: OracleLike
+) -> Tree:
     def one(example: tuple[Array, Tree]) -> Tree:
         structure = model.mrf(example[0], edge, example[1])
         structure = structure.as_forest() if forest else structure

@@ -1,14 +1,18 @@
 """`class_weight`: what an error costs, by the true class of its node."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from jssvm.runtime.options import NON_NEGATIVE, NONE, check, instance, one_of
 
+_AS_NOTHING = 1e-3  # of the least other weight: stands in for 0, whose logarithm is not finite
 
-def class_weights(option: Any, states: Any, classes: list[Any], names: Any = None) -> np.ndarray:
+
+def class_weights(
+    option: Any, states: Any, classes: list[Any], names: Sequence[Hashable] | None = None
+) -> np.ndarray:
     """[K] for classes; for a matrix of labels, [2, L]: the weights of each being off and on.
 
     "balanced" gives the classes that occur equal sums, as in scikit-learn. A dict has the weights
@@ -54,6 +58,3 @@ def as_log_odds(weights: np.ndarray) -> np.ndarray:
     """[K]: how far the weights move the best decision."""
     logs = np.log(np.maximum(weights, weights[weights > 0].min() * _AS_NOTHING))
     return logs[1] - logs[0] if weights.ndim == 2 else logs
-
-
-_AS_NOTHING = 1e-3  # of the least other weight: stands in for 0, whose logarithm is not finite

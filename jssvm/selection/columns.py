@@ -15,11 +15,11 @@ from sklearn.utils import _safe_indexing
 
 from jssvm.labels.columns import Columns
 from jssvm.models.multioutput import MultiOutput, column_tree
-from jssvm.prediction.questions import MaxMarginals
 from jssvm.runtime.options import COUNT
 from jssvm.selection.folds import Fold
 from jssvm.selection.held_out import Decoding, FoldPredictions, HeldOutPredictions, Offsets
 from jssvm.selection.network_selector import NetworkSelector
+from jssvm.selection.rare_classes import is_of_scikit_learn
 from jssvm.selection.scoring import Scorer
 from jssvm.selection.search import LOOSE_TOL, Search
 from jssvm.structures.categorical import FEW_LABELLINGS
@@ -38,17 +38,6 @@ class _Predictions(FoldPredictions):
     @functools.cached_property
     def truth(self) -> np.ndarray:
         return self.columns.indicators(self.fold.truth)
-
-    def decoded(self, offsets: Offsets) -> np.ndarray:
-        """[rows, m]: the decoder's answer."""
-        settings: dict[str, Any] = {"fractions": False, "mesh": self.decoding.mesh}
-        moved = self._with(offsets)
-        return moved.decode(self.fold.inputs, self.decoding.decoder, **settings)["labels"]
-
-    def maxima(self, offsets: Offsets) -> np.ndarray:
-        """[rows, m, K]: the max-marginals."""
-        moved = self._with(offsets)
-        return moved.run(MaxMarginals(), self.fold.inputs, mesh=self.decoding.mesh)["answer"]
 
     def states(self, offsets: Offsets) -> np.ndarray:
         return self.columns.indicators(self.decoded(offsets))
@@ -71,8 +60,7 @@ class _Scorer(Scorer):
     y: Any = None
 
     def of_network(self, predictions: Any, held_out: HeldOutPredictions) -> float:
-        module = getattr(self._metric, "__module__", "")
-        if isinstance(self.scoring, str) or module.startswith("sklearn."):
+        if isinstance(self.scoring, str) or is_of_scikit_learn(self._metric):
             return super().of_network(predictions, held_out)
         fold, columns, offsets = predictions.fold, predictions.columns, held_out.offsets
 
@@ -135,7 +123,7 @@ class ColumnSelector(NetworkSelector):
         if self.scorer or self.class_weights is not None:
             return super()._loss_for_edges(search)
         wrong, weights = [], []
-        for fold in self._predictions(search.folds, search.best.solutions).folds:
+        for fold in self._best_predictions(search).folds:
             wrong.append(np.any((fold.truth == 1) & (fold.states(0.0) == 0), axis=1))
             weights.append(fold.weights)
         return float(np.average(np.concatenate(wrong), weights=np.concatenate(weights)))

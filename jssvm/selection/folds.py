@@ -67,7 +67,7 @@ def weighted_folds(problem: MarginProblem, parts: list[Split]) -> Iterator[Fold]
 
 
 def splits(
-    cv: Any, counted: np.ndarray, order: np.ndarray, y: Any = None, groups: Any = None
+    cv: Any, counted: np.ndarray, order: np.ndarray, y: Any = None, groups: ArrayLike | None = None
 ) -> list[Split]:
     """The folds of n examples or nodes. There are none if fewer than two are counted.
 
@@ -104,7 +104,7 @@ def check_count(folds: int, examples: int) -> None:
     check(number(wanted, lambda count: 2 <= count <= examples, whole=True), folds=folds)
 
 
-def _checked(split: Any, counted: np.ndarray) -> Split:
+def _checked(split: Iterable[Iterable[int]], counted: np.ndarray) -> Split:
     try:
         train, held = (np.arange(len(counted))[list(part)] for part in split)
     except (IndexError, TypeError, ValueError) as error:

@@ -11,6 +11,7 @@ from jssvm.choice import is_own
 from jssvm.inference.oracle import OracleLike
 from jssvm.prediction import Predictor
 from jssvm.prediction.questions import MaxMarginals
+from jssvm.runtime.arrays import Matrix
 from jssvm.selection.calibration import calibrate, log_odds, probabilities, with_other_labels
 from jssvm.selection.folds import Fold
 
@@ -33,7 +34,7 @@ class _Rescored(Predictor):
 
     scores: Any = None
 
-    def node_scores(self, matrix: Any) -> np.ndarray:
+    def node_scores(self, matrix: Matrix) -> np.ndarray:
         return self.scores
 
 
@@ -68,32 +69,34 @@ class FoldPredictions:
     def _edgeless(self) -> bool:
         return not self.predictor.weights.edge.size
 
-    def _by_class(self, table: np.ndarray) -> np.ndarray:
-        """[rows, K, each class's hidden states]."""
-        return table.reshape(len(table), -1, self.decoding.hidden)
-
     def _with(self, offsets: Offsets) -> _Rescored:
         each = np.broadcast_to(offsets, len(self.decoding.classes)).repeat(self.decoding.hidden)
         scores = self.predictor.model.shifted(self._scores, each)
         return _Rescored(self.predictor.model, self.predictor.weights, scores=scores)
 
+    def decoded(self, offsets: Offsets) -> Any:
+        """The decoder's answer for each example, in the model's states."""
+        inputs, decoder, mesh = self.fold.inputs, self.decoding.decoder, self.decoding.mesh
+        return self._with(offsets).decode(inputs, decoder, fractions=False, mesh=mesh)["labels"]
+
+    def maxima(self, offsets: Offsets) -> Any:
+        """The max-marginals of each example, in the model's states."""
+        inputs, mesh = self.fold.inputs, self.decoding.mesh
+        return self._with(offsets).run(MaxMarginals(), inputs, mesh=mesh)["answer"]
+
     def states(self, offsets: Offsets) -> np.ndarray:
         """The decoder's answer, shaped like `truth`."""
-        moved, decoding = self._with(offsets), self.decoding
-        if self._edgeless and not is_own(decoding.decoder):
-            return 1 * (moved.scores > 0) if self.truth.ndim == 2 else moved.scores.argmax(axis=1)
-        found = moved.decode(
-            self.fold.inputs, decoding.decoder, fractions=False, mesh=decoding.mesh
-        )
-        return self._rows(found["labels"]) // decoding.hidden
+        if self._edgeless and not is_own(self.decoding.decoder):
+            scores = self._with(offsets).scores
+            return 1 * (scores > 0) if self.truth.ndim == 2 else scores.argmax(axis=1)
+        return self._rows(self.decoded(offsets)) // self.decoding.hidden
 
     def margins(self, offsets: Offsets) -> np.ndarray:
-        """[rows, K]: the max-marginals."""
-        moved, mesh = self._with(offsets), self.decoding.mesh
+        """[rows, K]: the max-marginals. A class has the largest of its hidden states'."""
         if self._edgeless:
-            return moved.scores
-        found = moved.run(MaxMarginals(), self.fold.inputs, mesh=mesh)["answer"]
-        return self._by_class(self._rows(found)).max(axis=2)
+            return self._with(offsets).scores
+        table = self._rows(self.maxima(offsets))
+        return table.reshape(len(table), -1, self.decoding.hidden).max(axis=2)
 
     def by_example(self, rows: np.ndarray) -> Any:
         """The rows that count, in the form that the model's answers have."""
@@ -110,6 +113,10 @@ class HeldOutPredictions:
 
     folds: list[FoldPredictions]
     offsets: Offsets = 0.0
+
+    def under(self, offsets: np.ndarray | None) -> "HeldOutPredictions":
+        """The predictions with these offsets, if there are any."""
+        return self if offsets is None else HeldOutPredictions(self.folds, offsets)
 
     def _joined(self, name: str) -> np.ndarray:
         return np.concatenate([getattr(fold, name) for fold in self.folds])

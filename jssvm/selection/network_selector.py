@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from jssvm.labels.truth import Truth
-from jssvm.models.base import checked_features
 from jssvm.problems.problem import Problem
 from jssvm.runtime import devices
 from jssvm.runtime.options import COUNT
@@ -19,7 +18,6 @@ from jssvm.selection.held_out import Decoding, FoldPredictions, HeldOutPredictio
 from jssvm.selection.offsets import tuned_offsets
 from jssvm.selection.scoring import node_error
 from jssvm.selection.search import STEP, Search
-from jssvm.selection.segments import may_help
 from jssvm.selection.selector import ENOUGH_EXAMPLES, Choices, Selector, is_auto
 from jssvm.training.scale import row_length
 from jssvm.training.solution import Solution
@@ -59,17 +57,19 @@ class NetworkSelector(Selector):
     def select(self) -> Choices:
         choices = super().select()
         if length := self.row_length:
-            choices.row_length, choices.C = (
-                length * (choices.row_length or 1),
-                choices.C / length**2,
-            )
+            choices.row_length = length * (choices.row_length or 1)
+            choices.C /= length**2
             choices.results = choices.results and choices.results.divided_by(length**2)
         return choices
 
-    def _problem_with(self, **parts: Any) -> Problem:
-        """The problem of all examples, with those keywords of `build`."""
+    def _problem_of(self, choices: Choices, row_length: float) -> Problem:
+        """The problem of all examples, with the chosen edges, negative weight or segments."""
         given = self.inputs, self.truth, self.problem.sample_weight, self._node_weights
-        return self.build(*given, **parts)
+        if choices.edges is not None:
+            return self.build(*given, edges=choices.edges, row_length=row_length)
+        if choices.negative_weight:
+            return self.problem.with_negative_weight(choices.negative_weight)
+        return self.build(*given, segments=True) if choices.segments else self.problem
 
     @property
     def _node_weights(self) -> list[np.ndarray] | None:
@@ -106,14 +106,7 @@ class NetworkSelector(Selector):
 
     def restored(self, findings: dict[str, Any]) -> Choices:
         found = super().restored(findings)
-        if found.edges is not None:
-            found.problem = self._problem_with(
-                edges=found.edges, row_length=found.row_length or 1.0
-            )
-        if found.negative_weight:
-            found.problem = self.problem.with_negative_weight(found.negative_weight)
-        if found.segments:
-            found.problem = self._problem_with(segments=True)
+        found.problem = self._problem_of(found, found.row_length or 1.0)
         return found
 
     def _examples(self) -> tuple[Any, Any]:
@@ -173,14 +166,14 @@ class NetworkSelector(Selector):
             [FoldPredictions(decoding, fold, found.predictor) for fold, found in pairs]
         )
 
+    def _best_predictions(self, search: Search) -> HeldOutPredictions:
+        return self._predictions(search.folds, search.best.solutions)
+
     def _judge(self, parts: Sequence[Fold], solutions: Sequence[Solution]) -> np.ndarray:
         if self.scorer is None and not self._weighs_nodes and parts[0].left_out:
             return super()._judge(parts, solutions)
         held_out = self._predictions(parts, solutions)
-        offsets = self._offsets(held_out, thorough=False)
-        return self._losses(
-            held_out if offsets is None else HeldOutPredictions(held_out.folds, offsets)
-        )
+        return self._losses(held_out.under(self._offsets(held_out, thorough=False)))
 
     def _losses(self, held_out: HeldOutPredictions) -> np.ndarray:
         def loss(predictions: FoldPredictions) -> float:
@@ -204,7 +197,7 @@ class NetworkSelector(Selector):
         def loss(offsets: np.ndarray) -> float:
             if offsets.any() and self.deadline.has_passed(None):  # the best so far then stay
                 return np.inf
-            return self._losses(HeldOutPredictions(held_out.folds, offsets)).mean()
+            return self._losses(held_out.under(offsets)).mean()
 
         return tuned_offsets(
             loss,
@@ -218,7 +211,7 @@ class NetworkSelector(Selector):
 
     def _edges_to_try(self, search: Search) -> np.ndarray:
         """[E, 2], from the best fits without edges."""
-        held_out = self._predictions(search.folds, search.best.solutions)
+        held_out = self._best_predictions(search)
         alone = probabilities(held_out.margins, held_out.calibration, binary=True)
         return dependent_pairs(held_out.truth, alone)
 
@@ -226,95 +219,79 @@ class NetworkSelector(Selector):
         """What decides between the best fits with and without edges."""
         return search.best.loss
 
-    def _try_edges(self, choices: Choices, search: Search) -> Search:
-        """The better of the search without edges and one with them, which it enters in `choices`.
+    def _with_edges(self, choices: Choices, search: Search) -> Choices | None:
+        """The choices with edges, if there are any to try.
 
         A pair's feature is 0 or 1. Beside long rows, the penalty would keep its weight too small to
         change a decision, so the edges train on rows of length 1.
         """
+        if not self.chooses_edges or choices.negative_weight:
+            return None
         if not len(pairs := self._edges_to_try(search)):
-            return search
-        length = row_length(self.problem)
-        joined = self._problem_with(edges=pairs, row_length=length * (self.row_length or 1))
-        rival = search.of(joined)
-        if auto := is_auto(self.C):
-            rival.climb(choices.C * length**2 / STEP)  # edges take some of the features' work
-        else:
-            rival.trial(choices.C * length**2)
-        if self._loss_for_edges(rival) >= self._loss_for_edges(search):
-            return search
-        choices.problem, choices.edges, choices.row_length = joined, pairs, length
-        if auto:
-            choices.results = rival.results.divided_by(length**2)
-            choices.C = choices.results.best_C
-        return rival
+            return None
+        return dataclasses.replace(choices, edges=pairs, row_length=row_length(self.problem))
 
-    def _try_negative_weight(self, choices: Choices, search: Search) -> Search:
-        """The better of the search and one that weighs the labels that are off, as in `_try_edges`.
+    def _with_negative_weight(self, choices: Choices, search: Search) -> Choices | None:
+        """The choices with a lower weight for the labels that are off, if that may help.
 
         A hinge is fitted to the rows near a probability of ½, and ranks the others poorly. Where a
         measure such as F1 puts the threshold at odds of r, a weight of r moves that focus there.
         """
         problem = self.problem
-        if problem.latent or problem.data.kernel or not (self.scorer and problem.traits.linear):
-            return search
-        held_out = self._predictions(search.folds, search.best.solutions)
+        plain = problem.traits.linear and not (problem.latent or problem.data.kernel)
+        if not (self.tries_negative_weight and self.scorer and plain):
+            return None
+        held_out = self._best_predictions(search)
         if (offsets := self._offsets(held_out, thorough=False)) is None:
-            return search
+            return None
         slopes, intercepts = held_out.calibration
         odds = float(f"{np.exp(np.median(intercepts - offsets * slopes)):.1g}")
         if not (odds <= _MOST_ODDS and offsets.any()):
-            return search
-        rival = search.of(problem := problem.with_negative_weight(weight := max(odds, _LEAST_ODDS)))
-        if auto := is_auto(self.C):
-            rival.climb(choices.C / STEP)
-        else:
-            rival.trial(choices.C)
-        if rival.best.loss >= search.best.loss:
-            return search
-        choices.problem, choices.negative_weight, choices.C = problem, weight, rival.best.C
-        choices.results = rival.results if auto else choices.results
-        return rival
+            return None
+        return dataclasses.replace(choices, negative_weight=max(odds, _LEAST_ODDS))
 
-    def _try_segments(self, choices: Choices, search: Search) -> Search:
-        """The better of the search with a chain and one trial of segments, as in `_try_edges`."""
-        matrix, scaling = (
-            checked_features(self.model.unpack(self.inputs), unrounded=True),
-            self.problem.data.scaling,
-        )
-        if not may_help(scaling(matrix) if scaling else matrix, self.states):
-            return search
-        rival = search.of(problem := self._problem_with(segments=True))
-        rival.trial(choices.C)
-        if self._loss_for_segments(rival) >= self._loss_for_segments(search):
-            return search
-        choices.problem, choices.segments, choices.results = problem, True, rival.results
-        return rival
+    def _with_segments(self, choices: Choices, search: Search) -> Choices | None:
+        """The choices with segments, if they are to be tried and the folds hold whole examples."""
+        wanted = self.tries_segments and search.folds[0].left_out
+        return dataclasses.replace(choices, segments=True) if wanted else None
 
     def _loss_for_segments(self, search: Search) -> float:
         """The share of wrong nodes and wrong ends of runs, unless the user has a measure."""
         if self.scorer or self._weighs_nodes:
             return search.best.loss
-        folds = self._predictions(search.folds, search.best.solutions).folds
+        folds = self._best_predictions(search).folds
         truth, found = np.concatenate([[fold.truth, fold.states(0.0)] for fold in folds], axis=1)
         return float(
             np.mean(truth != found) + np.mean((np.diff(truth) != 0) != (np.diff(found) != 0))
         )
 
-    def _finish(self, choices: Choices, search: Search) -> None:
-        if self.tries_negative_weight and not search.is_late:
-            search = self._try_negative_weight(choices, search)
-        if self.chooses_edges and not (choices.negative_weight or search.is_late):
-            search = self._try_edges(choices, search)
-        if self.tries_segments and search.folds[0].left_out and not search.is_late:
-            search = self._try_segments(choices, search)
-        held_out = self._predictions(search.folds, search.best.solutions)
+    def _searched(self, rival: Choices, search: Search) -> Search:
+        """Fits a rival model on the same folds, and enters its problem and best C in `rival`."""
+        length = rival.row_length or 1
+        rival.problem = self._problem_of(rival, length * (self.row_length or 1))
+        own = search.of(rival.problem)
+        if is_auto(self.C) and not rival.segments:  # segments are slow, and get only one trial
+            own.climb(rival.C * length**2 / STEP)
+        else:
+            own.trial(rival.C * length**2)
+        if is_auto(self.C):
+            rival.results = own.results.divided_by(length**2)
+            rival.C = rival.results.best_C
+        return own
+
+    def _completed(self, choices: Choices, search: Search) -> Choices:
+        for propose, loss in (
+            (self._with_negative_weight, lambda each: each.best.loss),
+            (self._with_edges, self._loss_for_edges),
+            (self._with_segments, self._loss_for_segments),
+        ):
+            if not search.is_late and (rival := propose(choices, search)):
+                own = self._searched(rival, search)
+                if loss(own) < loss(search):
+                    choices, search = rival, own
+                del rival, own  # a rejected model's data and solver states can be large
+        held_out = self._best_predictions(search)
         choices.offsets = self._offsets(held_out, thorough=True)
         if self.calibrates:
-            moved = (
-                held_out
-                if choices.offsets is None
-                else HeldOutPredictions(held_out.folds, choices.offsets)
-            )
-            choices.calibration = moved.joint_calibration
-        super()._finish(choices, search)
+            choices.calibration = held_out.under(choices.offsets).joint_calibration
+        return super()._completed(choices, search)

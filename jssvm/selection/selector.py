@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jssvm.inference.oracle import OracleLike
 from jssvm.problems import python_calls
@@ -72,8 +73,8 @@ class Selector:
     problem: Any  # of all examples
     X: Any
     y: Any
-    sample_weight: Any
-    groups: Any
+    sample_weight: ArrayLike | None
+    groups: ArrayLike | None
     C: Any
     cv: Any
     scoring: str | Callable[..., float] | None
@@ -129,8 +130,7 @@ class Selector:
             else:
                 search.grid(self._values())
             results = search.results if is_searched(self.C) else None
-            self._finish(choices := Choices(self.problem, search.best.C, results), search)
-        return choices
+            return self._completed(Choices(self.problem, search.best.C, results), search)
 
     @property
     def _lists_values(self) -> bool:
@@ -157,9 +157,11 @@ class Selector:
     def _usual_c(self) -> float:
         return float(f"{usual_c(self.problem, likelihood=self.likelihood):.2g}")
 
-    def _finish(self, choices: Choices, search: Search) -> None:
+    def _completed(self, choices: Choices, search: Search) -> Choices:
+        """The choices, with everything else that is chosen once the search has found C."""
         if search.folds[0].left_out is not None:
             choices.start = search.best.solutions[0]
+        return choices
 
     def _judge(self, parts: Sequence[Fold], solutions: Sequence[Solution]) -> np.ndarray:
         if self.scorer is None:

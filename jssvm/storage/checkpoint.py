@@ -11,15 +11,17 @@ from typing import Any
 import jax
 import numpy as np
 import scipy.sparse
+from numpy.typing import ArrayLike
 
 import jssvm
 from jssvm.problems.margin import MarginProblem
 from jssvm.problems.prices import checked_sample_weight
 from jssvm.problems.problem import Problem
 from jssvm.runtime import devices
+from jssvm.runtime.pytree import Tree
 from jssvm.runtime.termination import TERMINATED, deferring_sigterm, reclaim_sigterm
 from jssvm.solvers.base import Solver
-from jssvm.storage import archive, destinations
+from jssvm.storage import archive, destinations, schema
 from jssvm.storage.digests import describe, digest
 from jssvm.storage.values import decode, encode
 from jssvm.training import driver
@@ -29,10 +31,7 @@ from jssvm.training.warm_start import Resume, first_weights, identity
 
 _LEAST_SECONDS = 10.0  # between two writes
 _MOST_SHARE = 0.05  # of a fit's time that writing may take
-# The defaults up to release 0.2.0, whose checkpoints do not record them.
-_EARLIER_DEFAULTS: dict[str, Any] = {"edges": "full", "loss": "hamming", "forbidden": None}
-_EARLIER_DEFAULTS |= {"scale": False, "segments": False, "agreement": None, "negative_weight": 1}
-_EARLIER_C = 100.0
+_EARLIER_C = 100.0  # the default up to release 0.2.0, whose checkpoints record no defaults
 
 
 def defaults_of(path: archive.FilePath) -> dict[str, Any]:
@@ -43,7 +42,7 @@ def defaults_of(path: archive.FilePath) -> dict[str, Any]:
     arrays = archive.read(path, "checkpoint")[1]
     with archive.reporting_damage(path, "checkpoint"):
         searched = decode(document["progress"], arrays).get("search")
-    return _EARLIER_DEFAULTS | ({} if searched else {"C": _EARLIER_C})
+    return schema.EARLIER_DEFAULTS | ({} if searched else {"C": _EARLIER_C})
 
 
 class Checkpoint:
@@ -54,7 +53,12 @@ class Checkpoint:
     """
 
     def __init__(
-        self, path: archive.FilePath, problem: Problem, inputs: Any, states: Any, sample_weight: Any
+        self,
+        path: archive.FilePath,
+        problem: Problem,
+        inputs: Any,
+        states: Any,
+        sample_weight: ArrayLike | None,
     ) -> None:
         reclaim_sigterm()
         self._mesh = problem.mesh
@@ -118,7 +122,7 @@ class Checkpoint:
             problem.layout.predictor(problem.layout.outward(weights)), solver, resume
         )
 
-    def _state(self, like: Any, described: str) -> Any:
+    def _state(self, like: Tree, described: str) -> Tree:
         """The stored state, if all hosts have their part of one and the same."""
         stored = self._stored
         leaves, tree = jax.tree.flatten(like)
@@ -133,14 +137,18 @@ class Checkpoint:
         return jax.tree.unflatten(tree, stored["state"])
 
     def solve(
-        self, problem: MarginProblem, *, callback: Callable[[Solution], Any] | None, **options: Any
+        self,
+        problem: MarginProblem,
+        *,
+        callback: Callable[[Solution], bool | None] | None,
+        **options: Any,
     ) -> Solution:
         """`driver.solve`, writing as it goes and at the end.
 
         After SIGTERM to any host, all finish the same step, write, and raise SystemExit.
         """
 
-        def after_step(solution: Solution) -> Any:
+        def after_step(solution: Solution) -> bool | None:
             own = time.monotonic() >= self._due, bool(signals)
             due, terminated = devices.over_hosts(self._mesh, own).T
             if terminated.any():
@@ -185,12 +193,12 @@ class Checkpoint:
         self._due = now + max(_LEAST_SECONDS, (now - began) / _MOST_SHARE)
 
 
-def _described(fingerprint: np.ndarray, form: Any) -> str:
+def _described(fingerprint: np.ndarray, form: object) -> str:
     """What a solver's state is valid for, in a form that is the same in every process."""
     return digest(describe(form), fingerprint)
 
 
-def _shapes(weights: Any) -> list[tuple[int, ...]]:
+def _shapes(weights: Tree) -> list[tuple[int, ...]]:
     return [leaf.shape for leaf in weights]
 
 

@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import re
-from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -22,7 +21,7 @@ def digest(text: str, *matrices: Matrix) -> str:
     return state.hexdigest()
 
 
-def describe(value: Any) -> str:
+def describe(value: object) -> str:
     """A description that is the same in every process: a function's has no address."""
     if isinstance(value, functools.partial):
         return f"{describe(value.func)}{describe(value.args)}{describe(value.keywords)}"

@@ -113,13 +113,21 @@ ESTIMATORS = {
 }
 
 
-def unset_options(estimator: Any) -> list[str]:
-    """The estimator's optional keys that have their defaults."""
-    later = {key for record in ESTIMATORS.values() for key in record.optional.split()}
-    return [key for key in later if is_default(estimator, key)]
+# The options that the files of some earlier release lack.
+LATER_OPTIONS = {key for record in ESTIMATORS.values() for key in record.optional.split()}
+# What releases up to 0.2.0 did by default, for the options that are now chosen automatically.
+EARLIER_DEFAULTS: dict[str, Any] = {
+    "edges": "full",
+    "loss": "hamming",
+    "forbidden": None,
+    "scale": False,
+    "segments": False,
+    "agreement": None,
+    "negative_weight": 1,
+}
 
 
-def is_default(estimator: Any, option: str) -> bool:
+def is_default(estimator: object, option: str) -> bool:
     """Whether the estimator has that option, at its default."""
     parameter = inspect.signature(type(estimator)).parameters.get(option)
     if parameter is None:

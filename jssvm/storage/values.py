@@ -18,7 +18,9 @@ def _type_names() -> dict[type, str]:
     return {record.kind: name for name, record in schema.VALUES.items()}
 
 
-def _sparse(shape: list[int], data: Any, indices: Any, indptr: Any) -> Any:
+def _sparse(
+    shape: list[int], data: np.ndarray, indices: np.ndarray, indptr: np.ndarray
+) -> scipy.sparse.csr_array:
     matrix = scipy.sparse.csr_array((data, indices, indptr), tuple(shape))
     matrix.check_format(full_check=True)
     return matrix
@@ -30,7 +32,7 @@ def _random_state(state: tuple) -> np.random.RandomState:
     return generator
 
 
-def _splitter_class(name: str) -> Any:
+def _splitter_class(name: str) -> type | None:
     """One of scikit-learn's splitters, or None."""
     from sklearn import model_selection
 
@@ -38,7 +40,7 @@ def _splitter_class(name: str) -> Any:
     return kind if isinstance(kind, type) and hasattr(kind, "get_n_splits") else None
 
 
-def is_splitter(value: Any) -> bool:
+def _is_splitter(value: object) -> bool:
     """Whether it is one of scikit-learn's own, which its arguments describe."""
     return hasattr(value, "get_n_splits") and _splitter_class(type(value).__name__) is type(value)
 
@@ -96,7 +98,7 @@ def encode(value: Any, arrays: list[np.ndarray], place: str) -> Any:
         return tagged("array", number=len(arrays) - 1)
     if isinstance(value, np.random.RandomState):
         return tagged("RandomState", state=value.get_state())
-    if is_splitter(value):
+    if _is_splitter(value):
         own = vars(value) | getattr(value, "cvargs", {})  # where a repeated one keeps n_splits
         options = {name: own[name] for name in inspect.signature(type(value)).parameters}
         return tagged("splitter", name=type(value).__name__, options=options)

@@ -16,7 +16,7 @@ from jssvm.structures.segments import SegmentChain
 
 
 @functools.singledispatch
-def without_padding(mrf: Any, real: Array) -> tuple[MRF, Array]:
+def without_padding(mrf: Any, real: Array) -> tuple[Any, Array]:
     """The MRF in which only the `real` [nodes] have scores or edges, and its order of nodes."""
     edges = jnp.where(real[mrf.edges].all(axis=1, keepdims=True), mrf.edges, -1)
     node = jnp.where(real[:, None], mrf.node, 0)
@@ -24,7 +24,7 @@ def without_padding(mrf: Any, real: Array) -> tuple[MRF, Array]:
 
 
 @without_padding.register
-def _(mrf: Argmax, real: Array) -> tuple[Any, Array]:
+def _(mrf: Argmax, real: Array) -> tuple[Argmax, Array]:
     return mrf, jnp.arange(len(real))  # only its own argmax knows what padding means
 
 
@@ -56,7 +56,7 @@ def _(mrf: ChainMRF, real: Array) -> tuple[MRF, Array]:
 
 
 @without_padding.register
-def _(mrf: SegmentChain, real: Array) -> tuple[Any, Array]:
+def _(mrf: SegmentChain, real: Array) -> tuple[SegmentChain, Array]:
     steps = jnp.arange(len(real))
     require(jnp.all(real == (steps < mrf.length)), "the padding of segments must start at length")
     return mrf, steps

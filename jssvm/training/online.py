@@ -32,6 +32,7 @@ from jssvm.problems.python_problem import PythonProblem
 from jssvm.runtime import devices
 from jssvm.runtime.arrays import Matrix, default_float, inner, round_up, take, tiny
 from jssvm.runtime.loops import indices, repeat
+from jssvm.runtime.padding import padded, padded_size
 from jssvm.runtime.pytree import Leaf, Tree
 from jssvm.structures import MRF
 
@@ -121,7 +122,7 @@ def learn(
     columns = np.arange(width := len(memory.weights.node))
     if scipy.sparse.issparse(batch.matrix):
         columns = np.unique(batch.matrix.indices)
-        width = _power(4, len(columns), _LEAST_COLUMNS)
+        width = padded_size(len(columns), least=_LEAST_COLUMNS, base=4)
         batch = dataclasses.replace(batch, matrix=batch.matrix[:, columns])
 
     def inward(whole: Weights) -> Weights:
@@ -176,20 +177,16 @@ def share_of_mean(count: int, seen: int) -> float:
     return 1 - (1 - count / max(seen, 1)) ** _AVERAGING_POWER
 
 
-def _power(base: int, size: int, least: int) -> int:
-    """The first of `least`, `least` × `base`, … that is at least `size`."""
-    return least if size <= least else _power(base, size, least * base)
-
-
 def _shapes(model: Model, sizes: np.ndarray) -> np.ndarray:
     """[n, 2]: the rows and edges that each example is padded to."""
     if not model.rows_vary:
         return sizes
     if model.is_chain:
-        return np.array([(_power(4, rows, _LEAST_SIZE), 0) for rows in sizes[:, 0]])
+        return np.array([(padded_size(rows, least=_LEAST_SIZE, base=4), 0) for rows in sizes[:, 0]])
     # A graph's oracle is slow to compile, and one that enumerates has no room for much padding.
     rows = round_up(sizes[:, 0].max(), 1 if sizes[:, 0].max() > _LEAST_SIZE else 2)
-    return np.tile([rows, _power(2, sizes[:, 1].max(), _LEAST_SIZE)], (len(sizes), 1))
+    edges = padded_size(sizes[:, 1].max(), least=_LEAST_SIZE, base=2)
+    return np.tile([rows, edges], (len(sizes), 1))
 
 
 def _chunks(
@@ -202,33 +199,30 @@ def _chunks(
     """All examples in random order, those of a shape together."""
     lengths, shapes = batch.sizes[:, 0], _shapes(model, batch.sizes)
     starts, (columns, values) = np.cumsum(lengths) - lengths, _entries(batch.matrix)
-    # [rows, nodes of a row, states], and then a row of padding.
-    allowed = np.pad(allowed.reshape(lengths.sum(), -1, allowed.shape[1]), [(0, 1), (0, 0), (0, 0)])
+    allowed = allowed.reshape(lengths.sum(), -1, allowed.shape[1])  # [rows, nodes of a row, states]
     for rows, edges in np.unique(shapes, axis=0).tolist():
         members = random.permutation(np.flatnonzero((shapes == [rows, edges]).all(axis=1)))
         size = int(np.clip(_MOST_CELLS // (rows * values.shape[1]), 1, _MOST_EXAMPLES))
         for first in range(0, len(members), size):
-            some, steps = np.resize(members[first : first + size], size), np.arange(rows)
-            own = np.where(steps < lengths[some, None], starts[some, None] + steps, -1)
+            some = np.resize(members[first : first + size], size)
+            own = starts[some], lengths[some], rows
             yield _Chunk(
-                None if columns is None else jax.device_put(columns[own]),
-                jax.device_put(values[own]),
+                None if columns is None else jax.device_put(padded(columns, *own)),
+                jax.device_put(padded(values, *own)),
                 batch.stack(some, rows, edges),
-                allowed[own].reshape(size, -1, allowed.shape[2]),
+                padded(allowed, *own).reshape(size, -1, allowed.shape[2]),
                 prices[some].astype(default_float()),
                 np.int32(min(size, len(members) - first)),
             )
 
 
 def _entries(matrix: Matrix) -> tuple[np.ndarray | None, np.ndarray]:
-    """`_Chunk.columns` and `values` for all rows, and after them for one of zeros."""
+    """`_Chunk.columns` and `_Chunk.values`, for all rows."""
     if not scipy.sparse.issparse(matrix):
-        return None, np.pad(matrix, [(0, 1), (0, 0)])
-    counts = np.append(np.diff(matrix.indptr), 0)
-    real = np.arange(_power(2, counts.max(), _LEAST_SIZE)) < counts[:, None]
-    columns, values = np.zeros(real.shape, np.int32), np.zeros(real.shape, matrix.dtype)
-    columns[real], values[real] = matrix.indices, matrix.data
-    return columns, values
+        return None, matrix
+    counts = np.diff(matrix.indptr)
+    rows = matrix.indptr[:-1], counts, padded_size(counts.max(), least=_LEAST_SIZE, base=2)
+    return padded(matrix.indices.astype(np.int32), *rows), padded(matrix.data, *rows)
 
 
 @devices.program

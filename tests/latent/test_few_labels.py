@@ -78,7 +78,9 @@ def test_a_stored_model_predicts_as_it_did(svm, tmp_path):
 
 def test_which_fits_get_one_reward():
     def has_one(graph=GRAPH, y=KNOWN, **options):
-        return GraphSSVM(**{"C": "auto"} | options)._has_one_reward([graph], [y])
+        model = GraphSSVM(**options)
+        inputs = model._inputs([graph], reset=True)
+        return model._has_one_reward(inputs, model._truth([y], inputs, reset=True))
 
     assert has_one() and has_one(y=Y, C=1.0, agreement=0.5)
     assert not any(

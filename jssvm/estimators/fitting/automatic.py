@@ -1,19 +1,25 @@
 """What the options that are left open come to, before any fit. A number for C leaves none open: the
 objective is then the documented one."""
 
+import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
 
+from jssvm.estimators.inputs import hosts
 from jssvm.estimators.inputs.containers import numbers
 from jssvm.features import Kernel
 from jssvm.features.scaling import Scaling
 from jssvm.losses.names import LossLike
-from jssvm.models.base import Model, checked_features
+from jssvm.models.base import Model, Unpacked, checked_features
 from jssvm.problems.prices import checked_sample_weight
 from jssvm.runtime import devices
-from jssvm.runtime.options import FLAG, check, number, one_of, require
+from jssvm.runtime.arrays import Matrix
+from jssvm.runtime.options import FLAG, Rule, check, number, one_of, require
 from jssvm.selection.selector import is_auto
 from jssvm.training.scale import SAMPLED_ROWS
 
@@ -21,26 +27,51 @@ from jssvm.training.scale import SAMPLED_ROWS
 # nothing else to make a label rare. Words can, and so can transitions, up to some 60 in a row.
 _LONGEST_CENTRED, _LONGEST = 1.0, 8.0
 _NEAR = 1.5  # a factor of the length that changes no prediction to speak of
+_PAIRS = Rule("pairs", lambda value: not isinstance(value, str))  # the model checks them
 
 
-def loss(estimator: Any, model: Model) -> LossLike:
+def seed(estimator: BaseEstimator) -> int:
+    """The seed that the option `random_state` gives."""
+    return int(check_random_state(estimator.random_state).randint(2**31))
+
+
+def loss(estimator: BaseEstimator, model: Model) -> LossLike:
     """Under the mean over an example's nodes, a node of a long example would count for little."""
     if not is_auto(estimator.loss):
         return estimator.loss
     return "hamming_count" if is_auto(estimator.C) and model.rows_vary else "hamming"
 
 
-def edges(estimator: Any) -> str | ArrayLike | None:
+def edges(estimator: BaseEstimator) -> str | ArrayLike | None:
     """The option, for an estimator that has it. Edges are chosen on one host alone."""
     if getattr(estimator, "edges", "") is not None:
         return getattr(estimator, "edges", None)
     if given_negative_weight(estimator) != 1:
         return "none"
-    mesh = devices.as_mesh(estimator.devices)
-    return "auto" if is_auto(estimator.C) and not (mesh and mesh.is_multi_process) else "full"
+    return "auto" if is_auto(estimator.C) and not hosts.are_several(estimator.devices) else "full"
 
 
-def given_negative_weight(estimator: Any) -> float:
+def first_edges(
+    estimator: BaseEstimator,
+    states: np.ndarray,
+    sample_weight: ArrayLike | None,
+    tree: Callable[[np.ndarray, np.ndarray], np.ndarray],
+) -> str | ArrayLike | None:
+    """The edges that training starts with. `tree(states, weights)` gives the Chow-Liu tree."""
+    option = edges(estimator)
+    check(one_of("full", "none", "tree", "auto") | _PAIRS, edges=option)
+    if not one_of("tree", "auto").holds(option):
+        return option
+    if option == "auto":
+        return "none"  # the search starts without edges, and adds those that help
+    weight = checked_sample_weight(sample_weight, len(states))
+    if hosts.are_several(estimator.devices):
+        parts = hosts.from_all(estimator.devices, [states.tolist(), weight.tolist()])
+        states, weight = map(np.concatenate, zip(*parts, strict=True))
+    return tree(states, weight) if weight.any() else "none"
+
+
+def given_negative_weight(estimator: BaseEstimator) -> float:
     """The option, if the estimator has it and it is a number; else 1."""
     weight = getattr(estimator, "negative_weight", 1)
     share = number("a number above 0, up to 1", lambda value: 0 < value <= 1)
@@ -48,13 +79,13 @@ def given_negative_weight(estimator: Any) -> float:
     return 1.0 if is_auto(weight) else float(weight)
 
 
-def tries_negative_weight(estimator: Any) -> bool:
+def tries_negative_weight(estimator: BaseEstimator) -> bool:
     """Whether the search may weigh the labels that are off, which takes a model without edges."""
     is_open = is_auto(estimator.C) and is_auto(getattr(estimator, "negative_weight", None))
     return is_open and str(edges(estimator)) in ("auto", "none")
 
 
-def scales(estimator: Any) -> bool:
+def scales(estimator: BaseEstimator) -> bool:
     """Whether the columns are scaled. A kernel's own width or function is for them as they are."""
     option, kernel = estimator.scale, estimator.kernel
     if not is_auto(option):
@@ -64,14 +95,19 @@ def scales(estimator: Any) -> bool:
     return is_auto(estimator.C) and (kernel == "linear" or estimator.gamma == "scale")
 
 
+def features(model: Model, inputs: Any) -> Unpacked:
+    """The unpacked inputs, with features that are checked but not yet rounded to float32."""
+    unpacked = model.unpack(inputs)
+    return dataclasses.replace(unpacked, matrix=checked_features(unpacked, unrounded=True))
+
+
 def scaling(
-    estimator: Any, model: Model, inputs: Any, sample_weight: ArrayLike | None
+    estimator: BaseEstimator, unpacked: Unpacked, sample_weight: ArrayLike | None
 ) -> Scaling | None:
     """For these examples. Those of weight 0 have no say."""
     if not scales(estimator):
         return None
-    unpacked = model.unpack(inputs)
-    matrix, option = checked_features(unpacked, unrounded=True), estimator.scale
+    matrix, option = unpacked.matrix, estimator.scale
     if not (is_auto(option) or FLAG.holds(option)):
         wanted = f'scale must be "auto", True, False or {matrix.shape[1]} positive numbers'
         require(np.shape(option) == matrix.shape[1:], f"{wanted}, not {option!r}")
@@ -85,12 +121,13 @@ def scaling(
     return Scaling.of(matrix, centre=bool(estimator.fit_intercept), mesh=mesh)
 
 
-def row_length(estimator: Any, model: Model, inputs: Any, scaling: Scaling | None) -> float | None:
+def row_length(
+    estimator: BaseEstimator, model: Model, matrix: Matrix, scaling: Scaling | None
+) -> float | None:
     """What training divides all scaled features by, since the intercept and the edges have features
     of 1. It is None if the rows are about right."""
     if not (scaling and is_auto(estimator.C) and estimator.kernel == "linear"):
         return None
-    matrix = checked_features(model.unpack(inputs), unrounded=True)
     rows = scaling(matrix[:: -(-matrix.shape[0] // SAMPLED_ROWS)])
     mesh = devices.as_mesh(estimator.devices)
     length = devices.over_hosts(mesh, (rows * rows).sum() / rows.shape[0]).mean() ** 0.5 or 1.0

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from jssvm.estimators.inputs.node_features import node_counts
 from jssvm.labels.truth import Truth
@@ -77,7 +78,7 @@ def in_pieces(
     ), owners
 
 
-def report_for_sequences(estimator: Any, whole: Examples, owners: np.ndarray) -> None:
+def report_for_sequences(estimator: BaseEstimator, whole: Examples, owners: np.ndarray) -> None:
     """Restates the fitted slack and C for the user's sequences. An error keeps its price."""
     weight = checked_sample_weight(whole.sample_weight, len(whole.truth.states))
     pieces, results = weight[owners].sum() / weight.sum(), estimator.cv_results_

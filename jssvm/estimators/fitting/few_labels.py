@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from jssvm.estimators.fitting import automatic
 from jssvm.estimators.fitting.cutting import Examples
 from jssvm.estimators.inputs.node_features import node_counts
 from jssvm.estimators.multiclass import MulticlassSVM
 from jssvm.labels.truth import Truth
 from jssvm.models import Weights
-from jssvm.models.base import checked_features
 from jssvm.problems.prices import checked_sample_weight
 from jssvm.runtime import devices
 from jssvm.runtime.arrays import Matrix
@@ -23,6 +23,9 @@ from jssvm.selection.held_out import Decoding
 from jssvm.selection.scoring import Scorer
 from jssvm.selection.selector import ENOUGH_EXAMPLES, is_auto
 from jssvm.training.stopping import Deadline
+
+# Attributes that an earlier fit may have left, and that this one need not set.
+_OPTIONAL = "scale_ mean_ row_length_ loss_ class_weight_ calibration_ search_ _resume"
 
 
 def suits(estimator: BaseEstimator, inputs: list[tuple], truth: Truth) -> bool:
@@ -43,9 +46,13 @@ def fit(
     estimator: BaseEstimator, data: Examples, seed: int, deadline: Deadline, **steering: Any
 ) -> None:
     """Sets the fitted attributes of a `GraphSSVM`. `steering` goes to the node weights' `fit`."""
+    if estimator.warm_start and hasattr(estimator, "predictor_"):
+        message = "warm_start has nothing to carry over to a graph with few labels"
+        warnings.warn(f"{message}, so this fit starts afresh", stacklevel=4)
+    estimator._keep(**dict.fromkeys(_OPTIONAL.split()))
     inputs, classes = data.inputs, estimator.classes_
     model, sizes = estimator._model(inputs, None, None), node_counts(inputs)
-    matrix = checked_features(model.unpack(inputs), unrounded=True)
+    matrix = automatic.features(model, inputs).matrix
     states, allowed = np.concatenate(data.truth.states), data.truth.masks(len(classes))
     sample_weight = checked_sample_weight(data.sample_weight, len(inputs))
     weights = sample_weight.repeat(sizes) * _node_weights(estimator, data, states)

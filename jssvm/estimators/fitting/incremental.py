@@ -12,12 +12,13 @@ from typing import Any
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_random_state
+from sklearn.base import BaseEstimator
 
 from jssvm.choice import is_own
 from jssvm.estimators.fitting import automatic, partial_labels, sizes
 from jssvm.estimators.fitting.problem import build_problem
 from jssvm.estimators.fitting.renaming import Renaming, snapshot
+from jssvm.estimators.inputs import hosts
 from jssvm.estimators.inputs.containers import listed, selected, text_names
 from jssvm.estimators.inputs.node_features import feature_names
 from jssvm.features.explicit import with_ones
@@ -26,6 +27,7 @@ from jssvm.labels.tag_schemes import schemes_kept
 from jssvm.labels.truth import Truth
 from jssvm.labels.unknown_marks import Label
 from jssvm.losses.names import as_loss
+from jssvm.models import Chain
 from jssvm.models.base import Model, Weights, checked_features
 from jssvm.prediction import Predictor
 from jssvm.problems.prices import checked_sample_weight
@@ -44,7 +46,11 @@ _OF_A_FIT = "primal_ dual_ estimate_ slack_ history_ n_iter_ solver_ calibration
 
 
 def partial_fit(
-    before: Any, X: Any, y: Any, sample_weight: ArrayLike | None, classes: Iterable[Label] | None
+    before: BaseEstimator,
+    X: Any,
+    y: Any,
+    sample_weight: ArrayLike | None,
+    classes: Iterable[Label] | None,
 ) -> dict[str, Any]:
     """The estimator's attributes after the batch. It is left as it was."""
     _check_options(before)
@@ -69,7 +75,7 @@ def partial_fit(
 
 
 def partial_fit_in_python(
-    estimator: Any, problem: PythonProblem, weight: np.ndarray
+    estimator: BaseEstimator, problem: PythonProblem, weight: np.ndarray
 ) -> dict[str, Any]:
     """The same for a `StructuredSVM`, which it changes. A longer Ψ has its new features last."""
     first, size = not hasattr(estimator, "coef_"), problem.data.size
@@ -85,7 +91,7 @@ def partial_fit_in_python(
     return _without_bounds(estimator)
 
 
-def _memory(estimator: Any, mean: Tree) -> Memory:
+def _memory(estimator: BaseEstimator, mean: Tree) -> Memory:
     """What to go on from. After a fit, that is the model's own weights."""
     if hasattr(estimator, "online_"):
         return Memory(*estimator.online_["memory"])
@@ -93,7 +99,7 @@ def _memory(estimator: Any, mean: Tree) -> Memory:
 
 
 def _after_batch(
-    estimator: Any,
+    estimator: BaseEstimator,
     mean: Tree,
     weight: np.ndarray,
     learn: Callable[[np.ndarray, int], tuple[Memory, Tree]],
@@ -107,7 +113,9 @@ def _after_batch(
     )
     count = int(np.count_nonzero(weight))
     seen = earlier["seen"] + count
-    memory, own = learn(weight * _price(estimator, earlier["examples"]), _seed(estimator) + seen)
+    memory, own = learn(
+        weight * _price(estimator, earlier["examples"]), automatic.seed(estimator) + seen
+    )
     if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(own)):
         raise ValueError(
             "the weights overflowed, or an example has no allowed labelling: scale the features "
@@ -118,17 +126,13 @@ def _after_batch(
     return jax.tree.map(lambda old, new: old + share * (new - old), mean, own)
 
 
-def _seed(estimator: Any) -> int:
-    return int(check_random_state(estimator.random_state).randint(2**31))
-
-
-def _without_bounds(estimator: Any) -> dict[str, Any]:
+def _without_bounds(estimator: BaseEstimator) -> dict[str, Any]:
     """The attributes, less the certificate of any earlier fit."""
     kept = {name: value for name, value in vars(estimator).items() if name not in _OF_A_FIT.split()}
     return kept | {"status_": "uncertified"} if hasattr(estimator, "C") else kept
 
 
-def _price(estimator: Any, examples: int) -> float:
+def _price(estimator: BaseEstimator, examples: int) -> float:
     """Of one example, where C is for so many. It sets `C_`. A perceptron has no C, and takes 1."""
     if not hasattr(estimator, "C"):
         return 1.0
@@ -139,10 +143,10 @@ def _price(estimator: Any, examples: int) -> float:
     return estimator.C_ / examples
 
 
-def _check_options(estimator: Any) -> None:
+def _check_options(estimator: BaseEstimator) -> None:
     check(FLAG, fit_intercept=estimator.fit_intercept)
-    mesh, option = devices.as_mesh(estimator.devices), vars(estimator).get
-    require(not (mesh and mesh.is_multi_process), "partial_fit runs on one host")
+    option = vars(estimator).get
+    require(not hosts.are_several(estimator.devices), "partial_fit runs on one host")
     require(automatic.given_negative_weight(estimator) == 1, "partial_fit takes no negative_weight")
     require(not option("probability"), "partial_fit cannot calibrate: set probability=False")
     require(
@@ -160,7 +164,7 @@ def _check_options(estimator: Any) -> None:
     )
 
 
-def _grown_inputs(estimator: Any, X: Any) -> Any:
+def _grown_inputs(estimator: BaseEstimator, X: Any) -> Any:
     """X in the model's form, once its new named features have columns. A feature map has no room
     for them."""
     old, named = feature_names(estimator), getattr(estimator, "vocabulary_", None) is not None
@@ -182,7 +186,9 @@ def _grown_inputs(estimator: Any, X: Any) -> Any:
     return estimator._inputs(X, reset=False)
 
 
-def _grown_truth(estimator: Any, y: Any, inputs: Any, classes: Iterable[Label] | None) -> Truth:
+def _grown_truth(
+    estimator: BaseEstimator, y: Any, inputs: Any, classes: Iterable[Label] | None
+) -> Truth:
     """y as whole numbers, once its new classes or named labels have joined the model's."""
     first, names = not hasattr(estimator, "predictor_"), getattr(estimator, "label_names_", None)
     more = set(names or ()) < set(text_names(y) or ())
@@ -207,16 +213,15 @@ def _grown_truth(estimator: Any, y: Any, inputs: Any, classes: Iterable[Label] |
     return estimator._truth(y, inputs, reset=False)
 
 
-def _blank(estimator: Any, inputs: Any, truth: Truth) -> Predictor:
+def _blank(estimator: BaseEstimator, inputs: Any, truth: Truth) -> Predictor:
     """The model with weights of 0. It settles the options that are "auto"."""
+    model, intercept = estimator._model(inputs, truth.states, None), estimator.fit_intercept
     if not hasattr(estimator, "C"):
-        model, intercept = estimator._model(inputs, truth.states, None), estimator.fit_intercept
         return Predictor(model, model.zeros(estimator.n_features_in_ + intercept), intercept)
-    model = estimator._model(inputs, truth.states, None)
-    scaling = automatic.scaling(estimator, model, inputs, None)
+    scaling = automatic.scaling(estimator, automatic.features(model, inputs), None)
     estimator._keep_chosen(model, scaling)
     problem = build_problem(
-        estimator, inputs, truth, None, None, seed=_seed(estimator), scaling=scaling
+        estimator, inputs, truth, None, None, seed=automatic.seed(estimator), scaling=scaling
     )
     if is_auto(estimator.C):
         estimator.C_ = usual_c(problem, likelihood=estimator._likelihood)
@@ -225,7 +230,9 @@ def _blank(estimator: Any, inputs: Any, truth: Truth) -> Predictor:
     return layout.predictor(layout.outward(problem.data.zeros))
 
 
-def _grown(before: Any, estimator: Any, inputs: Any, truth: Truth) -> tuple[Predictor, Memory]:
+def _grown(
+    before: BaseEstimator, estimator: BaseEstimator, inputs: Any, truth: Truth
+) -> tuple[Predictor, Memory]:
     """The predictor and the memory, with zeros for what is new."""
     old: Predictor = before.predictor_
     require(not old.kernel, "the model was fitted with a kernel, so partial_fit cannot go on")
@@ -266,7 +273,7 @@ def _grown(before: Any, estimator: Any, inputs: Any, truth: Truth) -> tuple[Pred
     return dataclasses.replace(old, weights=weights, **fields), memory
 
 
-def _discourage(old: Any, new: Any, states: np.ndarray, *tables: np.ndarray) -> None:
+def _discourage(old: Any, new: Chain, states: np.ndarray, *tables: np.ndarray) -> None:
     """Training never lowered a forbidden transition, so one that is now allowed starts far below
     the others. It changes the `tables`."""
     before = {(states[a], states[b]) for a, b in old.forbidden if min(a, b) >= 0}
@@ -276,7 +283,7 @@ def _discourage(old: Any, new: Any, states: np.ndarray, *tables: np.ndarray) -> 
 
 
 def _rescaled(
-    estimator: Any, predictor: Predictor, memory: Memory, inputs: Any
+    estimator: BaseEstimator, predictor: Predictor, memory: Memory, inputs: Any
 ) -> tuple[Predictor, Memory]:
     """Without a fit, the scales follow all batches so far, since the first may be a single row.
 
@@ -284,17 +291,13 @@ def _rescaled(
     """
     if predictor.feature_map or not (is_auto(estimator.scale) or FLAG.holds(estimator.scale)):
         return predictor, memory
-    matrix = checked_features(predictor.model.unpack(inputs), unrounded=True)
-    columns = ColumnStatistics.of(matrix, None)
+    columns = ColumnStatistics.of(automatic.features(predictor.model, inputs).matrix, None)
     if hasattr(estimator, "column_statistics_"):
         columns = columns.joined(ColumnStatistics(*estimator.column_statistics_))
     old = Scaling(estimator.mean_, estimator.scale_)
     new = Scaling.of_columns(columns, centre=predictor.intercept)
-    estimator.column_statistics_, estimator.mean_, estimator.scale_ = (
-        tuple(columns),
-        new.mean,
-        new.scale,
-    )
+    estimator.column_statistics_ = tuple(columns)
+    estimator.mean_, estimator.scale_ = new.mean, new.scale
 
     def moved(weights: Weights) -> Weights:
         return weights._replace(node=new.outward(old.inward(weights.node)))
@@ -303,18 +306,15 @@ def _rescaled(
     return predictor, memory._replace(weights=moved(memory.weights))
 
 
-def _loss(estimator: Any) -> Any:
-    return estimator.loss_ if is_auto(estimator.loss) else estimator.loss
-
-
-def _learner(estimator: Any, model: Model, truth: Truth) -> online.Learner:
+def _learner(estimator: BaseEstimator, model: Model, truth: Truth) -> online.Learner:
     if not hasattr(estimator, "C"):
         truth.require_all()
         return online.Learner(model, online.MISTAKE, aggressive=False)
     if estimator._likelihood:
         truth.require_all()
         return online.Learner(model, online.negative_log_likelihood)
-    loss, oracle = as_loss(_loss(estimator)).numbered(*estimator._names()), estimator.oracle
+    given = estimator.loss_ if is_auto(estimator.loss) else estimator.loss
+    loss, oracle = as_loss(given).numbered(*estimator._names()), estimator.oracle
     require(
         (loss.additive and estimator.rescaling == "margin")
         or (truth.allowed is None and estimator._hidden == 1),
@@ -326,7 +326,7 @@ def _learner(estimator: Any, model: Model, truth: Truth) -> online.Learner:
 
 
 def _learnt(
-    estimator: Any,
+    estimator: BaseEstimator,
     predictor: Predictor,
     memory: Memory,
     inputs: Any,

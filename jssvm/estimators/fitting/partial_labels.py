@@ -20,6 +20,7 @@ from jssvm.problems.latent import PartlyLabelled
 from jssvm.problems.problem import Problem
 from jssvm.problems.training_loss import weighted_costs
 from jssvm.runtime import devices
+from jssvm.runtime.arrays import Matrix
 from jssvm.runtime.ragged import Ragged
 from jssvm.structures import PairwiseMRF
 
@@ -101,7 +102,7 @@ def first_completions(
     return predictor.decode(likings, "auto", allowed=masks, fractions=False)["labels"]
 
 
-def _clusters(rows: Any, count: int, seed: int) -> np.ndarray | None:
+def _clusters(rows: Matrix, count: int, seed: int) -> np.ndarray | None:
     """Each row's cluster; None if the rows are too few or too alike to fill them all."""
     from sklearn.cluster import KMeans  # slow to import, and only hidden states need it
 

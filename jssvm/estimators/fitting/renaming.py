@@ -2,9 +2,10 @@
 
 import itertools
 from collections.abc import Hashable, Iterable
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from jssvm.estimators.inputs.node_features import feature_names
 from jssvm.models.base import Model, Weights
@@ -30,7 +31,7 @@ class Renaming(NamedTuple):
     zeros: Weights  # of the later model
 
     @classmethod
-    def between(cls, before: Any, after: Any, model: Model) -> Self:
+    def between(cls, before: BaseEstimator, after: BaseEstimator, model: Model) -> Self:
         """From a fitted estimator to one that has learnt its features and classes, for `model`.
 
         Columns without names go by their places, if there are as many as before.
@@ -68,7 +69,7 @@ class Renaming(NamedTuple):
         return Weights(node, edge)
 
 
-def _state_names(estimator: Any) -> list[Hashable]:
+def _state_names(estimator: BaseEstimator) -> list[Hashable]:
     return list(itertools.product(estimator._output_names(), range(estimator._hidden)))
 
 

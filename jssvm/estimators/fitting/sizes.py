@@ -14,7 +14,11 @@ from jssvm.solvers.base import Solver
 
 
 def check_weights(
-    model: Model, rows: int, width: int, kernel: Kernel | None, feature_map: Any
+    model: Model,
+    rows: int,
+    width: int,
+    kernel: Kernel | None,
+    feature_map: Nystroem | Fourier | None,
 ) -> None:
     """Refuses features or weights that `Problem` would have no room for."""
     if isinstance(feature_map, Fourier | Nystroem):

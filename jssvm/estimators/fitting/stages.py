@@ -1,24 +1,21 @@
 """The stages of every fit that has a certificate. Each reads the estimator's options."""
 
 import contextlib
-import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_random_state
 
 from jssvm.estimators.fitting import automatic, warm_start
 from jssvm.problems.margin import MarginProblem
 from jssvm.runtime import devices
 from jssvm.runtime.options import COUNT, NONE, POSITIVE, Rule, check, one_of
 from jssvm.runtime.progress import VERBOSE
-from jssvm.selection.folds import CV, FoldsLike
+from jssvm.selection.folds import CV
 from jssvm.selection.scoring import SCORING
 from jssvm.selection.selector import Choices, Selector, is_auto, is_searched
-from jssvm.solvers.base import Solver
 from jssvm.storage import schema
 from jssvm.storage.checkpoint import Checkpoint, defaults_of
 from jssvm.storage.destinations import FilePath
@@ -35,24 +32,10 @@ _LATE = ("devices", "max_iter", "tol", "verbose", "warm_start")
 _MOST_GROWTH = 3  # of the examples since a search: the best price changes more slowly than they do
 
 
-@dataclasses.dataclass(kw_only=True, repr=False, eq=False)
-class TrainingOptions:
-    """Those of every estimator that has a certificate. docs/estimators.md describes them."""
-
-    C: float | str | Sequence[float] = "auto"
-    cv: FoldsLike = 5
-    scoring: str | Callable[..., float] | None = None
-    solver: str | Solver = "auto"
-    tol: float | str = "auto"
-    max_iter: int | None = None
-    max_time: float | None = None
-    warm_start: bool = False
-    random_state: int | np.random.RandomState | None = 0
-    verbose: bool | str = "auto"
-
-
 @contextlib.contextmanager
-def begin(estimator: Any, checkpoint: FilePath | None = None) -> Iterator[tuple[int, Deadline]]:
+def begin(
+    estimator: BaseEstimator, checkpoint: FilePath | None = None
+) -> Iterator[tuple[int, Deadline]]:
     """Checks the options, and gives the seed and the deadline. A fit that fails changes nothing."""
     check(POSITIVE | _LISTED | one_of("auto", "cv"), C=estimator.C)
     check(TOL, tol=estimator.tol)
@@ -62,13 +45,15 @@ def begin(estimator: Any, checkpoint: FilePath | None = None) -> Iterator[tuple[
     if is_searched(estimator.C):
         check(CV, cv=estimator.cv)
     deadline, before = Deadline.after(estimator.max_time), dict(vars(estimator))
-    inherited = inherited_options(estimator, checkpoint)
+    # An option that is at its default takes the default of the release that began the checkpoint.
+    stored = {} if checkpoint is None else defaults_of(checkpoint)
+    inherited = {name: stored[name] for name in stored if schema.is_default(estimator, name)}
     own = {name: getattr(estimator, name) for name in inherited}
     for name in ("online_", "column_statistics_"):  # what `partial_fit` goes on from
         vars(estimator).pop(name, None)
     vars(estimator).update(inherited)
     try:
-        yield int(check_random_state(estimator.random_state).randint(2**31)), deadline
+        yield automatic.seed(estimator), deadline
     except BaseException as error:
         estimator.__dict__ = before
         if isinstance(error, jax.errors.JaxRuntimeError) and "RESOURCE_EXH" in str(error):
@@ -79,14 +64,12 @@ def begin(estimator: Any, checkpoint: FilePath | None = None) -> Iterator[tuple[
     vars(estimator).update(own)
 
 
-def inherited_options(estimator: Any, checkpoint: FilePath | None) -> dict[str, Any]:
-    """For the options that are at their defaults, any others that the checkpoint was begun with."""
-    stored = {} if checkpoint is None else defaults_of(checkpoint)
-    return {name: stored[name] for name in stored if schema.is_default(estimator, name)}
-
-
 def selector_options(
-    estimator: Any, problem: MarginProblem, last: Any, seed: int, deadline: Deadline
+    estimator: BaseEstimator,
+    problem: MarginProblem,
+    last: BaseEstimator | None,
+    seed: int,
+    deadline: Deadline,
 ) -> dict[str, Any]:
     """What a `Selector` takes of the estimator's options. It sets `search_`.
 
@@ -96,7 +79,7 @@ def selector_options(
         name: getattr(estimator, name) for name in ("C", "cv", "scoring", "solver", "verbose")
     }
     examples = round(devices.sum_over_hosts(problem.mesh, problem.data.count))
-    if keeps_choices(estimator, last, examples):
+    if last is not None and keeps_choices(estimator, last, examples):
         options["C"] = last.C_ * examples / devices.sum_over_hosts(problem.mesh, len(last.slack_))
     elif is_auto(estimator.C):
         estimator.search_ = {
@@ -108,7 +91,7 @@ def selector_options(
     return options | {"seed": seed, "deadline": deadline}
 
 
-def keeps_choices(estimator: Any, last: Any, examples: int) -> bool:
+def keeps_choices(estimator: BaseEstimator, last: BaseEstimator, examples: int) -> bool:
     """Whether the search of the `warm_start.last_fit` will do for these options and examples."""
     if not (is_auto(estimator.C) and hasattr(last, "search_") and hasattr(last, "slack_")):
         return False
@@ -139,12 +122,11 @@ def train(
     choices: Choices,
     seed: int,
     deadline: Deadline,
-    last: Any,
+    last: BaseEstimator | None,
     callback: Callback | None,
     checkpoint: Checkpoint | None = None,
 ) -> Solution:
     """Solves, and sets the fitted attributes. `last` is from `warm_start.last_fit`."""
-    shared = {"solver": estimator.solver, "seed": seed, "verbose": estimator.verbose}
     problem, start = choices.priced, choices.start
     solver, estimator.cv_results_ = solver_for(estimator.solver, problem), choices.results
     if last is not None:
@@ -158,46 +140,33 @@ def train(
         max_time=deadline.max_time,
         start=start,
         callback=callback,
-        **shared,
+        solver=estimator.solver,
+        seed=seed,
+        verbose=estimator.verbose,
     )
-    estimator.primal_, estimator.dual_, estimator.estimate_ = (
-        solution.primal,
-        solution.dual,
-        solution.estimate,
-    )
-    estimator.status_, estimator.history_, estimator.slack_ = (
-        solution.status,
-        solution.history,
-        solution.slack,
-    )
+    for name in ("primal", "dual", "estimate", "status", "history", "slack"):
+        setattr(estimator, f"{name}_", getattr(solution, name))
     estimator.C_, estimator.solver_ = float(choices.C), solution.solver.name
     estimator.n_iter_ = len(solution.history["dual"])
     estimator._resume = warm_start.kept(solution, problem) if estimator.warm_start else None
     return solution
 
 
-def _search_description(estimator: Any) -> str:
-    """The options that steer a search. One that a later release adds, or a new default that comes
-    to the same thing, must not outdate the search in a checkpoint."""
-    options, chooses = estimator.get_params(), is_auto(estimator.C)
-    off: dict[str, Any] = {
-        "scale": False,
-        "segments": False,
-        "agreement": None,
-        "negative_weight": 1,
-    }
-    skipped = {*_LATE, *schema.unset_options(estimator)} - (off.keys() if chooses else set())
-    skipped |= {
-        key for key in off.keys() & options.keys() if np.array_equal(options[key], off[key])
-    }
-    if not chooses:
-        same = {"loss": "hamming", "forbidden": None}
-        options |= {key: same[key] for key in same if is_auto(options.get(key))}
+def _search_description(estimator: BaseEstimator) -> str:
+    """The options that steer a search, in the words that earlier releases would use.
+
+    Otherwise a new option or default that changes nothing would outdate a checkpoint's search.
+    """
+    options, earlier = estimator.get_params(), schema.EARLIER_DEFAULTS
+    if not is_auto(estimator.C):
+        options |= {name: earlier[name] for name in earlier if is_auto(options.get(name))}
     if "edges" in options:
         options["edges"] = automatic.edges(estimator)
-    return describe({key: value for key, value in options.items() if key not in skipped})
 
+    def is_unused(name: str) -> bool:
+        if name in earlier:
+            return np.array_equal(options[name], earlier[name])
+        return schema.is_default(estimator, name)
 
-def without_solver_state(attributes: dict[str, Any]) -> dict[str, Any]:
-    """A pickle holds the model, not the solver's state."""
-    return {key: value for key, value in attributes.items() if key != "_resume"}
+    skipped = {*_LATE, *filter(is_unused, options.keys() & schema.LATER_OPTIONS)}
+    return describe({name: value for name, value in options.items() if name not in skipped})

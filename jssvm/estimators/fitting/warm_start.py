@@ -21,6 +21,7 @@ from jssvm.problems.margin import MarginProblem
 from jssvm.problems.problem import Problem
 from jssvm.problems.weight_layout import Coefficients
 from jssvm.runtime import devices, precision
+from jssvm.runtime.arrays import Matrix
 from jssvm.solvers.base import Solver
 from jssvm.solvers.carrying import Carried
 from jssvm.storage.digests import digest
@@ -44,14 +45,14 @@ def kept(solution: Solution, problem: MarginProblem) -> Kept:
     return Kept(solution.resume, problem, solution.solver, edges)
 
 
-def last_fit(estimator: BaseEstimator) -> Any:
+def last_fit(estimator: BaseEstimator) -> BaseEstimator | None:
     """The estimator as it is before `fit` changes it; None unless it is to start warm."""
     fitted = hasattr(estimator, "predictor_") or "coef_" in vars(estimator)
     return snapshot(estimator) if estimator.warm_start and fitted else None
 
 
 def start(
-    last: Any, estimator: Any, problem: MarginProblem, solver: Solver, seed: int
+    last: BaseEstimator, estimator: BaseEstimator, problem: MarginProblem, solver: Solver, seed: int
 ) -> Solution | None:
     """All that can be carried from the `last_fit`; None, with a warning, if that is nothing."""
     left: Kept | None = getattr(last, "_resume", None)
@@ -200,7 +201,7 @@ def _stayed(left: Kept, new: Problem, renaming: Renaming) -> np.ndarray:
     return np.array([waiting[own].popleft() if waiting[own] else -1 for own in contents])
 
 
-def _matrix(problem: Problem) -> Any:
+def _matrix(problem: Problem) -> Matrix:
     return problem.data.model.unpack(problem.arguments.inputs).matrix
 
 

@@ -11,12 +11,17 @@ from jax.sharding import Mesh
 from jssvm.runtime import devices
 
 
+def are_several(option: int | str | Mesh | None) -> bool:
+    """Whether the estimator's option `devices` spans more than one host."""
+    mesh = devices.as_mesh(option)
+    return mesh is not None and mesh.is_multi_process
+
+
 def from_all(option: int | str | Mesh | None, value: Any) -> list[Any]:
     """Each host's `value`, which is plain JSON of any size. `option` is the estimator's devices."""
-    mesh = devices.as_mesh(option)
-    if mesh is None or not mesh.is_multi_process:
+    if not are_several(option):
         return [value]
-    raw = np.frombuffer(json.dumps(value).encode(), np.uint8)
+    mesh, raw = devices.as_mesh(option), np.frombuffer(json.dumps(value).encode(), np.uint8)
     lengths = devices.over_hosts(mesh, len(raw))
     rows = devices.over_hosts(mesh, np.pad(raw, (0, lengths.max() - len(raw))))
     return [json.loads(row[:size].tobytes()) for row, size in zip(rows, lengths, strict=True)]

@@ -1,16 +1,29 @@
-"""`y`, `known` and `node_weight`, for a model with a column for each binary label."""
+"""`X`, `y`, `known` and `node_weight`, for a model with a column of y for each label."""
 
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_array, validate_data
 
 from jssvm.estimators.inputs.containers import column_names, listed, selected, text_names, with_nan
 from jssvm.labels.truth import Truth
 from jssvm.labels.unknown_marks import MARKS
 from jssvm.runtime import limits
 from jssvm.runtime.arrays import Matrix
+
+
+def features(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
+    """X as a dense or CSR matrix. The model names the place of a NaN, so it is not refused here."""
+    X = listed(X)
+    form = {"accept_sparse": "csr", "dtype": [float, np.float32], "ensure_all_finite": False}
+    if not reset and hasattr(estimator, "schema_") and not hasattr(X, "columns"):
+        # The reader has matched the columns by name, so an array's lack of names is no risk.
+        return check_array(X, **form)
+    matrix = validate_data(estimator, X, reset=reset, **form)
+    limits.FEATURES.check(matrix.shape[1])
+    return matrix
 
 
 def checked(

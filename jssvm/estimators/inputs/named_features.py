@@ -46,7 +46,7 @@ def are_named(examples: Sequence[Any]) -> bool:
             if isinstance(node, Mapping | str):
                 return True
             if not isinstance(node, _LISTS) or node:
-                return isinstance(node, _LISTS) and all(isinstance(name, str) for name in node)
+                return _are_texts(node)
     return False
 
 
@@ -78,7 +78,7 @@ def _entries(node: Any, sizes: set[tuple[str, int]], prefix: str = "") -> list[t
     return entries
 
 
-def _are_texts(value: Any) -> bool:
+def _are_texts(value: object) -> bool:
     return isinstance(value, _LISTS) and all(isinstance(name, str) for name in value)
 
 
@@ -174,7 +174,9 @@ def _numbered(
     return np.concatenate(values), np.concatenate(columns), ends, embeddings
 
 
-def _canonical(values: Any, columns: Any, ends: Any, width: int) -> scipy.sparse.csr_array:
+def _canonical(
+    values: np.ndarray, columns: np.ndarray, ends: np.ndarray, width: int
+) -> scipy.sparse.csr_array:
     matrix = scipy.sparse.csr_array((values, columns, ends), (len(ends) - 1, width))
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
