@@ -35,14 +35,10 @@ def _has_explicit_features(estimator: BaseEstimator) -> bool:
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
 class NetworkEstimator(BaseEstimator):
-    """Prediction from a `Predictor`.
+    """The prediction methods of every estimator but `StructuredSVM`.
 
-    A subclass gives `_inputs` and `_model`. Each node has a class, unless it also overrides the
-    methods that translate labels.
-
-    Every method takes `known`, labels to hold fixed. It has the form of Y, with None or NaN (or −1
-    or −100, if it is no class) where a label is free. For a node, a set of classes allows those
-    alone.
+    A fitted estimator takes requests of any size, from any number of threads. An example's answer
+    does not depend on what else is in the request.
     """
 
     decoder: OracleLike = "auto"
@@ -50,8 +46,11 @@ class NetworkEstimator(BaseEstimator):
 
     predictor_: Predictor = dataclasses.field(init=False)
 
+    # A subclass implements `_inputs` and `_model`. If its nodes do not share one list of classes,
+    # it also overrides the methods that translate labels.
+
     def _inputs(self, X: Any, *, reset: bool) -> Any:
-        """X, checked, in the model's form. With `reset`, learns its features."""
+        """Checks X and converts it to the model's form. With `reset`, it records the features."""
         raise NotImplementedError
 
     def _model(self, inputs: Any, states: Any, sample_weight: ArrayLike | None) -> Model:
@@ -62,22 +61,22 @@ class NetworkEstimator(BaseEstimator):
         return node_labels.per_node(name, Y, node_counts(inputs))
 
     def _truth(self, Y: Any, inputs: Any, *, reset: bool) -> Truth:
-        """Y, checked, as whole numbers. With `reset`, learns classes."""
+        """Checks Y and converts it to state numbers. With `reset`, it records the classes."""
         return node_labels.truth(self, self._per_node("y", Y, inputs), reset=reset)
 
     def _states(self, Y: Any, inputs: Any, *, reset: bool) -> Any:
-        """`Truth.states`, where no label may be unknown."""
+        """`Truth.states`, for callers that cannot take unknown labels."""
         truth = self._truth(Y, inputs, reset=reset)
         truth.require_all()
         return truth.states
 
     def _allowed(self, known: Any, inputs: Any) -> Any:
-        """For each example, [nodes, states]: what `known` leaves open."""
+        """For each example, a mask [nodes, states] of the states that `known` allows."""
         masks = node_labels.allowed_classes(self._per_node("known", known, inputs), self.classes_)
         return hidden_states.of_states(masks, self._hidden)
 
     def _all_classes(self, *lists: Any) -> Any:
-        """The option `classes` that has those of all the lists."""
+        """Joins several lists of classes into one value for the option `classes`."""
         return [label for classes in lists for label in classes]
 
     def _labels(self, states: Any) -> Any:
@@ -105,14 +104,19 @@ class NetworkEstimator(BaseEstimator):
     ) -> Self:
         """Learns from one more batch, in which new named features and new classes may appear.
 
-        It goes on from `fit`, `load` or an earlier batch, and keeps no example. So it has no bound
-        on any objective, and drops those of a fit. A call that fails changes nothing.
+        It goes on from `fit`, `jssvm.load` or an earlier batch, with passive-aggressive steps, and
+        keeps no example. So it proves no bounds, and removes those of an earlier fit. A kernel
+        needs a `feature_map`. A call that fails changes nothing.
 
         Args:
-          X, y: the batch, as in `fit`.
-          sample_weight: [n], which multiplies each example's price. That is C over the number of
-            examples in the last `fit`, or else in the first batch.
-          classes: classes to have, beside those of this and earlier batches.
+            X: The examples of the batch, as in `fit`.
+            y: Their labels.
+            sample_weight: A factor for each example's limit on how far it can move the weights.
+                That limit is C / n, for the n examples of the last `fit` or else the first batch.
+            classes: Classes to add, beside those of this batch and earlier ones.
+
+        Returns:
+            The estimator itself.
         """
         self.__dict__ = incremental.partial_fit(self, X, y, sample_weight, classes)
         return self
@@ -139,9 +143,17 @@ class NetworkEstimator(BaseEstimator):
         return hidden_states.of_classes(answers["answer"], self._hidden, reduce)
 
     def predict(self, X: Any, *, known: Any = None, return_proved: bool = False) -> Any:
-        """The best labelling that the decoder finds for each example.
+        """Returns the best labelling that the decoder finds for each example.
 
-        With `return_proved`, also returns [n]: whether each is proved to be the best there is.
+        Args:
+            X: The examples.
+            known: Labels to hold fixed, in the form of y. A free label is None or NaN, or −1 or
+                −100 if that is not a class. A set of classes allows only those.
+            return_proved: Whether to also return which labellings are proved to be the best.
+
+        Returns:
+            The labellings, in the form and type of the training labels. With `return_proved`, a
+                pair of those and a bool for each example.
         """
         inputs, settings = self._prepared(X, known)
         answers = self.predictor_.decode(inputs, self._decoder, fractions=False, **settings)
@@ -149,13 +161,33 @@ class NetworkEstimator(BaseEstimator):
         return (labels, answers["proved"]) if return_proved else labels
 
     def predict_fractional(self, X: Any, *, known: Any = None) -> Any:
-        """The node marginals of the LP relaxation's optimum, before any rounding."""
+        """Returns the node marginals at the optimum of the LP relaxation, before any rounding.
+
+        Args:
+            X: The examples.
+            known: Labels to hold fixed, as in `predict`.
+
+        Returns:
+            Values from 0 to 1, shaped like the result of `predict_marginals`.
+        """
         inputs, settings = self._prepared(X, known)
         found = self.predictor_.decode(inputs, "relaxed", **settings)["fractions"]
         return found if self._hidden == 1 else hidden_states.of_classes(found, self._hidden, np.sum)
 
     def predict_top_k(self, X: Any, k: int, *, known: Any = None) -> list[list[tuple[Any, float]]]:
-        """For each example, its k best (labelling, score), best first; fewer if it has fewer."""
+        """Returns the k best labellings of each example.
+
+        It takes chains of any length, and other examples with at most 2²⁶ labellings.
+
+        Args:
+            X: The examples.
+            k: How many labellings to return, up to 1,000.
+            known: Labels to hold fixed, as in `predict`.
+
+        Returns:
+            For each example, a list of `(labelling, score)`, best first. It is shorter than k if
+                the example has fewer labellings.
+        """
         check(COUNT, k=k)
         limits.TOP_K.check(int(k))
         inputs, settings = self._prepared(X, known)
@@ -176,19 +208,49 @@ class NetworkEstimator(BaseEstimator):
         ]
 
     def predict_marginals(self, X: Any, *, known: Any = None) -> Any:
-        """Node marginals of P(y) ∝ exp(score). A max-margin model's are not calibrated."""
+        """Returns the node marginals of P(y) ∝ exp(score).
+
+        They are exact on chains, forests and examples with at most 2²⁰ labellings, and otherwise
+        estimated by loopy belief propagation. An SVM's are not calibrated: see `predict_proba`.
+
+        Args:
+            X: The examples.
+            known: Labels to hold fixed, as in `predict`.
+
+        Returns:
+            For chains and graphs, an array `[nodes, classes]` for each example. For multi-label
+                data, `[n, labels]` of each label being on. For `MulticlassSVM`, `[n, classes]`,
+                and for `MultiOutputSSVM` a list with such an array for each column.
+        """
         return self._ask(Probabilities(), X, known)
 
     def decision_function(self, X: Any, *, known: Any = None) -> Any:
-        """Max-marginals: the best score with a node in each state, or with a label on minus off."""
+        """Returns the max-marginals: the best score of a labelling with each node in each class.
+
+        For a binary label it is the best score with the label on, minus the best with it off. The
+        values are exact where those of `predict_marginals` are.
+
+        Args:
+            X: The examples.
+            known: Labels to hold fixed, as in `predict`.
+
+        Returns:
+            Scores, shaped like the result of `predict_marginals`.
+        """
         return self._ask(MaxMarginals(), X, known)
 
     def confidence(self, X: Any, *, known: Any = None) -> np.ndarray:
-        """[n]: the score of each example's best labelling, less that of its second best.
+        """Returns the score of each example's best labelling minus that of its second best.
 
-        The second best differs from the best at some node, so this is the least gap between a
-        node's two best max-marginals. Like those, it is an estimate on a loopy graph with more
-        than 2^20 labellings. It is +∞ if only one labelling is allowed.
+        This is the smallest gap between the two best max-marginals of any node, so it is exact
+        where they are. It is no probability: use it to rank one model's predictions.
+
+        Args:
+            X: The examples.
+            known: Labels to hold fixed, as in `predict`.
+
+        Returns:
+            A number for each example. It is 0 for a tie, and +∞ if only one labelling is allowed.
         """
         # A subclass's own `_ask` may regroup the examples' tables.
         return np.array(
@@ -196,10 +258,16 @@ class NetworkEstimator(BaseEstimator):
         )
 
     def top_features(self, k: int = 10) -> dict[Label, list[tuple[str, float]]]:
-        """For each label or class, the k (feature, weight) that speak most for it, strongest first.
+        """Returns the features with the largest weights for each label or class.
 
-        Features without names are called "x0", "x1" and so on. With hidden states, a class has the
-        largest of its states' weights.
+        It needs a linear kernel. With hidden states, a class has its states' largest weight.
+
+        Args:
+            k: How many features to return for each label or class.
+
+        Returns:
+            A dict from each label or class to a list of `(feature name, weight)`, largest first.
+                Features without names are called `x0`, `x1` and so on.
         """
         check(COUNT, k=k)
         if self._fitted().kernel or self.predictor_.feature_map:
@@ -216,9 +284,15 @@ class NetworkEstimator(BaseEstimator):
         return getattr(self, "label_names_", None) or self.classes_.tolist()
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
-        """1 − Hamming loss: the mean over examples of the fraction of nodes that are right.
+        """Returns 1 − Hamming loss: the mean over examples of the fraction of correct nodes.
 
-        An unknown label does not count, and any class of a set is right.
+        Args:
+            X: The examples.
+            y: Their labels. An unknown label does not count, and any class of a set is correct.
+            sample_weight: The weight of each example in the mean.
+
+        Returns:
+            A number from 0 to 1.
         """
         inputs, settings = self._prepared(X, None)
         truth = self._truth(y, inputs, reset=False)
@@ -243,17 +317,17 @@ class NetworkEstimator(BaseEstimator):
 
     @property
     def coef_(self) -> np.ndarray:
-        """[labels or classes, features]."""
+        """The node weights `[labels or classes, features]`, if the kernel is linear."""
         return self._linear_weights()[:, :-1]
 
     @property
     def intercept_(self) -> np.ndarray:
-        """[labels or classes]; zeros without `fit_intercept`."""
+        """The intercept of each label or class. It is 0 without `fit_intercept`."""
         return self._linear_weights()[:, -1]
 
 
 def _least_gap(maxima: np.ndarray) -> float:
-    """Of one example's max-marginals: [V, K], or [L] of each label on minus off."""
+    """The confidence of one example, from its max-marginals [V, K] or [L]."""
     if maxima.ndim == 1:
         return float(np.abs(maxima).min())
     return float(np.diff(np.sort(maxima)[:, -2:]).min(initial=np.inf))

@@ -27,7 +27,7 @@ Forbidden = str | Iterable[tuple[Label | None, Label | None]] | None
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
 class ChainClassifier(NetworkEstimator):
-    """A model of sequences, however it is trained. `ChainSSVM` describes the options."""
+    """The inputs and methods of a model of sequences. `ChainSSVM` describes the options."""
 
     classes: Iterable[Label] | None = None
     symmetric: bool = False
@@ -47,10 +47,17 @@ class ChainClassifier(NetworkEstimator):
         return sequences.chain_model(self, self._hidden)
 
     def predict_spans(self, X: Any, *, known: Any = None) -> list[list[Span]]:
-        """Each sequence's (start, end, type), with the end exclusive.
+        """Returns the spans of each sequence's best labelling.
 
-        A span is a chunk under a tag scheme, and otherwise a run of one tag. The tag O is outside
+        A span is a chunk under a tag scheme, and otherwise a run of one tag. The tag `O` is outside
         every span, unless all classes are single characters that follow no scheme.
+
+        Args:
+            X: The sequences.
+            known: Labels to hold fixed, as in `predict`.
+
+        Returns:
+            For each sequence, a list of `(start, end, type)`, with the end exclusive.
         """
         inputs, settings = self._prepared(X, known)
         found = self.predictor_.decode(inputs, self._decoder, fractions=False, **settings)["labels"]
@@ -58,7 +65,7 @@ class ChainClassifier(NetworkEstimator):
 
     @property
     def transition_(self) -> np.ndarray:
-        """[from, to], or [edge features, from, to]."""
+        """The transition weights `[from, to]`, or `[edge features, from, to]`."""
         return self._tables()
 
     def __sklearn_tags__(self) -> Tags:
@@ -67,24 +74,37 @@ class ChainClassifier(NetworkEstimator):
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
 class ChainSSVM(ChainClassifier, MaxMargin):
-    """A max-margin Markov network over sequences.
+    """A structural SVM that labels sequences: a max-margin Markov network over a chain.
 
-    X is a list of sequences: [T, d] matrices, dense or sparse, or lists of feature dicts. A tuple
-    (sequence, edge features [T − 1, F]) gives each step its own transition scores. y is a list of
-    [T] classes, with None for an unknown one, or a set of those that it may be.
+    X is a list of sequences. Each is a matrix `[T, d]`, dense or sparse, a data frame, or a list
+    of T feature dicts in the forms that sklearn-crfsuite takes. A tuple of a sequence and its edge
+    features `[T - 1, F]` gives each step its own transition scores. y has a list of T classes for
+    each sequence, as numbers or text. None marks an unknown class, and a set lists the possible
+    ones.
+
+    `MaxMargin` and `TrainingOptions` describe the other options and fitted attributes.
+
+    Args:
+        classes: All the classes, if the training data lack some. Defaults to `None`.
+        symmetric: Whether the transitions a → b and b → a share a weight. Defaults to `False`.
+        forbidden: Pairs of classes `(from, to)` that never follow each other, with None for the
+            start or the end. It may also name a tag scheme: `"bio"`, `"iob1"`, `"bioes"`, `"bilou"`
+            or `"bmes"`. If C is `"auto"`, `"auto"` is the strictest scheme that all training tags
+            keep to, and otherwise it forbids nothing. Defaults to `"auto"`.
+        min_count: How often a named feature must occur in training to be kept. Defaults to `1`.
+        hidden_states: How many states each class has, which the labels do not tell apart. State j
+            of class k is number `k * hidden_states + j` in the weights. Defaults to `1`.
+        segments: Whether each chunk, or run of one tag, also has scores for its length and for the
+            features of its first and last token. The loss then counts wrong ends too. `"auto"`
+            tries this if C is `"auto"` and the tags come in runs without a scheme, and keeps it if
+            it predicts better. Defaults to `"auto"`.
 
     Attributes:
-      classes: all classes, if training lacks some.
-      symmetric: whether a → b and b → a share their weight.
-      forbidden: pairs of classes (from, to) that never follow each other, with None for the start
-        or the end; or the scheme that the tags follow: "bio", "iob1", "bioes", "bilou" or "bmes".
-        "auto" is the strictest scheme that all training tags keep to if C is "auto", else None.
-      min_count: how often a named feature must occur in training to be kept.
-      hidden_states: how many states each class has, which the labels do not tell apart.
-      segments: whether each chunk, or run of one tag, also has scores for its first and last
-        token's features and for its length. The loss then counts its wrong ends too. "auto" tries
-        that if C is "auto" and the tags follow no scheme and come in runs, and keeps it if it
-        predicts better.
+        forbidden_ (str | list | None): The tag scheme or the pairs that the model keeps to.
+        segments_ (bool): Whether the model has segments.
+        n_pieces_ (int): With `C="auto"`, a sequence of more than 192 steps trains as pieces of
+            about 96. This is the number of examples that result, and the bounds are for those.
+        vocabulary_ (dict | None): The column of each named feature.
     """
 
     forbidden: Forbidden = "auto"
@@ -98,8 +118,8 @@ class ChainSSVM(ChainClassifier, MaxMargin):
         return super()._truth(Y, inputs, reset=reset)
 
     def _in_pieces(self, data: Examples) -> tuple[Examples, np.ndarray] | None:
-        # The user's own folds and measure are of whole sequences, and only a count of errors adds
-        # up over pieces.
+        # The user's own folds and scorer refer to whole sequences. And the pieces' losses add up to
+        # the sequence's only if the loss is a count of errors.
         model = self._model(data.inputs, data.truth.states, None)
         counts = self._likelihood or automatic.loss(self, model) == "hamming_count"
         own = is_users(self.scoring) or not COUNT.holds(self.cv)
@@ -134,13 +154,13 @@ class ChainSSVM(ChainClassifier, MaxMargin):
 
     @property
     def boundary_coef_(self) -> np.ndarray:
-        """[2, classes, features + 1]: for a segment's first and last token, the intercept last."""
+        """The weights `[2, classes, d + 1]` of a segment's first and last token, intercept last."""
         self._require_segments("boundary_coef_")
         return np.stack(np.split(super()._linear_weights(), 3)[1:])
 
     @property
     def length_coef_(self) -> np.ndarray:
-        """[classes, L]: for a segment of 1, 2, …, L or more tokens, by its last tag."""
+        """The weights `[classes, L]` of a segment of 1, 2, …, L or more tokens, by its last tag."""
         self._require_segments("length_coef_")
         return self.predictor_.weights.edge[len(self.classes_) :].T
 

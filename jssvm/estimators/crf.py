@@ -12,14 +12,15 @@ from jssvm.solvers.baselines import Likelihood
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
 class ChainCRF(ChainSSVM):
-    """A linear-chain conditional random field: `ChainSSVM`'s model, trained for likelihood.
+    """A linear-chain conditional random field: the model of `ChainSSVM`, trained for likelihood.
 
     It minimises ½‖w‖² + C · meanᵢ −log p(yᵢ | xᵢ) by L-BFGS, where p(y | x) ∝ exp score(y).
     `primal_` and `dual_` bound that minimum, `slack_` holds each −log p(yᵢ | xᵢ), and
     `predict_marginals` gives the model's probabilities.
 
-    Data and options are those of `ChainSSVM`, less `solver`, `oracle`, `loss`, `rescaling` and
-    `hidden_states`. A kernel needs a `feature_map`, and `max_iter` counts steps of ten iterations.
+    It takes the data and options of `ChainSSVM`, except `solver`, `oracle`, `loss`, `rescaling` and
+    `hidden_states`. Every label must be known, a kernel needs a `feature_map`, and `max_iter`
+    counts steps of 10 iterations.
     """
 
     solver: str | Solver = not_offered(Likelihood())

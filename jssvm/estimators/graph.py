@@ -27,22 +27,33 @@ from jssvm.training.stopping import Deadline
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
 class GraphSSVM(MaxMargin):
-    """A max-margin Markov network over graphs.
+    """A structural SVM that labels the nodes of graphs: a max-margin Markov network.
 
-    X is a list of (node features [V, d], edges [E, 2]), or of those and edge features [E, F].
-    y is a list of [V] classes, with None for an unknown one, or a set of those that it may be.
-    An edge listed twice counts twice, and a self-loop is refused.
+    X is a list of graphs. Each is a tuple of node features `[V, d]` and edges `[E, 2]`, and
+    optionally edge features `[E, F]`. The node features take the same forms as a sequence's in
+    `ChainSSVM`. An edge that is listed twice counts twice, and a self-loop is refused. y has a list
+    of V classes for each graph. None marks an unknown class, and a set lists the possible ones.
+
+    `MaxMargin` and `TrainingOptions` describe the other options and fitted attributes.
+
+    Args:
+        classes: All the classes, if the training data lack some. Defaults to `None`.
+        symmetric: Whether an edge's direction makes no difference. Defaults to `False`.
+        attractive: Whether an edge scores w·f if its ends agree and otherwise 0, for edge features
+            f ≥ 0 and weights w ≥ 0. Prediction then uses graph cuts, and training with two classes
+            is exact. Defaults to `False`.
+        min_count: How often a named feature must occur in training to be kept. Defaults to `1`.
+        hidden_states: How many states each class has, which the labels do not tell apart. State j
+            of class k is number `k * hidden_states + j` in the weights. Defaults to `1`.
+        agreement: One reward that every edge scores if its ends agree, for graphs with few labels.
+            Given a number, the fit trains only the node weights, on the labelled nodes alone, and
+            the bounds are for that problem. `"auto"` does the same if C is `"auto"` and few edges
+            have both ends labelled, and chooses the reward on held-out labels. None always trains
+            the node and edge weights together. Defaults to `"auto"`.
 
     Attributes:
-      classes: all classes, if training lacks some.
-      symmetric: whether an edge's direction makes no difference.
-      attractive: whether an edge scores w·f if its ends agree and else 0, for edge features f ≥ 0
-        and weights w ≥ 0. Prediction then uses graph cuts, and two classes train exactly.
-      hidden_states: how many states each class has, which the labels do not tell apart.
-      agreement: what an edge scores if its ends agree. With a number, only the node weights are
-        trained, on the labelled nodes alone. "auto" does that where C is "auto" and few edges have
-        both ends labelled, and chooses the number, `agreement_`, on held-out labels. With None,
-        the edge weights are always trained together with the nodes'.
+        agreement_ (float): The reward, if the fit used one. `decoder="auto"` is then `"lbp"`.
+        vocabulary_ (dict | None): The column of each named feature.
     """
 
     classes: Iterable[Label] | None = None
@@ -76,15 +87,15 @@ class GraphSSVM(MaxMargin):
             return possible and is_auto(self.C) and few_labels.suits(self, inputs, truth)
         if self.agreement is not None and not possible:
             raise ValueError(
-                "a number for agreement does not go with edge features, hidden_states, an oracle "
-                'or several hosts: use agreement="auto"'
+                f"agreement={self.agreement} does not go with edge features, hidden_states, an "
+                'oracle or several hosts: use agreement="auto"'
             )
         return self.agreement is not None
 
     @property
     def _decoder(self) -> OracleLike:
-        # Under a strong reward the very best labelling has one class. Belief propagation stays
-        # near the node scores.
+        # Under a strong reward, the best labelling gives nearly all nodes one class. Belief
+        # propagation stays closer to the node scores.
         if hasattr(self, "agreement_") and is_auto(self.decoder):
             return "lbp"
         return super()._decoder
@@ -103,7 +114,7 @@ class GraphSSVM(MaxMargin):
 
     @property
     def edge_coef_(self) -> np.ndarray:
-        """[first end's class, second end's class], after [edge features] if there are any."""
+        """The edge weights `[K, K]` by the classes of an edge's two ends, or `[F, K, K]`."""
         return self._tables()
 
     def __sklearn_tags__(self) -> Tags:

@@ -47,7 +47,7 @@ from jssvm.training.stopping import Deadline
 
 
 def not_offered(value: Any) -> Any:
-    """The field of an option that this estimator holds at one value."""
+    """A dataclass field that fixes an inherited option, and takes it out of the constructor."""
     return dataclasses.field(default=value, init=False)
 
 
@@ -59,7 +59,67 @@ def _offers_probabilities(estimator: "MaxMargin") -> bool:
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
 class MaxMargin(NetworkEstimator, TrainingOptions):
-    """docs/estimators.md has the options and the fitted attributes."""
+    """The options, fitted attributes and methods that the estimators of built-in models share.
+
+    They also have those of `TrainingOptions`. A fitted attribute that does not apply is absent.
+
+    Args:
+        oracle: The inference that training uses: `"exact"`, `"relaxed"`, `"graph_cut"`,
+            `"greedy"`, `"lbp"`, `"combine"`, an `Oracle` or your own function. `"auto"` is exact on
+            forests and on attractive graphs of two classes, and otherwise relaxed. Defaults to
+            `"auto"`.
+        decoder: The inference that prediction uses, with the same values. `"auto"` is the training
+            oracle if that is your own function, and otherwise exact where that is affordable.
+            Defaults to `"auto"`.
+        loss: The loss Δ: `"hamming"` (the fraction of wrong nodes), `"hamming_count"` (their
+            number), a `jssvm.Hamming` or `jssvm.CostMatrix`, `"f1"`, `"jaccard"`, `"subset"`, or a
+            function of the counts of false positives and false negatives. `"auto"` is
+            `"hamming_count"` for chains and graphs if C is `"auto"`, and otherwise `"hamming"`.
+            Defaults to `"auto"`.
+        rescaling: `"margin"` adds the loss to the required margin, and `"slack"` multiplies the
+            hinge by it. Defaults to `"margin"`.
+        kernel: The kernel on the node features: `"linear"`, `"poly"`, `"rbf"`, a
+            `jssvm.features.Kernel` or a function. Defaults to `"linear"`.
+        degree: The degree of the `"poly"` kernel, as in `SVC`. Defaults to `3`.
+        gamma: The coefficient of the `"poly"` and `"rbf"` kernels, as in `SVC`. Defaults to
+            `"scale"`.
+        coef0: The constant term of the `"poly"` kernel, as in `SVC`. Defaults to `0.0`.
+        feature_map: `"nystroem"`, `"fourier"` or an object from `jssvm.features`, to train on
+            explicit features that approximate the kernel. Defaults to `None`.
+        fit_intercept: Whether to add a constant feature of 1, whose weights are regularised like
+            the rest. Defaults to `True`.
+        scale: Whether to bring the columns of X to similar sizes, or a divisor for each column.
+            Sparse data stays sparse, and `coef_` and all predictions are for X as you passed it.
+            `"auto"` scales if C is `"auto"`, unless you give the kernel or its `gamma` yourself.
+            Defaults to `"auto"`.
+        class_weight: `"balanced"`, or a dict from classes to weights. For multi-label data its keys
+            are labels, and a weight is that of the label being on. Each example's sample weight is
+            multiplied by the mean weight of its nodes, and where an example has several nodes the
+            fit also tunes `offsets_`. Defaults to `None`.
+        probability: Whether to calibrate probabilities on held-out examples, for `predict_proba`.
+            Defaults to `False`.
+        devices: A count, `"all"` or a JAX mesh, to split the examples over. After
+            `jax.distributed.initialize`, `"all"` spans the hosts, and each host passes its own
+            examples. None uses one device. Defaults to `None`.
+
+    Attributes:
+        classes_ (ndarray): The sorted classes. For multi-label data, they are 0 to L − 1.
+        n_features_in_ (int): The number of features.
+        feature_names_in_ (ndarray): The names of the columns, if X was a data frame.
+        oracle_ (str): The name of the training oracle.
+        decoder_ (str): The name of the decoder. For graphs, `"auto"` chooses again for each new
+            graph, and this is its choice for the largest training graphs.
+        own_oracle_ (bool): True after training with your own oracle function.
+        loss_ (str): The loss that `loss="auto"` chose.
+        mean_ (ndarray): With scaling, training sees `(X - mean_) / scale_`.
+        scale_ (ndarray): The divisor of each column.
+        row_length_ (float): A further divisor of all features, so that long rows do not outweigh
+            the intercept and the edges. The bounds are those of a fit on the divided rows, at
+            `C_ * row_length_**2`.
+        class_weight_ (ndarray): The weight of each class, or of each label being off and on.
+        calibration_ (ndarray): With `probability=True`, the parameters of Platt's method. Its first
+            two rows are the slopes and the intercepts.
+    """
 
     oracle: OracleLike = "auto"
     loss: LossLike = "auto"
@@ -89,25 +149,34 @@ class MaxMargin(NetworkEstimator, TrainingOptions):
         callback: Callback | None = None,
         checkpoint: FilePath | None = None,
     ) -> Self:
-        """Chooses what the options leave open, and trains to `tol`.
+        """Chooses the options that are left open, and trains until the gap is at most `tol`.
 
-        A fit that fails leaves the estimator as it was. Ctrl-C ends the last fit with the best
-        model so far, a warning and the status "interrupted".
+        A fit that fails leaves the estimator as it was. Ctrl-C during the final training keeps the
+        best model so far, with a warning and the status `"interrupted"`.
 
         Args:
-          X, y: the examples and their labels. y may have the form of `known`, with unknown ones.
-          sample_weight: [n], the weights of the objective's mean.
-          node_weight: shaped like y, the weight of each node or label in the loss.
-          groups: [n], for `cv`: a group's examples are held out together.
-          callback: as in `jssvm.solve`.
-          checkpoint: a file in which to keep the fit's progress, and to resume from if it exists.
+            X: The n examples, in the form that the estimator's class describes.
+            y: Their labels, of which some may be unknown.
+            sample_weight: The n weights of the objective's mean.
+            node_weight: The weight of each node or label in the loss, shaped like y.
+            groups: A group for each example. The examples of a group are held out together.
+            callback: A function that gets the best `Solution` after each step, and can stop the
+                fit by returning True.
+            checkpoint: A file in which to keep the progress. If it exists, the fit resumes from it.
+
+        Returns:
+            The estimator itself.
+
+        Raises:
+            ValueError: An option or the data is wrong. The message names the example, node and
+                feature, counting from 0.
         """
         check(at_least(0), degree=self.degree)
         check(NUMBER | one_of("scale", "auto"), gamma=self.gamma)
         check(NUMBER, coef0=self.coef0)
         check(FLAG, fit_intercept=self.fit_intercept, probability=self.probability)
         if self._likelihood and node_weight is not None:
-            raise ValueError("node_weight weighs a loss, and a likelihood has none")
+            raise ValueError("a CRF has no loss for node_weight to weigh: use sample_weight")
         X, y = listed(X), listed(y)
         with stages.begin(self, checkpoint) as (seed, deadline):
             last = warm_start.last_fit(self)
@@ -156,7 +225,7 @@ class MaxMargin(NetworkEstimator, TrainingOptions):
         return False
 
     def _in_pieces(self, data: Examples) -> tuple[Examples, np.ndarray] | None:
-        """`cutting.in_pieces`, where that applies."""
+        """The result of `cutting.in_pieces`, or None if the examples are to stay whole."""
         return None
 
     def _tries_segments(self, data: Examples, last: BaseEstimator | None) -> bool:
@@ -171,9 +240,10 @@ class MaxMargin(NetworkEstimator, TrainingOptions):
         seed: int,
         deadline: Deadline,
     ) -> NetworkSelector:
-        """With the problem of those examples, under the `weights` of `_weighed`.
+        """Builds the training problem, and the selector that searches on it.
 
-        `last` is from `warm_start.last_fit`."""
+        `weights` are from `_weighed`, and `last` is from `warm_start.last_fit`.
+        """
         tries_segments = self._tries_segments(data, last)
         model = self._model(data.inputs, data.truth.states, weights)
         scaling, length = None, None
@@ -219,29 +289,29 @@ class MaxMargin(NetworkEstimator, TrainingOptions):
         self._keep(scale_=scaling and scaling.scale, mean_=scaling and scaling.mean)
 
     def _keep_choices(self, choices: Choices) -> None:
-        """Sets the attributes of what the search chose, but for C and the predictor."""
+        """Sets the attributes of what the search chose, except C and the predictor."""
         self._keep(calibration_=choices.calibration, row_length_=choices.row_length)
 
     @property
     def _decoder(self) -> OracleLike:
-        # It goes by the fit, so that a stored estimator predicts as it did when it was stored.
+        # The fitted attribute decides, so that a stored estimator keeps predicting as it did.
         return decoder_after(self.oracle if hasattr(self, "own_oracle_") else None, self.decoder)
 
     def _keep(self, **fitted: object) -> None:
-        """Sets the attributes that only some options give, and drops those of an earlier fit."""
+        """Sets optional fitted attributes. None removes one that an earlier fit has left."""
         for name, value in fitted.items():
             self.__dict__.pop(name, None)
             if value is not None:
                 setattr(self, name, value)
 
     def _checked_hidden_states(self) -> int | None:
-        """None if each class is one state."""
+        """The number of hidden states for each class, or None if it is 1."""
         check(COUNT, hidden_states=self.hidden_states)
         if (count := int(self.hidden_states)) == 1:
             return None
         limits.CLASSES.check(len(self.classes_) * count, "classes × hidden_states: ")
         if hosts.are_several(self.devices):
-            raise ValueError("hidden states start from clusters of all the nodes: use one host")
+            raise ValueError("hidden_states needs one host, because it clusters all the nodes")
         return count
 
     def _weighed(self, states: Any, sample_weight: ArrayLike | None) -> ArrayLike | None:
@@ -256,16 +326,28 @@ class MaxMargin(NetworkEstimator, TrainingOptions):
         return sample_weight
 
     def _by_node(self, node_weight: Any, inputs: Any) -> Any:
-        """The weights, in the order of the model's nodes."""
+        """`node_weight`, in the order of the model's nodes."""
         return node_weight
 
     def _names(self) -> tuple[list[Any], list[Any]]:
-        """What a loss may call the binary labels, if there are any, and the states."""
+        """The names by which a loss may refer to the binary labels, and to the states."""
         return [], self.classes_.tolist()
 
     @available_if(_offers_probabilities)
     def predict_proba(self, X: Any, *, known: Any = None) -> Any:
-        """Calibrated probabilities: [n, L] of each label being on, or [V, K] for each example."""
+        """Returns probabilities that were calibrated on held-out examples.
+
+        It needs `probability=True`. The probabilities estimate frequencies, whatever `scoring` and
+        `class_weight` are, so `predict` can differ from the likeliest answer.
+
+        Args:
+            X: The examples.
+            known: Labels to hold fixed, as in `predict`.
+
+        Returns:
+            The probability of each label being on, or of each class, shaped like the result of
+                `predict_marginals`.
+        """
         self._fitted()
         if not hasattr(self, "calibration_"):
             raise ValueError("the model was fitted without probability=True: fit it again")
@@ -280,13 +362,17 @@ class MaxMargin(NetworkEstimator, TrainingOptions):
 
     @property
     def offsets_(self) -> np.ndarray:
-        """[labels or classes]: what `scoring` or `class_weight` adds to the node scores."""
+        """What is added to each label's or class's score before decoding.
+
+        The fit tunes it for `scoring` or `class_weight`, and it is otherwise 0. `coef_`,
+        `intercept_` and the bounds do not include it.
+        """
         offsets = self._fitted().offsets
         return np.zeros(len(self._output_names())) if offsets is None else offsets[:: self._hidden]
 
     @property
     def support_vectors_(self) -> Matrix:
-        """With a kernel, the feature rows that prediction needs."""
+        """With a kernel, the training rows that prediction needs, after any scaling."""
         if self._fitted().support is None:
             raise AttributeError("support_vectors_ exists only with a kernel and no feature map")
         return self.predictor_.support

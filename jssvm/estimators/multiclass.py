@@ -22,15 +22,21 @@ from jssvm.runtime.arrays import Matrix
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
 class MulticlassSVM(ClassifierMixin, MaxMargin):
-    """Crammer and Singer's multiclass SVM: the structural SVM of a single node.
+    """Crammer and Singer's multiclass SVM, which is the structural SVM of a single node.
 
-    X is [n, d], dense or sparse, and y is [n] classes, with None for an unknown one, or a set of
-    those that it may be. The options are those of `ChainSSVM` that do not concern edges, hidden
-    states or inference. C multiplies the mean hinge, so it is n times `LinearSVC`'s. `coef_` has
-    a row for each class, even if there are only two.
+    X is a matrix `[n, d]`, dense or sparse, and y has n classes. None marks an unknown class, and
+    a set lists the possible ones. C multiplies the mean hinge, so it is n times the C of
+    `LinearSVC`. `coef_` has a row for each class, even if there are only two.
 
-    >>> MulticlassSVM().fit([[0.0], [1.0]], ["low", "high"]).predict([[0.9]]).tolist()
-    ['high']
+    `MaxMargin` and `TrainingOptions` describe the other options and fitted attributes.
+    It has no `oracle` or `decoder`.
+
+    Args:
+        classes: All the classes, if the training data lack some. Defaults to `None`.
+
+    Examples:
+        >>> MulticlassSVM().fit([[0.0], [1.0]], ["low", "high"]).predict([[0.9]]).tolist()
+        ['high']
     """
 
     classes: Iterable[Label] | None = None
@@ -69,15 +75,15 @@ class MulticlassSVM(ClassifierMixin, MaxMargin):
         return np.concatenate(super()._ask(question, X, known))
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
-        """The accuracy over the known labels. scikit-learn's would count the unknown ones."""
+        """Returns the accuracy, over the rows whose class is known."""
         return MaxMargin.score(self, X, y, sample_weight)
 
     def predict_fractional(self, X: Any, *, known: Any = None) -> np.ndarray:
-        """[n, classes]: the indicators of `predict`, since one node leaves nothing to relax."""
+        """Returns `predict` as indicators `[n, classes]`, since one node has nothing to relax."""
         return (self.predict(X, known=known)[:, None] == self.classes_).astype(float)
 
     def decision_function(self, X: Any, *, known: Any = None) -> np.ndarray:
-        """The scores [n, classes]; for two classes [n], the second's less the first's."""
+        """Returns the scores `[n, classes]`. For two classes, the second's minus the first's."""
         scores = super().decision_function(X, known=known)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 

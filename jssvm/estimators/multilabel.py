@@ -21,20 +21,30 @@ from jssvm.selection.selector import Choices
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
 class MultiLabelSSVM(MaxMargin):
-    """A structural SVM over a pairwise MRF of binary labels (Finley and Joachims).
+    """A structural SVM for multi-label data, with a score for each linked pair of labels.
 
-    X is [n, d], dense or sparse, and y is [n, L] of 0 and 1, with −1, −100, None or NaN for
-    unknown.
+    This is the model of Finley and Joachims (2008). X is a matrix `[n, d]`, dense or sparse, or a
+    data frame. y is `[n, L]` of 0 and 1, where −1, −100, None or NaN marks an unknown label.
+
+    `MaxMargin` and `TrainingOptions` describe the other options and fitted attributes.
+
+    Args:
+        edges: The pairs of labels that have a weight: `"full"`, `"none"`, `"tree"` (Chow-Liu), or
+            pairs of label numbers. `"auto"` tries the pairs whose held-out errors are correlated,
+            and keeps them if they help. None is `"auto"` if C is, and otherwise `"full"`. Defaults
+            to `None`.
+        negative_weight: The weight, above 0 and up to 1, of the hinge of a label that is off. Less
+            than 1 needs a model without edges. `"auto"` tries less than 1 if C is `"auto"` and
+            `scoring` favours turning labels on, as F1 does for rare labels. Defaults to `"auto"`.
 
     Attributes:
-      edges: "full", "none", "tree" (Chow-Liu), "auto" (those that help on held-out rows) or
-        pairs of label numbers. By default "auto" if C is, and else "full".
-      negative_weight: without edges, what the hinge of a label that is off counts, up to 1. "auto"
-        tries less than 1 if C is "auto" and `scoring` favours turning labels on.
+        negative_weight_ (float): The weight that was given or chosen.
+        label_names_ (list | None): The names of the columns, if y was a data frame.
 
-    >>> X, y = [[0.0], [1.0]], [[1, 0], [0, 1]]
-    >>> MultiLabelSSVM().fit(X, y).predict(X).tolist()
-    [[1, 0], [0, 1]]
+    Examples:
+        >>> X, y = [[0.0], [1.0]], [[1, 0], [0, 1]]
+        >>> MultiLabelSSVM().fit(X, y).predict(X).tolist()
+        [[1, 0], [0, 1]]
     """
 
     edges: str | ArrayLike | None = None
@@ -49,9 +59,22 @@ class MultiLabelSSVM(MaxMargin):
         min_labels: int | None = None,
         max_labels: int | None = None,
     ) -> Any:
-        """[n, L]: each row's best labelling with from `min_labels` to `max_labels` labels on.
+        """Returns the best labelling of each row, optionally with a bounded number of labels on.
 
-        With `return_proved`, also returns [n]: whether each is proved to be the best there is.
+        Within such bounds the answer is exact for up to 20 free labels, and for any number if the
+        edges have no cycle. Otherwise it is the best that a limited search finds.
+
+        Args:
+            X: The rows.
+            known: Labels to hold fixed, in the form of y, where a free label is −1, −100, None or
+                NaN. A data frame may have only some of the columns.
+            return_proved: Whether to also return which labellings are proved to be the best.
+            min_labels: The fewest labels that may be on in a row.
+            max_labels: The most labels that may be on in a row.
+
+        Returns:
+            An array `[n, L]` of the training labels' type. With `return_proved`, a pair of that
+                and a bool for each row.
         """
         if min_labels is None and max_labels is None:
             return super().predict(X, known=known, return_proved=return_proved)
@@ -100,12 +123,12 @@ class MultiLabelSSVM(MaxMargin):
 
     @property
     def edges_(self) -> np.ndarray:
-        """[E, 2]: the pairs of labels that have a weight."""
+        """The pairs of labels `[E, 2]` that have a weight."""
         return np.asarray(self._fitted().model.pairs)
 
     @property
     def edge_coef_(self) -> np.ndarray:
-        """[L, L], strictly upper: the score of each pair being on."""
+        """The score of each pair of labels being on, as a strictly upper matrix `[L, L]`."""
         weights = self._fitted().weights.edge
         square = np.zeros((len(self.classes_),) * 2, weights.dtype)
         square[*self.edges_.T] = weights

@@ -28,21 +28,32 @@ from jssvm.selection.network_selector import NetworkSelector
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
 class MultiOutputSSVM(MaxMargin):
-    """A structural SVM over the columns of y, with a table of scores for each linked pair.
+    """A structural SVM for several categorical outputs, with a table of scores for linked pairs.
 
-    X is [n, d], dense or sparse. y is [n, m] of numbers or text, and each column has its own
-    classes. None marks an unknown label, and a set lists the classes that it may be. As in
-    scikit-learn, `classes_` and the methods that score every class give a list, with an array for
-    each column. `coef_` has a row for each class, one column's after another's.
+    X is a matrix `[n, d]`, dense or sparse, or a data frame. y is `[n, m]` of numbers or text, and
+    each column has its own classes. None marks an unknown class, and a set lists the possible ones.
+    As in scikit-learn, `classes_` and the methods that score every class give a list with an array
+    for each column. `coef_` and `offsets_` list the classes of one column after another.
+
+    `MaxMargin` and `TrainingOptions` describe the other options and fitted attributes.
+    Here `oracle="auto"` is exact for up to 2¹⁶ combinations of classes, the keys of `class_weight`
+    are pairs `(column, class)`, and `loss` cannot give costs by class.
+
+    Args:
+        edges: The pairs of columns that have a table: `"full"`, `"none"`, `"tree"` (Chow-Liu), or
+            pairs of column numbers. `"auto"` tries all pairs, or a tree if there are more than 2¹⁶
+            combinations of classes, and keeps them if they help on held-out rows. None is `"auto"`
+            if C is, and otherwise `"full"`. Defaults to `None`.
+        classes: A list of all classes for each column, if the training data lack some. Defaults to
+            `None`.
 
     Attributes:
-      edges: "full", "none", "tree" (Chow-Liu), "auto" (edges if they help on held-out rows) or
-        pairs of column numbers. By default "auto" if C is, and else "full".
-      classes: a list of all classes for each column, if training lacks some.
+        label_names_ (list | None): The names of the columns, if y was a data frame.
 
-    >>> X, y = [[0.0], [1.0]], [["billing", 1], ["outage", 3]]
-    >>> MultiOutputSSVM(C=100.0).fit(X, y).predict([[0.9]]).tolist()
-    [['outage', 3]]
+    Examples:
+        >>> X, y = [[0.0], [1.0]], [["billing", 1], ["outage", 3]]
+        >>> MultiOutputSSVM(C=100.0).fit(X, y).predict([[0.9]]).tolist()
+        [['outage', 3]]
     """
 
     edges: str | ArrayLike | None = None
@@ -99,8 +110,8 @@ class MultiOutputSSVM(MaxMargin):
     ) -> MultiOutput:
         if _prices_classes(self.loss):
             raise ValueError(
-                "the columns have different classes, so the loss cannot price them: weigh columns "
-                "with node_weight, and classes with class_weight"
+                "the loss cannot have costs by class, because each column has its own classes: "
+                "weigh columns with node_weight, and classes with class_weight"
             )
         edges = automatic.first_edges(self, states, sample_weight, column_tree)
         return MultiOutput(tuple(self._columns.counts), edges=edges)
@@ -110,7 +121,7 @@ class MultiOutputSSVM(MaxMargin):
         return self._columns.split(table)
 
     def predict_fractional(self, X: Any, *, known: Any = None) -> list[np.ndarray]:
-        """For each column, [n, its classes]: its marginals at the LP relaxation's optimum."""
+        """Returns the LP relaxation's marginals, as an array `[n, classes]` for each column."""
         table = super().predict_fractional(X, known=known)
         return self._columns.split(table)
 
@@ -120,12 +131,12 @@ class MultiOutputSSVM(MaxMargin):
 
     @property
     def edges_(self) -> np.ndarray:
-        """[E, 2]: the pairs of columns that have a table."""
+        """The pairs of columns `[E, 2]` that have a table."""
         return self._fitted().model.links  # type: ignore[attr-defined]
 
     @property
     def edge_coef_(self) -> np.ndarray:
-        """[classes of all columns, the same], strictly upper: the score of each pair together."""
+        """The score of each pair of classes, as a strictly upper matrix in the order of `coef_`."""
         tables, real = self._tables(), self._columns.real
         square = np.zeros(real.shape * 2, tables.dtype)
         square[self.edges_[:, 0], :, self.edges_[:, 1]] = tables

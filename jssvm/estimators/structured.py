@@ -23,27 +23,37 @@ from jssvm.storage import model_state
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
 class StructuredSVM(TrainingOptions):
-    """Minimises ½‖w‖² + C · meanᵢ max over y of [Δ(yᵢ, y) + w·Ψ(xᵢ, y) − w·Ψ(xᵢ, yᵢ)].
+    """A structural SVM for any model that is written in plain Python, in PyStruct's protocol.
 
-    Inputs and outputs are any Python objects. The other options, and the fitted attributes beside
-    the weights `coef_`, are those of `MultiLabelSSVM`.
+    Inputs and outputs may be any Python objects. The model has these members:
+
+    - `size_joint_feature` is the length of Ψ and of w.
+    - `joint_feature(x, y)` returns Ψ as a NumPy vector or a SciPy sparse row. If the model's
+      `rescale_C` is true, it gets the true output as a third argument.
+    - `loss(y, y_hat)` returns Δ ≥ 0, with Δ(y, y) = 0.
+    - `inference(x, w)` returns the y with the largest w·Ψ(x, y).
+    - `loss_augmented_inference(x, y, w)` returns the ŷ with the largest Δ(y, ŷ) + w·Ψ(x, ŷ).
+    - `initialize(X, Y)` is optional, and `fit` calls it first.
+
+    With hidden variables, those methods see complete outputs h, and the model also has these:
+
+    - `init_latent(X, Y)` returns a first h for each y.
+    - `latent(x, y, w)` returns the best h that agrees with y.
+    - `label_from_latent(h)` is optional, and makes `predict` return y in place of h.
+
+    `TrainingOptions` describes the other options and fitted attributes.
+
+    Args:
+        model: The model.
+        exact: Whether you promise that `loss_augmented_inference` finds the maximum. Without that
+            promise, `primal_` is +∞ and the status is `"uncertified"`. Defaults to `False`.
+        nonnegative: A bool for each weight, which is True if that weight must not be negative.
+            Defaults to `None`.
+        n_jobs: How many calls of the model joblib runs at once, or −1 for all cores. Defaults to
+            `None`.
 
     Attributes:
-      model: plain Python, in PyStruct's protocol:
-        `size_joint_feature`, the length of Ψ and of w;
-        `joint_feature(x, y)`, Ψ as a NumPy vector or a SciPy sparse row;
-        `loss(y, y_hat)`, Δ >= 0, with Δ(y, y) = 0;
-        `inference(x, w)`, the y with the largest w·Ψ(x, y);
-        `loss_augmented_inference(x, y, w)`, the ŷ with the largest Δ(y, ŷ) + w·Ψ(x, ŷ);
-        and if it has one, `initialize(X, Y)`, which `fit` calls first. If its `rescale_C` is true,
-        `joint_feature` gets the true output as a third argument.
-        With hidden variables, those methods see complete outputs h, and it also has
-        `init_latent(X, Y)`, a first h for each y; `latent(x, y, w)`, the best h that agrees with y;
-        and if `predict` is to answer in y, `label_from_latent(h)`.
-      exact: your word that `loss_augmented_inference` finds the maximum. Only then is there a
-        `primal_`; otherwise the status is "uncertified".
-      nonnegative: [size_joint_feature] bools, True where a weight must not be negative.
-      n_jobs: how many calls of the model joblib runs at once; −1 for all cores.
+        coef_ (ndarray): The weights w.
     """
 
     model: Any = dataclasses.field(kw_only=False)
@@ -60,13 +70,21 @@ class StructuredSVM(TrainingOptions):
         groups: ArrayLike | None = None,
         callback: Callback | None = None,
     ) -> Self:
-        """Trains to `tol`. Ctrl-C ends the fit with the best weights so far, and a warning.
+        """Chooses C if it is left open, and trains until the gap is at most `tol`.
+
+        A fit that fails leaves the estimator as it was. Ctrl-C during the final training keeps the
+        best weights so far, with a warning.
 
         Args:
-          X, y: the inputs, and the true output of each.
-          sample_weight: [n], the weights of the objective's mean.
-          groups: [n], for `cv`: a group's examples are held out together.
-          callback: as in `jssvm.solve`.
+            X: The n inputs.
+            y: The true output of each.
+            sample_weight: The n weights of the objective's mean.
+            groups: A group for each example. The examples of a group are held out together.
+            callback: A function that gets the best `Solution` after each step, and can stop the
+                fit by returning True.
+
+        Returns:
+            The estimator itself.
         """
         X, y = _listed(X, "X"), _listed(y, "y")
         with stages.begin(self) as (seed, deadline):
@@ -86,10 +104,18 @@ class StructuredSVM(TrainingOptions):
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
-        """Learns from one more batch, as the other estimators' `partial_fit` does.
+        """Learns from one more batch, with passive-aggressive steps that prove no bounds.
 
-        Only the first batch goes to the model's `initialize`. Its `size_joint_feature` may grow
-        between batches, if the new features come last.
+        Only the first batch goes to the model's `initialize`. The model's `size_joint_feature` may
+        grow between batches, if the new features come last.
+
+        Args:
+            X: The inputs of the batch.
+            y: The true output of each.
+            sample_weight: A factor for each example's limit on how far it can move the weights.
+
+        Returns:
+            The estimator itself.
         """
         X, y, fitted = _listed(X, "X"), _listed(y, "y"), snapshot(self)
         problem = fitted._problem(X, y, None, initialize=not hasattr(self, "coef_"))
@@ -120,7 +146,7 @@ class StructuredSVM(TrainingOptions):
         )
 
     def predict(self, X: Any) -> list[Any]:
-        """`model.inference(x, coef_)` for each input, through any `model.label_from_latent`."""
+        """Returns `model.inference(x, coef_)` for each input, after any `label_from_latent`."""
         found = self._inference(X)
         if is_latent(self.model) and hasattr(self.model, "label_from_latent"):
             return list(map(self.model.label_from_latent, found))
@@ -142,7 +168,7 @@ class StructuredSVM(TrainingOptions):
             ) from error
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
-        """Minus the mean loss. If the model has `max_loss(y)`, 1 − Σ loss / Σ max_loss."""
+        """Returns minus the mean loss, or 1 − Σ loss / Σ max_loss if the model has `max_loss`."""
         X = _listed(X, "X")
         truths, found = _listed(y, "y"), self._inference(X)
         if len(truths) != len(found):

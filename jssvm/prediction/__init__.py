@@ -108,7 +108,7 @@ class Predictor:
             if answers["impossible"][example]:
                 raise ValueError(f"example {example} has no allowed labelling")
             raise ValueError(
-                f"the decoder found no allowed labelling of example {example}: try an exact one"
+                f'the decoder found no allowed labelling of example {example}: use decoder="exact"'
             )
         if counts and edges:
             label_counts.enforce(answers, request.scores, allowed, edges, counts)

@@ -27,7 +27,7 @@ _CELLS_AT_ONCE = 2**20  # rows × labels
 
 
 def pays(edges: Couplings) -> bool:
-    """Whether the labels are many, and have a cycle."""
+    """Whether this method is worth using: there are many labels, and their edges have a cycle."""
     return edges.labels > _FEW_LABELS and not edges.forest
 
 

@@ -36,7 +36,7 @@ from jssvm.structures import MRF, pairwise_mrf
 _SIZES = np.array([16] + [2**power for power in range(6, 32)])
 # One padding node multiplies the work of enumeration by K, so sizes stop at these labellings too.
 _LABELLINGS = (2**10, AFFORDABLE_LABELLINGS, 2**23, MOST_LABELLINGS)
-# A block's cells outweigh the cost of a call, yet one example does not wait long for its padding.
+# The work in a block: enough to outweigh a call's cost, and little enough for a single example.
 _CPU_CELLS, _ACCELERATOR_CELLS = 2**18, 2**24
 _MOST_EXAMPLES = 4096  # in a block, however small they are
 _LABELLINGS_A_CELL = 16  # enumeration's inner loop is about that much quicker than a message's
@@ -49,7 +49,7 @@ _lock = threading.RLock()  # so that two threads do not each make the same progr
 
 
 def ask(question: Question, request: Request, examples: np.ndarray) -> Iterator[Part]:
-    """The answers of those examples."""
+    """Yields the answers of those examples, in parts that each have one padded shape."""
     edge = jax.device_put(jax.tree.map(lambda w: np.asarray(w, default_float()), request.edge))
     local = None if request.mesh is None else tuple(request.mesh.local_devices)
     shapes, group = _shapes(question, request, examples)

@@ -65,9 +65,14 @@ def enforce(
         mask = np.asarray(allowed)[rows]
     on, free = ~mask[..., 0], mask[..., 0] & mask[..., 1]
     for i in np.flatnonzero(on.sum(axis=1) > counts.most):
-        raise ValueError(f"example {rows[i]}: known has more than max_labels={counts.most} on")
+        raise ValueError(
+            f"example {rows[i]}: known has more than max_labels={counts.most} labels on"
+        )
     for i in np.flatnonzero((on | free).sum(axis=1) < counts.least):
-        raise ValueError(f"example {rows[i]}: known leaves fewer than min_labels={counts.least}")
+        raise ValueError(
+            f"example {rows[i]}: known leaves fewer than min_labels={counts.least} labels "
+            "that may be on"
+        )
     search = _Search(scores[rows].astype(float), free, edges, counts)
     search.explore(_Branches(np.arange(len(rows)), on, free))
     labels, proved = search.labels, search.dropped <= search.best + search.tie

@@ -39,7 +39,7 @@ class Part(NamedTuple):
 
 
 def merged(request: Request, parts: Iterable[Part], skip: Sequence[str] = ()) -> dict[str, Any]:
-    """The answers of all examples, in their order and without padding, but for those to `skip`."""
+    """The answers of all examples in their order, without padding and without those in `skip`."""
     answers: dict[str, Any] = {}
     for examples, per_example, per_node in parts:
         for name, rows in (per_example | per_node).items():

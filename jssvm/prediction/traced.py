@@ -53,7 +53,7 @@ def decode(predictor: "Predictor", inputs: Any, decoder: OracleLike) -> Tree:
         features = jnp.pad(features, [(0, 0), (0, 1)], constant_values=1)
     if features.shape[1] != len(node):
         raise ValueError(
-            f"there are {unpacked.matrix.shape[1]} features, which the model does not have"
+            f"there are {unpacked.matrix.shape[1]} features, but the model has another number"
         )
     scores = (
         matmul(features, node).reshape(count, rows, -1) if node.size else jnp.zeros((count, 1, 0))

@@ -66,7 +66,10 @@ def one_reward_explains(pairs: np.ndarray) -> bool:
 
 @dataclasses.dataclass(eq=False, kw_only=True)
 class RewardSearch:
-    """Decodes each fold with its seen labels fixed. All graphs' nodes are numbered in turn."""
+    """Chooses the reward by decoding each fold with its training labels fixed.
+
+    The nodes of all graphs are numbered consecutively.
+    """
 
     model: Graph
     edges: Sequence[np.ndarray]  # [E, 2] for each graph
@@ -107,13 +110,14 @@ class RewardSearch:
         return np.concatenate([np.bincount(ends.ravel(), minlength=size) for ends, size in pairs])
 
     def _rewards(self, scores: np.ndarray) -> list[float]:
-        """Weakest first, which wins a tie. A negative one suits edges that join unlike classes."""
+        """The rewards to try, weakest first so that the weakest wins a tie."""
         if not self._degrees.any():
             return []
         centred = scores - scores.mean(axis=0)
         spread = np.std(centred - centred.mean(axis=1, keepdims=True))
         spread = max(spread, _LEAST_SPREAD * np.abs(scores).max()) or 1.0
         unit = spread / self._degrees[self._degrees > 0].mean()
+        # A negative reward suits edges that join unlike classes.
         signs = (1,) if self.model.attractive else (1, -1)
         return [float(f"{sign * each * unit:.2g}") for each in _STRENGTHS for sign in signs]
 
@@ -131,7 +135,7 @@ class RewardSearch:
         part = Fold(
             nothing, None, graphs, inputs, [truths[i] for i in graphs], self.sample_weight[graphs]
         )
-        # The scores are the features of a model that passes them on.
+        # With identity weights, the scores can be passed as the features.
         weights = Weights(np.eye(self.model.states), candidate.edge_weights(self.model))
         return FoldPredictions(self.decoding, part, Predictor(self.model, weights))
 

@@ -119,6 +119,6 @@ def with_other_labels(
 
 
 def _minimum(objective: Callable[[np.ndarray], tuple[float, np.ndarray]], size: int) -> np.ndarray:
-    """Of a function that gives its value and gradient."""
+    """Minimises a function that returns its value and gradient, starting from zeros."""
     settings = {"method": "L-BFGS-B", "options": {"maxiter": _MOST_ITERATIONS, "ftol": _ACCURACY}}
     return scipy.optimize.minimize(objective, np.zeros(size), jac=True, **settings).x

@@ -25,7 +25,7 @@ from jssvm.selection.search import LOOSE_TOL, Search
 from jssvm.structures.categorical import FEW_LABELLINGS
 from jssvm.training.solution import Solution
 
-_BEYOND_CHANCE = 0.25  # of the rows: so many more repeat their neighbour only if they are related
+_BEYOND_CHANCE = 0.25  # the share of rows, beyond chance, that must repeat their neighbour
 _RUNS_A_FOLD = 20  # with fewer, the file is just sorted by class, and a fold would lack classes
 
 
@@ -55,7 +55,7 @@ class _Predictions(FoldPredictions):
 
 @dataclasses.dataclass(eq=False)
 class _Scorer(Scorer):
-    """scikit-learn's measures refuse such a y, so they get its indicators. A user's gets y."""
+    """Passes indicators to scikit-learn's measures, which refuse such a y, and y to a user's."""
 
     y: Any = None
 
@@ -118,8 +118,10 @@ class ColumnSelector(NetworkSelector):
         return column_tree(self.states, self.weights)
 
     def _loss_for_edges(self, search: Search) -> float:
-        """The share of rows with an error, unless the user has a measure. Edges make the columns
-        right together, which the share of wrong labels hardly shows."""
+        """The share of rows with an error, unless the user has a measure.
+
+        Edges help to get all columns right together, which the share of wrong labels hardly shows.
+        """
         if self.scorer or self.class_weights is not None:
             return super()._loss_for_edges(search)
         wrong, weights = [], []

@@ -35,17 +35,18 @@ _SPLITS = Rule(
     lambda cv: isinstance(cv, Iterable) and not isinstance(cv, str | dict),
 )
 CV = Rule("a number of folds", at_least(2).holds) | _SPLITTER | _SPLITS
-_RUNS_A_FOLD = 4  # of neighbouring nodes: few cut few edges, and several reach every class
+_RUNS_A_FOLD = 4  # runs of neighbouring nodes: fewer would miss classes, and more cut more edges
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Fold:
-    """What to train on, and what is held out. Only a scorer or a network needs the last three."""
+    """One fold: the problem to train on, and the examples that are held out."""
 
     training: MarginProblem
-    left_out: MarginProblem | None  # prices the held-out examples; None if nodes are held out
+    left_out: MarginProblem | None  # weighs only the held-out examples; None if nodes are held out
     examples: np.ndarray  # [h]: the numbers of those held out
-    inputs: Any = None  # theirs, in the model's form
+    # These are set only if the fold is judged by its predictions.
+    inputs: Any = None  # the held-out inputs, in the model's form
     truth: Any = None  # their labels; in a network, −1 at a node that does not count
     weights: Any = None  # [h]: the user's sample weights
 
@@ -58,7 +59,7 @@ class Fold:
 
 
 def weighted_folds(problem: MarginProblem, parts: list[Split]) -> Iterator[Fold]:
-    """Each is the whole problem with some weights 0, so that nothing more is compiled."""
+    """Each fold is the whole problem with some sample weights 0, so it compiles nothing new."""
     weight = problem.sample_weight
     for train, held in parts[: devices.over_hosts(problem.mesh, len(parts)).min()]:
         shares = (np.bincount(part, minlength=len(weight)) * weight for part in (train, held))
@@ -74,7 +75,7 @@ def splits(
     Args:
       cv: a number of folds, a splitter, or the splits themselves.
       counted: [n] bools; the others are never held out.
-      order: [n], for a number of folds: equal values stay together, and are dealt out in turn.
+      order: [n], the order in which examples are dealt to folds. Equal values share a fold.
       y, groups: for a splitter.
     """
     check(CV, cv=cv)

@@ -40,7 +40,7 @@ class _Rescored(Predictor):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class FoldPredictions:
-    """For one fold. An array has a row for each row of features."""
+    """The predictions for one fold. Each array has a row for each row of features."""
 
     decoding: Decoding
     fold: Fold
@@ -136,7 +136,7 @@ class HeldOutPredictions:
 
     @functools.cached_property
     def joint_calibration(self) -> np.ndarray:
-        """What `predict_proba` goes by: for labels, see `with_other_labels`."""
+        """The calibration that `predict_proba` uses. For labels, see `with_other_labels`."""
         if self.truth.ndim == 1:
             return self.calibration
         return with_other_labels(

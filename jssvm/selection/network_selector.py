@@ -1,4 +1,4 @@
-"""What a network's held-out scores choose beside C: edges, offsets and a calibration."""
+"""Choosing more than C for a built-in model: edges, segments, offsets and a calibration."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -22,14 +22,14 @@ from jssvm.selection.selector import ENOUGH_EXAMPLES, Choices, Selector, is_auto
 from jssvm.training.scale import row_length
 from jssvm.training.solution import Solution
 
-# Of a threshold that is worth a weight: nearer to 1 the hinge is as good, and edges gain more. Far
-# below the least, training would be slow.
+# A negative weight is tried only if the tuned threshold has at most these odds. Nearer to 1, the
+# plain hinge is as good and edges gain more. A weight far below the least odds trains slowly.
 _MOST_ODDS, _LEAST_ODDS = 0.5, 0.05
 
 
 @dataclasses.dataclass(eq=False, kw_only=True)
 class NetworkSelector(Selector):
-    """Chooses for a model with nodes, whose held-out scores say more than a loss does."""
+    """The selector of the built-in models, which can judge a fold by its node scores."""
 
     inputs: Any  # X in the model's form
     truth: Truth
@@ -43,7 +43,7 @@ class NetworkSelector(Selector):
     chooses_edges: bool
     tries_segments: bool
     tries_negative_weight: bool
-    row_length: float | None  # of `problem`, whose C is that squared times the C for the user
+    row_length: float | None  # divides the features of `problem`, and its square multiplies C
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -79,7 +79,7 @@ class NetworkSelector(Selector):
 
     @property
     def _weighs_nodes(self) -> bool:
-        """Whether class weights differ within an example, so that its weight cannot stand in."""
+        """Whether class weights differ within an example, so that a sample weight will not do."""
         return self.class_weights is not None and self.problem.data.nodes.max() > 1
 
     @property

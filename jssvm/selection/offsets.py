@@ -2,7 +2,7 @@
 
 The best decision for a measure built from counts of errors is a threshold on each label's
 probability (Koyejo and others, 2014). So the search moves in calibrated log odds: first all
-thresholds together, then the rare against the frequent, and only then those with cases enough
+thresholds together, then the rare labels against the frequent, and then each frequent label
 alone. Every candidate is judged by the decoder's answers.
 """
 
@@ -14,8 +14,9 @@ import numpy as np
 _STEP = 0.3  # in log odds: finer steps would fit the noise of the held-out examples
 _MOST_STEPS = 20  # along one direction, which reaches a probability of 0.25%
 _PATIENCE = 2  # steps without gain that end a direction, since a measure is a noisy staircase
-_FEWEST_CASES, _MOST_ALONE = 50, 12  # an offset of its own overfits fewer, and costs decodings
-_LEAST_GAIN = 0.002  # of the loss's size, for such an offset: any less is as likely to be noise
+_FEWEST_CASES = 50  # for a label's offset to be tuned alone: with fewer it would overfit
+_MOST_ALONE = 12  # labels that are tuned alone, since each takes several decodings
+_LEAST_GAIN = 0.002  # the share of the loss that such an offset must remove to be more than noise
 
 
 def tuned_offsets(

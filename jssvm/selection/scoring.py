@@ -26,7 +26,7 @@ SCORING = NONE | FUNCTION | _NAME | one_of("hamming", "entity_f1")
 
 
 class _PrecomputedEstimator(ClassifierMixin, BaseEstimator):
-    """Stands in for a fold's estimator before a scorer, with answers that are known already."""
+    """The estimator that a scorer is given. It returns a fold's known answers."""
 
     def __init__(self, X: Any, classes: np.ndarray, answer: Callable[[str], Any]) -> None:
         self.X, self.classes_, self.answer = X, classes, answer
@@ -62,7 +62,7 @@ class Scorer:
         self._rows = functools.cache(lambda fold: _safe_indexing(self.X, fold.examples))
 
     def is_hamming(self, *, labels: bool) -> bool:
-        """Whether it counts wrong nodes, as training does. For `labels`, accuracy is of sets."""
+        """Whether it counts wrong nodes. For binary `labels`, accuracy counts whole rows."""
         names = ("hamming",) if labels else ("hamming", "accuracy")
         return self.scoring in names or self._metric is sklearn.metrics.hamming_loss
 

@@ -17,7 +17,7 @@ _LONGEST = 8  # runs from this length on count as one length, as in the model
 
 
 def may_help(matrix: Matrix, sequences: Sequence[np.ndarray]) -> bool:
-    """Of the features [nodes, d] on like scales, and each sequence's classes."""
+    """Whether either test rejects a chain, given scaled features [nodes, d] and the classes."""
     tags, opens = (
         np.concatenate(sequences),
         np.concatenate([np.arange(len(y)) == 0 for y in sequences]),
@@ -32,7 +32,7 @@ def may_help(matrix: Matrix, sequences: Sequence[np.ndarray]) -> bool:
 
 
 def _of_lengths(tags: np.ndarray, before: np.ndarray, ends: np.ndarray) -> tuple[float, int]:
-    """The statistic and its degrees of freedom, for whether a run `ends` by the nodes `before`."""
+    """The statistic and degrees of freedom for whether a run's ending depends on its length."""
     nodes, ended = np.zeros((2, tags.max() + 1, _LONGEST))
     np.add.at(nodes, (tags, before), 1)
     np.add.at(ended, (tags, before), ends)
@@ -43,7 +43,7 @@ def _of_lengths(tags: np.ndarray, before: np.ndarray, ends: np.ndarray) -> tuple
 
 
 def _of_features(matrix: Matrix, tags: np.ndarray, chosen: np.ndarray) -> tuple[float, int]:
-    """The same, for whether the `chosen` nodes' features have their class's mean."""
+    """The same for whether the `chosen` nodes' features differ from their class's mean."""
     members = scipy.sparse.csr_array((np.ones(len(tags)), (tags, np.arange(len(tags)))))
     counts, some = np.maximum(members.sum(1), 1), members @ chosen
     means, sums = (

@@ -32,8 +32,8 @@ from jssvm.training.scale import usual_c
 from jssvm.training.solution import Solution
 from jssvm.training.stopping import Deadline
 
-# Once so many examples are held out, more folds would hardly change a choice. Fewer will do if they
-# have so many nodes between them.
+# Once this many examples are held out, more folds would hardly change a choice. `_ENOUGH` lists
+# the (examples, nodes) that also suffice.
 ENOUGH_EXAMPLES = 800
 _ENOUGH = ((ENOUGH_EXAMPLES, 0), (60, 1200), (0, 20_000))
 _TIME_SHARE = 0.6  # of `max_time`, for the search: the last fit goes on from it, and needs less
@@ -67,8 +67,11 @@ class Choices:
 
 @dataclasses.dataclass(eq=False, kw_only=True)
 class Selector:
-    """Chooses C. `C`, `cv`, `scoring`, `solver` and `verbose` are the estimator's options, and
-    `X`, `y`, `sample_weight` and `groups` are as the user gave them to `fit`."""
+    """Chooses C on held-out examples.
+
+    `C`, `cv`, `scoring`, `solver` and `verbose` are the estimator's options. `X`, `y`,
+    `sample_weight` and `groups` are as the user passed them to `fit`.
+    """
 
     problem: Any  # of all examples
     X: Any
@@ -109,7 +112,10 @@ class Selector:
         parts = self._folds() if self.holds_out else []
         if not parts:
             if self._needs_predictions or self._lists_values:
-                raise ValueError("there are too few examples to hold any out: pass more")
+                raise ValueError(
+                    "there are too few examples to hold any out, which probability, class_weight "
+                    "and a list of Cs need: pass more examples, or drop that option"
+                )
             return Choices(self.problem, self._usual_c() if is_auto(self.C) else self.C)
         if self.is_plain_grid:
             folds.check_count(self.cv, len(parts))
@@ -142,7 +148,7 @@ class Selector:
 
     @property
     def _may_skip_folds(self) -> bool:
-        """Not if the user has listed the folds, or the values of C."""
+        """Whether later folds may be left out. Not if the user has listed folds or values of C."""
         return COUNT.holds(self.cv) and not self._lists_values
 
     @property

@@ -85,7 +85,7 @@ class Checkpoint:
         )
 
     def remembered(self, options: str, search: Callable[[], Any]) -> Any:
-        """What a search found under the same options, or else what a new one finds."""
+        """The stored result of a search with the same options, or else that of `search()`."""
         self._search = self._stored.get("search")
         found = self._search is not None and self._search[0] == digest(options)
         if not devices.over_hosts(self._mesh, found).all():
@@ -110,8 +110,8 @@ class Checkpoint:
         state = self._state(fresh, _described(fingerprint, form))
         if state is None:
             warnings.warn(
-                f"{self._path}: the solver's state is from other devices, options, precision or "
-                "release, or a host's part is out of step; resuming from the weights alone",
+                f"resuming from the weights alone, because the solver's state in {self._path} is "
+                "for other devices, options, precision or release, or the hosts' files differ",
                 stacklevel=2,
             )
         self._stored = {}

@@ -1,4 +1,4 @@
-"""Writing a file without losing another: only our own is replaced, and only by a whole one."""
+"""Writing files safely: only a file of jssvm's is replaced, and only by a complete one."""
 
 import contextlib
 import itertools

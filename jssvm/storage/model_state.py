@@ -65,7 +65,7 @@ def _attributes(model: object) -> dict[str, object]:
 
 
 def _digest(value: object) -> str | None:
-    """It shows a change in place, as to a vocabulary that starts empty."""
+    """A hash that shows a change in place, such as to a vocabulary that starts empty."""
     return joblib.hash(value) if _is_plain(value) else None
 
 

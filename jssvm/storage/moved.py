@@ -6,8 +6,8 @@ import sys
 import types
 from typing import Any
 
-# For each module that is gone: where its public or pickled names are, and those names. A module
-# that remains keeps its own by importing them.
+# Maps each module that is gone to the module that now has its public names, and to those names.
+# A module that still exists keeps a moved name by importing it.
 MOVED = {
     "jssvm.datasets.conll_format": ("jssvm.datasets", "window_features"),
     "jssvm.datasets.uai_format": ("jssvm.datasets", "read_uai"),

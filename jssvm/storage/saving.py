@@ -20,15 +20,22 @@ _STEERING = {"scoring": None, "cv": 5}  # with their defaults
 
 
 def save(estimator: BaseEstimator, path: FilePath) -> Path:
-    """Writes a fitted estimator to one file, and returns its path.
+    """Writes a fitted estimator to one file, which holds no code.
 
-    It replaces only a model or an empty file, and only once the new file is complete. A fit that
-    Ctrl-C ended does not replace a finished one: it goes beside `path`, with a warning. Of a
-    `StructuredSVM` it writes all but the `model`, which is code.
+    It replaces only a jssvm model or an empty file, and only once the new file is complete. A fit
+    that Ctrl-C ended does not replace a finished one, but is saved beside it with a warning.
+
+    Args:
+        estimator: A fitted estimator of `jssvm.estimators`. A `StructuredSVM` is saved without its
+            `model`, which is code.
+        path: The file to write.
+
+    Returns:
+        The path of the file that was written.
 
     Raises:
-      ValueError: the estimator is not fitted, or holds a function of your own.
-      OSError: `path` cannot be written, or holds something other than a model.
+        ValueError: The estimator is not fitted, or it holds a function of your own.
+        OSError: `path` cannot be written, or it holds something other than a model.
     """
     name = type(estimator).__name__
     if name not in ESTIMATORS or ESTIMATORS[name].kind is not type(estimator):
@@ -61,17 +68,20 @@ def _holds_finished_model(path: FilePath) -> bool:
 
 
 def load(path: FilePath, *, model: Any = None) -> Any:
-    """The estimator that `save` or `jssvm train` wrote. No code in the file is run.
+    """Reads an estimator that `save` or `jssvm train` wrote. No code from the file is run.
 
     Args:
-      path: the file.
-      model: for a `StructuredSVM`, the model that it was trained with. It gets back the attributes
-        that its `initialize` set.
+        path: The file to read.
+        model: For a `StructuredSVM`, the model that it was trained with. The attributes that the
+            model's `initialize` set in training are set again.
+
+    Returns:
+        The fitted estimator.
 
     Raises:
-      ValueError: the file is damaged, is no model, or is from a newer jssvm; or `model` is missing
-        or does not fit it.
-      OSError: the file cannot be opened.
+        ValueError: The file is damaged, is not a model, or is from a newer jssvm. Or `model` is
+            missing, or does not fit the weights.
+        OSError: The file cannot be opened.
     """
     document, arrays = archive.read(path, "model")
     try:
@@ -98,7 +108,7 @@ def load(path: FilePath, *, model: Any = None) -> Any:
 
 
 def _without_code(options: dict[str, Any]) -> dict[str, Any]:
-    """A scorer or splitter of the user's only steered the fit, so the model is whole without it."""
+    """Resets a scorer or splitter that is the user's code. Prediction needs neither."""
     for key in options.keys() & _STEERING.keys():
         try:
             encode(options[key], [], key)

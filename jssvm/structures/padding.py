@@ -36,7 +36,7 @@ def _(mrf: BinaryMRF, real: Array) -> tuple[MRF, Array]:
 
 @without_padding.register
 def _(mrf: ChainMRF, real: Array) -> tuple[MRF, Array]:
-    """The real nodes close ranks, each with the edge that led into it."""
+    """Moves the real nodes to the front, each with the edge that led into it."""
     past_length = jnp.cumsum(mrf.present[::-1])[::-1] == 0
     erased = jnp.any(past_length & real[1:]) & jnp.any(real[1:] & ~real[:-1])
     require(

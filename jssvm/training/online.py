@@ -38,7 +38,7 @@ from jssvm.structures import MRF
 
 _PASSES = 10  # over a batch: with fewer, a small data set is left far from fitted
 _SETTLING = 3  # r = 1 / √(1 + this × Σ τ g²), whose sum is in units of the scores
-# In the mean, the weights after t examples count t to one less than this power, so early ones fade.
+# In the running mean, the weights after t examples count t ** (this − 1), so early ones fade.
 _AVERAGING_POWER = 4
 _LEAST_SIZE, _LEAST_COLUMNS = 16, 1024  # padding up to these costs less than compiling again
 _MOST_EXAMPLES, _MOST_CELLS = 256, 2**20  # of a chunk: enough to outweigh the cost of a call
@@ -70,7 +70,7 @@ def negative_log_likelihood(mrf: MRF, allowed: Array, forest: bool) -> Array:
 
 @dataclasses.dataclass(frozen=True)
 class Learner:
-    """What is static in the steps."""
+    """The settings of the steps, which are static under `jit`."""
 
     model: Model
     loss: Callable[[MRF, Array, bool], Array]
@@ -173,7 +173,7 @@ def _direction(slope: Leaf, moved: Leaf) -> Leaf:
 
 
 def share_of_mean(count: int, seen: int) -> float:
-    """What the last `count` of so many examples weigh in a running mean of the weights."""
+    """The share that the last `count` of `seen` examples have in the running mean."""
     return 1 - (1 - count / max(seen, 1)) ** _AVERAGING_POWER
 
 

@@ -1,5 +1,7 @@
-"""What the options that are left open come to, before any fit. A number for C leaves none open: the
-objective is then the documented one."""
+"""The values of the options that are left at "auto" and need no search.
+
+If C is a number, they all take the values that leave the documented objective unchanged.
+"""
 
 import dataclasses
 from collections.abc import Callable
@@ -23,10 +25,11 @@ from jssvm.runtime.options import FLAG, Rule, check, number, one_of, require
 from jssvm.selection.selector import is_auto
 from jssvm.training.scale import SAMPLED_ROWS
 
-# Beside long rows the penalty holds the intercept down. Centred rows with one output each have
-# nothing else to make a label rare. Words can, and so can transitions, up to some 60 in a row.
+# The longest ‖x‖ that rows keep, because beside long rows the penalty holds the intercept down.
+# With centred rows, only the intercept can make a label rare. Word features and transitions can
+# do that too, so their rows may be longer: 8 is the length of about 60 words.
 _LONGEST_CENTRED, _LONGEST = 1.0, 8.0
-_NEAR = 1.5  # a factor of the length that changes no prediction to speak of
+_NEAR = 1.5  # a divisor within this factor of 1 would hardly change a prediction
 _PAIRS = Rule("pairs", lambda value: not isinstance(value, str))  # the model checks them
 
 
@@ -36,14 +39,14 @@ def seed(estimator: BaseEstimator) -> int:
 
 
 def loss(estimator: BaseEstimator, model: Model) -> LossLike:
-    """Under the mean over an example's nodes, a node of a long example would count for little."""
+    """The loss. Chains and graphs count their errors, so that a node of a long one counts fully."""
     if not is_auto(estimator.loss):
         return estimator.loss
     return "hamming_count" if is_auto(estimator.C) and model.rows_vary else "hamming"
 
 
 def edges(estimator: BaseEstimator) -> str | ArrayLike | None:
-    """The option, for an estimator that has it. Edges are chosen on one host alone."""
+    """The option `edges` with its default resolved, or None if the estimator has no such option."""
     if getattr(estimator, "edges", "") is not None:
         return getattr(estimator, "edges", None)
     if given_negative_weight(estimator) != 1:
@@ -72,7 +75,7 @@ def first_edges(
 
 
 def given_negative_weight(estimator: BaseEstimator) -> float:
-    """The option, if the estimator has it and it is a number; else 1."""
+    """The option `negative_weight` if the estimator has it and it is a number, and otherwise 1."""
     weight = getattr(estimator, "negative_weight", 1)
     share = number("a number above 0, up to 1", lambda value: 0 < value <= 1)
     check(share | one_of("auto"), negative_weight=weight)
@@ -80,13 +83,13 @@ def given_negative_weight(estimator: BaseEstimator) -> float:
 
 
 def tries_negative_weight(estimator: BaseEstimator) -> bool:
-    """Whether the search may weigh the labels that are off, which takes a model without edges."""
+    """Whether the search may lower the weight of labels that are off. That needs no edges."""
     is_open = is_auto(estimator.C) and is_auto(getattr(estimator, "negative_weight", None))
     return is_open and str(edges(estimator)) in ("auto", "none")
 
 
 def scales(estimator: BaseEstimator) -> bool:
-    """Whether the columns are scaled. A kernel's own width or function is for them as they are."""
+    """Whether to scale the columns. A user's own kernel or `gamma` is meant for unscaled ones."""
     option, kernel = estimator.scale, estimator.kernel
     if not is_auto(option):
         return not FLAG.holds(option) or bool(option)
@@ -104,7 +107,7 @@ def features(model: Model, inputs: Any) -> Unpacked:
 def scaling(
     estimator: BaseEstimator, unpacked: Unpacked, sample_weight: ArrayLike | None
 ) -> Scaling | None:
-    """For these examples. Those of weight 0 have no say."""
+    """The scaling of the columns, if any. Examples of weight 0 do not count towards it."""
     if not scales(estimator):
         return None
     matrix, option = unpacked.matrix, estimator.scale
@@ -124,8 +127,10 @@ def scaling(
 def row_length(
     estimator: BaseEstimator, model: Model, matrix: Matrix, scaling: Scaling | None
 ) -> float | None:
-    """What training divides all scaled features by, since the intercept and the edges have features
-    of 1. It is None if the rows are about right."""
+    """The divisor that brings the scaled rows to a length near the intercept's and edges' 1.
+
+    It is None if they are near enough already.
+    """
     if not (scaling and is_auto(estimator.C) and estimator.kernel == "linear"):
         return None
     rows = scaling(matrix[:: -(-matrix.shape[0] // SAMPLED_ROWS)])

@@ -1,8 +1,8 @@
 """Cutting very long sequences into pieces, which `C="auto"` then trains on as examples.
 
-An example gets one constraint from each pass of the oracle, and Viterbi's steps follow one another.
-So one series of 50,000 steps takes thousands of slow passes, where its pieces take some tens of
-quick ones. The price is one transition lost at each cut.
+An example gets one constraint from each pass of the oracle, and Viterbi's steps cannot run in
+parallel. So one series of 50,000 steps takes thousands of slow passes, while its pieces take a few
+dozen quick ones. One transition is lost at each cut.
 """
 
 import itertools
@@ -38,7 +38,7 @@ class Examples(NamedTuple):
 def in_pieces(
     data: Examples, model: Model, hidden: int, folds: int
 ) -> tuple[Examples, np.ndarray] | None:
-    """The pieces, and [pieces] the sequence of each; None if no sequence is long.
+    """The pieces, and the number of each piece's sequence. It is None if no sequence is long.
 
     The pieces of a sequence are held out together, unless there are fewer sequences than `folds`.
     """
@@ -79,7 +79,7 @@ def in_pieces(
 
 
 def report_for_sequences(estimator: BaseEstimator, whole: Examples, owners: np.ndarray) -> None:
-    """Restates the fitted slack and C for the user's sequences. An error keeps its price."""
+    """Converts the fitted slack and C from pieces to the user's sequences, keeping C / n."""
     weight = checked_sample_weight(whole.sample_weight, len(whole.truth.states))
     pieces, results = weight[owners].sum() / weight.sum(), estimator.cv_results_
     estimator.slack_, estimator.C_ = np.bincount(owners, estimator.slack_), estimator.C_ / pieces
@@ -88,7 +88,7 @@ def report_for_sequences(estimator: BaseEstimator, whole: Examples, owners: np.n
 
 
 def _cuts(model: Model, states: np.ndarray, firsts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """Evenly spaced nodes, each moved on to the next where a sequence may end and another start."""
+    """Evenly spaced cuts, each moved forward to the next place that is not inside a chunk."""
     alone = np.ones(len(states), bool)
     if model.may_forbid:  # any other tag belongs to a chunk with its neighbours
         classes = np.arange(states.max() + 1)

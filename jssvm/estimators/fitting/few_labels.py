@@ -76,8 +76,8 @@ def fit(
         if deadline.has_passed(None) or (plain and len(parts) * len(held) >= ENOUGH_EXAMPLES):
             break
     if estimator.probability and not parts:
-        raise ValueError("there are too few labels to hold any out: pass more")
-    estimator.agreement_ = 0.0  # which decides the decoder
+        raise ValueError("probability=True needs enough labelled nodes to hold some out")
+    estimator.agreement_ = 0.0  # `_decoder` goes by whether this attribute exists
     search = RewardSearch(
         model=model,
         edges=[x[1] for x in inputs],
@@ -120,9 +120,9 @@ def _node_weights(estimator: BaseEstimator, data: Examples, states: np.ndarray) 
 
 
 def _splits(cv: folds.FoldsLike, data: Examples, rows: np.ndarray, seed: int) -> list[folds.Split]:
-    """Folds of the labelled nodes `rows`, as places among them. A set of classes is never held out.
+    """Folds of the labelled nodes, as indices into `rows`. A set of classes is never held out.
 
-    The user's own folds and groups are of graphs, or of the nodes of a single one.
+    The user's own folds and groups refer to graphs, or to nodes if there is only one graph.
     """
     states, sizes = np.concatenate(data.truth.states), node_counts(data.inputs)
     single = states[rows] >= 0
@@ -144,7 +144,7 @@ def _splits(cv: folds.FoldsLike, data: Examples, rows: np.ndarray, seed: int) ->
 
 
 def _node_classifier(estimator: BaseEstimator, cv: folds.FoldsLike, seed: int) -> MulticlassSVM:
-    """With every option of the estimator's that applies to single nodes."""
+    """A `MulticlassSVM` with those of the estimator's options that apply to single nodes."""
     own = {"classes": estimator.classes_.tolist(), "cv": cv, "random_state": seed}
     own |= {"scoring": None, "class_weight": None, "probability": False, "warm_start": False}
     shared = {name: getattr(estimator, name) for name in MulticlassSVM().get_params()}
@@ -154,10 +154,10 @@ def _node_classifier(estimator: BaseEstimator, cv: folds.FoldsLike, seed: int) -
 def _refitted_scores(
     svm: MulticlassSVM, labelled: tuple[Matrix, list], weights: np.ndarray, matrix: Matrix
 ) -> np.ndarray:
-    """[nodes, K], after a fit with other `weights` in which all that `svm` chose is given."""
+    """The scores [nodes, K] after a refit with other `weights`, at the C that `svm` chose."""
     given = {"C": svm.C_, "scale": hasattr(svm, "scale_"), "verbose": False}
     again = MulticlassSVM(**svm.get_params(deep=False) | given)
-    with warnings.catch_warnings(action="ignore"):  # the first fit has said all there is to say
+    with warnings.catch_warnings(action="ignore"):  # the first fit gave the same warnings
         again.fit(*labelled, weights)
     if again.status_ == "interrupted":
         raise KeyboardInterrupt

@@ -41,7 +41,7 @@ from jssvm.training import online
 from jssvm.training.online import Memory
 from jssvm.training.scale import usual_c
 
-# What a fit says of its own weights and data, and so is not true after more.
+# The attributes that describe a fit's own weights and data, and are false after another batch.
 _OF_A_FIT = "primal_ dual_ estimate_ slack_ history_ n_iter_ solver_ calibration_ _resume"
 
 
@@ -52,7 +52,7 @@ def partial_fit(
     sample_weight: ArrayLike | None,
     classes: Iterable[Label] | None,
 ) -> dict[str, Any]:
-    """The estimator's attributes after the batch. It is left as it was."""
+    """Returns the estimator's attributes after the batch, without changing the estimator."""
     _check_options(before)
     estimator, X, y = snapshot(before), listed(X), listed(y)
     first = not hasattr(before, "predictor_")
@@ -77,7 +77,7 @@ def partial_fit(
 def partial_fit_in_python(
     estimator: BaseEstimator, problem: PythonProblem, weight: np.ndarray
 ) -> dict[str, Any]:
-    """The same for a `StructuredSVM`, which it changes. A longer Ψ has its new features last."""
+    """`partial_fit` for a copy of a `StructuredSVM`. If Ψ has grown, its new features are last."""
     first, size = not hasattr(estimator, "coef_"), problem.data.size
     if first and is_auto(estimator.C):
         estimator.C_ = usual_c(problem)
@@ -92,7 +92,7 @@ def partial_fit_in_python(
 
 
 def _memory(estimator: BaseEstimator, mean: Tree) -> Memory:
-    """What to go on from. After a fit, that is the model's own weights."""
+    """The state that the next batch starts from. After a fit, it holds the fitted weights."""
     if hasattr(estimator, "online_"):
         return Memory(*estimator.online_["memory"])
     return Memory(mean, jax.tree.map(np.zeros_like, mean))
@@ -127,13 +127,13 @@ def _after_batch(
 
 
 def _without_bounds(estimator: BaseEstimator) -> dict[str, Any]:
-    """The attributes, less the certificate of any earlier fit."""
+    """The estimator's attributes, without the certificate of any earlier fit."""
     kept = {name: value for name, value in vars(estimator).items() if name not in _OF_A_FIT.split()}
     return kept | {"status_": "uncertified"} if hasattr(estimator, "C") else kept
 
 
 def _price(estimator: BaseEstimator, examples: int) -> float:
-    """Of one example, where C is for so many. It sets `C_`. A perceptron has no C, and takes 1."""
+    """Returns C / `examples`, and sets `C_`. A perceptron has no C, and gets 1."""
     if not hasattr(estimator, "C"):
         return 1.0
     if not is_searched(estimator.C):
@@ -146,8 +146,13 @@ def _price(estimator: BaseEstimator, examples: int) -> float:
 def _check_options(estimator: BaseEstimator) -> None:
     check(FLAG, fit_intercept=estimator.fit_intercept)
     option = vars(estimator).get
-    require(not hosts.are_several(estimator.devices), "partial_fit runs on one host")
-    require(automatic.given_negative_weight(estimator) == 1, "partial_fit takes no negative_weight")
+    require(
+        not hosts.are_several(estimator.devices), "partial_fit runs on one host: set devices=None"
+    )
+    require(
+        automatic.given_negative_weight(estimator) == 1,
+        "partial_fit takes no negative_weight: leave it at its default, or call fit",
+    )
     require(not option("probability"), "partial_fit cannot calibrate: set probability=False")
     require(
         option("class_weight") != "balanced",
@@ -160,13 +165,12 @@ def _check_options(estimator: BaseEstimator) -> None:
     )
     require(
         getattr(estimator, "hidden_states", 1) == estimator._hidden,
-        "hidden states start from clusters of all the nodes: call fit before partial_fit",
+        "partial_fit cannot add or drop hidden_states: call fit before partial_fit",
     )
 
 
 def _grown_inputs(estimator: BaseEstimator, X: Any) -> Any:
-    """X in the model's form, once its new named features have columns. A feature map has no room
-    for them."""
+    """Converts X after adding columns for its new named features. A feature map cannot grow."""
     old, named = feature_names(estimator), getattr(estimator, "vocabulary_", None) is not None
     model, mapped = estimator.predictor_.model, estimator.predictor_.feature_map
     if old and not mapped and (model.rows_vary or set(old) < set(text_names(X) or ())):
@@ -189,7 +193,7 @@ def _grown_inputs(estimator: BaseEstimator, X: Any) -> Any:
 def _grown_truth(
     estimator: BaseEstimator, y: Any, inputs: Any, classes: Iterable[Label] | None
 ) -> Truth:
-    """y as whole numbers, once its new classes or named labels have joined the model's."""
+    """Converts y after adding its new classes or named labels to the model's."""
     first, names = not hasattr(estimator, "predictor_"), getattr(estimator, "label_names_", None)
     more = set(names or ()) < set(text_names(y) or ())
     if not hasattr(estimator, "classes"):  # binary labels, which are the columns of y
@@ -202,7 +206,7 @@ def _grown_truth(
     if estimator.classes is None and known:
         batch.classes = estimator._all_classes(batch.classes_, *known)
         truth = batch._truth(y, inputs, reset=True)
-    # Whatever else the labels settle stays as the first batch or the fit left it.
+    # The other attributes that labels determine stay as the first batch or the fit set them.
     vars(estimator).update(vars(batch) if first else {}, classes=estimator.classes)
     estimator.classes_ = batch.classes_
     if hasattr(batch, "forbidden_") and not first:
@@ -214,7 +218,7 @@ def _grown_truth(
 
 
 def _blank(estimator: BaseEstimator, inputs: Any, truth: Truth) -> Predictor:
-    """The model with weights of 0. It settles the options that are "auto"."""
+    """A predictor with zero weights. It also resolves the options that are "auto"."""
     model, intercept = estimator._model(inputs, truth.states, None), estimator.fit_intercept
     if not hasattr(estimator, "C"):
         return Predictor(model, model.zeros(estimator.n_features_in_ + intercept), intercept)
@@ -235,9 +239,11 @@ def _grown(
 ) -> tuple[Predictor, Memory]:
     """The predictor and the memory, with zeros for what is new."""
     old: Predictor = before.predictor_
-    require(not old.kernel, "the model was fitted with a kernel, so partial_fit cannot go on")
+    require(
+        not old.kernel, "partial_fit cannot go on from a kernel without a feature_map: call fit"
+    )
     model: Any = estimator._model(inputs, truth.states, None)
-    if str(automatic.edges(estimator)) in ("tree", "auto"):  # they stay as first chosen
+    if str(automatic.edges(estimator)) in ("tree", "auto"):  # keep the chosen edges
         edges = old.model.edges  # type: ignore[attr-defined]
         if old.model.pairs is not None:
             edges = Renaming.between(before, estimator, model).states[old.model.pairs]
@@ -274,8 +280,10 @@ def _grown(
 
 
 def _discourage(old: Any, new: Chain, states: np.ndarray, *tables: np.ndarray) -> None:
-    """Training never lowered a forbidden transition, so one that is now allowed starts far below
-    the others. It changes the `tables`."""
+    """Gives a transition that is no longer forbidden a very low weight in each of the `tables`.
+
+    Training never lowered that weight, so it would otherwise look likely.
+    """
     before = {(states[a], states[b]) for a, b in old.forbidden if min(a, b) >= 0}
     first, second = np.array([*before.difference(new.forbidden)], int).reshape(-1, 2).T
     for table in tables if not new.edge_features else ():
@@ -285,9 +293,9 @@ def _discourage(old: Any, new: Chain, states: np.ndarray, *tables: np.ndarray) -
 def _rescaled(
     estimator: BaseEstimator, predictor: Predictor, memory: Memory, inputs: Any
 ) -> tuple[Predictor, Memory]:
-    """Without a fit, the scales follow all batches so far, since the first may be a single row.
+    """Updates the scaling from all batches so far, because the first may have been a single row.
 
-    The weights stay as they are for the scaled features. A feature map is for its first scales.
+    The weights of the scaled features stay the same. A feature map keeps its first scaling.
     """
     if predictor.feature_map or not (is_auto(estimator.scale) or FLAG.holds(estimator.scale)):
         return predictor, memory

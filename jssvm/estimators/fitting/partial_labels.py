@@ -69,37 +69,37 @@ def _set_costs(
 def first_completions(
     model: Model, inputs: Any, allowed: np.ndarray, hidden: int, seed: int
 ) -> Any:
-    """For each example, an allowed state of each node, where each class has `hidden` states.
+    """A first guess at each node's state, among those allowed. Each class has `hidden` states.
 
-    An unknown class is drawn by the known ones' frequencies, so that it tells its neighbours
-    nothing, and an unknown binary label is off, which has no pair's score. A node of a known class
-    takes the state of its cluster within that class.
+    An unknown class is drawn with the frequencies of the known ones, so that it tells its
+    neighbours nothing. An unknown binary label is off, so that it adds no pair's score. A node of a
+    known class takes the state of its k-means cluster within that class.
     """
     if not model.nodes_vary:
         return allowed.argmax(axis=1).reshape(inputs.shape[0], -1).astype(np.int16)
     unpacked, random = model.unpack(inputs), np.random.default_rng(seed)
     known = allowed.sum(axis=1) == 1
     counts = 1 + allowed[known].sum(axis=0)
-    liking = np.log(counts).repeat(hidden) + random.gumbel(
+    preference = np.log(counts).repeat(hidden) + random.gumbel(
         size=(len(allowed), len(counts) * hidden)
     )
     if hidden > 1:
-        matrix, most = checked_features(unpacked), liking.max()
+        matrix, most = checked_features(unpacked), preference.max()
         for label, members in enumerate(allowed.T):
             nodes = np.flatnonzero(members & known)
             if (clusters := _clusters(matrix[nodes], hidden, seed)) is not None:
-                liking[nodes, label * hidden + clusters] = most
-    liking[~allowed.repeat(hidden, axis=1)] = -np.inf
+                preference[nodes, label * hidden + clusters] = most
+    preference[~allowed.repeat(hidden, axis=1)] = -np.inf
     ends = np.cumsum(sizes := unpacked.sizes[:, 0])[:-1]
     if not model.may_forbid:
-        return np.split(liking.argmax(axis=1), ends)
-    # The likings as the features of a model that passes them on, and forbids what this one does.
-    states, masks = liking.shape[1], np.split(liking > -np.inf, ends)
+        return np.split(preference.argmax(axis=1), ends)
+    # Decode the preferences as node scores, through identity weights, to avoid forbidden pairs.
+    states, masks = preference.shape[1], np.split(preference > -np.inf, ends)
     plain = dataclasses.replace(model, edge_features=0)  # type: ignore[type-var]
     node, edge = plain.zeros(states)
     predictor = Predictor(plain, Weights(np.eye(*node.shape), edge))
-    likings = Ragged(np.where(liking > -np.inf, liking, 0), sizes.tolist())
-    return predictor.decode(likings, "auto", allowed=masks, fractions=False)["labels"]
+    scores = Ragged(np.where(preference > -np.inf, preference, 0), sizes.tolist())
+    return predictor.decode(scores, "auto", allowed=masks, fractions=False)["labels"]
 
 
 def _clusters(rows: Matrix, count: int, seed: int) -> np.ndarray | None:

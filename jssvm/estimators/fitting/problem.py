@@ -34,7 +34,7 @@ def build_problem(
     segments: bool = False,
     scaling: Scaling | None = None,
 ) -> Problem:
-    """Of checked data, for a `MaxMargin`. `edges` and `segments` are what a search is trying."""
+    """The problem of a `MaxMargin` on checked data. A search may try `edges` or `segments`."""
     if segments:
         estimator = snapshot(estimator)
         estimator.segments_ = True
@@ -48,7 +48,7 @@ def build_problem(
     if edges is not None:
         model = dataclasses.replace(model, edges=edges)
     if len(set(hosts.from_all(estimator.devices, f"{model}{width}"))) > 1:
-        raise ValueError("the hosts differ in their options, features or labels")
+        raise ValueError("every host must have the same options, number of features and labels")
     rows = sum(node_counts(inputs))
     sizes.check_weights(model, rows, width, kernel, feature_map)
     loss = as_loss(automatic.loss(estimator, model)).numbered(*estimator._names())

@@ -21,7 +21,7 @@ def snapshot(estimator: Estimator) -> Estimator:
 
 
 class Renaming(NamedTuple):
-    """Where each thing of an earlier model stands in a later one; −1 if nowhere."""
+    """For each index of an earlier model, its index in a later model, or −1 if it has none."""
 
     features: np.ndarray
     states: np.ndarray  # or labels
@@ -32,9 +32,9 @@ class Renaming(NamedTuple):
 
     @classmethod
     def between(cls, before: BaseEstimator, after: BaseEstimator, model: Model) -> Self:
-        """From a fitted estimator to one that has learnt its features and classes, for `model`.
+        """Maps a fitted estimator to the `model` of one that has read its features and classes.
 
-        Columns without names go by their places, if there are as many as before.
+        Columns without names are matched by position, if their number is the same.
         """
         old, width = before.predictor_, after.n_features_in_
         if (names := feature_names(before)) and (later := feature_names(after)):

@@ -1,4 +1,4 @@
-"""Holding a training problem to `jssvm.limits`."""
+"""Refusing a training problem that is past the size limits."""
 
 from typing import Any
 

@@ -27,16 +27,16 @@ from jssvm.training.stopping import TOL, Deadline
 
 Callback = Callable[[Solution], bool | None]
 _LISTED = Rule("a list of them", lambda C: isinstance(C, list | tuple | range) or np.ndim(C) == 1)
-# The options that leave the choice of C as it is.
+# The options that have no effect on the search.
 _LATE = ("devices", "max_iter", "tol", "verbose", "warm_start")
-_MOST_GROWTH = 3  # of the examples since a search: the best price changes more slowly than they do
+_MOST_GROWTH = 3  # in the number of examples, before a warm start searches for C again
 
 
 @contextlib.contextmanager
 def begin(
     estimator: BaseEstimator, checkpoint: FilePath | None = None
 ) -> Iterator[tuple[int, Deadline]]:
-    """Checks the options, and gives the seed and the deadline. A fit that fails changes nothing."""
+    """Checks the options, and yields the seed and the deadline. It undoes a fit that fails."""
     check(POSITIVE | _LISTED | one_of("auto", "cv"), C=estimator.C)
     check(TOL, tol=estimator.tol)
     check(COUNT | NONE, max_iter=estimator.max_iter)
@@ -71,9 +71,9 @@ def selector_options(
     seed: int,
     deadline: Deadline,
 ) -> dict[str, Any]:
-    """What a `Selector` takes of the estimator's options. It sets `search_`.
+    """The arguments of a `Selector` that come from the estimator's options. It sets `search_`.
 
-    A warm start keeps the price of an error that `C="auto"` found in the `last` fit.
+    A warm start keeps the C / n that `C="auto"` found in the `last` fit.
     """
     options = {
         name: getattr(estimator, name) for name in ("C", "cv", "scoring", "solver", "verbose")
@@ -92,7 +92,7 @@ def selector_options(
 
 
 def keeps_choices(estimator: BaseEstimator, last: BaseEstimator, examples: int) -> bool:
-    """Whether the search of the `warm_start.last_fit` will do for these options and examples."""
+    """Whether a warm start may keep what the search of the `last` fit chose."""
     if not (is_auto(estimator.C) and hasattr(last, "search_") and hasattr(last, "slack_")):
         return False
     same = last.search_["options"] == digest(_search_description(estimator))
@@ -100,7 +100,7 @@ def keeps_choices(estimator: BaseEstimator, last: BaseEstimator, examples: int) 
 
 
 def select(estimator: BaseEstimator, selector: Selector, checkpoint: Checkpoint | None) -> Choices:
-    """All that is chosen on held-out examples. A checkpoint remembers it."""
+    """Runs the search, unless the checkpoint already holds its results."""
     if not (checkpoint and selector.holds_out):
         return selector.select()
     options = _search_description(estimator)

@@ -1,7 +1,7 @@
 """`warm_start=True`: what an estimator's last fit gives the next, whose data may differ.
 
-Weights go by the names of features and classes. A constraint goes with its example, and only if it
-is a true constraint of the new problem, since any other would make the lower bound false.
+Weights are matched by the names of features and classes. A constraint is carried with its example,
+but only if it is a true constraint of the new problem. Any other would make the lower bound false.
 """
 
 import collections
@@ -54,7 +54,7 @@ def last_fit(estimator: BaseEstimator) -> BaseEstimator | None:
 def start(
     last: BaseEstimator, estimator: BaseEstimator, problem: MarginProblem, solver: Solver, seed: int
 ) -> Solution | None:
-    """All that can be carried from the `last_fit`; None, with a warning, if that is nothing."""
+    """The starting point that the `last` fit gives. If it gives none, this warns."""
     left: Kept | None = getattr(last, "_resume", None)
     resume = left.resume if left else None
     promoted = not problem.traits.traceable and precision.has_float64()  # as `solve` will
@@ -82,8 +82,8 @@ def start(
     warnings.warn(
         "warm_start has nothing to carry over, so this fit starts afresh: "
         + (
-            f"{solver.name} needs the dual variables of examples that the last fit had, with the "
-            "same labels and loss, and a file, a pickle or partial_fit keeps none"
+            f"{solver.name} needs the dual variables of the last fit. They are kept only for "
+            "examples with the same labels and loss, and not by a file, a pickle or partial_fit"
             if shared or problem.traits.kernel
             else "no weight of the last fit belongs to these features and classes"
         ),
@@ -159,7 +159,7 @@ def _same_loss(old: Problem, new: Problem, renaming: Renaming) -> bool:
 
 
 def _allows_as_much(old: Problem, new: Problem, states: np.ndarray) -> bool:
-    """Whether every earlier answer of the oracle, among the states that stayed, is one still."""
+    """Whether the new problem allows every output that the old one did, over shared states."""
     if old.arguments.oracle != new.arguments.oracle or old.traits.relaxed > new.traits.relaxed:
         return False
     (before, forbade), (after, forbids) = _rules(old.data.model), _rules(new.data.model)
@@ -169,7 +169,7 @@ def _allows_as_much(old: Problem, new: Problem, states: np.ndarray) -> bool:
 
 
 def _rules(model: Model) -> tuple[tuple, set[tuple[int, int]]]:
-    """All of a model but its number of states, with the forbidden pairs apart."""
+    """The model's type and fields without its number of states, and its forbidden pairs."""
     fields: dict[str, Any] = vars(model) | {"states": None}
     forbidden = set(fields.pop("forbidden", ()))
     return (type(model), fields), forbidden
@@ -185,9 +185,9 @@ def _edge_digests(problem: Any) -> list[str]:
 
 
 def _stayed(left: Kept, new: Problem, renaming: Renaming) -> np.ndarray:
-    """[earlier examples]: the one that each is now, or −1.
+    """For each earlier example, its index in the new data, or −1.
 
-    The features only tell like examples apart, so a random sum of the shared ones will do.
+    The features serve only to tell examples apart, so a random sum of the shared ones is enough.
     """
     shared = renaming.features >= 0
     before = np.random.default_rng(0).random(len(shared)) * shared
@@ -208,7 +208,7 @@ def _matrix(problem: Problem) -> Matrix:
 def _contents(
     problem: Problem, factors: np.ndarray, labels: np.ndarray, edges: list[str]
 ) -> Iterator[tuple]:
-    """Of each example, as a value to look it up by."""
+    """For each example, a hashable key of its edges, features, labels and costs."""
     data, costs = problem.data, problem.data.node_costs
     # SciPy adds up each row alike, wherever it stands.
     sums = (scipy.sparse.csr_array(_matrix(problem)) @ factors).astype(np.float32)

@@ -15,7 +15,7 @@ def listed(value: Any) -> Any:
 
 
 def plain(value: Any) -> Any:
-    """An array, column or scalar of NumPy, pandas, polars or pyarrow in Python's own types."""
+    """Converts an array, column or scalar of NumPy, pandas, polars or pyarrow to Python's types."""
     for method in ("tolist", "to_list", "to_pylist", "as_py"):
         if hasattr(value, method):
             return getattr(value, method)()

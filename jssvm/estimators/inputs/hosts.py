@@ -1,4 +1,4 @@
-"""What hosts tell each other so that, each with its own rows, they build the same model."""
+"""Exchanging values between hosts, so that all build the same model from their own examples."""
 
 import itertools
 import json

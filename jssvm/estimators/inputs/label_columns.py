@@ -55,8 +55,10 @@ def allowed_states(estimator: BaseEstimator, known: Any, rows: int) -> np.ndarra
 
 
 def _stacked(masks: list[np.ndarray]) -> np.ndarray:
-    """[n, m, K] from each column's [n, Kᵤ]. Padding is allowed only where everything is, so that
-    an unknown label allows all K states."""
+    """Pads each column's mask [n, Kᵤ] to make one array [n, m, K].
+
+    An unknown label allows its padding too, because `Truth` knows it by all K states being allowed.
+    """
     stacked = np.zeros((len(masks[0]), len(masks), max(mask.shape[1] for mask in masks)), bool)
     for column, mask in enumerate(masks):
         stacked[:, column, : mask.shape[1]] = mask

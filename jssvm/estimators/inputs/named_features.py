@@ -28,7 +28,7 @@ class _Block(NamedTuple):
     counts: list[int]  # for each node
 
 
-# For each embedding's key, followed by "=", and each size that it has: where that first occurs.
+# Maps an embedding's prefix "key=" and its size to the first node that has them.
 _Sizes = dict[tuple[str, int], str]
 
 
@@ -99,7 +99,7 @@ def _components(prefix: str, size: int) -> list[str]:
 
 
 def _check_sizes(sizes: _Sizes, vocabulary: dict[str, int]) -> None:
-    """An embedding of another size than in training would be cut or padded in silence."""
+    """Refuses an embedding whose size differs from that in training."""
     for (prefix, size), place in sizes.items():
         wanted = next(i for i in itertools.count() if f"{prefix}{i}" not in vocabulary)
         if wanted not in (0, size):
@@ -110,7 +110,7 @@ def _check_sizes(sizes: _Sizes, vocabulary: dict[str, int]) -> None:
 
 
 def _of_flat_dicts(nodes: list[Any]) -> _Block | None:
-    """The entries of dicts of text and numbers, without a Python call for each; else None."""
+    """The fast path for dicts of text and numbers. It is None for nodes of another form."""
     if not set(map(type, nodes)) <= {dict}:
         return None
     keys, values = _flatten(nodes), list(_flatten(map(dict.values, nodes)))
@@ -130,7 +130,7 @@ def _of_flat_dicts(nodes: list[Any]) -> _Block | None:
 
 
 def _of_name_lists(nodes: list[Any]) -> _Block | None:
-    """The entries of lists of names; else None."""
+    """The fast path for lists of names. It is None for nodes of another form."""
     if not all(issubclass(kind, _LISTS) for kind in set(map(type, nodes))):
         return None
     names = list(_flatten(nodes))

@@ -44,7 +44,7 @@ def node_features(
     if reset:
         check(COUNT, min_count=estimator.min_count)
         if estimator.min_count > 1 and not named:
-            raise ValueError("min_count drops named features, and X holds matrices")
+            raise ValueError("min_count applies only to feature dicts, but X holds matrices")
         estimator.vocabulary_ = None
         estimator.__dict__.pop("feature_names_in_", None)
         if names := text_names(parts[0]):

@@ -73,7 +73,7 @@ def truth(estimator: BaseEstimator, rows: list[list[Any]], *, reset: bool) -> Tr
             allowed[place] = False
             allowed[place, [own[label] for label in members if label in own]] = True
             if reset and allowed[place].sum() < len(members):
-                refuse(place, ", of which some is not in classes")
+                refuse(place, ", of which a member is not in classes")
     return Truth(np.split(np.maximum(states, -1), ends[:-1]), allowed)
 
 

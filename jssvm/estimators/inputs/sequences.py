@@ -33,7 +33,7 @@ def checked(estimator: BaseEstimator, X: Any, *, reset: bool) -> Sequence[Any]:
 
 
 def chosen_forbidden(estimator: BaseEstimator, truth: Truth) -> str | list[Any] | None:
-    """What the option `forbidden` comes to for these tags: a scheme, pairs of classes, or None."""
+    """Resolves the option `forbidden` for these tags to a scheme, pairs of classes, or None."""
     option, classes = estimator.forbidden, estimator.classes_.tolist()
     if not is_auto(option):
         is_scheme = isinstance(option, str) and option in SCHEMES
