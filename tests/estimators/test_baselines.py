@@ -132,7 +132,9 @@ def test_a_failed_perceptron_fit_changes_nothing():
 @pytest.mark.parametrize("estimator", [ChainCRF(C=30.0), ChainPerceptron(batch_size=len(X))])
 def test_chain_baselines_clone_and_pickle(estimator):
     model = clone(estimator).fit(X, Y)
-    assert pickle.loads(pickle.dumps(model)).score(X, Y) == model.score(X, Y) > 0.5
+    for x, found in zip(X, pickle.loads(pickle.dumps(model)).predict(X), strict=True):
+        labellings, features = joint_features(x)
+        assert np.array_equal(found, labellings[np.argmax(features @ flat_weights(model))])
 
 
 ROWS, CLASSES = (part[0] for part in sequences([40]))

@@ -1,6 +1,9 @@
 """The estimators among scikit-learn's tools, and what a fit leaves behind."""
 
+import inspect
+import json
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -25,6 +28,18 @@ def test_clone_and_pickle(kind):
     configured = kind(oracle=Oracle("lbp", damping=0.2), loss=jssvm.Hamming(count=True))
     assert clone(configured).get_params() == configured.get_params()
     assert not hasattr(clone(model), "coef_")
+
+
+@pytest.mark.parametrize("name", jssvm.estimators.__all__)
+def test_a_docstring_gives_each_option_with_its_default(name):
+    kind, entries = getattr(jssvm.estimators, name), {}
+    for base in reversed(kind.__mro__):
+        section = inspect.cleandoc(base.__doc__ or "").partition("Args:")[2].split("\n\n")[0]
+        entries |= dict(re.findall(r"^    (\w+): (.*(?:\n     .*)*)", section, re.M))
+    for option, parameter in inspect.signature(kind).parameters.items():
+        text, default = " ".join(entries[option].split()), parameter.default
+        shown = json.dumps(default) if isinstance(default, str) else default
+        assert default is parameter.empty or text.endswith(f"Defaults to `{shown}`."), option
 
 
 def test_pipeline_passes_weights_and_known_labels():
@@ -55,7 +70,7 @@ def test_scorers_see_a_column_for_each_label(labels):
     X, Y = table(labels)
     brier = make_scorer(squared_error, response_method="predict_proba", greater_is_better=False)
     model = MultiLabelSSVM(C=[10.0], cv=2, scoring=brier, probability=True).fit(X, Y)
-    assert 0 < model.cv_results_.losses.mean() < 0.25
+    assert 0 < model.cv_results_.losses.mean() < squared_error(Y, Y.mean(axis=0))
     assert brier(model, X, Y) == -squared_error(Y, model.predict_proba(X))
     for name, metric in {
         "roc_auc": roc_auc_score,
@@ -91,7 +106,7 @@ def test_a_whole_weight_is_that_many_copies():
 def test_a_list_of_C_is_cross_validated():
     X, Y = table()
     model = MultiLabelSSVM(C=[1e-3, 10.0], cv=2).fit(X, Y)
-    assert model.cv_results_.losses.shape == (2, 2) and model.cv_results_.best_C == model.C_
+    assert model.cv_results_.losses.shape == (2, 2) and model.C_ == 10
     assert model.primal_ == pytest.approx(MultiLabelSSVM(C=model.C_).fit(X, Y).primal_)
 
 
@@ -117,12 +132,13 @@ def test_a_failed_refit_keeps_the_model():
 
 def test_ctrl_c_keeps_the_best_model_so_far():
     def interrupt(solution):
+        seen.append(solution.primal)
         raise KeyboardInterrupt
 
-    X, Y = table()
+    (X, Y), seen = table(), []
     with pytest.warns(jssvm.ConvergenceWarning, match="unfinished"):
         model = MultiLabelSSVM(C=100.0, tol=0).fit(X, Y, callback=interrupt)
-    assert model.status_ == "interrupted" and model.score(X, Y) > 0.7
+    assert model.status_ == "interrupted" and seen == [model.primal_] and model.score(X, Y) > 0.7
 
 
 def test_scikit_learns_filter_catches_an_unfinished_fit():

@@ -146,13 +146,16 @@ def test_jobs_clones_and_pickles_give_the_same_model():
         np.testing.assert_array_equal(clone(fit).set_params(n_jobs=2).fit(X, Y).coef_, fit.coef_)
     assert pickle.loads(pickle.dumps(fit)).predict(X) == fit.predict(X)
     assert fit.score(X, Y) == -np.mean(list(map(fit.model.loss, Y, fit.predict(X))))
-    assert len(cross_val_score(fit, X, Y, cv=2)) == 2
+    first_fold = clone(fit).fit(X[5:], Y[5:]).score(X[:5], Y[:5])
+    assert cross_val_score(fit, X, Y, cv=[(np.arange(5, 10), np.arange(5))]) == [first_fold]
 
 
 def test_c_is_chosen_on_held_out_examples_and_a_warm_start_goes_on():
     X, Y = matchings(300)
     fit = StructuredSVM(Matching(), exact=True, C=[3, 10], cv=2, warm_start=True).fit(X, Y)
-    assert fit.cv_results_.losses.shape == (2, 2) and fit.cv_results_.losses.min() > 0
+    # The training examples are separable, so only held-out ones can have a loss.
+    assert fit.score(X, Y) > -0.5 and fit.cv_results_.losses.min() > 1
+    assert [3, 10][fit.cv_results_.losses.mean(axis=0).argmin()] == fit.C_
     assert fit.n_iter_ > fit.set_params(C=fit.C_).fit(X, Y).n_iter_ == 1
 
 

@@ -76,6 +76,16 @@ def test_a_stored_model_predicts_as_it_did(svm, tmp_path):
         assert np.array_equal(stored.predict([GRAPH])[0], svm.predict([GRAPH])[0])
 
 
+def test_a_refit_keeps_nothing_that_only_the_last_fit_chose(svm):
+    options = {"C": 5.0, "agreement": 0.5}
+    fresh = clone(svm).set_params(**options).fit([GRAPH], [KNOWN])
+    again = pickle.loads(pickle.dumps(svm)).set_params(warm_start=True, **options)
+    with pytest.warns(UserWarning, match="nothing to carry over") as caught:
+        again.fit([GRAPH], [KNOWN])
+    assert caught[0].filename == __file__ and hasattr(svm, "scale_")
+    assert vars(again).keys() == vars(fresh).keys() and np.array_equal(again.coef_, fresh.coef_)
+
+
 def test_which_fits_get_one_reward():
     def has_one(graph=GRAPH, y=KNOWN, **options):
         model = GraphSSVM(**options)

@@ -1,6 +1,7 @@
 """The options that choose on held-out examples, through the estimators."""
 
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from sklearn.svm import SVC
 
 import jssvm
 from jssvm.estimators import ChainSSVM, GraphSSVM, MulticlassSVM, MultiLabelSSVM, StructuredSVM
+from jssvm.training.scale import usual_c
 from tests.estimators import samples
 from tests.estimators.test_structured import Chain
 
@@ -88,7 +90,18 @@ def test_a_callable_gets_the_held_out_rows_as_the_user_gave_them():
 def test_a_tagger_is_tuned_for_entities_and_keeps_its_constraints():
     X, y = samples.chains()
     model = ChainSSVM(C="auto", scoring="entity_f1", forbidden="bio", probability=True).fit(X, y)
-    assert -1 <= model.cv_results_.losses.mean() < 0
+
+    def chunks(rows):
+        texts = enumerate("".join(tag[0] for tag in row) for row in rows)
+        return {(i, found.span()) for i, text in texts for found in re.finditer("BI*", text)}
+
+    def chunk_f1(estimator, rows, truth):
+        wanted, found = chunks(truth), chunks(estimator.predict(rows))
+        return 2 * len(wanted & found) / max(len(wanted) + len(found), 1)
+
+    own = clone(model).set_params(scoring=chunk_f1).fit(X, y)
+    assert model.cv_results_.losses == pytest.approx(own.cv_results_.losses)
+    assert model.offsets_ == pytest.approx(own.offsets_)
     for tags, given in zip(model.predict(X), model.predict_proba(X), strict=True):
         assert tags[0] != "I-X" and "O I-X" not in " ".join(tags)
         assert given[0, 1] == 0 and given.sum(axis=1) == pytest.approx(1)
@@ -123,7 +136,9 @@ def test_a_python_model_starts_near_the_built_in_one():
     X = [x[:, :3] for x in X]
     model = StructuredSVM(Chain(), C="auto", cv=2, exact=True, scoring="hamming").fit(X, y)
     assert model.status_ == "converged" and model.score(X, y) > -0.35
-    assert len(model.cv_results_.Cs) >= 3
+    problem = jssvm.Problem(jssvm.models.Chain(3), X, y)
+    start, Cs = usual_c(problem), model.cv_results_.Cs
+    assert np.abs(np.log(Cs / start)).min() < np.log(2)
 
 
 @pytest.mark.slow
