@@ -5,18 +5,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import ClassifierTags, Tags
-from sklearn.utils.validation import check_array, validate_data
+from sklearn.utils import Tags
 
+from jssvm.estimators.base import for_label_matrices
 from jssvm.estimators.fitting import automatic
-from jssvm.estimators.inputs import hosts, label_matrices
-from jssvm.estimators.inputs.containers import listed
+from jssvm.estimators.inputs import label_matrices
 from jssvm.estimators.max_margin import MaxMargin
 from jssvm.labels.truth import Truth
 from jssvm.models import MultiLabel, chow_liu
 from jssvm.prediction.label_counts import Counts
-from jssvm.problems.prices import checked_sample_weight
-from jssvm.runtime import devices, limits
 from jssvm.runtime.arrays import Matrix
 from jssvm.runtime.options import NONE, at_least, check
 from jssvm.selection.selector import Choices
@@ -24,20 +21,30 @@ from jssvm.selection.selector import Choices
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
 class MultiLabelSSVM(MaxMargin):
-    """A structural SVM over a pairwise MRF of binary labels (Finley and Joachims).
+    """A structural SVM for multi-label data, with a score for each linked pair of labels.
 
-    X is [n, d], dense or sparse, and y is [n, L] of 0 and 1, with −1, −100, None or NaN for
-    unknown.
+    This is the model of Finley and Joachims (2008). X is a matrix `[n, d]`, dense or sparse, or a
+    data frame. y is `[n, L]` of 0 and 1, where −1, −100, None or NaN marks an unknown label.
+
+    `MaxMargin` and `TrainingOptions` describe the other options and fitted attributes.
+
+    Args:
+        edges: The pairs of labels that have a weight: `"full"`, `"none"`, `"tree"` (Chow-Liu), or
+            pairs of label numbers. `"auto"` tries the pairs whose held-out errors are correlated,
+            and keeps them if they help. None is `"auto"` if C is, and otherwise `"full"`. Defaults
+            to `None`.
+        negative_weight: The weight, above 0 and up to 1, of the hinge of a label that is off. Less
+            than 1 needs a model without edges. `"auto"` tries less than 1 if C is `"auto"` and
+            `scoring` favours turning labels on, as F1 does for rare labels. Defaults to `"auto"`.
 
     Attributes:
-      edges: "full", "none", "tree" (Chow-Liu), "auto" (those that help on held-out rows) or
-        pairs of label numbers. By default "auto" if C is, and else "full".
-      negative_weight: without edges, what the hinge of a label that is off counts, up to 1. "auto"
-        tries less than 1 if C is "auto" and `scoring` favours turning labels on.
+        negative_weight_ (float): The weight that was given or chosen.
+        label_names_ (list | None): The names of the columns, if y was a data frame.
 
-    >>> X, y = [[0.0], [1.0]], [[1, 0], [0, 1]]
-    >>> MultiLabelSSVM().fit(X, y).predict(X).tolist()
-    [[1, 0], [0, 1]]
+    Examples:
+        >>> X, y = [[0.0], [1.0]], [[1, 0], [0, 1]]
+        >>> MultiLabelSSVM().fit(X, y).predict(X).tolist()
+        [[1, 0], [0, 1]]
     """
 
     edges: str | ArrayLike | None = None
@@ -52,9 +59,22 @@ class MultiLabelSSVM(MaxMargin):
         min_labels: int | None = None,
         max_labels: int | None = None,
     ) -> Any:
-        """[n, L]: each row's best labelling with from `min_labels` to `max_labels` labels on.
+        """Returns the best labelling of each row, optionally with a bounded number of labels on.
 
-        With `return_proved`, also returns [n]: whether each is proved to be the best there is.
+        Within such bounds the answer is exact for up to 20 free labels, and for any number if the
+        edges have no cycle. Otherwise it is the best that a limited search finds.
+
+        Args:
+            X: The rows.
+            known: Labels to hold fixed, in the form of y, where a free label is −1, −100, None or
+                NaN. A data frame may have only some of the columns.
+            return_proved: Whether to also return which labellings are proved to be the best.
+            min_labels: The fewest labels that may be on in a row.
+            max_labels: The most labels that may be on in a row.
+
+        Returns:
+            An array `[n, L]` of the training labels' type. With `return_proved`, a pair of that
+                and a bool for each row.
         """
         if min_labels is None and max_labels is None:
             return super().predict(X, known=known, return_proved=return_proved)
@@ -71,14 +91,7 @@ class MultiLabelSSVM(MaxMargin):
         return (labels, answers["proved"]) if return_proved else labels
 
     def _inputs(self, X: Any, *, reset: bool) -> Matrix:
-        X = listed(X)
-        form = {"accept_sparse": "csr", "dtype": [float, np.float32], "ensure_all_finite": False}
-        if not reset and hasattr(self, "schema_") and not hasattr(X, "columns"):
-            # The reader has matched the columns by name, so an array's lack of names is no risk.
-            return check_array(X, **form)
-        matrix = validate_data(self, X, reset=reset, **form)
-        limits.FEATURES.check(matrix.shape[1])
-        return matrix
+        return label_matrices.features(self, X, reset=reset)
 
     def _truth(self, Y: Any, inputs: Matrix, *, reset: bool) -> Truth:
         return label_matrices.truth(self, Y, inputs, reset=reset)
@@ -100,42 +113,26 @@ class MultiLabelSSVM(MaxMargin):
         return states.astype(self.label_dtype_)
 
     def _model(
-        self, inputs: Any, states: np.ndarray, sample_weight: ArrayLike | None
+        self, inputs: Matrix, states: np.ndarray, sample_weight: ArrayLike | None
     ) -> MultiLabel:
-        edges = automatic.edges(self)
-        if isinstance(edges, str) and edges not in ("full", "none", "tree", "auto"):
-            raise ValueError(
-                f'edges must be "full", "none", "tree", "auto" or pairs, not {edges!r}'
-            )
-        if isinstance(edges, str) and edges == "auto":
-            edges = "none"  # the search starts there, and adds pairs
-        if isinstance(edges, str) and edges == "tree":
-            weight = checked_sample_weight(sample_weight, len(states))
-            labels, mesh = states == 1, devices.as_mesh(self.devices)
-            if mesh and mesh.is_multi_process:
-                parts = hosts.from_all(self.devices, [labels.tolist(), weight.tolist()])
-                labels, weight = map(np.concatenate, zip(*parts, strict=True))
-            edges = chow_liu(labels, sample_weight=weight) if weight.any() else "none"
+        def tree(states: np.ndarray, weight: np.ndarray) -> np.ndarray:
+            return chow_liu(states == 1, sample_weight=weight)
+
+        edges = automatic.first_edges(self, states, sample_weight, tree)
         return MultiLabel(states.shape[1], edges=edges)
 
     @property
     def edges_(self) -> np.ndarray:
-        """[E, 2]: the pairs of labels that have a weight."""
+        """The pairs of labels `[E, 2]` that have a weight."""
         return np.asarray(self._fitted().model.pairs)
 
     @property
     def edge_coef_(self) -> np.ndarray:
-        """[L, L], strictly upper: the score of each pair being on."""
+        """The score of each pair of labels being on, as a strictly upper matrix `[L, L]`."""
         weights = self._fitted().weights.edge
         square = np.zeros((len(self.classes_),) * 2, weights.dtype)
         square[*self.edges_.T] = weights
         return square
 
     def __sklearn_tags__(self) -> Tags:
-        """Its `estimator_type` is not "classifier", or scikit-learn would take two labels for the
-        two classes of one, and refuse NaN while it looks for classes to stratify by."""
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.target_tags.required = True
-        tags.target_tags.multi_output, tags.target_tags.single_output = True, False
-        tags.classifier_tags = ClassifierTags(multi_class=False, multi_label=True)
-        return tags
+        return for_label_matrices(super().__sklearn_tags__(), multi_class=False)

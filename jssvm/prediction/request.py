@@ -8,6 +8,7 @@ import numpy as np
 from jax.sharding import Mesh
 
 from jssvm.models.base import Model, Unpacked
+from jssvm.runtime.pytree import Tree
 
 
 @dataclasses.dataclass
@@ -15,7 +16,7 @@ class Request:
     """Examples with their node scores. See `Predictor.run` for the rest."""
 
     model: Model
-    edge: Any  # the edge weights
+    edge: Tree  # the edge weights
     inputs: Any
     unpacked: Unpacked
     scores: np.ndarray  # [rows of all examples, K]
@@ -38,7 +39,7 @@ class Part(NamedTuple):
 
 
 def merged(request: Request, parts: Iterable[Part], skip: Sequence[str] = ()) -> dict[str, Any]:
-    """The answers of all examples, in their order and without padding, but for those to `skip`."""
+    """The answers of all examples in their order, without padding and without those in `skip`."""
     answers: dict[str, Any] = {}
     for examples, per_example, per_node in parts:
         for name, rows in (per_example | per_node).items():

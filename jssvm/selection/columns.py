@@ -15,17 +15,17 @@ from sklearn.utils import _safe_indexing
 
 from jssvm.labels.columns import Columns
 from jssvm.models.multioutput import MultiOutput, column_tree
-from jssvm.prediction.questions import MaxMarginals
 from jssvm.runtime.options import COUNT
 from jssvm.selection.folds import Fold
 from jssvm.selection.held_out import Decoding, FoldPredictions, HeldOutPredictions, Offsets
 from jssvm.selection.network_selector import NetworkSelector
+from jssvm.selection.rare_classes import is_of_scikit_learn
 from jssvm.selection.scoring import Scorer
 from jssvm.selection.search import LOOSE_TOL, Search
 from jssvm.structures.categorical import FEW_LABELLINGS
 from jssvm.training.solution import Solution
 
-_BEYOND_CHANCE = 0.25  # of the rows: so many more repeat their neighbour only if they are related
+_BEYOND_CHANCE = 0.25  # the share of rows, beyond chance, that must repeat their neighbour
 _RUNS_A_FOLD = 20  # with fewer, the file is just sorted by class, and a fold would lack classes
 
 
@@ -38,17 +38,6 @@ class _Predictions(FoldPredictions):
     @functools.cached_property
     def truth(self) -> np.ndarray:
         return self.columns.indicators(self.fold.truth)
-
-    def decoded(self, offsets: Offsets) -> np.ndarray:
-        """[rows, m]: the decoder's answer."""
-        settings: dict[str, Any] = {"fractions": False, "mesh": self.decoding.mesh}
-        moved = self._with(offsets)
-        return moved.decode(self.fold.inputs, self.decoding.decoder, **settings)["labels"]
-
-    def maxima(self, offsets: Offsets) -> np.ndarray:
-        """[rows, m, K]: the max-marginals."""
-        moved = self._with(offsets)
-        return moved.run(MaxMarginals(), self.fold.inputs, mesh=self.decoding.mesh)["answer"]
 
     def states(self, offsets: Offsets) -> np.ndarray:
         return self.columns.indicators(self.decoded(offsets))
@@ -66,13 +55,12 @@ class _Predictions(FoldPredictions):
 
 @dataclasses.dataclass(eq=False)
 class _Scorer(Scorer):
-    """scikit-learn's measures refuse such a y, so they get its indicators. A user's gets y."""
+    """Passes indicators to scikit-learn's measures, which refuse such a y, and y to a user's."""
 
     y: Any = None
 
     def of_network(self, predictions: Any, held_out: HeldOutPredictions) -> float:
-        module = getattr(self._metric, "__module__", "")
-        if isinstance(self.scoring, str) or module.startswith("sklearn."):
+        if isinstance(self.scoring, str) or is_of_scikit_learn(self._metric):
             return super().of_network(predictions, held_out)
         fold, columns, offsets = predictions.fold, predictions.columns, held_out.offsets
 
@@ -130,12 +118,14 @@ class ColumnSelector(NetworkSelector):
         return column_tree(self.states, self.weights)
 
     def _loss_for_edges(self, search: Search) -> float:
-        """The share of rows with an error, unless the user has a measure. Edges make the columns
-        right together, which the share of wrong labels hardly shows."""
+        """The share of rows with an error, unless the user has a measure.
+
+        Edges help to get all columns right together, which the share of wrong labels hardly shows.
+        """
         if self.scorer or self.class_weights is not None:
             return super()._loss_for_edges(search)
         wrong, weights = [], []
-        for fold in self._predictions(search.folds, search.best.solutions).folds:
+        for fold in self._best_predictions(search).folds:
             wrong.append(np.any((fold.truth == 1) & (fold.states(0.0) == 0), axis=1))
             weights.append(fold.weights)
         return float(np.average(np.concatenate(wrong), weights=np.concatenate(weights)))

@@ -16,6 +16,7 @@ from jssvm.prediction.per_example import PerExample
 from jssvm.runtime.options import FUNCTION, NONE, Rule, check, one_of
 from jssvm.selection.folds import Fold
 from jssvm.selection.held_out import FoldPredictions, HeldOutPredictions, Offsets
+from jssvm.selection.rare_classes import for_any_fold, is_of_scikit_learn
 
 _NAME = Rule(
     'the name of a scikit-learn scorer, such as "f1_micro",',
@@ -25,7 +26,7 @@ SCORING = NONE | FUNCTION | _NAME | one_of("hamming", "entity_f1")
 
 
 class _PrecomputedEstimator(ClassifierMixin, BaseEstimator):
-    """Stands in for a fold's estimator before a scorer, with answers that are known already."""
+    """The estimator that a scorer is given. It returns a fold's known answers."""
 
     def __init__(self, X: Any, classes: np.ndarray, answer: Callable[[str], Any]) -> None:
         self.X, self.classes_, self.answer = X, classes, answer
@@ -61,7 +62,7 @@ class Scorer:
         self._rows = functools.cache(lambda fold: _safe_indexing(self.X, fold.examples))
 
     def is_hamming(self, *, labels: bool) -> bool:
-        """Whether it counts wrong nodes, as training does. For `labels`, accuracy is of sets."""
+        """Whether it counts wrong nodes. For binary `labels`, accuracy counts whole rows."""
         names = ("hamming",) if labels else ("hamming", "accuracy")
         return self.scoring in names or self._metric is sklearn.metrics.hamming_loss
 
@@ -96,7 +97,7 @@ class Scorer:
             ]
             return self._of_entities(classes, *sides)
         # scikit-learn's own measures know no sequences, so they get all nodes in one array.
-        flat = getattr(self._metric, "__module__", "").startswith("sklearn.")
+        flat = is_of_scikit_learn(self._metric)
         flat = truth.ndim == 1 and (flat or not predictions.predictor.model.rows_vary)
 
         def formed(rows: np.ndarray) -> Any:
@@ -139,7 +140,8 @@ class Scorer:
         weighted = (
             {"sample_weight": weights} if np.ptp(weights) and "sample_weight" in takes else {}
         )
-        score = self._function(_PrecomputedEstimator(X, classes, noted), X, y, **weighted)
+        scorer = for_any_fold(self._function, classes)
+        score = scorer(_PrecomputedEstimator(X, classes, noted), X, y, **weighted)
         if np.ndim(score) or not np.isfinite(score):
             raise ValueError(f"scoring gave {score!r} on a fold, and must give a finite number")
         return -float(score)
@@ -147,8 +149,7 @@ class Scorer:
 
 def is_users(scoring: object) -> bool:
     """Whether it is a function that sees whole examples, and not one of scikit-learn's measures."""
-    metric = getattr(scoring, "_score_func", scoring)
-    return callable(scoring) and not getattr(metric, "__module__", "").startswith("sklearn.")
+    return callable(scoring) and not is_of_scikit_learn(getattr(scoring, "_score_func", scoring))
 
 
 def node_error(

@@ -16,7 +16,7 @@ from jssvm.structures.segments import SegmentChain
 
 
 @functools.singledispatch
-def without_padding(mrf: Any, real: Array) -> tuple[MRF, Array]:
+def without_padding(mrf: Any, real: Array) -> tuple[Any, Array]:
     """The MRF in which only the `real` [nodes] have scores or edges, and its order of nodes."""
     edges = jnp.where(real[mrf.edges].all(axis=1, keepdims=True), mrf.edges, -1)
     node = jnp.where(real[:, None], mrf.node, 0)
@@ -24,7 +24,7 @@ def without_padding(mrf: Any, real: Array) -> tuple[MRF, Array]:
 
 
 @without_padding.register
-def _(mrf: Argmax, real: Array) -> tuple[Any, Array]:
+def _(mrf: Argmax, real: Array) -> tuple[Argmax, Array]:
     return mrf, jnp.arange(len(real))  # only its own argmax knows what padding means
 
 
@@ -36,7 +36,7 @@ def _(mrf: BinaryMRF, real: Array) -> tuple[MRF, Array]:
 
 @without_padding.register
 def _(mrf: ChainMRF, real: Array) -> tuple[MRF, Array]:
-    """The real nodes close ranks, each with the edge that led into it."""
+    """Moves the real nodes to the front, each with the edge that led into it."""
     past_length = jnp.cumsum(mrf.present[::-1])[::-1] == 0
     erased = jnp.any(past_length & real[1:]) & jnp.any(real[1:] & ~real[:-1])
     require(
@@ -56,7 +56,7 @@ def _(mrf: ChainMRF, real: Array) -> tuple[MRF, Array]:
 
 
 @without_padding.register
-def _(mrf: SegmentChain, real: Array) -> tuple[Any, Array]:
+def _(mrf: SegmentChain, real: Array) -> tuple[SegmentChain, Array]:
     steps = jnp.arange(len(real))
     require(jnp.all(real == (steps < mrf.length)), "the padding of segments must start at length")
     return mrf, steps

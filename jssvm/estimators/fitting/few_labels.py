@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from jssvm.estimators.fitting import automatic
 from jssvm.estimators.fitting.cutting import Examples
 from jssvm.estimators.inputs.node_features import node_counts
 from jssvm.estimators.multiclass import MulticlassSVM
 from jssvm.labels.truth import Truth
 from jssvm.models import Weights
-from jssvm.models.base import checked_features
 from jssvm.problems.prices import checked_sample_weight
 from jssvm.runtime import devices
 from jssvm.runtime.arrays import Matrix
@@ -23,6 +23,9 @@ from jssvm.selection.held_out import Decoding
 from jssvm.selection.scoring import Scorer
 from jssvm.selection.selector import ENOUGH_EXAMPLES, is_auto
 from jssvm.training.stopping import Deadline
+
+# Attributes that an earlier fit may have left, and that this one need not set.
+_OPTIONAL = "scale_ mean_ row_length_ loss_ class_weight_ calibration_ search_ _resume"
 
 
 def suits(estimator: BaseEstimator, inputs: list[tuple], truth: Truth) -> bool:
@@ -43,9 +46,13 @@ def fit(
     estimator: BaseEstimator, data: Examples, seed: int, deadline: Deadline, **steering: Any
 ) -> None:
     """Sets the fitted attributes of a `GraphSSVM`. `steering` goes to the node weights' `fit`."""
+    if estimator.warm_start and hasattr(estimator, "predictor_"):
+        message = "warm_start has nothing to carry over to a graph with few labels"
+        warnings.warn(f"{message}, so this fit starts afresh", stacklevel=4)
+    estimator._keep(**dict.fromkeys(_OPTIONAL.split()))
     inputs, classes = data.inputs, estimator.classes_
     model, sizes = estimator._model(inputs, None, None), node_counts(inputs)
-    matrix = checked_features(model.unpack(inputs), unrounded=True)
+    matrix = automatic.features(model, inputs).matrix
     states, allowed = np.concatenate(data.truth.states), data.truth.masks(len(classes))
     sample_weight = checked_sample_weight(data.sample_weight, len(inputs))
     weights = sample_weight.repeat(sizes) * _node_weights(estimator, data, states)
@@ -69,8 +76,8 @@ def fit(
         if deadline.has_passed(None) or (plain and len(parts) * len(held) >= ENOUGH_EXAMPLES):
             break
     if estimator.probability and not parts:
-        raise ValueError("there are too few labels to hold any out: pass more")
-    estimator.agreement_ = 0.0  # which decides the decoder
+        raise ValueError("probability=True needs enough labelled nodes to hold some out")
+    estimator.agreement_ = 0.0  # `_decoder` goes by whether this attribute exists
     search = RewardSearch(
         model=model,
         edges=[x[1] for x in inputs],
@@ -113,9 +120,9 @@ def _node_weights(estimator: BaseEstimator, data: Examples, states: np.ndarray) 
 
 
 def _splits(cv: folds.FoldsLike, data: Examples, rows: np.ndarray, seed: int) -> list[folds.Split]:
-    """Folds of the labelled nodes `rows`, as places among them. A set of classes is never held out.
+    """Folds of the labelled nodes, as indices into `rows`. A set of classes is never held out.
 
-    The user's own folds and groups are of graphs, or of the nodes of a single one.
+    The user's own folds and groups refer to graphs, or to nodes if there is only one graph.
     """
     states, sizes = np.concatenate(data.truth.states), node_counts(data.inputs)
     single = states[rows] >= 0
@@ -137,7 +144,7 @@ def _splits(cv: folds.FoldsLike, data: Examples, rows: np.ndarray, seed: int) ->
 
 
 def _node_classifier(estimator: BaseEstimator, cv: folds.FoldsLike, seed: int) -> MulticlassSVM:
-    """With every option of the estimator's that applies to single nodes."""
+    """A `MulticlassSVM` with those of the estimator's options that apply to single nodes."""
     own = {"classes": estimator.classes_.tolist(), "cv": cv, "random_state": seed}
     own |= {"scoring": None, "class_weight": None, "probability": False, "warm_start": False}
     shared = {name: getattr(estimator, name) for name in MulticlassSVM().get_params()}
@@ -147,10 +154,10 @@ def _node_classifier(estimator: BaseEstimator, cv: folds.FoldsLike, seed: int) -
 def _refitted_scores(
     svm: MulticlassSVM, labelled: tuple[Matrix, list], weights: np.ndarray, matrix: Matrix
 ) -> np.ndarray:
-    """[nodes, K], after a fit with other `weights` in which all that `svm` chose is given."""
+    """The scores [nodes, K] after a refit with other `weights`, at the C that `svm` chose."""
     given = {"C": svm.C_, "scale": hasattr(svm, "scale_"), "verbose": False}
     again = MulticlassSVM(**svm.get_params(deep=False) | given)
-    with warnings.catch_warnings(action="ignore"):  # the first fit has said all there is to say
+    with warnings.catch_warnings(action="ignore"):  # the first fit gave the same warnings
         again.fit(*labelled, weights)
     if again.status_ == "interrupted":
         raise KeyboardInterrupt

@@ -12,12 +12,13 @@ from typing import Any
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_random_state
+from sklearn.base import BaseEstimator
 
 from jssvm.choice import is_own
 from jssvm.estimators.fitting import automatic, partial_labels, sizes
 from jssvm.estimators.fitting.problem import build_problem
 from jssvm.estimators.fitting.renaming import Renaming, snapshot
+from jssvm.estimators.inputs import hosts
 from jssvm.estimators.inputs.containers import listed, selected, text_names
 from jssvm.estimators.inputs.node_features import feature_names
 from jssvm.features.explicit import with_ones
@@ -26,6 +27,7 @@ from jssvm.labels.tag_schemes import schemes_kept
 from jssvm.labels.truth import Truth
 from jssvm.labels.unknown_marks import Label
 from jssvm.losses.names import as_loss
+from jssvm.models import Chain
 from jssvm.models.base import Model, Weights, checked_features
 from jssvm.prediction import Predictor
 from jssvm.problems.prices import checked_sample_weight
@@ -39,14 +41,18 @@ from jssvm.training import online
 from jssvm.training.online import Memory
 from jssvm.training.scale import usual_c
 
-# What a fit says of its own weights and data, and so is not true after more.
+# The attributes that describe a fit's own weights and data, and are false after another batch.
 _OF_A_FIT = "primal_ dual_ estimate_ slack_ history_ n_iter_ solver_ calibration_ _resume"
 
 
 def partial_fit(
-    before: Any, X: Any, y: Any, sample_weight: ArrayLike | None, classes: Iterable[Label] | None
+    before: BaseEstimator,
+    X: Any,
+    y: Any,
+    sample_weight: ArrayLike | None,
+    classes: Iterable[Label] | None,
 ) -> dict[str, Any]:
-    """The estimator's attributes after the batch. It is left as it was."""
+    """Returns the estimator's attributes after the batch, without changing the estimator."""
     _check_options(before)
     estimator, X, y = snapshot(before), listed(X), listed(y)
     first = not hasattr(before, "predictor_")
@@ -69,9 +75,9 @@ def partial_fit(
 
 
 def partial_fit_in_python(
-    estimator: Any, problem: PythonProblem, weight: np.ndarray
+    estimator: BaseEstimator, problem: PythonProblem, weight: np.ndarray
 ) -> dict[str, Any]:
-    """The same for a `StructuredSVM`, which it changes. A longer Ψ has its new features last."""
+    """`partial_fit` for a copy of a `StructuredSVM`. If Ψ has grown, its new features are last."""
     first, size = not hasattr(estimator, "coef_"), problem.data.size
     if first and is_auto(estimator.C):
         estimator.C_ = usual_c(problem)
@@ -85,15 +91,15 @@ def partial_fit_in_python(
     return _without_bounds(estimator)
 
 
-def _memory(estimator: Any, mean: Tree) -> Memory:
-    """What to go on from. After a fit, that is the model's own weights."""
+def _memory(estimator: BaseEstimator, mean: Tree) -> Memory:
+    """The state that the next batch starts from. After a fit, it holds the fitted weights."""
     if hasattr(estimator, "online_"):
         return Memory(*estimator.online_["memory"])
     return Memory(mean, jax.tree.map(np.zeros_like, mean))
 
 
 def _after_batch(
-    estimator: Any,
+    estimator: BaseEstimator,
     mean: Tree,
     weight: np.ndarray,
     learn: Callable[[np.ndarray, int], tuple[Memory, Tree]],
@@ -107,7 +113,9 @@ def _after_batch(
     )
     count = int(np.count_nonzero(weight))
     seen = earlier["seen"] + count
-    memory, own = learn(weight * _price(estimator, earlier["examples"]), _seed(estimator) + seen)
+    memory, own = learn(
+        weight * _price(estimator, earlier["examples"]), automatic.seed(estimator) + seen
+    )
     if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(own)):
         raise ValueError(
             "the weights overflowed, or an example has no allowed labelling: scale the features "
@@ -118,18 +126,14 @@ def _after_batch(
     return jax.tree.map(lambda old, new: old + share * (new - old), mean, own)
 
 
-def _seed(estimator: Any) -> int:
-    return int(check_random_state(estimator.random_state).randint(2**31))
-
-
-def _without_bounds(estimator: Any) -> dict[str, Any]:
-    """The attributes, less the certificate of any earlier fit."""
+def _without_bounds(estimator: BaseEstimator) -> dict[str, Any]:
+    """The estimator's attributes, without the certificate of any earlier fit."""
     kept = {name: value for name, value in vars(estimator).items() if name not in _OF_A_FIT.split()}
     return kept | {"status_": "uncertified"} if hasattr(estimator, "C") else kept
 
 
-def _price(estimator: Any, examples: int) -> float:
-    """Of one example, where C is for so many. It sets `C_`. A perceptron has no C, and takes 1."""
+def _price(estimator: BaseEstimator, examples: int) -> float:
+    """Returns C / `examples`, and sets `C_`. A perceptron has no C, and gets 1."""
     if not hasattr(estimator, "C"):
         return 1.0
     if not is_searched(estimator.C):
@@ -139,11 +143,16 @@ def _price(estimator: Any, examples: int) -> float:
     return estimator.C_ / examples
 
 
-def _check_options(estimator: Any) -> None:
+def _check_options(estimator: BaseEstimator) -> None:
     check(FLAG, fit_intercept=estimator.fit_intercept)
-    mesh, option = devices.as_mesh(estimator.devices), vars(estimator).get
-    require(not (mesh and mesh.is_multi_process), "partial_fit runs on one host")
-    require(automatic.given_negative_weight(estimator) == 1, "partial_fit takes no negative_weight")
+    option = vars(estimator).get
+    require(
+        not hosts.are_several(estimator.devices), "partial_fit runs on one host: set devices=None"
+    )
+    require(
+        automatic.given_negative_weight(estimator) == 1,
+        "partial_fit takes no negative_weight: leave it at its default, or call fit",
+    )
     require(not option("probability"), "partial_fit cannot calibrate: set probability=False")
     require(
         option("class_weight") != "balanced",
@@ -156,13 +165,12 @@ def _check_options(estimator: Any) -> None:
     )
     require(
         getattr(estimator, "hidden_states", 1) == estimator._hidden,
-        "hidden states start from clusters of all the nodes: call fit before partial_fit",
+        "partial_fit cannot add or drop hidden_states: call fit before partial_fit",
     )
 
 
-def _grown_inputs(estimator: Any, X: Any) -> Any:
-    """X in the model's form, once its new named features have columns. A feature map has no room
-    for them."""
+def _grown_inputs(estimator: BaseEstimator, X: Any) -> Any:
+    """Converts X after adding columns for its new named features. A feature map cannot grow."""
     old, named = feature_names(estimator), getattr(estimator, "vocabulary_", None) is not None
     model, mapped = estimator.predictor_.model, estimator.predictor_.feature_map
     if old and not mapped and (model.rows_vary or set(old) < set(text_names(X) or ())):
@@ -182,8 +190,10 @@ def _grown_inputs(estimator: Any, X: Any) -> Any:
     return estimator._inputs(X, reset=False)
 
 
-def _grown_truth(estimator: Any, y: Any, inputs: Any, classes: Iterable[Label] | None) -> Truth:
-    """y as whole numbers, once its new classes or named labels have joined the model's."""
+def _grown_truth(
+    estimator: BaseEstimator, y: Any, inputs: Any, classes: Iterable[Label] | None
+) -> Truth:
+    """Converts y after adding its new classes or named labels to the model's."""
     first, names = not hasattr(estimator, "predictor_"), getattr(estimator, "label_names_", None)
     more = set(names or ()) < set(text_names(y) or ())
     if not hasattr(estimator, "classes"):  # binary labels, which are the columns of y
@@ -196,7 +206,7 @@ def _grown_truth(estimator: Any, y: Any, inputs: Any, classes: Iterable[Label] |
     if estimator.classes is None and known:
         batch.classes = estimator._all_classes(batch.classes_, *known)
         truth = batch._truth(y, inputs, reset=True)
-    # Whatever else the labels settle stays as the first batch or the fit left it.
+    # The other attributes that labels determine stay as the first batch or the fit set them.
     vars(estimator).update(vars(batch) if first else {}, classes=estimator.classes)
     estimator.classes_ = batch.classes_
     if hasattr(batch, "forbidden_") and not first:
@@ -207,16 +217,15 @@ def _grown_truth(estimator: Any, y: Any, inputs: Any, classes: Iterable[Label] |
     return estimator._truth(y, inputs, reset=False)
 
 
-def _blank(estimator: Any, inputs: Any, truth: Truth) -> Predictor:
-    """The model with weights of 0. It settles the options that are "auto"."""
+def _blank(estimator: BaseEstimator, inputs: Any, truth: Truth) -> Predictor:
+    """A predictor with zero weights. It also resolves the options that are "auto"."""
+    model, intercept = estimator._model(inputs, truth.states, None), estimator.fit_intercept
     if not hasattr(estimator, "C"):
-        model, intercept = estimator._model(inputs, truth.states, None), estimator.fit_intercept
         return Predictor(model, model.zeros(estimator.n_features_in_ + intercept), intercept)
-    model = estimator._model(inputs, truth.states, None)
-    scaling = automatic.scaling(estimator, model, inputs, None)
+    scaling = automatic.scaling(estimator, automatic.features(model, inputs), None)
     estimator._keep_chosen(model, scaling)
     problem = build_problem(
-        estimator, inputs, truth, None, None, seed=_seed(estimator), scaling=scaling
+        estimator, inputs, truth, None, None, seed=automatic.seed(estimator), scaling=scaling
     )
     if is_auto(estimator.C):
         estimator.C_ = usual_c(problem, likelihood=estimator._likelihood)
@@ -225,12 +234,16 @@ def _blank(estimator: Any, inputs: Any, truth: Truth) -> Predictor:
     return layout.predictor(layout.outward(problem.data.zeros))
 
 
-def _grown(before: Any, estimator: Any, inputs: Any, truth: Truth) -> tuple[Predictor, Memory]:
+def _grown(
+    before: BaseEstimator, estimator: BaseEstimator, inputs: Any, truth: Truth
+) -> tuple[Predictor, Memory]:
     """The predictor and the memory, with zeros for what is new."""
     old: Predictor = before.predictor_
-    require(not old.kernel, "the model was fitted with a kernel, so partial_fit cannot go on")
+    require(
+        not old.kernel, "partial_fit cannot go on from a kernel without a feature_map: call fit"
+    )
     model: Any = estimator._model(inputs, truth.states, None)
-    if str(automatic.edges(estimator)) in ("tree", "auto"):  # they stay as first chosen
+    if str(automatic.edges(estimator)) in ("tree", "auto"):  # keep the chosen edges
         edges = old.model.edges  # type: ignore[attr-defined]
         if old.model.pairs is not None:
             edges = Renaming.between(before, estimator, model).states[old.model.pairs]
@@ -266,9 +279,11 @@ def _grown(before: Any, estimator: Any, inputs: Any, truth: Truth) -> tuple[Pred
     return dataclasses.replace(old, weights=weights, **fields), memory
 
 
-def _discourage(old: Any, new: Any, states: np.ndarray, *tables: np.ndarray) -> None:
-    """Training never lowered a forbidden transition, so one that is now allowed starts far below
-    the others. It changes the `tables`."""
+def _discourage(old: Any, new: Chain, states: np.ndarray, *tables: np.ndarray) -> None:
+    """Gives a transition that is no longer forbidden a very low weight in each of the `tables`.
+
+    Training never lowered that weight, so it would otherwise look likely.
+    """
     before = {(states[a], states[b]) for a, b in old.forbidden if min(a, b) >= 0}
     first, second = np.array([*before.difference(new.forbidden)], int).reshape(-1, 2).T
     for table in tables if not new.edge_features else ():
@@ -276,25 +291,21 @@ def _discourage(old: Any, new: Any, states: np.ndarray, *tables: np.ndarray) -> 
 
 
 def _rescaled(
-    estimator: Any, predictor: Predictor, memory: Memory, inputs: Any
+    estimator: BaseEstimator, predictor: Predictor, memory: Memory, inputs: Any
 ) -> tuple[Predictor, Memory]:
-    """Without a fit, the scales follow all batches so far, since the first may be a single row.
+    """Updates the scaling from all batches so far, because the first may have been a single row.
 
-    The weights stay as they are for the scaled features. A feature map is for its first scales.
+    The weights of the scaled features stay the same. A feature map keeps its first scaling.
     """
     if predictor.feature_map or not (is_auto(estimator.scale) or FLAG.holds(estimator.scale)):
         return predictor, memory
-    matrix = checked_features(predictor.model.unpack(inputs), unrounded=True)
-    columns = ColumnStatistics.of(matrix, None)
+    columns = ColumnStatistics.of(automatic.features(predictor.model, inputs).matrix, None)
     if hasattr(estimator, "column_statistics_"):
         columns = columns.joined(ColumnStatistics(*estimator.column_statistics_))
     old = Scaling(estimator.mean_, estimator.scale_)
     new = Scaling.of_columns(columns, centre=predictor.intercept)
-    estimator.column_statistics_, estimator.mean_, estimator.scale_ = (
-        tuple(columns),
-        new.mean,
-        new.scale,
-    )
+    estimator.column_statistics_ = tuple(columns)
+    estimator.mean_, estimator.scale_ = new.mean, new.scale
 
     def moved(weights: Weights) -> Weights:
         return weights._replace(node=new.outward(old.inward(weights.node)))
@@ -303,18 +314,15 @@ def _rescaled(
     return predictor, memory._replace(weights=moved(memory.weights))
 
 
-def _loss(estimator: Any) -> Any:
-    return estimator.loss_ if is_auto(estimator.loss) else estimator.loss
-
-
-def _learner(estimator: Any, model: Model, truth: Truth) -> online.Learner:
+def _learner(estimator: BaseEstimator, model: Model, truth: Truth) -> online.Learner:
     if not hasattr(estimator, "C"):
         truth.require_all()
         return online.Learner(model, online.MISTAKE, aggressive=False)
     if estimator._likelihood:
         truth.require_all()
         return online.Learner(model, online.negative_log_likelihood)
-    loss, oracle = as_loss(_loss(estimator)).numbered(*estimator._names()), estimator.oracle
+    given = estimator.loss_ if is_auto(estimator.loss) else estimator.loss
+    loss, oracle = as_loss(given).numbered(*estimator._names()), estimator.oracle
     require(
         (loss.additive and estimator.rescaling == "margin")
         or (truth.allowed is None and estimator._hidden == 1),
@@ -326,7 +334,7 @@ def _learner(estimator: Any, model: Model, truth: Truth) -> online.Learner:
 
 
 def _learnt(
-    estimator: Any,
+    estimator: BaseEstimator,
     predictor: Predictor,
     memory: Memory,
     inputs: Any,

@@ -2,9 +2,10 @@
 
 import itertools
 from collections.abc import Hashable, Iterable
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from jssvm.estimators.inputs.node_features import feature_names
 from jssvm.models.base import Model, Weights
@@ -20,7 +21,7 @@ def snapshot(estimator: Estimator) -> Estimator:
 
 
 class Renaming(NamedTuple):
-    """Where each thing of an earlier model stands in a later one; −1 if nowhere."""
+    """For each index of an earlier model, its index in a later model, or −1 if it has none."""
 
     features: np.ndarray
     states: np.ndarray  # or labels
@@ -30,10 +31,10 @@ class Renaming(NamedTuple):
     zeros: Weights  # of the later model
 
     @classmethod
-    def between(cls, before: Any, after: Any, model: Model) -> Self:
-        """From a fitted estimator to one that has learnt its features and classes, for `model`.
+    def between(cls, before: BaseEstimator, after: BaseEstimator, model: Model) -> Self:
+        """Maps a fitted estimator to the `model` of one that has read its features and classes.
 
-        Columns without names go by their places, if there are as many as before.
+        Columns without names are matched by position, if their number is the same.
         """
         old, width = before.predictor_, after.n_features_in_
         if (names := feature_names(before)) and (later := feature_names(after)):
@@ -68,7 +69,7 @@ class Renaming(NamedTuple):
         return Weights(node, edge)
 
 
-def _state_names(estimator: Any) -> list[Hashable]:
+def _state_names(estimator: BaseEstimator) -> list[Hashable]:
     return list(itertools.product(estimator._output_names(), range(estimator._hidden)))
 
 
