@@ -92,8 +92,8 @@ class Problem(NetworkProblem):
         number. A `Hamming` or a `CostMatrix` gives each kind of error its own cost. "f1",
         "jaccard", "subset", or a function of the counts of false positives and false negatives,
         scores an output as a whole.
-      rescaling: "margin" gives the objective above. "slack" replaces the term in brackets by Δ(yᵢ,
-        y) · [1 + w·Ψ(xᵢ, y) − w·Ψ(xᵢ, yᵢ)].
+      rescaling: "margin" gives the objective above. "slack" replaces the term in brackets by
+        Δ(yᵢ, y) · [1 + w·Ψ(xᵢ, y) − w·Ψ(xᵢ, yᵢ)].
       oracle: The inference method that finds the maximum over y: a name, an `Oracle`, or a function
         of an MRF. "auto" is exact on chains, forests and attractive graphs with two states, and is
         the LP relaxation on other graphs with cycles.

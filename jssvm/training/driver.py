@@ -59,8 +59,8 @@ def solve(
       start: An earlier `Solution` or `Fit` to continue from. On the same data the solver reuses its
         whole state, and otherwise only its weights. docs/solvers.md lists the exceptions.
       seed: The random seed of the solvers that visit examples in random order.
-      callback: A function that is called with the best `Solution` so far after each step but the
-        one that converges. It stops the fit by returning True.
+      callback: A function that is called with the best `Solution` so far after each step, unless
+        the fit has just converged. It stops the fit by returning True.
       verbose: Whether to show a progress bar on standard error. "auto" shows one on a terminal.
 
     Returns:
