@@ -136,9 +136,8 @@ def generalization_bound(
     if len(losses) < 2:
         raise ValueError(f"the bound needs at least two examples, but X has {len(losses)}")
     predictor = estimator.predictor_
-    data_radius, degree, nodes = _geometry(predictor, estimator._inputs(X, reset=False))
+    data_radius, degree, nodes, states = _geometry(predictor, estimator._inputs(X, reset=False))
     radius, norm, examples = radius or data_radius, _norm(predictor), len(losses)
-    states = predictor.weights.node.shape[1] if predictor.model.nodes_vary else 2
     capacity = (radius * norm * degree / gamma) ** 2 * math.log(examples * nodes * degree * states)
     loss = float(losses.mean())
     value = loss + math.sqrt(constant / examples * (capacity - math.log(delta)))
@@ -206,12 +205,15 @@ def _along_chain(mrf: ChainMRF, truth: Array) -> Array:
 def _norm(predictor: Predictor) -> float:
     """‖w‖, in the kernel's feature space if there is one."""
     node, edge = (np.asarray(part, float) for part in predictor.weights)
-    paired = predictor.node_scores(predictor.support) if predictor.kernel and len(node) else node
+    # The support vectors are stored already scaled, and the offsets are not part of w.
+    plain = dataclasses.replace(predictor, scaling=None, offsets=None)
+    paired = plain.node_scores(predictor.support) if predictor.kernel and len(node) else node
     return math.sqrt(max(np.sum(node * paired), 0) + np.sum(edge**2))
 
 
 def _lengths(predictor: Predictor, matrix: Matrix) -> np.ndarray:
     """The norm [rows] of each row in the model's feature space, including the intercept."""
+    matrix = predictor.scaling(matrix) if predictor.scaling else matrix
     if predictor.kernel:
         blocks = (matrix[i : i + _KERNEL_BLOCK] for i in range(0, matrix.shape[0], _KERNEL_BLOCK))
         squares = np.concatenate(
@@ -223,8 +225,8 @@ def _lengths(predictor: Predictor, matrix: Matrix) -> np.ndarray:
     return np.sqrt(squares + predictor.intercept)
 
 
-def _geometry(predictor: Predictor, inputs: Any) -> tuple[float, int, int]:
-    """R, q and l.
+def _geometry(predictor: Predictor, inputs: Any) -> tuple[float, int, int, int]:
+    """R, q, l and k.
 
     The theorem puts all features on edges, so each node shares its own equally among its edges. An
     edge's squared norm is then at most (‖xᵤ‖ / degree u + ‖xᵥ‖ / degree v)² + ‖its own features‖².
@@ -233,16 +235,16 @@ def _geometry(predictor: Predictor, inputs: Any) -> tuple[float, int, int]:
     model = predictor.model
     unpacked = model.unpack(inputs)
     lengths, sizes = _lengths(predictor, unpacked.matrix), unpacked.sizes[:, 0]
-    if (pairs := model.pairs) is not None:
-        networks = [(np.full(predictor.weights.node.shape[1], lengths.max()), pairs, 1.0)]
-    elif model.rows_vary:
-        networks = []
+    if model.rows_vary:
+        networks, states = [], predictor.weights.node.shape[1]
         for x, nodes in zip(inputs, np.split(lengths, np.cumsum(sizes)[:-1]), strict=True):
             edges, features = model.graph(x)
             own: Any = 1.0 if features is None else np.square(features, dtype=float).sum(axis=1)
             networks.append((nodes, edges, own))
-    else:
-        return float(lengths.max()), 1, 1
+    else:  # all examples have the same graph, and all its nodes have the example's features
+        graph = model(model.zeros(1), np.zeros(1)).as_pairwise()
+        edges = np.asarray(graph.edges) if model.pairs is None else model.pairs
+        networks, states = [(np.full(len(graph.node), lengths.max()), edges, 1.0)], graph.states
     radius, degree = 0.0, 1
     for nodes, edges, own in networks:
         degrees = np.bincount(edges.ravel(), minlength=len(nodes))
@@ -250,4 +252,4 @@ def _geometry(predictor: Predictor, inputs: Any) -> tuple[float, int, int]:
         on_edges = np.sqrt(shares[edges].sum(axis=1) ** 2 + own)
         radius = max(radius, on_edges.max(initial=0), shares.max(initial=0))
         degree = max(degree, degrees.max(initial=0))
-    return float(radius), int(degree), max(len(nodes) for nodes, _, _ in networks)
+    return float(radius), int(degree), max(len(nodes) for nodes, _, _ in networks), states

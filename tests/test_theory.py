@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from sklearn.exceptions import NotFittedError
 
-from jssvm.estimators import ChainSSVM, GraphSSVM, MulticlassSVM, MultiLabelSSVM
-from jssvm.features import Kernel
+from jssvm.estimators import ChainSSVM, GraphSSVM, MulticlassSVM, MultiLabelSSVM, MultiOutputSSVM
+from jssvm.features import Kernel, Scaling
 from jssvm.models.base import Weights
 from jssvm.prediction import Predictor
 from jssvm.theory import generalization_bound, margin_loss
@@ -143,6 +143,32 @@ def test_the_radius_shares_node_features_among_edges(kind, squared_radius, degre
             x[1][:] = 1
     bound = generalization_bound(estimator, X, y, gamma=1, constant=1)
     assert (bound.radius**2, bound.degree) == (pytest.approx(squared_radius), degree)
+
+
+def test_the_bound_counts_the_columns_and_classes_of_several_outputs():
+    X, y = np.full((6, WIDTH), 1.5**0.5), np.arange(6)[:, None] % [2, 4, 3]
+    estimator = with_random_weights(MultiOutputSSVM(C=100.0), X, y)
+    bound = generalization_bound(estimator, X, y, gamma=0.01, constant=1)
+    assert (bound.nodes, bound.degree, bound.states) == (3, 2, 4)
+    assert bound.radius**2 == pytest.approx((2 / 2 + 2 / 2) ** 2 + 1)
+    assert margin_loss(estimator, X, y, gamma=0).mean() == pytest.approx(1 - estimator.score(X, y))
+
+
+def test_scaling_inside_a_kernel_model_gives_the_bound_of_the_scaled_data():
+    estimator, X, y = example_set("chain")
+    scaling = Scaling(np.array([1.0, -2.0]), np.array([0.5, 3.0]))
+    alpha = np.random.default_rng(0).normal(size=(len(X[1]), STATES))
+    plain = dataclasses.replace(
+        estimator.predictor_,
+        weights=estimator.predictor_.weights._replace(node=alpha),
+        kernel=Kernel("linear", gamma=1.0),
+        support=X[1],
+    )
+    bounds = []
+    for own, inputs in ((None, list(map(scaling, X))), (scaling, X)):
+        estimator.predictor_ = dataclasses.replace(plain, scaling=own)
+        bounds.append(vars(generalization_bound(estimator, inputs, y, gamma=0.3, constant=1)))
+    assert bounds[1] == pytest.approx(bounds[0], rel=1e-5)
 
 
 def test_a_linear_kernel_has_the_bound_of_its_explicit_weights():
