@@ -56,7 +56,7 @@ class CostMatrix:
         for name, cost in own.items():
             if cost:
                 raise ValueError(
-                    f"a correct prediction must cost 0, but entry [{name!r}, {name!r}] is {cost}"
+                    f"the right answer must cost 0, but entry [{name!r}, {name!r}] is {cost}"
                 )
         object.__setattr__(self, "matrix", matrix)
 
