@@ -15,6 +15,13 @@ def ax():
     return Figure().subplots()
 
 
+def test_convergence_draws_both_bounds_at_every_step(ax):
+    model = fitted(ChainSSVM)
+    upper, lower = plots.convergence(model, ax=ax).lines
+    assert np.array_equal(upper.get_ydata(), model.history_["primal"])
+    assert np.array_equal(lower.get_ydata(), model.history_["dual"])
+
+
 def test_convergence_draws_the_estimate_where_nothing_is_proved(ax):
     model = copy.copy(fitted(ChainSSVM))
     model.history_ = model.history_ | {"primal": model.history_["primal"] * np.inf}
@@ -43,6 +50,8 @@ def test_cross_validation_marks_the_chosen_C(ax):
     plots.cross_validation(CrossValidation(np.array([1, 10, 100]), losses, 0 * losses), ax=ax)
     assert list(ax.lines[0].get_ydata()) == pytest.approx([0.4, 0.1, 0.3])
     assert ax.lines[-1].get_xdata()[0] == 10
+    # With two folds, one standard error either side of the mean reaches each fold's loss.
+    np.testing.assert_allclose(np.array(ax.collections[0].get_segments())[:, :, 1], losses.T)
 
 
 @pytest.mark.parametrize("draw", [plots.convergence, plots.interactions, plots.cross_validation])

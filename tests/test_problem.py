@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.sparse
+from sklearn.metrics.pairwise import rbf_kernel
 
 import jssvm
 from jssvm import models
@@ -201,13 +202,10 @@ def test_crossed_bounds_are_never_called_converged():
 def test_a_kernel_never_sees_padding():
     rng = np.random.default_rng(0)
     X, Y = rng.normal(size=(33, 3)), rng.integers(2, size=(33, 5))
-    grams = [
-        jssvm.Problem(
-            models.MultiLabel(5), X + shift, Y, kernel=jssvm.features.Kernel(gamma=0.5)
-        ).score_map.features.matrix[:33, :33]
-        for shift in (0, 1e4)
-    ]
-    np.testing.assert_allclose(*grams, atol=2e-3)
+    # Rows of zeros as padding would pull the centre away from rows this far from the origin.
+    kernel = jssvm.features.Kernel(gamma=0.5)
+    gram = jssvm.Problem(models.MultiLabel(5), X + 1e4, Y, kernel=kernel).score_map.features.matrix
+    np.testing.assert_allclose(gram[:33, :33], rbf_kernel(X, gamma=0.5), atol=2e-3)
 
 
 def test_m3n_and_the_cutting_plane_agree_across_groups():

@@ -1,5 +1,6 @@
 """Random problems, and their answers by NumPy and HiGHS in float64."""
 
+import functools
 import itertools
 
 import jax
@@ -67,9 +68,14 @@ def sample(make, each=8, styles=STYLES, **options):
     return [make(rng, style, **options) for style in styles for _ in range(each)]
 
 
+@functools.lru_cache(maxsize=1)  # consecutive cases of one function and shape compile once
+def _batched(function):
+    return jax.jit(jax.vmap(function))
+
+
 def solve_all(function, mrfs):
     """Pairs each MRF with its answer, computed in one call under `jit` and `vmap`."""
-    answers = jax.jit(jax.vmap(function))(jax.tree.map(lambda *leaves: np.stack(leaves), *mrfs))
+    answers = _batched(function)(jax.tree.map(lambda *leaves: np.stack(leaves), *mrfs))
     answers = jax.device_get(answers)
     return [(mrf, jax.tree.map(lambda x, n=n: x[n], answers)) for n, mrf in enumerate(mrfs)]
 

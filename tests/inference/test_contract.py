@@ -1,6 +1,7 @@
 """What every oracle promises, on every kind of MRF that it takes."""
 
 import functools
+import itertools
 
 import jax
 import numpy as np
@@ -28,8 +29,13 @@ FORESTS = [
     name for name in PROBLEMS if name not in ("binary", "loopy", "loopy shared", "two states")
 ]
 ANY_GRAPH = ("exhaustive", "exact", "relaxed", "greedy", "lbp", "combine", "approximate")
+# These run the very program of another case, so a comparison of the two replaces a compilation.
+SAME_AS_EXACT = [
+    *(("relaxed", kind) for kind in FORESTS if kind not in ("binary forest", "one label")),
+    *(("exhaustive", kind) for kind in ("binary forest", "two states")),
+]
 ALL_CASES = (
-    [(oracle, kind) for oracle in ANY_GRAPH for kind in PROBLEMS]
+    [case for case in itertools.product(ANY_GRAPH, PROBLEMS) if case not in SAME_AS_EXACT]
     + [("tree", kind) for kind in FORESTS]
     + [
         ("branch_and_bound", kind)
@@ -65,6 +71,13 @@ def indicators(mrf, labels):
     for e, u, v, _ in ref.terms(mrf)[1]:
         (edge if mrf.shared else edge[e])[labels[u], labels[v]] += 1
     return np.eye(mrf.node.shape[1])[labels], edge
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "kind"), SAME_AS_EXACT)
+def test_it_runs_the_program_of_exact(name, kind):
+    mrf = PROBLEMS[kind]()[0]
+    assert str(jax.make_jaxpr(Oracle(name))(mrf)) == str(jax.make_jaxpr(Oracle("exact"))(mrf))
 
 
 @pytest.mark.parametrize(("name", "kind"), CASES)

@@ -29,7 +29,10 @@ def test_oracles_are_values():
 
 
 def test_options_reach_the_function():
-    assert Oracle("approximate", alpha=0.5)(MRF).score < Oracle("approximate", alpha=0)(MRF).score
+    scores = ref.score(MRF, ref.all_labellings(MRF))
+    for alpha in (0.0, 0.5):
+        nearest = scores[np.abs(scores - (1 - alpha) * scores.max()).argmin()]
+        assert ref.close(Oracle("approximate", alpha=alpha)(MRF).score, nearest, MRF)
 
 
 def test_equal_oracles_compile_once():
@@ -63,7 +66,7 @@ def test_a_function_is_declared_with_its_options(monkeypatch):
         return from_labels(mrf, mrf.node - mrf.off > threshold, optimal=False)
 
     assert as_oracle(independent) == Oracle("independent") and not Oracle("independent").proves
-    assert Oracle("independent")(MRF).labels.any()
+    assert np.array_equal(Oracle("independent")(MRF).labels, MRF.node > MRF.off)
     assert not Oracle("independent", threshold=99.0)(MRF).labels.any()
     with pytest.raises(ValueError, match="threshold must be a number"):
         independent(MRF, threshold="high")

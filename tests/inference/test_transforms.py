@@ -49,6 +49,16 @@ def over_nodes(function, mrf):
     return jax.jit(jax.vmap(lambda node: function(dataclasses.replace(mrf, node=node))))
 
 
+def with_gradient(name, mrf):
+    """The function from node scores to the gradient of the oracle's score, and its answer."""
+
+    def score(node):
+        out = program(name)(dataclasses.replace(mrf, node=node))
+        return out.score, out
+
+    return jax.jit(jax.grad(score, has_aux=True))
+
+
 @pytest.mark.parametrize(("name", "make"), PROGRAMS)
 def test_lowers_for_accelerators(name, make):
     mrf = make(np.random.default_rng(0))
@@ -63,15 +73,19 @@ def test_lowers_for_accelerators(name, make):
 
 @SLOW
 @pytest.mark.parametrize(("name", "make"), PROGRAMS)
-def test_a_batch_gives_each_example_its_own_answer(name, make):
+def test_each_answer_is_the_same_in_a_batch_and_under_grad(name, make):
     rng = np.random.default_rng(0)
     mrf = jax.device_put(make(rng))
     nodes = ref.draw(rng, "normal", (37, *mrf.node.shape))
     batch = over_nodes(program(name), mrf)(nodes)
+    differentiated = with_gradient(name, mrf)
     for n in (0, 36):
-        alone = program(name)(dataclasses.replace(mrf, node=nodes[n]))
-        if isinstance(alone, inference.Inference):
+        if isinstance(batch, inference.Inference):  # one program serves both checks
+            slope, alone = differentiated(nodes[n])
+            np.testing.assert_allclose(slope, alone.marginals.node, atol=1e-6)
             alone, batch = (dataclasses.replace(out, state=None) for out in (alone, batch))
+        else:
+            alone = program(name)(dataclasses.replace(mrf, node=nodes[n]))
         for one, many in zip(jax.tree.leaves(alone), jax.tree.leaves(batch), strict=True):
             np.testing.assert_allclose(one, many[n], atol=2e-3)
 
@@ -98,19 +112,8 @@ def test_nested_batches_of_ties_match_a_flat_one():
     assert np.array_equal(jax.jit(solve)(flat), jax.jit(jax.vmap(solve))(nested).ravel())
 
 
-@pytest.mark.parametrize(
-    ("name", "make"),
-    [
-        pytest.param(name, make, marks=() if name == "relaxed" else SLOW)
-        for name, make in PROGRAMS[:11]
-    ],
-)
-def test_the_gradient_of_the_score_is_the_marginals(name, make):
+@pytest.mark.parametrize("make", [ref.binary, ref.loopy])
+def test_the_gradient_of_the_relaxed_score_is_the_marginals(make):
     mrf = jax.device_put(make(np.random.default_rng(0)))
-
-    def score(node):
-        out = program(name)(dataclasses.replace(mrf, node=node))
-        return out.score, out.marginals.node
-
-    slope, marginals = jax.jit(jax.grad(score, has_aux=True))(mrf.node)
-    np.testing.assert_allclose(slope, marginals, atol=1e-6)
+    slope, out = with_gradient("relaxed", mrf)(mrf.node)
+    np.testing.assert_allclose(slope, out.marginals.node, atol=1e-6)

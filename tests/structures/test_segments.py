@@ -5,7 +5,8 @@ import pickle
 
 import numpy as np
 import pytest
-from scipy.special import logsumexp
+from scipy.optimize import minimize
+from scipy.special import logsumexp, softmax
 
 import jssvm
 from jssvm import inference
@@ -166,10 +167,16 @@ def test_the_estimator_ranks_labellings_by_their_scores(fitted):
 def test_a_crf_with_segments_minimises_its_own_objective():
     X, y = data(["a", "b", "c"])
     model = ChainCRF(segments=True, C=C, tol=TOL).fit(X, y)
-    w = weights(model)
-    losses = [logsumexp(psi @ w) for _, psi in constraints(model, X, y, segments.RUNS)]
+    every = [psi for _, psi in constraints(model, X, y, segments.RUNS)]
+
+    def objective(w):
+        value = w @ w / 2 + C * np.mean([logsumexp(psi @ w) for psi in every])
+        return value, w + C * np.mean([softmax(psi @ w) @ psi for psi in every], axis=0)
+
+    optimum = minimize(objective, np.zeros_like(weights(model), float), jac=True).fun
     assert model.status_ == "converged"
-    assert model.primal_ == pytest.approx(w @ w / 2 + C * np.mean(losses), rel=1e-4)
+    assert model.primal_ == pytest.approx(objective(weights(model))[0], rel=1e-4)
+    assert model.dual_ <= optimum * (1 + 1e-5) and model.primal_ == pytest.approx(optimum, rel=TOL)
 
 
 @pytest.mark.slow
