@@ -7,7 +7,7 @@ PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile
 # Their slow tests check numbers, so they run the very code that users get.
 NUMERICAL := tests/inference tests/solvers
 
-.PHONY: demo test test-full test-jax test-bounds lint bench
+.PHONY: demo test test-full test-jax test-bounds lint docs bench bench-device
 
 demo: $(VENV)/.package
 	$(BIN)/python -m experiments.demo
@@ -35,8 +35,16 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# The manual as a site, in build/site. A broken link fails the build.
+docs: $(VENV)/.dev
+	$(BIN)/mkdocs build --config-file docs/site/mkdocs.yml
+
 bench: $(VENV)/.dev
 	$(BIN)/python -m experiments.benchmarks
+
+# Tests and times the accelerator that JAX finds, beside the CPU, in under ten minutes.
+bench-device: $(VENV)/.dev
+	$(BIN)/python -m experiments.benchmarks.device
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

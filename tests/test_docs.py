@@ -11,7 +11,7 @@ import pytest
 import jssvm
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def examples(page):
@@ -34,7 +34,7 @@ def test_docstring_examples_run():
     assert sum(result.failed for result in results) == 0
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.S)
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
@@ -50,6 +50,15 @@ def test_the_reference_names_everything_public():
     public = {name: getattr(jssvm, name) for name in jssvm.__all__}
     names = [*public, *(name for part in public.values() for name in getattr(part, "__all__", ()))]
     assert [name for name in names if not re.search(rf"[`.]{name}\b", reference)] == []
+    # These two pages list their names. The others take them from each module's `__all__`.
+    for page, module in (
+        ("jssvm", jssvm),
+        ("inference", jssvm.inference),
+        ("estimators", jssvm.estimators),
+    ):
+        text = (ROOT / "docs" / "api" / f"{page}.md").read_text(encoding="utf-8")
+        own = {name for name in module.__all__ if callable(getattr(module, name))}
+        assert own <= set(re.findall(r"^::: \S+\.(\w+)$", text, re.M))
 
 
 @pytest.mark.parametrize("page", ["method.md", "architecture.md"])

@@ -1,16 +1,15 @@
 """CoNLL-2000 chunking: `ChainSSVM` against python-crfsuite, on the same window features."""
 
-import importlib.util
-import tempfile
 import time
 from collections.abc import Sequence
 from typing import Any
 
-from absl import app, flags
+from absl import flags
 
 import jssvm
 from experiments import protocol
 from experiments.common import Cell, Run, launch, new_figure
+from experiments.crfsuite import require, train_and_tag
 
 PRICE = flags.DEFINE_float("price", 0.1, "C divided by the number of sentences.")
 
@@ -58,22 +57,9 @@ def _fit_ssvm(*, sentences: int | None, price: float, tol: float, seed: int) -> 
     return _measures(y_test, estimator.predict(X_test), seconds) | protocol.certificate(estimator)
 
 
-def fit_crfsuite(
-    *, sentences: int | None, seed: int, dataset: str = "conll2000", options: dict | None = None
-) -> Cell:
-    """A CRF by L-BFGS. `options` replace CRFsuite's default settings."""
-    import pycrfsuite
-
-    (X, y), (X_test, y_test) = sampled(dataset, sentences, seed)
-    trainer, tagger = pycrfsuite.Trainer(params=options, verbose=False), pycrfsuite.Tagger()
-    began = time.perf_counter()
-    for features, tags in zip(X, y, strict=True):
-        trainer.append(features, tags.tolist())
-    with tempfile.TemporaryDirectory() as folder:
-        trainer.train(f"{folder}/model")
-        seconds = time.perf_counter() - began
-        tagger.open(f"{folder}/model")
-        return _measures(y_test, [tagger.tag(features) for features in X_test], seconds)
+def _fit_crfsuite(*, sentences: int | None, seed: int) -> Cell:
+    (X, y), (X_test, y_test) = sampled("conll2000", sentences, seed)
+    return _measures(y_test, *train_and_tag(X, y, X_test))
 
 
 def ssvm(**settings: Any) -> Cell:
@@ -83,12 +69,11 @@ def ssvm(**settings: Any) -> Cell:
 
 def crfsuite(**settings: Any) -> Cell:
     """A CRF by L-BFGS, with CRFsuite's default settings."""
-    return protocol.with_peak_memory(fit_crfsuite, **settings)
+    return protocol.with_peak_memory(_fit_crfsuite, **settings)
 
 
 def main(run: Run) -> None:
-    if not importlib.util.find_spec("pycrfsuite"):
-        raise app.UsageError("the comparison needs `pip install python-crfsuite`")
+    require()
     data = {"sentences": 60 if run.quick else None, "seed": run.seed}
     settings = data | {"tol": 0.1 if run.quick else 1e-2}
     [ours] = run.cells(ssvm, [settings | {"price": PRICE.value}])

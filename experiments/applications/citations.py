@@ -3,19 +3,17 @@
 The data are AnyStyle's core references, by Sylvester Keil and its contributors (BSD licence).
 """
 
-import importlib.util
 import itertools
-import tempfile
 import time
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
 import numpy as np
-from absl import app
 
 import jssvm
 from experiments import protocol
 from experiments.common import Cell, Run, launch
+from experiments.crfsuite import require, train_and_tag
 from jssvm.datasets.download import fetch
 from jssvm.datasets.files import open_text
 
@@ -73,24 +71,14 @@ def ssvm(**settings: object) -> Cell:
 
 def crfsuite(*, references: int | None, seed: int, bioes: bool) -> Cell:
     """A CRF by L-BFGS. With `bioes`, it learns recoded tags, whose prefixes are then dropped."""
-    import pycrfsuite
-
     (X, y), (X_test, y_test) = load(references, seed)
-    trainer, tagger = pycrfsuite.Trainer(params=_PEER, verbose=False), pycrfsuite.Tagger()
-    began = time.perf_counter()
-    for features, tags in zip(X, y, strict=True):
-        trainer.append(features, as_bioes(tags) if bioes else tags)
-    with tempfile.TemporaryDirectory() as folder:
-        trainer.train(f"{folder}/model")
-        seconds = time.perf_counter() - began
-        tagger.open(f"{folder}/model")
-        found = [[tag[2:] if bioes else tag for tag in tagger.tag(x)] for x in X_test]
+    found, seconds = train_and_tag(X, map(as_bioes, y) if bioes else y, X_test, _PEER)
+    found = [[tag[2:] if bioes else tag for tag in tags] for tags in found]
     return _measures(y_test, found, seconds)
 
 
 def main(run: Run) -> None:
-    if not importlib.util.find_spec("pycrfsuite"):
-        raise app.UsageError("the comparison needs `pip install python-crfsuite`")
+    require()
     data = {"references": 100 if run.quick else None, "seed": run.seed}
     given = {"loss": "hamming_count", "tol": _TOL}
     ours = {

@@ -3,18 +3,16 @@
 python -m experiments.taggers [--datasets=crossner-ai,sticky-1x50000] [--quick]
 """
 
-import importlib.util
-import tempfile
 import time
 from typing import Any
 
 import numpy as np
-from absl import app
 
 import jssvm
 from experiments import protocol
 from experiments.applications.chunking import chunk_f1
 from experiments.common import Cell, Run, launch
+from experiments.crfsuite import require, train_and_tag
 from jssvm import datasets
 from jssvm.datasets.download import fetch
 
@@ -60,7 +58,6 @@ def _measures(truth: Any, found: Any) -> Cell:
 
 def crfsuite(*, dataset: str, seed: int) -> Cell:
     """Its seconds are of taking the features and training."""
-    import pycrfsuite
 
     def named(x: Any) -> Any:
         if isinstance(x, list):
@@ -68,15 +65,7 @@ def crfsuite(*, dataset: str, seed: int) -> Cell:
         return [{f"x{i}": value for i, value in enumerate([*row, 1.0])} for row in x.tolist()]
 
     (X, y), (X_test, y_test) = load(dataset, seed)
-    trainer, tagger = pycrfsuite.Trainer(params=CRFSUITE, verbose=False), pycrfsuite.Tagger()
-    X, began = list(map(named, X)), time.perf_counter()
-    for features, tags in zip(X, y, strict=True):
-        trainer.append(features, tags.tolist())
-    with tempfile.TemporaryDirectory() as folder:
-        trainer.train(f"{folder}/model")
-        seconds = time.perf_counter() - began
-        tagger.open(f"{folder}/model")
-        found = [np.array(tagger.tag(named(x))) for x in X_test]
+    found, seconds = train_and_tag(list(map(named, X)), y, map(named, X_test), CRFSUITE)
     return _measures(y_test, found) | {"seconds": seconds}
 
 
@@ -95,8 +84,7 @@ def ssvm(**settings: Any) -> Cell:
 
 
 def main(run: Run) -> None:
-    if not importlib.util.find_spec("pycrfsuite"):
-        raise app.UsageError("the comparison needs `pip install python-crfsuite`")
+    require()
     grid, rows = [{"dataset": name, "seed": run.seed} for name in run.datasets], []
     for theirs, ours in zip(run.cells(crfsuite, grid), run.cells(ssvm, grid), strict=True):
         shown = [

@@ -37,20 +37,25 @@ def cross_validate(
     seed: int = 0,
     verbose: bool = False,
 ) -> CrossValidation:
-    """Fits every C on every fold, and measures the problem's loss on the examples left out.
+    """Fits every C on every fold, and measures the problem's loss on the held-out examples.
 
-    A fold is the whole problem with weight 0 on the examples left out, so all fits share one
-    compiled program and one factoring. Each fit starts from the one at the C before it. None starts
-    from another fold's, which has seen the examples left out.
+    A fold is the whole problem with a weight of 0 on its held-out examples, so all fits share one
+    compiled program. Each fit starts from the same fold's fit at the C before it.
 
     Args:
-      problem: its own C is not used.
-      Cs: the values to try.
-      folds: how many parts to cut the shuffled examples into. Each rare class is spread over them.
-      solver, tol, max_iter: as in `solve`. Ranking the Cs needs less accuracy than a final fit.
-      decoder: as in `predict`.
-      seed: of the shuffle and the solver.
-      verbose: whether to show progress on standard error.
+      problem: The problem. Its own C is not used.
+      Cs: The values of C to try. The default is the 14 of Finley and Joachims, from 0.01 to 30,000.
+      folds: The number of folds. The examples are shuffled, and each rare class is spread evenly.
+      solver: The solver, as in `solve`.
+      decoder: The oracle that predicts the held-out examples, as in `predict`.
+      tol: The relative gap at which each fit stops. Ranking the values needs little accuracy.
+      max_iter: The most steps of each fit.
+      seed: The seed of the shuffle and of the solver.
+      verbose: Whether to show progress on standard error.
+
+    Returns:
+      An object with the ascending `Cs`, the held-out `losses` and the final `gaps` as arrays
+        `[folds, values]`, and `best_C`, the value with the least mean loss.
     """
     if problem.data is None or is_traced(problem):
         raise TypeError(

@@ -21,23 +21,23 @@ from jssvm.training.stopping import WIDEST_SETTLED_GAP, Deadline, Tolerance, ste
 
 # The 14 values of Finley and Joachims, section 3.3.
 PAPER_CS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1e3, 3e3, 1e4, 3e4)
-STEP = 3.0  # between the values of C: the held-out loss is flat within half of that
+STEP = 3.0  # the factor between two values of C; the held-out loss is flat within half of that
 _MOST_STEPS = 12  # in one direction, which spans a factor of 500,000
-_LEAST_MOVE = 0.15  # of a step: a C that is nearer to a tried one predicts the same
-_MOST_TIES = 3  # in a row. Too small a C always gives one answer, so a tie leads upwards
-# If a step raises the optimum by less than this factor, hardly any slack is left to buy off, and
-# every larger C has about the same weights.
+_LEAST_MOVE = 0.15  # of a step: a C that is nearer than this to a tried one predicts the same
+_MOST_TIES = 3  # in a row. All values of C that are too small tie, so the search goes on upwards
+# If a step raises the optimum by less than this factor, hardly any slack is left, and every larger
+# C gives about the same weights.
 _SEPARATED = 1.1
-_UNDERFITTED = 2.5  # and if by more than this, nearly all is slack, and the gains are yet to come
-# Where a step of the solver takes about a second, a trial must have removed this share of the error
-# for another to follow. The loss flattens near its least, so the next would gain far less.
+_UNDERFITTED = 2.5  # a rise by more than this factor means that the objective is nearly all slack
+# Above this work, a step of the solver takes about a second. The search then goes on only if the
+# last trial removed this share of the error, since the next would gain far less.
 _COSTLY_WORK, _LEAST_GAIN = 2**22, 0.05
-# Predictions hardly change below this gap, which takes a fraction of a whole fit's steps.
-# Shorter steps would save little more, and on few rows they change the choice of C.
+# Predictions hardly change below this gap, which takes a fraction of a whole fit's steps. A wider
+# gap would save little more, and on few rows it changes the choice of C.
 LOOSE_TOL, _LOOSE_MAX_ITER = 0.02, 60
-_LOOSE_TURN = 0.3  # of the weights, after which some 2% of the predictions are still to change
-_LOOSE_LATENT_TOL = 0.1  # later rounds move few completions each, and take most of a fit's time
-_UNFINISHED = 10  # times the tolerance: at such a gap the ranking of the values is in doubt
+_LOOSE_TURN = 0.3  # in radians. About 2% of the predictions would still change after such a turn
+_LOOSE_LATENT_TOL = 0.1  # later rounds change few completions, but take most of a fit's time
+_UNFINISHED = 10  # at this multiple of the tolerance, the ranking of the values is in doubt
 
 # Each fold's held-out loss, from each fold's fit.
 Judge = Callable[[Sequence[Fold], Sequence[Solution]], np.ndarray]

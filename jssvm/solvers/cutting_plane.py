@@ -44,8 +44,9 @@ class CuttingPlane(Solver):
     is diagonal.
 
     A set has a fixed number of slots, and stores only the parts where a constraint differs from the
-    true output. Constraints that stay unused are dropped, and a full set merges its two least
-    important ones. The sets stay valid for a warm start at another C or other sample weights.
+    true output. A full set merges its two least important constraints. Constraints that stay unused
+    are dropped, unless the oracle proves nothing and so might not find them again. The sets stay
+    valid for a warm start at another C or other sample weights.
 
     This solver accepts every problem, and suits dense features, exact multi-label training and
     models that are JAX functions. Its name is "cutting_plane", and its default `max_iter` is 5,000.

@@ -242,7 +242,7 @@ def pin_interface(folder):
     homes = sorted({f"{value.__module__}:{value.__name__}" for value in public()})
     write_json(folder / "names.json", {"homes": homes})  # by which pickles name them
     # The interfaces on the page about the architecture are not promised.
-    for page in {root / "README.md", *root.glob("docs/*.md")} - {root / "docs/architecture.md"}:
+    for page in {root / "README.md", *root.glob("docs/**/*.md")} - {root / "docs/architecture.md"}:
         text = page.read_text(encoding="utf-8")
         if blocks := re.findall(r"^```python\n(.*?)^```", text, re.M | re.S):
             (folder / f"examples/{page.stem}.txt").write_text("\n".join(blocks), encoding="utf-8")

@@ -45,11 +45,12 @@ from jssvm.structures import Marginals
 
 __all__ = ["M3N", "marginal_duals"]
 
-_LEAST_SIGMA = 1e5  # units of rounding, where a wrong node costs 1: below, t loses σλ beside z
-# Of one wrong node: where float32 begins to stall, and one well within its reach. See `_first_c`.
+# In units of rounding, if a wrong node costs 1. Below this, σλ is rounded away in t = z + σλ.
+_LEAST_SIGMA = 1e5
+# The price of one wrong node at which float32 stalls, and a price that it handles well.
 _HIGH_PRICE, _FIRST_PRICE = 1000, 10
-_REAL_SLACK = 2  # times the gap: slack that costs more than this is no mere trace of inaccuracy
-_C_GROWTH = 4  # little enough that the marginals are a good start at the next C
+_REAL_SLACK = 2  # slack that costs more than this many times the gap is not just inaccuracy
+_C_GROWTH = 4  # small enough that the marginals are a good start at the next C
 
 
 @pytree
@@ -64,10 +65,21 @@ class State:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class M3N(Solver[NetworkProblem]):
-    """Alternates between projecting every edge's marginals and a ridge solve for the weights.
+    """ADMM on the marginal dual of Taskar, Guestrin and Koller (2003). It calls no oracle.
+
+    An iteration projects the marginals of every edge, and then updates the weights by a ridge solve
+    with XᵀX, so the solver copes with unscaled or correlated features. With many labels, it keeps
+    marginals only for the pairs of labels that matter in each row.
+
+    This is the fastest solver for relaxed training, which on a forest is exact training. It needs a
+    pairwise model with no forbidden states, margin rescaling and a loss that adds up over nodes.
+
+    If one wrong node costs 1,000 or more in the objective, it starts at a smaller C and raises that
+    only while slack remains. Both bounds always hold for the problem's own C. The solver's name is
+    "m3n", and its default `max_iter` is 2,000.
 
     Attributes:
-      iterations: the iterations in a step, between two certificates.
+      iterations: The number of iterations in a step, between two certificates.
     """
 
     iterations: int = setting(25, COUNT)
@@ -171,10 +183,17 @@ def _first_c(problem: MarginProblem) -> Array:
 
 
 def marginal_duals(problem: Problem, solution: Any) -> list[Marginals]:
-    """Each example's dual variables after `m3n`, scaled to sum to 1 where equation 10 has C.
+    """Returns each example's dual variables after a fit by `m3n`.
 
-    `node` is [V, K] and `edge` is [E, K, K], a table for each edge. For binary labels they are [L]
-    and [E]: the marginals of "on", and of "both on" for each pair in the model's order.
+    They are the marginals of Taskar, Guestrin and Koller's equation 10, scaled to sum to 1.
+
+    Args:
+      problem: The problem that was solved.
+      solution: The result of `solve` with `solver="m3n"`.
+
+    Returns:
+      One `Marginals` for each example. `node` is `[V, K]`, and `edge` is `[E, K, K]`. For binary
+        labels they are `[L]` and `[E]`, the marginals of each label and of each pair being on.
     """
     if not (solution.solver.name == M3N.name and solution.resume):
         raise ValueError('marginal duals come from a finished fit with solver="m3n"')
