@@ -11,7 +11,6 @@ from sklearn.utils import Tags
 from jssvm.estimators.base import for_lists_of_examples
 from jssvm.estimators.fitting import few_labels
 from jssvm.estimators.fitting.cutting import Examples
-from jssvm.estimators.fitting.stages import Callback
 from jssvm.estimators.inputs import graphs, hosts
 from jssvm.estimators.max_margin import MaxMargin
 from jssvm.inference import as_oracle
@@ -21,7 +20,6 @@ from jssvm.labels.unknown_marks import Label
 from jssvm.models import Graph
 from jssvm.runtime.options import FLAG, NON_NEGATIVE, NONE, NUMBER, check, one_of
 from jssvm.selection.selector import is_auto
-from jssvm.storage.destinations import FilePath
 from jssvm.training.stopping import Deadline
 
 
@@ -64,16 +62,11 @@ class GraphSSVM(MaxMargin):
     agreement: float | str | None = "auto"
 
     def _fit_in_two_steps(
-        self,
-        data: Examples,
-        seed: int,
-        deadline: Deadline,
-        callback: Callback | None,
-        checkpoint: FilePath | None,
+        self, data: Examples, seed: int, deadline: Deadline, **steering: Any
     ) -> bool:
         if not self._has_one_reward(data.inputs, data.truth):
             return False
-        few_labels.fit(self, data, seed, deadline, callback=callback, checkpoint=checkpoint)
+        few_labels.fit(self, data, seed, deadline, **steering)
         self.decoder_ = getattr(as_oracle(self._decoder), "name", "function")
         return True
 

@@ -190,7 +190,8 @@ class MaxMargin(NetworkEstimator, TrainingOptions):
                 truth.require_all()
             by_node = None if node_weight is None else self._by_node(listed(node_weight), inputs)
             whole = Examples(X, y, inputs, truth, sample_weight, by_node, groups)
-            if self._fit_in_two_steps(whole, seed, deadline, callback, checkpoint):
+            steering = {"callback": callback, "checkpoint": checkpoint}
+            if self._fit_in_two_steps(whole, seed, deadline, **steering):
                 return self
             data, owners = self._in_pieces(whole) or (whole, None)
             weights = self._weighed(data.truth.states, data.sample_weight)
@@ -214,12 +215,7 @@ class MaxMargin(NetworkEstimator, TrainingOptions):
         return self
 
     def _fit_in_two_steps(
-        self,
-        data: Examples,
-        seed: int,
-        deadline: Deadline,
-        callback: Callback | None,
-        checkpoint: FilePath | None,
+        self, data: Examples, seed: int, deadline: Deadline, **steering: Any
     ) -> bool:
         """Runs `few_labels.fit` if that suits the data, and returns whether it did."""
         return False
