@@ -37,7 +37,8 @@ lint: $(VENV)/.dev
 
 # The manual as a site, in build/site. A broken link fails the build.
 docs: $(VENV)/.dev
-	$(BIN)/mkdocs build --config-file docs/site/mkdocs.yml
+	$(BIN)/python docs/site/gather.py
+	$(BIN)/zensical build --clean --strict --config-file build/mkdocs.yml
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m experiments.benchmarks

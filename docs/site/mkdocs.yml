@@ -1,23 +1,15 @@
-# `make docs` builds the manual with this, into build/site.
+# Zensical's settings. `make docs` copies this file to build/, so paths start from there.
 site_name: jssvm
 site_description: Structural SVMs and max-margin Markov networks in JAX
-docs_dir: ..
-site_dir: ../../build/site
-exclude_docs: /site/
+docs_dir: pages
+site_dir: site
 use_directory_urls: false  # so that the site also opens from disk
-strict: true
 
 validation:
-  omitted_files: warn
-  absolute_links: warn
-  unrecognized_links: warn
-  anchors: warn
-
-hooks:
-  - repository_links.py
+  invalid_links: true
+  invalid_link_anchors: true
 
 theme:
-  name: material
   font: false
   features: [navigation.sections, content.code.copy]
 
@@ -34,9 +26,10 @@ plugins:
   - mkdocstrings:
       handlers:
         python:
-          paths: [../..]
+          paths: [..]
           options:
-            filters: ["!^_"]
+            # Private names, and members of public classes that only the library calls.
+            filters: ["!^_", "!^(at|costs|coupled|numbered|predictor|real|tables)$"]
             merge_init_into_class: true
             separate_signature: true
             show_bases: false
@@ -45,8 +38,6 @@ plugins:
             show_source: false
             docstring_section_style: list
             docstring_options: {warn_missing_types: false}
-
-not_in_nav: /repository/
 
 nav:
   - index.md

@@ -22,8 +22,9 @@ def make_synth1(n: int, *, seed: int = 0) -> Dataset:
     Returns:
         A multi-label data set whose `X` is a CSR matrix.
 
-    >>> make_synth1(20)
-    Dataset(task='multilabel', rows=20, features=6000, labels=6)
+    Examples:
+        >>> make_synth1(20)
+        Dataset(task='multilabel', rows=20, features=6000, labels=6)
     """
     _check_counts(n=n)
     n_labels, owned, drawn = 6, 1000, 10
@@ -53,8 +54,9 @@ def make_synth2(n: int, *, seed: int = 0) -> Dataset:
     Returns:
         A multi-label data set with a dense `X`.
 
-    >>> make_synth2(20)
-    Dataset(task='multilabel', rows=20, features=40, labels=10)
+    Examples:
+        >>> make_synth2(20)
+        Dataset(task='multilabel', rows=20, features=40, labels=10)
     """
     _check_counts(n=n)
     n_labels, step = 10, 4

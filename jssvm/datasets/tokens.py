@@ -40,9 +40,10 @@ def window_features(tokens: Sequence[str | Sequence[str]]) -> Features:
     Returns:
         A dict of named features for each token, as `ChainSSVM` takes them.
 
-    >>> first, second = window_features([("Dogs", "NNS"), ("bark", "VBP")])
-    >>> second["w[-1]"], second["pos[0]|pos[1]"]
-    ('Dogs', 'VBP </s>')
+    Examples:
+        >>> first, second = window_features([("Dogs", "NNS"), ("bark", "VBP")])
+        >>> second["w[-1]"], second["pos[0]|pos[1]"]
+        ('Dogs', 'VBP </s>')
     """
     return _window(_columns(tokens))
 
@@ -62,11 +63,12 @@ def token_features(tokens: Sequence[str | Sequence[str]]) -> Features:
     Returns:
         A dict of named features for each token, as `ChainSSVM` takes them.
 
-    >>> first, second = token_features([("En", "SP"), ("Madrid", "NP")])
-    >>> second["lower[-1]"], second["case[0]"], second["pos[1]"], second["suffix3"]
-    ('en', 'title', '</s>', 'rid')
-    >>> [(token["shape"], token["digits"]) for token in token_features(["McCoy", "F-16"])]
-    [('XxXx', '0'), ('X-d', '2')]
+    Examples:
+        >>> first, second = token_features([("En", "SP"), ("Madrid", "NP")])
+        >>> second["lower[-1]"], second["case[0]"], second["pos[1]"], second["suffix3"]
+        ('en', 'title', '</s>', 'rid')
+        >>> [(token["shape"], token["digits"]) for token in token_features(["McCoy", "F-16"])]
+        [('XxXx', '0'), ('X-d', '2')]
     """
     return _token(_columns(tokens))
 

@@ -48,8 +48,9 @@ def terms(text: str) -> list[str]:
 
     Stored models depend on the result, so a different tokeniser needs a new name in the schema.
 
-    >>> terms("C++ or R? 账单")
-    ['c++', 'or', 'r', '账', '单', '账单']
+    Examples:
+        >>> terms("C++ or R? 账单")
+        ['c++', 'or', 'r', '账', '单', '账单']
     """
     found = []
     for word in _WORD.finditer(unicodedata.normalize("NFKC", text).casefold()):
@@ -65,8 +66,9 @@ def token_offsets(text: str, tokenizer: str = "runs") -> list[tuple[int, int]]:
     spaces, every character is a token. "words" also keeps F-16, 1,000 and U.S. whole. "spaces" cuts
     only at white space.
 
-    >>> token_offsets("Ulm, 3kg"), token_offsets("Ulm, 3kg", "words")
-    ([(0, 3), (3, 4), (5, 6), (6, 8)], [(0, 3), (3, 4), (5, 8)])
+    Examples:
+        >>> token_offsets("Ulm, 3kg"), token_offsets("Ulm, 3kg", "words")
+        ([(0, 3), (3, 4), (5, 6), (6, 8)], [(0, 3), (3, 4), (5, 8)])
     """
     return [token.span() for token in _TOKENIZERS[tokenizer].finditer(text)]
 

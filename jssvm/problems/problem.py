@@ -119,7 +119,7 @@ class Problem(NetworkProblem):
       ValueError: If the data or an option is invalid, or two options cannot be combined.
       TypeError: If an argument is traced that cannot be.
 
-    Example:
+    Examples:
       >>> from jssvm import models, solve
       >>> problem = Problem(models.MultiLabel(2), np.eye(2), np.eye(2, dtype=int), C=10.0)
       >>> solve(problem).status

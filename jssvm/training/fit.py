@@ -140,7 +140,7 @@ def fit(
       ValueError: If the solver cannot solve this problem.
       TypeError: If the model is written in plain Python, or some labels are unknown.
 
-    Example:
+    Examples:
       >>> from jssvm import Problem, models
       >>> problem = Problem(models.MultiLabel(2), np.eye(2), np.eye(2, dtype=int))
       >>> fits = jax.vmap(lambda C: fit(problem.replace(C=C)))(jnp.array([1.0, 10.0]))
