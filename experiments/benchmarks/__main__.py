@@ -22,20 +22,26 @@ _QUICK_PEER_CAP, _QUICK_LIMIT = 3.0, 30.0  # seconds
 
 _ROWS = flags.DEFINE_list("rows", ["*"], f"Names or patterns among: {', '.join(ROWS)}.")
 _SKIP = flags.DEFINE_list("skip", [], "Names or patterns of rows to leave out.")
-_SIDE = flags.DEFINE_enum("side", "both", ["both", "ours", "peers"], "Whom to measure.")
+_SIDE = flags.DEFINE_enum("side", "both", ["both", "ours", "peers"], "Which sides to measure.")
 _PEERS = flags.DEFINE_list("peers", list(RECIPES), "The peers to install and run; empty for none.")
 _RESUME = flags.DEFINE_bool("resume", False, "Keep finished measurements.")
-_QUICK = flags.DEFINE_bool("quick", False, "Cut the data and the caps down, to try every row.")
+_QUICK = flags.DEFINE_bool("quick", False, "Use little data and short limits, to try every row.")
 _OUT = flags.DEFINE_string("out", None, "By default results/benchmarks, or benchmarks-quick.")
 _PEERS_FOLDER = flags.DEFINE_string("peers_folder", None, "By default .venv-peers.")
-_REPEATS = flags.DEFINE_integer("repeats", 3, "The most warm runs of a side.", 1)
-_COLD_RUNS = flags.DEFINE_integer("cold_runs", 3, "jssvm's processes where one is too noisy.", 1)
-_MIN_CAP = flags.DEFINE_float("min_cap", 10, "The fewest seconds that a peer's fit is given.", 0)
-_LIMIT = flags.DEFINE_float("limit", 900, "The most seconds that a side is given.", 1)
-_CV_STEPS = flags.DEFINE_integer("cv_steps", 4, "The most steps of a fit in cross-validation.", 1)
+_REPEATS = flags.DEFINE_integer("repeats", Runner.repeats, "The most warm runs of a side.", 1)
+_COLD_RUNS = flags.DEFINE_integer(
+    "cold_runs", Runner.cold_runs, "The most cold runs of a noisy row.", 1
+)
+_MIN_CAP = flags.DEFINE_float(
+    "min_cap", Runner.min_cap, "The fewest seconds that a peer's fit is given.", 0
+)
+_LIMIT = flags.DEFINE_float("limit", Runner.limit, "The most seconds that a side is given.", 1)
+_CV_STEPS = flags.DEFINE_integer(
+    "cv_steps", Runner.cv_steps, "The most steps of a fit in cross-validation.", 1
+)
 _CS = flags.DEFINE_list("Cs", [], f"DATA=NUMBER or DATA=cv, in place of {_DEFAULT_CS}.")
 _BASELINE = flags.DEFINE_string("baseline", None, "Another checkout of jssvm, to compare with.")
-_PAGE = flags.DEFINE_string("page", None, "Where the table goes. docs/speed.md after a whole run.")
+_PAGE = flags.DEFINE_string("page", None, "The page for the table. By default docs/speed.md.")
 
 
 def _matching(patterns: Sequence[str]) -> list[str]:
@@ -66,7 +72,7 @@ def _runner(out: Path) -> Runner:
         raise app.UsageError(f"{baseline} has no jssvm/: give --baseline the top of a checkout")
     return Runner(
         inputs=out / ("inputs-quick" if quick else "inputs"),
-        peers_folder=Path(_PEERS_FOLDER.value or ROOT / ".venv-peers").resolve(),
+        peers_folder=Path(_PEERS_FOLDER.value or Runner.peers_folder).resolve(),
         peers=_PEERS.value,
         quick=quick,
         repeats=1 if quick else _REPEATS.value,
@@ -80,12 +86,12 @@ def _runner(out: Path) -> Runner:
 
 
 def _earlier(path: Path) -> dict[str, Any]:
-    """The measurements of earlier runs of this size, by row."""
+    """The measurements that earlier runs left in `path`, by row."""
     if not path.exists():
         return {}
     kept = json.loads(path.read_text())
     if kept["quick"] != _QUICK.value:
-        raise app.UsageError(f"{path} holds a run of another size: choose another --out")
+        raise app.UsageError(f"{path} was written with --quick={kept['quick']}: use another --out")
     return {name: row["sides"] for name, row in kept["rows"].items()}
 
 

@@ -1,4 +1,4 @@
-"""Whether two sides gave the same answer."""
+"""Checks that two sides gave the same answer."""
 
 from typing import Any
 
@@ -7,7 +7,8 @@ import numpy as np
 from experiments.benchmarks.targets import OURS, Measured, ran
 
 _ROUNDING = 2e-4  # relative; AD3 is iterative, and jssvm computes in float32
-_SAME_LABELS = 0.98  # of the problems: belief propagation that does not settle magnifies rounding
+# The share of problems with equal labels. Belief propagation that oscillates magnifies rounding.
+_SAME_LABELS = 0.98
 _ERROR = 0.05  # a CRF and an SVM are different models, so this only catches a broken fit
 
 
@@ -29,8 +30,12 @@ def agreements(
 def _compare(ours: dict[str, Any], theirs: dict[str, Any]) -> tuple[bool, str] | None:
     shared = ours.keys() & theirs.keys()
     if "primal" in shared:
-        lower, upper = max(ours["dual"], theirs["dual"]), min(ours["primal"], theirs["primal"])
-        return lower <= upper * (1 + _ROUNDING), f"optimum from {lower:.6g} to {upper:.6g}"
+        lower = np.maximum(ours["dual"], theirs["dual"])
+        upper = np.minimum(ours["primal"], theirs["primal"])
+        overlap = lower <= upper * (1 + _ROUNDING)
+        if overlap.ndim:  # a sweep has bounds for each C
+            return bool(overlap.all()), f"{overlap.sum()} of {overlap.size} pairs of bounds overlap"
+        return bool(overlap), f"optimum from {lower:.6g} to {upper:.6g}"
     if "error" in shared:
         close = abs(ours["error"] - theirs["error"]) <= _ERROR
         return close, f"test error {theirs['error']:.1%}, jssvm's {ours['error']:.1%}"

@@ -19,7 +19,7 @@ class Unavailable(Exception):
 @dataclasses.dataclass(frozen=True)
 class Recipe:
     installs: tuple[str, ...]  # the arguments of each `pip install`, in order
-    module: str  # what must then import
+    module: str  # a module that must import after the installation
     conda: str = ""  # packages from conda-forge, for a peer that needs another Python
 
 
@@ -58,7 +58,7 @@ def own() -> Environment:
 
 @functools.cache
 def peer(name: str, root: Path) -> Environment | str:
-    """The peer's environment, installed unless its recipe already was; or why there is none."""
+    """The peer's environment, which is installed if need be, or the reason why that failed."""
     recipe, folder = RECIPES[name], root / name
     receipt = folder / "receipt.json"
     kept = json.loads(receipt.read_text()) if receipt.exists() else {}
@@ -101,6 +101,6 @@ def _run(*command: str | Path) -> str:
 
 
 def last_line(status: int, said: str) -> str:
-    """What a failed process last said, or its exit status."""
+    """The last line of a failed process's output, or its exit status if there is none."""
     lines = said.strip().splitlines() if status > 0 else []
     return lines[-1] if lines else f"exit status {status}"

@@ -24,11 +24,12 @@ from experiments.benchmarks.targets import (
     unfinished,
 )
 
+QUICK_NOTE = "**This was a quick run on little data, so its times say nothing about speed.**"
 _HEADER = "Work", "Warm", "Cold", "Memory", "Result", "Peers", "Targets"
 _LEGEND = """\
-Cold is a whole process with empty caches, and warm is the same work again in that process. A
-result's two numbers are the certified bounds on the optimum. ≥ marks a side that was stopped short
-of the tolerance, and a ratio that is therefore a bound."""
+The cold time is that of a whole process with empty caches, and the warm time is that of the same
+work done again in that process. A result's two numbers are the certified bounds on the optimum.
+≥ marks a fit that was stopped before it reached the tolerance, so its time is a lower bound."""
 _BASELINE_LEGEND = f""" The last column is the baseline's time divided by jssvm's, in bold
 where jssvm is over {SLOWER - 1:.0%} slower."""
 _START, _END = "<!-- make bench writes from here -->\n", "<!-- to here -->\n"
@@ -64,13 +65,13 @@ def summary(name: str, sides: Measured, quick: bool) -> dict[str, Any]:
 
 
 def markdown(rows: dict[str, Any], quick: bool, *, judged: bool = True) -> str:
-    """A line for each row from `summary`, with targets and any baseline if `judged`."""
+    """The table of rows from `summary`. Only if `judged` does it show targets and a baseline."""
     compared = judged and any(BASELINE in row["sides"] for row in rows.values())
     lines = [[*_HEADER, "Baseline"], *([*_cells(row), _baseline(row)] for row in rows.values())]
     header, *lines = (line[: len(_HEADER) - 1 + judged + compared] for line in lines)
     parts = [
-        "**A quick run: the data are cut down, and these times say nothing about speed.**" * quick,
-        _table(header, lines),
+        QUICK_NOTE * quick,
+        table(header, lines),
         _LEGEND + _BASELINE_LEGEND * compared,
         _setting([pair for row in rows.values() for pair in ran(row["sides"]).items()]),
     ]
@@ -78,14 +79,14 @@ def markdown(rows: dict[str, Any], quick: bool, *, judged: bool = True) -> str:
 
 
 def with_table(page: str, rows: dict[str, Any], quick: bool) -> str:
-    """`page` with the figures of the listed rows between its two marks."""
+    """The text `page`, with a table of the listed rows between its two marker comments."""
     text = markdown(
         {name: row for name, row in rows.items() if ROWS[name].listed}, quick, judged=False
     )
     return f"{page[: page.index(_START)]}{_START}\n{text}\n{page[page.index(_END) :]}"
 
 
-def _table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
+def table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
     rows = [header, ["---"] * len(header), *lines]
     return "\n".join(f"| {' | '.join(cell.replace('|', '/') for cell in row)} |" for row in rows)
 
@@ -93,9 +94,9 @@ def _table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
 def _cells(row: dict[str, Any]) -> list[str]:
     sides = row["sides"]
     ours = sides.get(OURS, {"skipped": "not run"})
-    measured = ["", "", "", ": ".join(_outcome(ours))] if "answer" not in ours else _figures(ours)
+    measured = ["", "", "", ": ".join(outcome(ours))] if "answer" not in ours else _figures(ours)
     peers = [
-        f"{name} {_peer(side) if 'answer' in side else _outcome(side)[0]}"
+        f"{name} {_peer(side) if 'answer' in side else outcome(side)[0]}"
         for name, side in sides.items()
         if not name.startswith((OURS, BASELINE))
     ]
@@ -112,11 +113,16 @@ def _figures(side: Measurement) -> list[str]:
     answer = side["answer"]
     bounds = [f"{answer['dual']:.5g} to {answer['primal']:.5g}"] if "primal" in answer else []
     memory = f"{side['peak_bytes'] / 1e9:.2f} GB"
-    return [_time(side, "warm"), _time(side, "cold"), memory, ", ".join(bounds + _tested(answer))]
+    return [
+        time_cell(side, "warm"),
+        time_cell(side, "cold"),
+        memory,
+        ", ".join(bounds + _tested(answer)),
+    ]
 
 
 def _peer(side: Measurement) -> str:
-    return ", ".join([_time(side, "warm"), *_tested(side["answer"])])
+    return ", ".join([time_cell(side, "warm"), *_tested(side["answer"])])
 
 
 def _tested(answer: dict[str, Any]) -> list[str]:
@@ -133,13 +139,13 @@ def _judged(target: dict[str, str]) -> str:
     return f"{target['target']}: {', '.join(filter(None, [target['measured'], status]))}"
 
 
-def _outcome(side: Measurement) -> tuple[str, str]:
-    """What became of a side that has no answer, and why."""
-    outcome = "skipped" if "skipped" in side else "failed"
-    return outcome, side[outcome]
+def outcome(side: Measurement) -> tuple[str, str]:
+    """For a side that has no answer: "skipped" or "failed", and the reason."""
+    status = "skipped" if "skipped" in side else "failed"
+    return status, side[status]
 
 
-def _time(side: Measurement, start: str) -> str:
+def time_cell(side: Measurement, start: str) -> str:
     return f"{'≥ ' * unfinished(side)}{duration(seconds(side, start))}" if side[start] else ""
 
 

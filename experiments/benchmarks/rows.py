@@ -1,4 +1,4 @@
-"""The benchmark's rows: the work, who does it, and the targets."""
+"""The benchmark's rows. Each has a data set, the sides that are timed on it, and its targets."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -18,22 +18,25 @@ from experiments.benchmarks.targets import (
     Within,
 )
 
-CHOSEN = "chosen"  # as C: cross-validated, or given by a flag
-OPTIMUM = "optimum"  # as an option: the lower bound that jssvm reached on this row
-CACHE = "compilation_cache"  # as an option: a folder, which an earlier process has filled
-SAVE_TO = "save_to"  # as an option: where a fit leaves its model
-MODEL = "model"  # as an option: that file. Its value names the row whose fit writes it
-OUTPUT = "output"  # as an option: a script's folder. The option "quick" comes with it
+CHOSEN = "chosen"  # in place of C: the runner takes C from `--Cs`, or cross-validates it
+# The runner fills in the values of these options of a side.
+OPTIMUM = "optimum"  # the lower bound that jssvm reached on this row
+CACHE = "compilation_cache"  # a cache folder that an earlier process has filled
+SAVE_TO = "save_to"  # the file in which a fit saves its model
+MODEL = "model"  # a saved model; the row gives the name of the row whose fit saves it
+OUTPUT = "output"  # the folder for a script's results; the script also gets the option "quick"
 
 
 @dataclasses.dataclass(frozen=True)
 class Side:
+    """One library's way of doing a row's work."""
+
     name: str
     function: str  # in `sides/`
     options: dict[str, Any] = dataclasses.field(default_factory=dict)
-    environment: str | None = None  # a peer's; by default the one that runs the benchmark
-    work: str | None = None  # by default the row's
-    to_the_end: bool = False  # whether a peer runs on after the target is established
+    environment: str | None = None  # the name of a peer's environment; None for the benchmark's own
+    work: str | None = None  # None for the row's work
+    to_the_end: bool = False  # whether a peer may run longer than the targets need
 
     @property
     def ours(self) -> bool:
@@ -46,19 +49,21 @@ class Side:
 
 @dataclasses.dataclass(frozen=True)
 class Row:
+    """One line of the table."""
+
     title: str
     work: str  # see `works.work_file`; `NAME-test` is a trained model's MRFs for the test rows
-    sides: list[Side]  # jssvm's comes first
+    sides: list[Side]  # jssvm's side comes first
     targets: list[Target]
-    warm: bool = True  # whether a second fit is affordable
-    optimum: tuple[float, float] | None = None  # bounds from a solver that shares no code
-    small: bool = False  # whether a baseline runs it too
+    warm: bool = True  # whether the work is repeated in the same process, for a warm time
+    optimum: tuple[float, float] | None = None  # bounds from an independent solver
+    small: bool = False  # whether a baseline runs the row even if it is not a fit
     listed: bool = True  # whether docs/speed.md shows it
 
     @property
     def compared(self) -> bool:
-        """Whether a baseline takes part, as it does in every fit."""
-        fits = self.sides[0].function.startswith(("jssvm_fits", "parsers"))
+        """Whether `--baseline` runs this row. It runs all fits, scripts and small rows."""
+        fits = self.sides[0].function.startswith(("jssvm_fits", "parsers", "scripts"))
         return self.small or fits
 
     @property

@@ -43,11 +43,12 @@ from experiments.benchmarks.targets import (
 )
 
 ROOT = Path(__file__).parents[2]
-_CAP_MARGIN = 1.15
-_PATIENCE = 1.0  # seconds of warm runs after which no further one starts
-_PAST_TARGET = 2  # a long fit stops at this many times its target
-_SHORT = 12.0  # seconds: a longer cold run is not repeated
-_GRACE = 60.0  # seconds past its limit after which a process is killed: a cap waits for a step
+_CAP_MARGIN = 1.15  # a peer gets this multiple of the time that a target needs, to allow for noise
+_PATIENCE = 1.0  # no further warm run starts once the warm runs have taken this many seconds
+_PAST_TARGET = 2  # a long fit is stopped at this multiple of its target time
+_SHORT = 12.0  # a cold run is repeated only if it took at most this many seconds
+# A side can stop only between steps, so its process is killed this many seconds after its limit.
+_GRACE = 60.0
 
 
 class Failed(Exception):
@@ -56,22 +57,26 @@ class Failed(Exception):
 
 @dataclasses.dataclass(frozen=True)
 class Runner:
-    """The settings of a run. `__main__` describes them."""
+    """Measures sides under the settings of one run, which the flags in `__main__` describe."""
 
     inputs: Path
-    peers_folder: Path
-    peers: Sequence[str]
-    quick: bool
-    repeats: int
-    cold_runs: int
-    min_cap: float
-    limit: float
-    cv_steps: int
-    Cs: dict[str, str]
-    baseline: Path | None
+    peers_folder: Path = ROOT / ".venv-peers"
+    peers: Sequence[str] = ()
+    quick: bool = False
+    repeats: int = 3
+    cold_runs: int = 3
+    min_cap: float = 10
+    limit: float = 900
+    cv_steps: int = 4
+    Cs: dict[str, str] = dataclasses.field(default_factory=dict)
+    baseline: Path | None = None
+    platform: str | None = None  # JAX_PLATFORMS for the sides; None leaves it as it is
 
     def measure(self, row: Row, side: Side, sides: Measured, kept: Measurement) -> Measurement:
-        """A side's measurement, given the row's so far. `kept` stands if it is of the same job."""
+        """Measures `side`, or returns `kept` if that is an earlier measurement of the same task.
+
+        `sides` holds the row's measurements so far, which set a peer's time limit and tolerance.
+        """
         try:
             environment, options = self._environment(side), self._options(row, side)
             work = self._work(side.work or row.work)
@@ -81,9 +86,8 @@ class Runner:
             options |= self._from_earlier_fits(row, side, sides)
             checkout = self.baseline if side.name == BASELINE else None
             limit = self._limit(row, side)
-            run = functools.partial(
-                _run, environment, side.function, work, options, limit, checkout=checkout
-            )
+            job = environment, side.function, work, options, limit
+            run = functools.partial(_run, *job, checkout=checkout, platform=self.platform)
             with tempfile.TemporaryDirectory() as cache:
                 if CACHE in options:
                     options[CACHE] = cache
@@ -98,9 +102,10 @@ class Runner:
         return found | {"task": task, "versions": environment.versions}
 
     def alternate(self, row: Row, sides: Measured) -> None:
-        """Adds further processes of jssvm and the baseline, in turn, where one run is too noisy.
+        """Measures jssvm and the baseline again, in turn, where a single run is too noisy.
 
-        That is on a short row with a cold target against a peer, or where jssvm looks slower.
+        This applies to a short row if its cold time is compared with a peer's, or if jssvm was
+        slower than the baseline.
         """
         if OURS not in ran(sides) or seconds(sides[OURS], "cold") > _SHORT:
             return
@@ -119,15 +124,16 @@ class Runner:
     def _options(self, row: Row, side: Side) -> dict[str, Any]:
         options = dict(side.options)
         if OUTPUT in options:
-            options |= {OUTPUT: str(self.inputs.parent / "table2"), "quick": self.quick}
+            folder = "table2-baseline" if side.name == BASELINE else "table2"
+            options |= {OUTPUT: str(self.inputs.parent / folder), "quick": self.quick}
         if options.get("C") == CHOSEN:
             options["C"] = self._C(row.work)
         elif self.quick and "C" in options:
-            options["C"] /= 50  # C shrinks with the rows, or cut-down data would be harder
+            options["C"] /= 50  # at the same C, fewer rows would be a harder problem
         return options
 
     def _from_earlier_fits(self, row: Row, side: Side, sides: Measured) -> dict[str, Any]:
-        """The values of the options that pass something from one process to another."""
+        """The options whose values come from another process: a bound, or a model's file."""
         options: dict[str, Any] = {}
         if OPTIMUM in side.options:
             if OURS not in ran(sides):
@@ -160,9 +166,9 @@ class Runner:
         return min([self.limit, *(_PAST_TARGET * target for target in within if side.ours)])
 
     def _cap(self, row: Row, side: Side, sides: Measured) -> float | None:
-        """When a side is asked to stop. A peer gets just long enough to establish the targets."""
+        """The seconds after which a side is asked to stop. A peer gets what the targets need."""
         if side.ours and row.warm:
-            return None  # a cap needs a callback, whose cost has no place in a close race
+            return None  # a cap needs a callback, which would add to a short warm time
         if side.ours or side.to_the_end or OURS not in ran(sides):
             return self._limit(row, side)
         needed = [
@@ -203,7 +209,7 @@ class Runner:
 
 
 def cold_variables(cached: bool = False) -> dict[str, str]:
-    """This process's environment variables, less any cache that a side does not name."""
+    """This process's environment variables, with the compilation cache off unless `cached`."""
     caches = ("JAX_COMPILATION_CACHE", "JAX_PERSISTENT_CACHE")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(caches)}
     return kept | {"JAX_ENABLE_COMPILATION_CACHE": str(cached).lower()}
@@ -220,6 +226,7 @@ def _run(
     compiles: bool = False,
     repeats: int = 0,
     checkout: Path | None = None,
+    platform: str | None = None,
 ) -> Measurement:
     job = {
         "function": function,
@@ -235,23 +242,35 @@ def _run(
         result = Path(folder) / "result.json"
         command = [str(environment.python), "-m", "experiments.benchmarks.worker"]
         command += [json.dumps(job | {"started": time.time()}), str(result)]
-        with subprocess.Popen(
-            command,
-            cwd=ROOT,
-            env=cold_variables(CACHE in options),
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            text=True,
-            process_group=0,  # so that a script's workers end with it
-        ) as process:
-            try:
-                _, said = process.communicate(timeout=limit + _GRACE)
-            except subprocess.TimeoutExpired as error:
-                raise Failed(f"no result after {error.timeout:g} s") from None
-            finally:
-                if process.poll() is None:
-                    os.killpg(process.pid, signal.SIGKILL)
-        if process.returncode:
-            logging.error("%s", said)
-            raise Failed(environments.last_line(process.returncode, said))
+        variables = cold_variables(CACHE in options)
+        variables |= {"JAX_PLATFORMS": platform} if platform else {}
+        run_process(command, variables, limit + _GRACE)
         return json.loads(result.read_text())
+
+
+def run_process(command: list[str], variables: dict[str, str], timeout: float | None) -> str:
+    """Runs a command at the top of the checkout and returns its output, or raises `Failed`.
+
+    The process has ended by the time this returns or raises.
+    """
+    with subprocess.Popen(
+        command,
+        cwd=ROOT,
+        env=variables,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        errors="replace",
+        process_group=0,  # so that a script's workers end with it
+    ) as process:
+        try:
+            output, errors = process.communicate(timeout=timeout)
+        except subprocess.TimeoutExpired as error:
+            raise Failed(f"no result after {error.timeout:g} s") from None
+        finally:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+    if process.returncode:
+        logging.error("%s%s", output, errors)
+        raise Failed(environments.last_line(process.returncode, errors or output))
+    return output

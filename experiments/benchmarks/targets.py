@@ -1,4 +1,4 @@
-"""What a row must show, judged from its measurements."""
+"""The targets of the rows, and how a row's measurements are judged against them."""
 
 import dataclasses
 import statistics
@@ -18,7 +18,7 @@ _STARTS = {"warm": "warm", "cold": "cold", "first": "first call"}
 class Verdict:
     target: str
     measured: str = ""
-    status: str = "not measured"  # or "met", "missed", or "not shown" by a lower bound
+    status: str = "not measured"  # or "met", "missed", or "not shown" if the peer was stopped
 
 
 class Target(Protocol):
@@ -33,7 +33,7 @@ def ran(sides: Measured) -> Measured:
 def seconds(side: Measurement, start: str = "warm") -> float:
     """The median "warm" or "cold" time, or that of the "first" run, which includes compilation.
 
-    A side with no warm run has its first.
+    For a side with no warm run, the time of the first run is used.
     """
     return statistics.median(
         [side["first"]] if start == "first" or not side[start] else side[start]
@@ -41,7 +41,7 @@ def seconds(side: Measurement, start: str = "warm") -> float:
 
 
 def against_baseline(sides: Measured) -> dict[str, float]:
-    """The baseline's time over jssvm's, "warm" and "cold" where both sides have one."""
+    """The baseline's time divided by jssvm's, for "warm" and "cold" where both were measured."""
     if not {OURS, BASELINE} <= ran(sides).keys():
         return {}
     starts = [start for start in ("warm", "cold") if sides[OURS][start] and sides[BASELINE][start]]
@@ -76,9 +76,9 @@ def _verdict(target: str, measured: str, met: bool, ours: Measurement) -> Verdic
 
 @dataclasses.dataclass(frozen=True)
 class Faster:
-    """At least `times` as fast as the best of a peer's sides, whose names start with `peer`.
+    """jssvm is at least `times` as fast as the fastest side whose name starts with `peer`.
 
-    Below 1, the target and the measurement are worded as a multiple of the peer's time.
+    If `times` is below 1, the verdict gives jssvm's time as a multiple of the peer's.
     """
 
     peer: str

@@ -26,8 +26,8 @@ class Clock:
     def __init__(self, cap: "float | None") -> None:
         self.cap = cap
         self.capped = False
-        self.units = 1  # the problems or steps that share the time
-        self.step: float | None = None  # seconds to report in place of the run's
+        self.units = 1  # the time is divided by this number of problems or sentences
+        self.step: float | None = None  # if set, it is reported in place of the run's time
         self.trace: list[tuple[float, float, float]] = []  # seconds, primal, dual
         self.excused = 0.0
         self._began = time.perf_counter()
@@ -36,7 +36,7 @@ class Clock:
         return time.perf_counter() - self._began - self.excused
 
     def out_of_time(self) -> bool:
-        """Whether to stop. A side that is told so counts as capped."""
+        """Whether the side should stop. Once this returns true, the side counts as capped."""
         self.capped = self.cap is not None and self.seconds() >= self.cap
         return self.capped
 
@@ -64,7 +64,7 @@ def tokens(work: "Work", name: str) -> "list[Any]":
 
 
 def texts(encoded: np.ndarray) -> Any:
-    """What `works.encoded` was given."""
+    """The inverse of `works.encoded`."""
     return json.loads(encoded.tobytes())
 
 
@@ -83,7 +83,10 @@ def with_intercept(features: np.ndarray) -> np.ndarray:
 
 
 def peak_bytes() -> int:
-    """The largest resident size of this process or a child. Linux's own counts the parent's."""
+    """The largest resident size of this process or of one of its children.
+
+    On Linux `getrusage` would include the parent's size, so the figure comes from /proc there.
+    """
     status = Path("/proc/self/status")
     unit = 1 if sys.platform == "darwin" else 1024
     children = unit * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
@@ -102,7 +105,7 @@ def device() -> "dict[str, Any]":
 
 
 def measure(job: "dict[str, Any]", result: Path) -> None:
-    """Runs the side once, then again while the job's repeats and patience last."""
+    """Times the side's first run, and then warm runs up to the job's limits on count and time."""
     if job["checkout"]:
         sys.path.insert(0, job["checkout"])
     module, name = job["function"].split(".")

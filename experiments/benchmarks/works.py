@@ -19,11 +19,11 @@ _LEFT_OUT = ("shape", "digits")  # the known optimum of conll2002 is for the oth
 
 
 def work_file(name: str, folder: Path, quick: bool) -> Path:
-    """The file for a work, made if it is missing.
+    """The file that holds the inputs called `name`. It is written if it is missing.
 
-    A name is that of a data set, with `-N` for its first N sequences or graphs; `ocr-one`,
-    `ocr-nine` or `trees`; or that of generated data: `mrf-LABELS`, `grid-SIDE`, `synth-ROWS`,
-    `labels-LABELS` or `images-SIDE`.
+    Real data has the name of its data set, with `-N` for the first N sequences or graphs, or the
+    name `ocr-one`, `ocr-nine` or `trees`. Generated data is called `mrf-LABELS`, `grid-SIDE`,
+    `synth-ROWS`, `labels-LABELS`, `images-SIDE`, `letters-SEQUENCES` or `words-SEQUENCES`.
     """
     path = folder / f"{name}.npz"
     if not path.exists():
@@ -56,6 +56,9 @@ def _arrays(name: str, quick: bool) -> dict[str, np.ndarray]:
     if kind == "images":
         side = int(size) // (8 if quick else 1)
         return _graphs("", datasets.make_grids(4, rows=side, columns=side, n_states=2), None, False)
+    if kind in ("letters", "words"):
+        sequences = _noisy_sequences(_QUICK_ROWS if quick else int(size), named=kind == "words")
+        return _chains(*sequences, None, False)
     if kind == "trees":
         parts = [part[: _QUICK_ROWS if quick else None] for part in parsing.treebank()]
         return {"sentences": encoded(parts)}
@@ -77,7 +80,7 @@ def encoded(value: Any) -> np.ndarray:
 
 
 def _attractive_grid(side: int) -> dict[str, np.ndarray]:
-    """What it gains for a pixel to be on, and for two neighbours to agree."""
+    """A grid with a random score for each pixel being on, and for each two neighbours agreeing."""
     rng, edges = np.random.default_rng(0), np.asarray(models.grid_edges(side, side))
     gain, agreement = rng.standard_normal(side**2, np.float32), rng.random(len(edges), np.float32)
     return {"gain": gain, "edges": edges, "agreement": agreement}
@@ -94,8 +97,29 @@ def _three_labels_on(labels: int, rows: int = 2000, words: int = 1000) -> datase
     return datasets.Dataset(scipy.sparse.csr_array(X), Y, "multilabel")
 
 
+def _noisy_sequences(count: int, *, named: bool) -> tuple[datasets.Dataset, datasets.Dataset]:
+    """Training and test sequences from a hidden Markov model with 26 states.
+
+    A step has 128 noisy pixels, or 10 named features if `named`.
+    """
+    rng, states, length, total = np.random.default_rng(0), 26, 12, count + _QUICK_ROWS
+    Y = rng.integers(states, size=(total, 1)) + rng.integers(4, size=(total, length)).cumsum(1)
+    Y %= states
+    if named:
+        words = rng.integers(1000, size=(states, 10))[Y] + rng.geometric(0.01, (total, length, 10))
+        X = [[{f"f{i}": str(word) for i, word in enumerate(step)} for step in x] for x in words]
+    else:
+        ink = rng.uniform(0.1, 0.4, (states, 128))[Y]
+        X = list(np.float32(rng.random(ink.shape) < ink))
+    train, test = (
+        datasets.Dataset(X[part], list(Y[part]), "chain")
+        for part in (slice(count), slice(count, None))
+    )
+    return train, test
+
+
 def _rows(count: int, quick: bool) -> slice:
-    """Every row, or a few from all over, as the files are sorted."""
+    """All rows, or in a quick run a few evenly spaced ones, because the files are sorted."""
     return slice(None, None, max(count // _QUICK_ROWS, 1) if quick else 1)
 
 
@@ -113,7 +137,7 @@ def _chains(
 ) -> dict[str, np.ndarray]:
     """Concatenated sequences. Training classes count from 0, and any other is −1.
 
-    Of named features, X has a column for each of "keys", and holds places in "values".
+    With named features, X has a column for each name in "keys", and holds indices into "values".
     """
     arrays: dict[str, np.ndarray] = {}
     values: dict[str, int] = {}

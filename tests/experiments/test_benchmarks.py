@@ -1,14 +1,16 @@
+import dataclasses
 import json
+import re
 import shutil
 import subprocess
 import sys
 
 import pytest
 
-from experiments.benchmarks import environments
+from experiments.benchmarks import environments, report
 from experiments.benchmarks.agreement import agreements
 from experiments.benchmarks.rows import ROWS
-from experiments.benchmarks.runner import ROOT, cold_variables
+from experiments.benchmarks.runner import ROOT, Runner, cold_variables
 from experiments.benchmarks.targets import BASELINE, OURS, Faster, Within
 
 
@@ -29,7 +31,7 @@ def side(seconds=1.0, capped=False, **answer):
 @pytest.mark.slow
 def test_generated_rows_agree_and_resume(tmp_path):
     page = tmp_path / "speed.md"
-    page.write_bytes((ROOT / "docs" / "speed.md").read_bytes())
+    page.write_text(f"Before\n{report._START}An old table\n{report._END}After\n")
     rows = benchmark(tmp_path, "--rows=*-14,scaling-m3n", "--skip=lbp-*", f"--page={page}")
 
     assert list(rows) == ["lp-14", "exact-14", "scaling-m3n"]
@@ -40,7 +42,9 @@ def test_generated_rows_agree_and_resume(tmp_path):
     assert all(target["measured"] for target in rows["scaling-m3n"]["targets"])
     text = page.read_text(encoding="utf-8")
     assert [text.count(f"| {row['title']} |") for row in rows.values()] == [1, 1, 0]
-    assert "| Targets |" not in text and "## Method" in text
+    written = text[text.index(report._START) : text.index(report._END)]
+    assert "| Cold |" in written and not re.search("target|miss", written, re.IGNORECASE)
+    assert text.startswith("Before\n") and text.endswith("After\n")
     table = (tmp_path / "table.md").read_text(encoding="utf-8")
     assert all(row["title"] in table for row in rows.values()) and "skipped" in table
 
@@ -64,17 +68,42 @@ def test_the_baseline_is_the_package_in_the_other_folder(tmp_path):
     assert set(row["baseline"]) == {"warm", "cold"} and row["agreement"][BASELINE]["agrees"]
 
 
-@pytest.mark.slow
-def test_fits_converge_and_are_plotted(tmp_path, data_folder):
-    rows = benchmark(tmp_path, "--rows=scene-relaxed,scene-exact")
+def test_the_baseline_of_table2_is_the_other_folders_script(tmp_path):
+    """The script here reports which package it imported, and whether it could use a cache."""
+    for package in ("jssvm", "experiments"):
+        (tmp_path / package).mkdir()
+        (tmp_path / package / "__init__.py").touch()
+    (tmp_path / "experiments" / "table2.py").write_text(
+        "import os, pathlib, sys, jssvm\n"
+        "output = pathlib.Path(sys.argv[2].removeprefix('--output='))\n"
+        "cached = os.environ['JAX_ENABLE_COMPILATION_CACHE']\n"
+        "(output / 'table2.md').write_text(f'{jssvm.__file__} {cached}')\n"
+    )
+    inputs, output = tmp_path / "out" / "inputs", tmp_path / "out" / "table2-baseline"
+    for folder in (inputs, output / "cells"):
+        folder.mkdir(parents=True)
+    row = dataclasses.replace(ROWS["table2"], work="mrf-2")
 
-    fits = {name: row["sides"][OURS] for name, row in rows.items()}
-    for fit in fits.values():
-        answer = fit["answer"]
-        assert answer["status"] == "converged"
-        assert fit["trace"][-1][1:] == [answer["primal"], answer["dual"]]
-        assert len(fit["warm"]) == len(fit["cold"]) == 1
-    assert fits["scene-exact"]["answer"]["dual"] <= fits["scene-relaxed"]["answer"]["primal"]
+    assert row.compared
+    assert "answer" in Runner(inputs, baseline=tmp_path).measure(row, row.baseline, {}, {})
+    assert (output / "table2.md").read_text() == f"{tmp_path / 'jssvm' / '__init__.py'} false"
+    assert not (output / "cells").exists()
+
+
+def test_the_manuals_page_has_a_place_for_the_table():
+    page = (ROOT / "docs" / "speed.md").read_text(encoding="utf-8")
+    assert page.index(report._START) < page.index(report._END)
+
+
+@pytest.mark.slow
+def test_a_fit_converges_and_is_plotted(tmp_path, data_folder):
+    fit = benchmark(tmp_path, "--rows=scene-relaxed")["scene-relaxed"]["sides"][OURS]
+
+    answer = fit["answer"]
+    assert answer["status"] == "converged" and answer["dual"] >= 0.999 * answer["primal"]
+    assert fit["trace"][-1][1:] == [answer["primal"], answer["dual"]]
+    (warm,), (cold,) = fit["warm"], fit["cold"]
+    assert warm < fit["first"] < cold  # the first run compiles, and the process also imports
     assert (tmp_path / "gap.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -104,6 +133,11 @@ def test_an_unfinished_fit_meets_no_target(target):
     ("ours", "same", "different"),
     [
         ({"primal": 10, "dual": 9}, {"primal": 12, "dual": 9.9}, {"primal": 12, "dual": 10.1}),
+        (
+            {"primal": [2, 10], "dual": [1, 9]},
+            {"primal": [3, 9.5], "dual": [1.5, 8]},
+            {"primal": [3, 8.5], "dual": [1.5, 8]},
+        ),
         ({"scores": [1, 2, 3], "bounds": [1, 4, 3]}, {"scores": [1, 3]}, {"scores": [1.01, 3]}),
         ({"labels": [[1, 0]]}, {"labels": [[1, 0]]}, {"labels": [[1, 1]]}),
         ({"error": 0.2}, {"error": 0.21}, {"error": 0.4}),

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def prepared(
     task: str, work: Work, clock: Clock, price: float | None = None, **options: Any
 ) -> tuple[Any, Any, Any]:
-    """An estimator, with C = price × examples if there is a price, and its X and Y."""
+    """An unfitted estimator with its X and Y. A `price` sets C to price × examples."""
     Y: Any
     with clock.paused():
         if task == "multilabel":
@@ -64,6 +64,8 @@ def chain(
 def graph(work: Work, clock: Clock, **options: Any) -> Answer:
     model, X, Y = prepared("graph", work, clock, **options)
     answer = _fit(model, X, Y, clock)
+    if "test_Y" not in work:
+        return lambda: answer
     return lambda: answer | _error(model.predict(_graphs(work, "test_X")), work)
 
 
@@ -85,14 +87,14 @@ def _fit(model: Any, X: Any, Y: Any, clock: Clock) -> dict[str, Any]:
 def bounds(model: Any, clock: Clock) -> dict[str, Any]:
     """The certificate of a model that has just been fitted. Its history goes to the clock."""
     history = model.history_
-    # The history starts at the solver: all the rest of the fit is charged before it.
+    # The history times only the solver, so the rest of the fit's time is added at its start.
     seconds = history["seconds"] + clock.seconds() - history["seconds"][-1]
     clock.trace = list(zip(seconds, history["primal"], history["dual"], strict=True))
     return {"primal": model.primal_, "dual": model.dual_, "status": model.status_}
 
 
 def choose_C(work: Work, clock: Clock, *, folds: int, max_iter: int) -> Answer:
-    """A short cross-validation over the paper's values near rows / labels, C's natural scale."""
+    """Cross-validates, in a few steps, the paper's values of C that are near rows / labels."""
     rows, labels = work["Y"].shape
     papers = inspect.signature(jssvm.cross_validate).parameters["Cs"].default
     Cs = [C for C in papers if 0.01 <= C * labels / rows <= 12]

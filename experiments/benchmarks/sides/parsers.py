@@ -12,7 +12,7 @@ from experiments.own_models import parsing
 if TYPE_CHECKING:
     from experiments.benchmarks.worker import Answer, Work
 
-_WATCHED = 16  # weights, by which to see that dlib has moved to another iterate
+_WATCHED = 16  # this many weights are compared, to see whether dlib has moved to another iterate
 
 
 class _Counted(parsing.Parser):

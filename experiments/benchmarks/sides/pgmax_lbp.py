@@ -55,7 +55,7 @@ def lbp(work: Work, clock: Clock, *, iterations: int, damping: float) -> Answer:
 
 
 def _decoded(beliefs: np.ndarray, messages: np.ndarray, edge: np.ndarray) -> np.ndarray:
-    """Labels in order, as jssvm finds them: a chosen label replaces its messages to later ones."""
+    """Picks the labels in order, as jssvm does. Each choice replaces that label's messages."""
     beliefs, sent = beliefs.copy(), np.zeros_like(edge)
     first, second = np.triu_indices(beliefs.shape[1], 1)
     to_second = messages.reshape(len(edge), len(first), 2, 2)[:, :, 1]

@@ -83,7 +83,7 @@ def _frank_wolfe(model: Any, C: float, referee: _Referee) -> Any:
         due = 0.0
 
         def _calc_dual_gap(self, X: Any, Y: Any) -> "tuple[float, float, float]":
-            """A gap costs a pass: it is not charged, and is skipped while it must be large."""
+            """Computes the gap, off the clock, unless it must still be large."""
             if clock.seconds() >= min(self.due, clock.cap or np.inf):
                 with clock.paused():
                     dual, _, primal = super()._calc_dual_gap(X, Y)
