@@ -110,7 +110,7 @@ def _noisy_sequences(count: int, *, named: bool) -> tuple[datasets.Dataset, data
         X = [[{f"f{i}": str(word) for i, word in enumerate(step)} for step in x] for x in words]
     else:
         ink = rng.uniform(0.1, 0.4, (states, 128))[Y]
-        X = list(np.float32(rng.random(ink.shape) < ink))
+        X = list((rng.random(ink.shape) < ink).astype(np.float32))
     train, test = (
         datasets.Dataset(X[part], list(Y[part]), "chain")
         for part in (slice(count), slice(count, None))
