@@ -52,7 +52,7 @@ STAND_INS = {
     "scene": "synth-1200",
     "ocr-one": "letters-400",
     "horses-30": "images-64",
-    "conll2000": "words-4000",
+    "conll2000": "words-1000",
 }
 _MOST_SHARE = 0.4  # of the whole time for any one job, so that a hung job leaves time for the rest
 _LEGEND = """\
