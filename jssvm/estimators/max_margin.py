@@ -246,7 +246,7 @@ class MaxMargin(NetworkEstimator, TrainingOptions):
         if automatic.scales(self) or tries_segments:
             rows = automatic.features(model, data.inputs)
             scaling = automatic.scaling(self, rows, weights)
-            length = automatic.row_length(self, model, rows.matrix, scaling)
+            length = automatic.row_length(self, rows.matrix, scaling)
             tries_segments = tries_segments and may_help(
                 scaling(rows.matrix) if scaling else rows.matrix, data.truth.states
             )

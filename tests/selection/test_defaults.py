@@ -45,6 +45,20 @@ def test_the_certificate_is_for_the_chosen_problem():
     assert given.dual_ <= model.primal_ and model.dual_ <= given.primal_
 
 
+@pytest.mark.slow
+def test_many_dense_columns_do_not_drown_the_transitions():
+    """The features are weak, and each state is always followed by the next."""
+    random = np.random.default_rng(0)
+    y = (random.integers(8, size=(500, 1)) + np.arange(6)) % 8
+    X = 0.15 * random.normal(size=(8, 64))[y] + random.normal(size=(*y.shape, 64))
+    model = ChainSSVM().fit(list(X[:100]), list(y[:100]))
+    assert model.row_length_ == pytest.approx(8, rel=0.05)
+    whole = np.mean(
+        [(a == b).all() for a, b in zip(model.predict(list(X[100:])), y[100:], strict=True)]
+    )
+    assert whole > 0.7
+
+
 def test_a_number_for_c_leaves_the_objective_as_it_is():
     table, chain = samples.fitted(MultiLabelSSVM), samples.fitted(ChainSSVM)
     assert len(table.edges_) == 3 and not hasattr(table, "scale_")

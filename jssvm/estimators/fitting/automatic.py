@@ -25,9 +25,9 @@ from jssvm.runtime.options import FLAG, Rule, check, number, one_of, require
 from jssvm.selection.selector import is_auto
 from jssvm.training.scale import SAMPLED_ROWS
 
-# The longest ‖x‖ that rows keep, because beside long rows the penalty holds the intercept down.
-# With centred rows, only the intercept can make a label rare. Word features and transitions can
-# do that too, so their rows may be longer: 8 is the length of about 60 words.
+# The longest ‖x‖ that rows keep. Beside long rows, the penalty holds down the intercept and the
+# edges, whose features are 1. With centred rows, only those can make a label rare. Word features
+# can do that too, so their rows may be longer: 8 is the length of about 60 words.
 _LONGEST_CENTRED, _LONGEST = 1.0, 8.0
 _NEAR = 1.5  # a divisor within this factor of 1 would hardly change a prediction
 _PAIRS = Rule("pairs", lambda value: not isinstance(value, str))  # the model checks them
@@ -124,9 +124,7 @@ def scaling(
     return Scaling.of(matrix, centre=bool(estimator.fit_intercept), mesh=mesh)
 
 
-def row_length(
-    estimator: BaseEstimator, model: Model, matrix: Matrix, scaling: Scaling | None
-) -> float | None:
+def row_length(estimator: BaseEstimator, matrix: Matrix, scaling: Scaling | None) -> float | None:
     """The divisor that brings the scaled rows to a length near the intercept's and edges' 1.
 
     It is None if they are near enough already.
@@ -136,6 +134,6 @@ def row_length(
     rows = scaling(matrix[:: -(-matrix.shape[0] // SAMPLED_ROWS)])
     mesh = devices.as_mesh(estimator.devices)
     length = devices.over_hosts(mesh, (rows * rows).sum() / rows.shape[0]).mean() ** 0.5 or 1.0
-    centred = not model.rows_vary and np.mean(scaling.mean != 0) > 0.5
+    centred = np.mean(scaling.mean != 0) > 0.5
     factor = length / np.clip(length, 1, _LONGEST_CENTRED if centred else _LONGEST)
     return None if 1 / _NEAR < factor < _NEAR else float(f"{factor:.2g}")
