@@ -77,6 +77,14 @@ def test_edges_help_on_grids(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_default_graph_model_denoises_better_than_each_pixel_alone(tmp_path):
+    command = [sys.executable, "-m", "experiments.denoising", "--quick", f"--output={tmp_path}"]
+    subprocess.run(command, cwd=ROOT, check=True)
+    scores = json.loads((tmp_path / "denoising.json").read_text())["results"]["scores"]
+    assert scores["GraphSSVM"] > scores["Each pixel alone"] + 0.1
+
+
+@pytest.mark.slow
 def test_a_segmenter_is_certified_and_drawn(tmp_path, data_folder):
     command = [sys.executable, "-m", "experiments.segmentation", "--quick", f"--output={tmp_path}"]
     subprocess.run(command, cwd=ROOT, check=True)
