@@ -1,1 +1,1 @@
-"""Text, linked pages and images. See docs/results-sequences.md."""
+"""Text, linked pages and images. See docs/results/sequences.md."""

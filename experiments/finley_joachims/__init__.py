@@ -1,1 +1,1 @@
-"""Finley and Joachims on loopy MRFs: multi-label data. See docs/results-multilabel.md."""
+"""Finley and Joachims on loopy MRFs: multi-label data. See docs/results/multilabel.md."""

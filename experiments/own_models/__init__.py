@@ -1,1 +1,1 @@
-"""Models in plain Python, for `StructuredSVM`. See docs/own-structures.md."""
+"""Models in plain Python, for `StructuredSVM`. See docs/guide/own-structures.md."""

@@ -1,1 +1,1 @@
-"""Taskar, Guestrin and Koller on max-margin Markov networks. See docs/results-sequences.md."""
+"""Taskar, Guestrin and Koller on max-margin Markov networks. See docs/results/sequences.md."""

@@ -12,7 +12,7 @@ from jssvm.estimators import ChainCRF, ChainSSVM, MulticlassSVM
 
 FOLDS = flags.DEFINE_integer("folds", 10, "How many of the folds to train on, in turn.", 1, 10)
 
-# (model, kernel): character error in %. The sources are in docs/results-sequences.md.
+# (model, kernel): character error in %. The sources are in docs/results/sequences.md.
 PUBLISHED = {
     ("SVM", "linear"): 28.6,
     ("SVM", "quadratic"): None,

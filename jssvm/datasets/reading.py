@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Set
 from itertools import chain, islice
 from numbers import Integral
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from jssvm.datasets.dataset import Dataset, Schema
 from jssvm.datasets.files import open_bytes, open_text, warn
@@ -27,10 +27,13 @@ from jssvm.datasets.formats.fasttext import read_fasttext
 from jssvm.datasets.formats.libsvm import read_libsvm, read_svmhmm
 from jssvm.datasets.formats.lines import read_lines
 from jssvm.datasets.formats.ocr import read_ocr
-from jssvm.datasets.formats.records import read_jsonl, read_parquet
+from jssvm.datasets.formats.records import read_frame, read_jsonl, read_parquet
 from jssvm.datasets.formats.workbook import read_workbook
 from jssvm.datasets.tables.schema import IMPUTERS
 from jssvm.datasets.tokens import TEMPLATES
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 class _Format(NamedTuple):
@@ -60,6 +63,7 @@ _READERS = {
     "crfsuite": _Format(read_crfsuite, {"chain": {"named_features"}}),
     "text": _Format(read_lines, _TOKENS),
 }
+_READERS["data frame"] = _READERS["parquet"]._replace(read=read_frame)
 _BINARY = ("xlsx", "parquet")
 _CHOICES: dict[str, tuple[Any, ...]] = {
     "index_base": (0, 1),
@@ -72,7 +76,7 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
 
 
 def read(
-    path: str | os.PathLike[str],
+    path: "str | os.PathLike[str] | DataFrame",
     *,
     format: str | None = None,
     encoding: str | None = None,
@@ -102,7 +106,7 @@ def read(
     with their tags, or texts with character spans. docs/data.md describes every format.
 
     Args:
-        path: The file to read.
+        path: The file to read, or a pandas data frame, which is read as a Parquet file is.
         format: "csv" (also for TSV), "xlsx", "parquet", "jsonl", "arff", "fasttext", "libsvm"
             (also for Extreme Classification), "svmhmm", "ocr", "conll", "conllu", "crfsuite" or
             "text" (a sentence on each line, to predict from). By default the format is inferred
@@ -149,7 +153,8 @@ def read(
         ValueError: The file or an option is wrong. The message says where, and what to do.
         OSError: The file cannot be opened.
     """
-    path = Path(path).expanduser()
+    frame = path if hasattr(path, "reset_index") else None
+    path = Path(path).expanduser() if frame is None else Path("the data frame")
     lists = {"labels": labels, "ignore": ignore, "keep": keep, "text": text}
     given: dict[str, Any] = {name: _names(value) for name, value in lists.items()}
     given |= {"tags": tags, "tag_separator": tag_separator, "id": id, "groups": groups}
@@ -160,6 +165,8 @@ def read(
     _check_options(path, options)
     if schema is not None and not (isinstance(schema, dict) and "task" in schema):
         raise ValueError(f"{path}: schema must be the schema of the training Dataset")
+    if frame is not None:
+        return _read_as("data frame", path, frame, schema, options)
     chosen = named_format(path) if format is None else SYNONYMS.get(format.lower(), format.lower())
     if format is not None and chosen not in FORMATS:
         raise ValueError(f"{path}: unknown format {format!r}; use {', '.join(FORMATS)}")
@@ -184,7 +191,7 @@ def read(
 def _read_as(
     format: str,
     path: Path,
-    source: Iterator[str] | BinaryIO,
+    source: "Iterator[str] | BinaryIO | DataFrame",
     schema: Schema | None,
     options: dict[str, Any],
 ) -> Dataset:

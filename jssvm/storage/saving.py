@@ -41,7 +41,8 @@ def save(estimator: BaseEstimator, path: FilePath) -> Path:
     if name not in ESTIMATORS or ESTIMATORS[name].kind is not type(estimator):
         raise ValueError(
             f"save takes one of {', '.join(ESTIMATORS)} and then a path, not a {name}; pickle a "
-            "Pipeline or a subclass, and save a search's best_estimator_"
+            "Pipeline or a subclass, save a search's best_estimator_, and store the weights of a "
+            "Fit or a Solution as arrays"
         )
     check_is_fitted(estimator)
     options = _without_code(ESTIMATORS[name].parts(estimator))

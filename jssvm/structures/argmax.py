@@ -82,8 +82,8 @@ def structure(scores: Tree, argmax: Callable[[Tree], Tree], *, exact: bool = Fal
       scores: A pytree of arrays, with a score for each part that an output can have.
       argmax: A function that JAX can trace. It takes such scores and returns the best output, as
         0/1 indicators in the same pytree and shapes.
-      exact: Whether `argmax` always finds the maximum. This is not checked. A fit has an upper
-        bound only if it is True.
+      exact: Whether `argmax` always finds the maximum. A fit has an upper bound only if this is
+        True. Training notices some wrong answers, but not all.
 
     Returns:
       The structure, for `Problem` or `hinge_loss`.

@@ -101,6 +101,11 @@ def predict(
       The outputs, in the form of the training labels: an array with a row for each input, or a list
         of arrays for chains and graphs.
     """
+    if not hasattr(solution, "predictor"):
+        raise TypeError(
+            f"predict takes the result of fit or solve, not a {type(solution).__name__}. To "
+            "predict from bare weights, apply an oracle or your own argmax to the model's scores"
+        )
     predictor, decoder = solution.predictor, decoder_after(solution.decoder, decoder)
     if traced.applies(predictor, inputs):
         return traced.decode(predictor, inputs, decoder)

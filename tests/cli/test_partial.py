@@ -39,6 +39,8 @@ def test_a_table_with_holes_needs_the_flag(folder, jssvm_command):
     holes = read("holes.csv", schema=data, partial=True)
     assert results["status"] == "stationary"
     assert results["hamming_loss"] == 1 - jssvm.load("m").score(holes.X, holes.Y) == 0
+    with pytest.raises(ValueError, match=r"read\(file or data frame, schema=model.schema_\)"):
+        jssvm.load("m").predict([["some text"]])
 
 
 def test_figures_count_only_known_labels():

@@ -76,6 +76,16 @@ def test_typed_and_missing_cells(name, tmp_path):
         read(path, labels="a,b", partial=True)
 
 
+def test_a_data_frame_is_read_as_its_csv_file_is(tmp_path):
+    ROWS.to_csv(tmp_path / "a.csv", index=False)
+    expected, data = read(tmp_path / "a.csv", **ROLES), read(ROWS[::-1], **ROLES)
+    assert data.ids == expected.ids[::-1] and data.Y.tolist() == expected.Y[::-1].tolist()
+    new = read(ROWS.drop(columns="tags"), schema=expected.schema)
+    assert (new.X.toarray().tolist(), new.Y) == (expected.X.toarray().tolist(), None)
+    with pytest.raises(ValueError, match="row 2, column 'x': missing"):
+        read(pd.DataFrame({"x": [1, None, 4], "a": [1, 0, 1]}), labels="a")
+
+
 def test_a_named_index_is_a_column_of_a_parquet_file(tmp_path):
     ROWS.set_index("ticket").to_parquet(tmp_path / "a.parquet")
     assert read(tmp_path / "a.parquet", **ROLES).ids == ["007", "8", "9"]

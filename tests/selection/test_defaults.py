@@ -51,12 +51,12 @@ def test_many_dense_columns_do_not_drown_the_transitions():
     random = np.random.default_rng(0)
     y = (random.integers(8, size=(500, 1)) + np.arange(6)) % 8
     X = 0.15 * random.normal(size=(8, 64))[y] + random.normal(size=(*y.shape, 64))
-    model = ChainSSVM().fit(list(X[:100]), list(y[:100]))
-    assert model.row_length_ == pytest.approx(8, rel=0.05)
-    whole = np.mean(
-        [(a == b).all() for a, b in zip(model.predict(list(X[100:])), y[100:], strict=True)]
+    model, unscaled = (
+        ChainSSVM(scale=s).fit(list(X[:100]), list(y[:100])) for s in ("auto", False)
     )
-    assert whole > 0.7
+    test = list(X[100:]), list(y[100:])
+    assert model.row_length_ == pytest.approx(8, rel=0.05)
+    assert model.score(*test) > unscaled.score(*test) + 0.03
 
 
 def test_a_number_for_c_leaves_the_objective_as_it_is():

@@ -206,6 +206,7 @@ def scaled_chain(scale):
             ),
             "part of the inputs",
         ),
+        (lambda p, X, Y, s: jssvm.predict(s * X, X), "bare weights"),
         (lambda p, X, Y, s: jax.jit(lambda p: p.replace(loss="hamming_count"))(p), "close over"),
     ],
 )

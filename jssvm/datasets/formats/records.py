@@ -1,4 +1,4 @@
-"""JSON Lines and Parquet, whose records are the rows of a table or are sentences."""
+"""JSON Lines, Parquet and data frames, whose records are the rows of a table or are sentences."""
 
 import json
 import re
@@ -35,6 +35,11 @@ def read_parquet(path: Path, content: BinaryIO, schema: Schema | None, **options
         frame = pd.read_parquet(content, dtype_backend="pyarrow")
     except ArrowException as error:
         raise ValueError(f"not a Parquet file, or a damaged one ({error})") from None
+    return read_frame(path, frame, schema, **options)
+
+
+def read_frame(path: Path, frame: "DataFrame", schema: Schema | None, **options: Any) -> Dataset:
+    """Reads typed columns, as Parquet has. An index counts as a column if it has a name."""
     frame = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
     return _from_records(path, "parquet", frame.set_axis(frame.index + 1), schema, options)
 
@@ -66,9 +71,8 @@ def _parse_json(text: str) -> tuple[list[int], list[dict[str, object]]]:
 def _from_records(
     path: Path, format: str, frame: "DataFrame", schema: Schema | None, options: dict[str, Any]
 ) -> Dataset:
-    if (
-        schema is None
-    ):  # as blank rows in CSV; in a file to predict from, each record gets an answer
+    # Training skips empty records, as it does blank rows. In prediction, each gets an answer.
+    if schema is None:
         frame = frame.dropna(how="all")
     if frame.empty:
         raise ValueError("no rows")

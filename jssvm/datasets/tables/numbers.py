@@ -113,5 +113,5 @@ def refuse_spoilt_numbers(table: Table, column: int, decimal: str) -> None:
     raise ValueError(
         f"{table.place(row, column)}: {quote(words[int(table.cells[row, column])])} is not a "
         f"number with the decimal mark {decimal!r}; write plain numbers, with no units, or "
-        "list the column in ignore"
+        "list the column in ignore, as you should a column of dates"
     )

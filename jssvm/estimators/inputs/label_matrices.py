@@ -18,9 +18,15 @@ def features(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
     """X as a dense or CSR matrix. The model names the place of a NaN, so it is not refused here."""
     X = listed(X)
     form = {"accept_sparse": "csr", "dtype": [float, np.float32], "ensure_all_finite": False}
-    if not reset and hasattr(estimator, "schema_") and not hasattr(X, "columns"):
-        # The reader has matched the columns by name, so an array's lack of names is no risk.
-        return check_array(X, **form)
+    if not reset and hasattr(estimator, "schema_"):
+        try:
+            if hasattr(X, "columns"):
+                return validate_data(estimator, X, reset=False, **form)
+            # The reader has matched the columns by name, so an array's lack of names is no risk.
+            return check_array(X, **form)
+        except ValueError as error:
+            advice = "jssvm.datasets.read(file or data frame, schema=model.schema_).X"
+            raise ValueError(f"{error}\nThis model takes the features in {advice}") from None
     matrix = validate_data(estimator, X, reset=reset, **form)
     limits.FEATURES.check(matrix.shape[1])
     return matrix

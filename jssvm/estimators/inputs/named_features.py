@@ -57,7 +57,8 @@ def _entries(node: Any, sizes: set[tuple[str, int]], prefix: str = "") -> list[t
     if not isinstance(node, Mapping):
         raise ValueError(
             f"{prefix[:-1] or 'a node'} must be a dict or a list of feature names, not {node!r:.60}"
-            "; jssvm.datasets.window_features makes features from words"
+            "; make features from words with jssvm.datasets.token_features or window_features, "
+            "and use the same function for training and prediction"
         )
     entries = []
     for key, value in node.items():
