@@ -27,6 +27,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
     exec(compile("\n".join(examples(page)), page.name, "exec"), {"__name__": "example"})
 
 
+@pytest.mark.slow
 def test_docstring_examples_run():
     names = [found.name for found in pkgutil.walk_packages(jssvm.__path__, "jssvm.")]
     results = [doctest.testmod(importlib.import_module(n)) for n in names if "__main__" not in n]

@@ -11,7 +11,8 @@ import numpy as np
 import scipy.sparse
 import scipy.sparse.csgraph
 from jax import Array
-from jax.typing import ArrayLike, DTypeLike
+from jax.typing import ArrayLike
+from numpy.typing import DTypeLike
 
 from jssvm.runtime.arrays import Matrix, default_float, is_traced, matmul, namespace
 from jssvm.runtime.pytree import Leaf, Tree

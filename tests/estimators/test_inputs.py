@@ -166,7 +166,7 @@ PAST_A_LIMIT = [
         "marginals on a device .* groups",
     ),
     (ChainSSVM(C=100.0), [WIDE[:2]], [[0, 1]], "features .* hash"),
-    (ChainSSVM(C=100.0), [np.ones((1_000_001, 1))], [[0]], "example 0: 1,000,001 nodes .* cut"),
+    (ChainSSVM(C=100.0), [np.ones((1_000_001, 1))], [[0]], "example 0: 1,000,001 nodes .* split"),
     (ChainSSVM(C=100.0), [np.ones((3000, 1))], [np.linspace(0, 1, 3000)], "3,000 classes"),
 ]
 

@@ -71,6 +71,7 @@ def test_four_devices_reach_the_optimum(pairs, pytestconfig):
     run_on_four_devices(f"for pair in {pairs}: check_on_four_devices(*pair)", pytestconfig.rootpath)
 
 
+@pytest.mark.slow
 def test_a_stored_or_recomputed_kernel_reaches_the_optimum_on_four_devices(pytestconfig):
     run_on_four_devices("check_kernel_on_four_devices()", pytestconfig.rootpath)
 

@@ -137,6 +137,7 @@ def check_on_four_devices():
     np.testing.assert_allclose(weights, reference.flat(solution.weights), atol=0.03)
 
 
+@pytest.mark.slow
 def test_four_devices_reach_the_optimum(pytestconfig):
     code = "from tests.solvers.test_many_labels import *; check_on_four_devices()"
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}

@@ -136,6 +136,7 @@ def test_fit_and_solve_start_from_each_other():
 
 
 @pytest.mark.parametrize("solver", ["cutting_plane", "frank_wolfe"])
+@pytest.mark.slow
 def test_without_room_fit_keeps_true_bounds_and_solve_makes_more(solver, monkeypatch):
     monkeypatch.setattr(working_sets, "_GENEROUS_VALUES", 0)
     monkeypatch.setattr(working_sets, "_MOST_FIRST_VALUES", 12 * 40)

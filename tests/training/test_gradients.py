@@ -86,6 +86,7 @@ def test_sign_constraints():
     check(reference.chains(), "auto", relaxed=False, jit=True, nonnegative=mask)
 
 
+@pytest.mark.slow
 def test_a_function_as_the_model_and_an_embedding_of_its_inputs():
     case = reference.chains()
     case.inputs, case.labels = case.inputs[::4], case.labels[::4]
