@@ -15,6 +15,7 @@ running the script again computes only what is missing.
         launch("name", main, datasets=["scene", "yeast"], quick_datasets=["synth2"])
 """
 
+import collections
 import dataclasses
 import hashlib
 import json
@@ -24,7 +25,7 @@ import os
 import platform
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from jssvm import Fit
 
 Settings = Mapping[str, Any]
+Batch = dict[Path, Settings]  # cells for one worker, by the file that will store each
 Cell = dict[str, Any]  # the settings, what the function returned, `wall_seconds` and `cpu_seconds`
 
 
@@ -55,18 +57,24 @@ class Run:
     workers: int = 1
     used: dict[Path, Cell] = dataclasses.field(default_factory=dict, repr=False)
 
-    def cells(self, function: Callable[..., Cell], grid: Sequence[Settings]) -> list[Cell]:
+    def cells(
+        self, function: Callable[..., Cell], grid: Sequence[Settings], shared: str | None = None
+    ) -> list[Cell]:
         """`function(**settings)` for each of `grid`, in order, computed unless it is stored.
 
         A worker may be a new process, so the function must take all it needs from its settings.
+        Cells that agree in the setting named `shared` go to one worker, and so can share programs.
         """
         paths = [self._path(function, settings) for settings in grid]
         missing = {path: each for path, each in zip(paths, grid, strict=True) if not path.exists()}
+        batches: dict[Hashable, Batch] = collections.defaultdict(dict)
+        for path, settings in missing.items():
+            batches[settings[shared] if shared else path][path] = settings
         total = len(set(paths))
         label = f"{self.name}: {function.__name__}"
         with tqdm(desc=label, total=total, initial=total - len(missing), unit="cell") as bar:
-            for _ in _computed(function, missing, self.workers):
-                bar.update()
+            for count in _computed(function, batches.values(), self.workers):
+                bar.update(count)
         self.used |= {path: json.loads(path.read_text()) for path in paths}
         return [self.used[path] for path in paths]
 
@@ -174,13 +182,11 @@ def markdown_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
 
 
 def _computed(
-    function: Callable[..., Cell], missing: Mapping[Path, Settings], workers: int
-) -> Iterator[None]:
-    """Computes and stores the missing cells, and yields after each."""
-    if workers == 1 or not missing:
-        for path, settings in missing.items():
-            _compute(function, settings, path)
-            yield
+    function: Callable[..., Cell], batches: Collection[Batch], workers: int
+) -> Iterator[int]:
+    """Computes and stores the cells, and yields their number after each batch."""
+    if workers == 1 or not batches:
+        yield from (_compute(function, batch) for batch in batches)
         return
     context = multiprocessing.get_context("spawn")  # JAX's threads do not survive a fork
     cores, free = _cores(), context.SimpleQueue()
@@ -188,17 +194,19 @@ def _computed(
         free.put(cores[worker % len(cores)])
     pool = ProcessPoolExecutor(workers, context, _pin, (free,))
     try:
-        futures = [pool.submit(_compute, function, each, path) for path, each in missing.items()]
+        futures = [pool.submit(_compute, function, batch) for batch in batches]
         yield from (future.result() for future in as_completed(futures))
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _compute(function: Callable[..., Cell], settings: Settings, path: Path) -> None:
-    wall, cpu = time.perf_counter(), time.process_time()
-    result = function(**settings)
-    times = {"wall_seconds": time.perf_counter() - wall, "cpu_seconds": time.process_time() - cpu}
-    _store(path, {**settings, **result, **times})
+def _compute(function: Callable[..., Cell], batch: Batch) -> int:
+    for path, settings in batch.items():
+        wall, cpu = time.perf_counter(), time.process_time()
+        result = function(**settings)
+        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+        _store(path, {**settings, **result, "wall_seconds": wall, "cpu_seconds": cpu})
+    return len(batch)
 
 
 def _cores() -> list[int]:

@@ -10,18 +10,23 @@ import inspect
 import math
 from typing import Any
 
+import jax
 import numpy as np
+from jax.tree_util import Partial
 
 import jssvm
 from experiments.common import Cell, Run
 from experiments.finley_joachims import published as paper
 from jssvm import datasets
 from jssvm.datasets import Dataset
+from jssvm.inference import Inference, Oracle
 from jssvm.selection import PAPER_CS, CrossValidation
+from jssvm.structures import MRF
 from jssvm.training.solution import relative_gap
 
 DATASETS = ("scene", "yeast", "reuters10", "synth1", "synth2", "synth2+intercept")
 QUICK_DATASETS = ("synth2+intercept",)
+INTEGRAL = ("greedy", "lbp", "combine", "exact")  # the oracles that return a labelling
 
 _INTERCEPT = "+intercept"
 _QUICK_ROWS = 200
@@ -91,7 +96,15 @@ def problem_for(training: str, dataset: str, seed: int, rows: int | None) -> jss
     """`training` is an oracle for the fully connected model, or "edgeless"."""
     if training == "edgeless":
         return _problem("none", dataset, seed, rows)
-    return _problem("full", dataset, seed, rows).replace(oracle=training)
+    problem = _problem("full", dataset, seed, rows)
+    if training not in INTEGRAL:
+        return problem.replace(oracle=training)
+    return problem.replace(oracle=Partial(_integral_oracle, np.int32(INTEGRAL.index(training))))
+
+
+def _integral_oracle(index: jax.Array, mrf: MRF) -> Inference:
+    """The oracle `INTEGRAL[index]`. The index is data, so all four share one compiled solver."""
+    return jax.lax.switch(index, [Oracle(name) for name in INTEGRAL], mrf)
 
 
 @functools.lru_cache(maxsize=2)  # cells on the same data share its factoring

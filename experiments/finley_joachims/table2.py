@@ -47,7 +47,7 @@ def search_and_test(
 def computed(run: Run, rows: list[dict[str, Any]]) -> list[Cell]:
     """The cell of each row, which is a data set's settings and a "training"."""
     accuracy = {"search": multilabel.search_settings(run), "max_iter": 20 if run.quick else None}
-    return run.cells(search_and_test, [row | accuracy for row in rows])
+    return run.cells(search_and_test, [row | accuracy for row in rows], shared="dataset")
 
 
 def published(cell: Cell, decoder: str) -> float | None:

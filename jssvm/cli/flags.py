@@ -81,9 +81,7 @@ SCHEMA = {
     "features": Flag("auto", "The features of tokens: window for phrases, or token for names."),
 }
 _DECODING = {
-    "decoder": Flag(
-        "auto", "Inference for prediction: auto, exact, relaxed, greedy, lbp, combine."
-    ),
+    "decoder": Flag("auto", "Inference for prediction: auto, or an oracle such as exact or lbp."),
     "devices": Flag("N|all", "How many devices share the examples.", _number_or("all", kind=int)),
 }
 _JSON = {"json": Flag("", "Print the results as one JSON object.")}
@@ -121,7 +119,7 @@ ESTIMATOR = {
     "loss": Flag("auto", "The loss: auto, hamming, hamming_count, f1, jaccard or subset."),
     "rescaling": Flag("margin", "What the loss rescales: margin or slack."),
     "solver": Flag("auto", "auto, cutting_plane, one_slack, m3n, frank_wolfe or subgradient."),
-    "oracle": Flag("auto", "Inference for training: auto, exact, relaxed, greedy, lbp, combine."),
+    "oracle": Flag("auto", "Inference for training: auto, or an oracle such as exact or relaxed."),
     **_DECODING,
     "kernel": Flag("linear", "The kernel: linear, poly or rbf."),
     "degree": Flag("3", "The degree of the poly kernel.", _COUNT),

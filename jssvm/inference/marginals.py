@@ -18,7 +18,7 @@ from jssvm.inference.algorithms.propagation import (
     decode,
     messages,
 )
-from jssvm.inference.algorithms.reach import enumerable
+from jssvm.inference.algorithms.reach import enumerable, require_mrf
 from jssvm.inference.oracle import checked
 from jssvm.runtime.arrays import finite
 from jssvm.runtime.semiring import log_sum_exp, maximum, normalise
@@ -94,6 +94,7 @@ def max_marginals(
 
 @functools.singledispatch
 def _log_partition(mrf: Any) -> Array:
+    require_mrf(mrf)
     if mrf.acyclic:
         forest = root_forest(mrf)
         return reduce_all(forest, collect(forest, mrf.node, log_sum_exp), log_sum_exp)
@@ -111,6 +112,7 @@ def _by_gradient(mrf: MRF, *_: object) -> Marginals:
 
 @functools.singledispatch
 def _marginals(mrf: Any, damping: float | None, iterations: int | None) -> Marginals:
+    require_mrf(mrf)
     if enumerable(mrf) and not mrf.acyclic:
         return _by_gradient(mrf)
     return like_scores(mrf, _sum_product(mrf, damping, iterations))
@@ -164,6 +166,7 @@ def _sum_product(mrf: PairwiseMRF, damping: float | None, iterations: int | None
 
 @functools.singledispatch
 def _max_marginals(mrf: Any, damping: float | None, iterations: int | None) -> Array:
+    require_mrf(mrf)
     if enumerable(mrf) and not mrf.acyclic:
         return _enumerate_maxima(mrf)
     merged = graph.merge_repeats(mrf)

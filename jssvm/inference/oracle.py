@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 import jax
 import numpy as np
 
+from jssvm.inference.algorithms.reach import require_mrf
 from jssvm.inference.result import Inference
 from jssvm.runtime.options import COUNT, Rule, check
 from jssvm.runtime.pytree import Tree, hashable
@@ -64,8 +65,14 @@ def named_oracle(
       **rules: For each keyword option, a `Rule` that says which values are valid.
     """
 
-    def declare(function: Any) -> Any:
-        function, name = checked(**rules)(function), function.__name__
+    def declare(given: Any) -> Any:
+        @functools.wraps(given, updated=())
+        def function(mrf: MRF, *arguments: Any, **options: Any) -> Inference:
+            require_mrf(mrf)
+            _check(rules, options)
+            return given(mrf, *arguments, **options)
+
+        name = given.__name__
         # The same module may register a name again, as happens when a notebook cell is rerun.
         if name in _DECLARED and _DECLARED[name].function.__module__ != function.__module__:
             raise ValueError(f"there is already an oracle named {name!r}: rename the function")

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jssvm.inference.algorithms.enumeration import restore, split_in_thirds
+from jssvm.inference.algorithms.reach import require_mrf
 from jssvm.inference.oracle import STEPS
 from jssvm.runtime.options import check
 from jssvm.structures import MRF, ChainMRF
@@ -41,6 +42,7 @@ def _largest(scores: Array, k: int) -> tuple[Array, tuple[Array, ...]]:
 @functools.singledispatch
 def _top_k(mrf: MRF, k: int) -> tuple[Array, Array]:
     """Enumerates one third of the nodes at a time, keeping the k choices with the best maxima."""
+    require_mrf(mrf)
     thirds = split_in_thirds(mrf)
     _, (first,) = _largest(thirds.reduce_others(), k)
     _, (parent, second) = _largest(jax.vmap(thirds.reduce_third)(first), k)

@@ -12,8 +12,8 @@ import scipy.sparse
 import scipy.sparse.csgraph
 from jax import Array
 from jax.typing import ArrayLike
-from numpy.typing import DTypeLike
 
+from jssvm.models.packing import Unpacked
 from jssvm.runtime.arrays import Matrix, default_float, is_traced, matmul, namespace
 from jssvm.runtime.pytree import Leaf, Tree
 from jssvm.runtime.ragged import Ragged
@@ -32,20 +32,6 @@ class Weights(NamedTuple):
 
     node: Leaf
     edge: Tree
-
-
-@dataclasses.dataclass(frozen=True)
-class Unpacked:
-    """A data set on the host, split into its node features and its graphs."""
-
-    matrix: Matrix  # [rows of all examples, features]
-    sizes: np.ndarray  # [n, 2]: each example's rows and edges
-    # Stacks the graphs of the given examples, padded to the given numbers of rows and edges.
-    stack: Callable[[np.ndarray, int, int], Any] = lambda examples, rows, edges: None
-    forest: bool = False  # whether no example has a cycle
-    # Returns the features F of all edges, or any matrix with the same FᵀF. Without edge features,
-    # each edge has the single feature 1, and the matrix is [[√edges]].
-    edge_features: Callable[[], np.ndarray] = lambda: np.zeros((1, 1))
 
 
 class Model(abc.ABC):
@@ -228,17 +214,6 @@ def stack_rows(matrices: Sequence[Matrix]) -> Matrix:
     if any(map(scipy.sparse.issparse, matrices)):
         return scipy.sparse.vstack([scipy.sparse.csr_array(m) for m in matrices], format="csr")
     return namespace(matrices).concatenate(matrices)
-
-
-def stack_padded(
-    arrays: Sequence[np.ndarray], length: int, fill: float, dtype: DTypeLike
-) -> np.ndarray:
-    """[len(arrays), length, ...]: each array, followed by `fill`."""
-    arrays = [array[:length] for array in arrays]  # only a padding example can be longer
-    stacked = np.full((len(arrays), length, *arrays[0].shape[1:]), fill, dtype)
-    lengths = np.array([len(array) for array in arrays])
-    stacked[np.arange(length) < lengths[:, None]] = np.concatenate(arrays)
-    return stacked
 
 
 def checked_features(

@@ -8,8 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jssvm.models.base import Tabular, Unpacked, Weights, stack_padded, stack_rows
+from jssvm.models.base import Tabular, Weights, stack_rows
+from jssvm.models.packing import Unpacked
 from jssvm.runtime.arrays import Matrix, default_float, matmul
+from jssvm.runtime.padding import stacked, starts_of
 from jssvm.runtime.pytree import Leaf
 from jssvm.runtime.ragged import row_counts
 from jssvm.structures import ChainMRF, chain_mrf
@@ -66,7 +68,7 @@ class Chain(Tabular):
 
     def forbidden_among(self, labels: np.ndarray, nodes: np.ndarray) -> np.ndarray:
         before = np.roll(labels, 1)
-        before[np.cumsum(nodes) - nodes] = -1
+        before[starts_of(nodes)] = -1
         wrong, last = self._barrier[before, labels] < 0, np.cumsum(nodes) - 1
         if self.never_last is not None:
             wrong[last] |= self.never_last[labels[last]]
@@ -102,7 +104,7 @@ class Chain(Tabular):
             if not self.edge_features:
                 return lengths[examples], None
             features = [inputs[i][1] for i in examples]
-            return lengths[examples], stack_padded(features, rows - 1, 0, default_float())
+            return lengths[examples], stacked(features, rows - 1, 0, default_float())
 
         edge_features = functools.partial(self.all_edge_features, inputs, np.sum(lengths - 1))
         sizes = np.stack([lengths, 0 * lengths], 1)

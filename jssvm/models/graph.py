@@ -8,8 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jssvm.models.base import Tabular, Unpacked, Weights, is_forest, stack_padded, stack_rows, zeros
+from jssvm.models.base import Tabular, Weights, is_forest, stack_rows, zeros
+from jssvm.models.packing import Unpacked
 from jssvm.runtime.arrays import Matrix, default_float, matmul
+from jssvm.runtime.padding import stacked, starts_of
 from jssvm.structures import PairwiseMRF, pairwise_mrf
 
 
@@ -82,12 +84,12 @@ class Graph(Tabular):
                     )
 
         def stack(examples: np.ndarray, rows: int, edges: int) -> tuple:
-            ends = stack_padded([graphs[i] for i in examples], edges, -1, np.int32)
+            ends = stacked([graphs[i] for i in examples], edges, -1, np.int32)
             if not self.edge_features:
                 return ends, None
-            return ends, stack_padded([inputs[i][2] for i in examples], edges, 0, default_float())
+            return ends, stacked([inputs[i][2] for i in examples], edges, 0, default_float())
 
-        starts = np.cumsum(sizes[:, 0]) - sizes[:, 0]
+        starts = starts_of(sizes[:, 0])
         union = np.concatenate(graphs) + np.repeat(starts, sizes[:, 1])[:, None]
         matrix = stack_rows([x[0] for x in inputs])
         edge_features = functools.partial(self.all_edge_features, inputs, len(union))

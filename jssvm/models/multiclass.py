@@ -6,7 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jssvm.models.base import Model, Unpacked, Weights, zeros
+from jssvm.models.base import Model, Weights, zeros
+from jssvm.models.packing import Unpacked
 from jssvm.runtime.arrays import Matrix, matmul
 from jssvm.structures import ChainMRF, chain_mrf
 

@@ -9,7 +9,8 @@ import scipy.sparse
 import scipy.special
 from jax import Array
 
-from jssvm.models.base import Model, Unpacked, Weights, is_forest, zeros
+from jssvm.models.base import Model, Weights, is_forest, zeros
+from jssvm.models.packing import Unpacked
 from jssvm.runtime.arrays import Matrix, matmul
 from jssvm.structures import BinaryMRF, binary_mrf
 

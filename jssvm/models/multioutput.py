@@ -10,10 +10,12 @@ import scipy.sparse.csgraph
 import scipy.special
 from jax import Array
 
-from jssvm.models.base import Model, Unpacked, Weights, is_forest, zeros
+from jssvm.models.base import Model, Weights, is_forest, zeros
 from jssvm.models.multilabel import MultiLabel
+from jssvm.models.packing import Unpacked
 from jssvm.runtime.arrays import Matrix, matmul
 from jssvm.runtime.options import COUNT, require
+from jssvm.runtime.padding import starts_of
 from jssvm.structures.categorical import CategoricalMRF
 
 
@@ -67,7 +69,7 @@ class MultiOutput(Model):
         """For each edge weight, the two columns of `node` that it links: `[edge weights, 2]`."""
         first, second = self.real[self.links.T]
         link, a, b = np.nonzero(first[:, :, None] & second[:, None])
-        return (np.cumsum(self.classes) - self.classes)[self.links[link]] + np.c_[a, b]
+        return starts_of(self.classes)[self.links[link]] + np.c_[a, b]
 
     def tables(self, edge: Array) -> Array:
         """Converts the edge weights to tables `[E, K, K]`, padded with zeros."""

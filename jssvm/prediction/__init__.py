@@ -17,7 +17,8 @@ from jssvm.features.maps import FeatureMap
 from jssvm.features.scaling import Scaling
 from jssvm.inference import as_oracle
 from jssvm.inference.oracle import OracleLike
-from jssvm.models.base import Model, Unpacked, Weights, checked_features
+from jssvm.models.base import Model, Weights, checked_features
+from jssvm.models.packing import Unpacked
 from jssvm.prediction import active_labels, blocks, label_counts, tagging
 from jssvm.prediction.couplings import Couplings
 from jssvm.prediction.questions import Decode, Question

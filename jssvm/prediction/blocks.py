@@ -22,13 +22,13 @@ from jssvm.inference.algorithms.reach import (
     MOST_LABELLINGS,
     count_labellings,
 )
-from jssvm.models.base import Model, is_forest, stack_padded
+from jssvm.models.base import Model, is_forest
 from jssvm.prediction.questions import Question
 from jssvm.prediction.request import Part, Request
 from jssvm.runtime import devices
 from jssvm.runtime.arrays import default_float
 from jssvm.runtime.devices import PerDevice
-from jssvm.runtime.padding import padded
+from jssvm.runtime.padding import padded, stacked
 from jssvm.runtime.pytree import Tree
 from jssvm.structures import MRF, pairwise_mrf
 
@@ -177,26 +177,24 @@ def _program(one: _Ask, signature: tuple, local: tuple | None) -> _Program:
 def _packed(request: Request, some: np.ndarray, rows: int, edges: int, program: _Program) -> tuple:
     """The scores, structure, allowed states and labels of those examples, in full blocks.
 
-    Padding examples repeat the first. They and padding nodes are held in state 0, which leaves
-    nothing to search, and no labelling to find twice.
+    Padding examples and padding nodes are held in state 0, which leaves nothing to search, and no
+    labelling to find twice.
     """
     count, spare = len(some), -len(some) % program.block
-    filled = np.append(some, np.full(spare, some[0]))
-    lengths = np.append(request.lengths[some], np.zeros(spare, int))
-    scores = padded(request.scores, request.starts[filled], lengths, rows)
+    examples = request.unpacked.pack(np.append(some, np.full(spare, -1)), rows, edges)
 
-    def stacked(arrays: Sequence[np.ndarray], fill: int, dtype: DTypeLike) -> np.ndarray:
+    def by_node(arrays: Sequence[np.ndarray], fill: int, dtype: DTypeLike) -> np.ndarray:
         if isinstance(arrays, np.ndarray) and arrays.shape[1:2] == (program.nodes,):
             return arrays[some]
-        return stack_padded([arrays[i] for i in some], program.nodes, fill, dtype)
+        return stacked([arrays[i] for i in some], program.nodes, fill, dtype)
 
-    allowed = np.zeros((len(filled), program.nodes, program.states), bool)
-    allowed[:count] = True if request.allowed is None else stacked(request.allowed, True, bool)
+    allowed = np.zeros((count + spare, program.nodes, program.states), bool)
+    allowed[:count] = True if request.allowed is None else by_node(request.allowed, True, bool)
     if request.model.rows_vary:
-        allowed[:count, :, 1:] &= (np.arange(rows) < lengths[:count, None])[:, :, None]
+        allowed[:count, :, 1:] &= examples.rows[:count, :, None] >= 0
     allowed[count:, :, 0] = True
     labels = None
     if request.labels is not None:
         labels = np.full(allowed.shape[:2], -1, np.int32)
-        labels[:count] = stacked(request.labels, -1, np.int32)
-    return scores, request.unpacked.stack(filled, rows, edges), allowed, labels
+        labels[:count] = by_node(request.labels, -1, np.int32)
+    return padded(request.scores, examples.rows), examples.structure, allowed, labels

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax.sharding import Mesh
 
-from jssvm.models.base import Model, Unpacked
+from jssvm.models.base import Model
+from jssvm.models.packing import Unpacked
 from jssvm.runtime.pytree import Tree
 
 
@@ -26,7 +27,7 @@ class Request:
 
     def __post_init__(self) -> None:
         self.lengths = self.unpacked.sizes[:, 0]  # [n]: each example's rows
-        self.starts = np.cumsum(self.lengths) - self.lengths
+        self.starts = self.unpacked.starts
         self.count = len(self.lengths)
 
 

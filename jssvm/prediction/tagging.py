@@ -13,6 +13,7 @@ import numpy as np
 from jssvm.prediction import blocks
 from jssvm.prediction.questions import Decode
 from jssvm.prediction.request import Part, Request
+from jssvm.runtime.padding import starts_of
 
 # Past these, a compiled program saves more than it takes to compile.
 _MOST_STATES, _LONGEST = 64, 4096
@@ -51,7 +52,7 @@ def _decoded(request: Request, some: np.ndarray, table: np.ndarray) -> Part:
     node = request.scores[request.starts[some][sequence] + step]
     if request.allowed is not None:
         allowed = np.concatenate([request.allowed[i] for i in some])
-        node[~allowed[(np.cumsum(lengths) - lengths)[sequence] + step]] = -np.inf
+        node[~allowed[starts_of(lengths)[sequence] + step]] = -np.inf
     best = np.array(node.T, float, order="C")
     best[:, : np.count_nonzero(lengths)] += table[-1, :, None]
     labels = np.zeros(real.shape[::-1], np.int32)

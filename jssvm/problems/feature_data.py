@@ -17,8 +17,9 @@ from jssvm.features.kernels import kernel_features
 from jssvm.features.magnitudes import Magnitudes, of_kernel
 from jssvm.features.scaling import Scaling
 from jssvm.features.spectrum import Diagonal, Spectrum, explicit_spectrum, kernel_spectrum
-from jssvm.models.base import Model, Unpacked, Weights, checked_features
-from jssvm.problems.layout import Examples, arrange
+from jssvm.models.base import Model, Weights, checked_features
+from jssvm.models.packing import Examples, Unpacked
+from jssvm.problems.layout import arrange
 from jssvm.problems.margin import floor_of
 from jssvm.problems.network_data import NetworkData
 from jssvm.problems.scales import FeatureScales

@@ -21,12 +21,13 @@ from jax import Array
 from jssvm.choice import fitting_oracle
 from jssvm.inference.oracle import OracleLike, as_argument
 from jssvm.inference.result import Inference, ask
+from jssvm.models.packing import Examples
 from jssvm.problems.certificate import rounding
-from jssvm.problems.layout import Examples
 from jssvm.problems.margin import MarginProblem
 from jssvm.problems.problem import Problem
 from jssvm.runtime import devices
 from jssvm.runtime.devices import PerDevice
+from jssvm.runtime.padding import starts_of
 from jssvm.runtime.pytree import Tree, changed, checked_pytree, host_only
 
 # The `leeway` of each initial fit, in units of the loss of one wrong node. The first completions
@@ -98,7 +99,7 @@ class PartlyLabelled(Problem):
             costs = np.where(self.allowed, -leeway * self.mistake_cost, costs)
             costs[np.arange(len(costs)), completions] = 0
         # If nothing is known of an example, its term is 0 at any weights.
-        labelled = np.logical_or.reduceat(~self.allowed.all(axis=1), np.cumsum(nodes) - nodes)
+        labelled = np.logical_or.reduceat(~self.allowed.all(axis=1), starts_of(nodes))
         weight = self.sample_weight * labelled
         if not (share := devices.sum_over_hosts(self.mesh, weight.sum())):
             raise ValueError("no example has both a known label and a positive sample weight")

@@ -3,41 +3,21 @@
 import dataclasses
 from collections.abc import Sequence
 
-import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
-from jax import Array
 from jax.sharding import Mesh
 
-from jssvm.models.base import Unpacked
+from jssvm.models.packing import Examples, Unpacked, filled
 from jssvm.runtime import devices
 from jssvm.runtime.arrays import Matrix, namespace, round_up
-from jssvm.runtime.pytree import Leaf, Tree, pytree
+from jssvm.runtime.padding import padded, positions, starts_of
+from jssvm.runtime.pytree import Leaf
 
 # Each group adds compilation time. So another group must save at least this share of the data's
 # unpadded size in padding, plus this many nodes.
 _GROUP_SHARE, _GROUP_NODES = 0.5, 4000
 _RUNGS = 4  # group boundaries for each doubling of size, which keeps padding under 20%
 _COUNT_BITS = 5  # significant bits in a rounded count of examples or rows: at most 6% is padding
-
-
-@pytree
-class Examples:
-    """Examples padded to one shape. Under `vmap`, it holds a single example."""
-
-    rows: Leaf  # [n, rows]: each node's row of the scores; −1 is padding
-    structure: Tree  # [n, ...]: what else the model needs, such as the edges
-    labels: Leaf = None  # [n, nodes]; −1 is padding
-    costs: Leaf = None  # [n, nodes, states], if each node has its own; 0 on padding
-
-    @property
-    def truth(self) -> Array:
-        """The labels as a labelling, with state 0 on padding."""
-        return jnp.maximum(self.labels, 0)
-
-    def own(self, scores: Array) -> Array:
-        """The examples' rows of `scores` [N, K], 0 on padding."""
-        return jnp.where(self.rows[..., None] >= 0, scores[self.rows], 0)
 
 
 def _group_of_each(sizes: np.ndarray, mesh: Mesh | None) -> np.ndarray:
@@ -74,7 +54,7 @@ class Layout:
             ends = rows.indptr[np.append(0, np.cumsum(self.source >= 0))]
             shape = len(self.source), matrix.shape[1]
             return scipy.sparse.csr_array((rows.data, rows.indices, ends), shape)
-        return namespace(matrix).where(self.source[:, None] >= 0, matrix[self.source], 0)
+        return padded(matrix, self.source)
 
     def joined(self, grouped: Sequence[np.ndarray]) -> np.ndarray:
         """Joins one array for each group into a single array [n], in the order that solvers use."""
@@ -85,13 +65,8 @@ class Layout:
         self, values: np.ndarray, nodes: np.ndarray, widths: list[int], fill: int = -1
     ) -> list[np.ndarray]:
         """Stacks the `values` of all nodes into one array for each group, padded with `fill`."""
-        first, padded = np.cumsum(nodes) - nodes, []
-        for members, width in zip(map(_filled, self.members), widths, strict=True):
-            steps = np.arange(width, dtype=np.int32)
-            own = values.take(first[members, None] + steps, axis=0, mode="clip")
-            real = (steps < nodes[members, None]).reshape(*own.shape[:2], *[1] * (own.ndim - 2))
-            padded.append(namespace(values).where(real, own, fill))
-        return padded
+        starts, pairs = starts_of(nodes), zip(map(filled, self.members), widths, strict=True)
+        return [padded(values, positions(starts[own], nodes[own], n), fill) for own, n in pairs]
 
     def collect(self, grouped: Sequence[Leaf]) -> list[Leaf]:
         """Returns each example's row of its group's array, in the user's order."""
@@ -100,11 +75,6 @@ class Layout:
             for example, row in zip(members[members >= 0], rows[members >= 0], strict=True):
                 collected[example] = row
         return collected
-
-
-def _filled(members: np.ndarray) -> np.ndarray:
-    """Padding copies a real example, so that every MRF is well formed."""
-    return np.where(members >= 0, members, max(members.max(), 0))
 
 
 def arrange(unpacked: Unpacked, mesh: Mesh | None) -> tuple[Layout, tuple[Examples, ...]]:
@@ -133,13 +103,11 @@ def arrange(unpacked: Unpacked, mesh: Mesh | None) -> tuple[Layout, tuple[Exampl
     for index in range(shards):
         own, lengths = np.flatnonzero(row_shard == index), sizes[shard == index, 0]
         source[index, : len(own)] = own
-        first[shard == index] = np.cumsum(lengths) - lengths
+        first[shard == index] = starts_of(lengths)
 
     groups = []
     for places in members:
         largest = agreed(sizes[places[places >= 0]].max(0, initial=0))
         rows, edges = (round_up(size) for size in largest)
-        real = (np.arange(rows) < sizes[places, :1]) & (places >= 0)[:, None]
-        indices = np.where(real, first[places, None] + np.arange(rows), -1).astype(np.int32)
-        groups.append(Examples(indices, unpacked.stack(_filled(places), rows, edges)))
+        groups.append(unpacked.pack(places, rows, edges, first))
     return Layout(len(sizes), shards, members, sizes[:, 0], source.ravel()), tuple(groups)

@@ -12,7 +12,8 @@ from jax.sharding import Mesh
 
 from jssvm.features import Kernel
 from jssvm.models.base import Model
-from jssvm.problems.layout import Examples, Layout
+from jssvm.models.packing import Examples
+from jssvm.problems.layout import Layout
 from jssvm.problems.networks import Build
 from jssvm.problems.scales import Scales
 from jssvm.problems.score_maps import ScoreMap

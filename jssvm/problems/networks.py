@@ -14,8 +14,8 @@ from jax import Array
 from jssvm.inference.oracle import OracleLike
 from jssvm.inference.result import Inference, ask
 from jssvm.losses.nonlinear import AnyCosts
+from jssvm.models.packing import Examples
 from jssvm.problems.constraints import Constraints, Entries
-from jssvm.problems.layout import Examples
 from jssvm.problems.margin import MarginProblem, Point, Sensitivity
 from jssvm.problems.scales import Scales
 from jssvm.problems.score_maps import Scores, flattened
@@ -278,6 +278,10 @@ class NetworkProblem(MarginProblem):
 
         losses = self.in_all_chunks(self.shares > 0, visit, jnp.zeros(len(self.shares)))
         return self.total(losses) / self.C
+
+    def for_steps(self) -> Self:
+        # A user's oracle is the decoder too, and as a static value it would hide its arrays.
+        return changed(MarginProblem.for_steps(self), decoder="auto")
 
     def defining_arrays(self) -> list[Leaf]:
         return MarginProblem.defining_arrays(changed(self, scales=None))

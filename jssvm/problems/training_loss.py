@@ -13,6 +13,7 @@ from jssvm.problems.network_data import NetworkData
 from jssvm.problems.networks import LossSizes
 from jssvm.runtime import devices
 from jssvm.runtime.arrays import default_float, is_traced, namespace
+from jssvm.runtime.padding import starts_of
 from jssvm.structures import MRF
 
 
@@ -48,7 +49,7 @@ def weighted_costs(loss: Any, data: NetworkData, weight: np.ndarray) -> np.ndarr
             "node_weight needs a loss that adds up over nodes, such as Hamming or CostMatrix: "
             "use sample_weight to weight whole examples instead"
         )
-    shape, starts = data.shapes[-1], np.cumsum(data.nodes) - data.nodes
+    shape, starts = data.shapes[-1], starts_of(data.nodes)
     if not devices.over_hosts(data.mesh, weight[data.labels >= 0].any()).any():
         raise ValueError("node_weight is zero everywhere: some weight must be positive")
     costs, weight = loss.costs(shape), np.where(data.labels >= 0, weight, 0)
@@ -128,7 +129,7 @@ def _edgeless(data: NetworkData) -> bool:
 def _search_of_sums(costs: Costs, data: NetworkData) -> Search:
     if data.node_costs is None:
         return search_of_table(_largest(data), costs.table)
-    largest = np.maximum.reduceat(data.node_costs.max(1), np.cumsum(data.nodes) - data.nodes)
+    largest = np.maximum.reduceat(data.node_costs.max(1), starts_of(data.nodes))
     shares = data.node_costs / np.repeat(np.where(largest > 0, largest, 1), data.nodes)[:, None]
     most = int(np.lcm.reduce(devices.over_hosts(data.mesh, whole_steps(shares) or 0)))
     return Search(fewer=0 if most == 1 else None, most=most or None)
@@ -141,7 +142,7 @@ def _positives(loss: CountLoss, data: NetworkData) -> np.ndarray:
     counted = (
         data.labels == 1 if loss.tells_errors_apart(data.shapes[0].states) else data.labels >= 0
     )
-    each = np.add.reduceat(counted, np.cumsum(data.nodes) - data.nodes, dtype=int)
+    each = np.add.reduceat(counted, starts_of(data.nodes), dtype=int)
     examples = np.bincount(each, minlength=len(_largest(data).node) + 1)
     return devices.over_hosts(data.mesh, examples).sum(0)
 

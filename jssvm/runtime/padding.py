@@ -1,6 +1,12 @@
-"""Padding examples to a few fixed sizes, so that new data rarely compiles a new program."""
+"""Padding runs of different lengths to one size, which is what a compiled program needs."""
+
+from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from jssvm.runtime.arrays import namespace
+from jssvm.runtime.pytree import Leaf
 
 
 def padded_size(size: int, *, least: int, base: int) -> int:
@@ -10,9 +16,26 @@ def padded_size(size: int, *, least: int, base: int) -> int:
     return least
 
 
-def padded(values: np.ndarray, starts: np.ndarray, lengths: np.ndarray, size: int) -> np.ndarray:
-    """[n, size, ...]: for each i, `lengths[i]` rows of `values` from `starts[i]`, then zeros."""
-    real = np.arange(size) < lengths[:, None]
-    stacked = np.zeros((*real.shape, *values.shape[1:]), values.dtype)
-    stacked[real] = values[(starts[:, None] + np.arange(size))[real]]
-    return stacked
+def starts_of(lengths: ArrayLike) -> np.ndarray:
+    """[n]: where each run starts, if runs of these `lengths` [n] lie end to end."""
+    return np.cumsum(lengths) - np.asarray(lengths)
+
+
+def positions(starts: np.ndarray, lengths: np.ndarray, size: int) -> np.ndarray:
+    """[n, size]: the positions in each of n runs, followed by −1. A longer run is cut short."""
+    steps = np.arange(size)
+    return np.where(steps < lengths[:, None], starts[:, None] + steps, -1)
+
+
+def padded(values: Leaf, places: np.ndarray, fill: float = 0) -> Leaf:
+    """`values[places]`, with `fill` wherever a place is −1. The values may be traced."""
+    if not len(values):
+        return np.full(places.shape + values.shape[1:], fill, values.dtype)
+    real = (places >= 0).reshape(places.shape + (1,) * (values.ndim - 1))
+    return namespace(values).where(real, values[places], values.dtype.type(fill))
+
+
+def stacked(arrays: Sequence[np.ndarray], size: int, fill: float, dtype: DTypeLike) -> np.ndarray:
+    """[len(arrays), size, ...]: each array, followed by `fill`."""
+    lengths, values = np.array([len(array) for array in arrays]), np.concatenate(arrays)
+    return padded(values.astype(dtype), positions(starts_of(lengths), lengths, size), fill)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from jssvm.runtime.options import NON_NEGATIVE, NONE, check, instance, one_of
+from jssvm.runtime.padding import starts_of
 
 _AS_NOTHING = 1e-3  # of the least other weight: stands in for 0, whose logarithm is not finite
 
@@ -50,7 +51,7 @@ def of_examples(weights: np.ndarray, states: Any) -> np.ndarray:
     if weights.ndim == 2:
         return of_nodes(weights, states).mean(axis=1)
     lengths = np.array(list(map(len, states)))
-    sums = np.add.reduceat(of_nodes(weights, np.concatenate(states)), np.cumsum(lengths) - lengths)
+    sums = np.add.reduceat(of_nodes(weights, np.concatenate(states)), starts_of(lengths))
     return sums / lengths
 
 

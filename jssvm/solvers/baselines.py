@@ -10,9 +10,9 @@ from jax.typing import ArrayLike
 
 from jssvm.inference import log_partition
 from jssvm.losses.hamming import Hamming
+from jssvm.models.packing import Examples
 from jssvm.prediction import Predictor
 from jssvm.problems.certificate import Certificate, certify_slack
-from jssvm.problems.layout import Examples
 from jssvm.problems.margin import MarginProblem
 from jssvm.problems.networks import NetworkProblem
 from jssvm.problems.problem import Problem

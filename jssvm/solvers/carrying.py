@@ -15,6 +15,7 @@ from jax import Array
 
 from jssvm.problems.margin import MarginProblem
 from jssvm.runtime import devices
+from jssvm.runtime.padding import starts_of
 from jssvm.runtime.pytree import Leaf
 from jssvm.solvers.pieces import PIECE, pieces_for
 from jssvm.solvers.working_sets import WorkingSets
@@ -40,7 +41,7 @@ class Carried(NamedTuple):
         lengths = np.asarray(metric(np.arange(problem.score_map.size)))  # type: ignore[arg-type]
         names = "losses", "alpha", "gram", "idle", "mixed", "counts"
         new: dict[str, Leaf] = {name: np.array(getattr(empty, name)) for name in names}
-        starts = PIECE * (np.cumsum(pieces_for(old.counts)) - pieces_for(old.counts))
+        starts = PIECE * starts_of(pieces_for(old.counts))
         old_parts, entries = old.pieces.parts.ravel(), {}
         old_values = old.pieces.values.reshape(len(old_parts), -1)
         for before in np.flatnonzero(self.places >= 0):
@@ -64,7 +65,7 @@ class Carried(NamedTuple):
         sets, sizes = empty, pieces_for(new["counts"])
         while sizes.sum() > len(sets.pieces.owners) or new["counts"].max() > sets.longest(problem):
             sets = sets.grown(problem, 1)
-        pieces, starts = jax.tree.map(np.array, sets.pieces), np.cumsum(sizes) - sizes
+        pieces, starts = jax.tree.map(np.array, sets.pieces), starts_of(sizes)
         pieces.owners[: sizes.sum()] = np.arange(len(sizes)).repeat(sizes)
         for now, (parts, values) in entries.items():
             places = np.divmod(PIECE * starts[now] + np.arange(len(parts)), PIECE)

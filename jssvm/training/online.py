@@ -26,13 +26,14 @@ from jssvm.inference.oracle import OracleLike
 from jssvm.losses.hamming import Hamming
 from jssvm.losses.hinge import hinge_loss
 from jssvm.losses.names import Loss
-from jssvm.models.base import Model, Unpacked, Weights
+from jssvm.models.base import Model, Weights
+from jssvm.models.packing import Unpacked
 from jssvm.problems import python_calls
 from jssvm.problems.python_problem import PythonProblem
 from jssvm.runtime import devices
 from jssvm.runtime.arrays import Matrix, default_float, inner, round_up, take, tiny
 from jssvm.runtime.loops import indices, repeat
-from jssvm.runtime.padding import padded, padded_size
+from jssvm.runtime.padding import padded, padded_size, positions
 from jssvm.runtime.pytree import Leaf, Tree
 from jssvm.structures import MRF
 
@@ -198,21 +199,21 @@ def _chunks(
 ) -> Iterator[_Chunk]:
     """All examples in random order, those of a shape together."""
     lengths, shapes = batch.sizes[:, 0], _shapes(model, batch.sizes)
-    starts, (columns, values) = np.cumsum(lengths) - lengths, _entries(batch.matrix)
+    columns, values = _entries(batch.matrix)
     allowed = allowed.reshape(lengths.sum(), -1, allowed.shape[1])  # [rows, nodes of a row, states]
     for rows, edges in np.unique(shapes, axis=0).tolist():
         members = random.permutation(np.flatnonzero((shapes == [rows, edges]).all(axis=1)))
         size = int(np.clip(_MOST_CELLS // (rows * values.shape[1]), 1, _MOST_EXAMPLES))
-        for first in range(0, len(members), size):
-            some = np.resize(members[first : first + size], size)
-            own = starts[some], lengths[some], rows
+        members = np.append(members, np.full(-len(members) % size, -1))
+        for some in members.reshape(-1, size):
+            examples = batch.pack(some, rows, edges)
             yield _Chunk(
-                None if columns is None else jax.device_put(padded(columns, *own)),
-                jax.device_put(padded(values, *own)),
-                batch.stack(some, rows, edges),
-                padded(allowed, *own).reshape(size, -1, allowed.shape[2]),
-                prices[some].astype(default_float()),
-                np.int32(min(size, len(members) - first)),
+                None if columns is None else jax.device_put(padded(columns, examples.rows)),
+                jax.device_put(padded(values, examples.rows)),
+                examples.structure,
+                padded(allowed, examples.rows).reshape(size, -1, allowed.shape[2]),
+                padded(prices, some).astype(default_float()),
+                np.int32(np.count_nonzero(some >= 0)),
             )
 
 
@@ -221,8 +222,9 @@ def _entries(matrix: Matrix) -> tuple[np.ndarray | None, np.ndarray]:
     if not scipy.sparse.issparse(matrix):
         return None, matrix
     counts = np.diff(matrix.indptr)
-    rows = matrix.indptr[:-1], counts, padded_size(counts.max(), least=_LEAST_SIZE, base=2)
-    return padded(matrix.indices.astype(np.int32), *rows), padded(matrix.data, *rows)
+    size = padded_size(counts.max(), least=_LEAST_SIZE, base=2)
+    places = positions(matrix.indptr[:-1], counts, size)
+    return padded(matrix.indices.astype(np.int32), places), padded(matrix.data, places)
 
 
 @devices.program

@@ -5,9 +5,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
+import jssvm
 from experiments.common import Run
 from experiments.finley_joachims import figure1, multilabel, table1
 from experiments.finley_joachims import published as paper
@@ -63,6 +65,31 @@ def test_workers_are_other_processes_on_one_core_each(tmp_path, monkeypatch):
     cells = Run("where", tmp_path, workers=2).cells(where, [{"x": x} for x in range(4)])
     assert [(cell["x"], cell["cores"]) for cell in cells] == [(x, 1) for x in range(4)]
     assert os.getpid() not in {cell["pid"] for cell in cells}
+
+
+def test_cells_that_share_a_setting_are_computed_together(tmp_path):
+    calls = []
+
+    def note(*, data, x):
+        calls.append((data, x))
+        return {}
+
+    grid = [{"data": data, "x": x} for x in range(2) for data in "ab"]
+    cells = Run("notes", tmp_path).cells(note, grid, shared="data")
+    assert calls == [("a", 0), ("a", 1), ("b", 0), ("b", 1)]
+    assert [(cell["data"], cell["x"]) for cell in cells] == [("a", 0), ("b", 0), ("a", 1), ("b", 1)]
+
+
+def test_the_integral_oracles_share_a_program_and_each_keeps_its_answers():
+    problems = [multilabel.problem_for(name, "synth2", 0, 20) for name in multilabel.INTEGRAL]
+    assert len({jax.tree.structure(problem.for_steps()) for problem in problems}) == 1
+    rng = np.random.default_rng(0)
+    mrfs = rng.normal(size=(64, 8)), np.triu(3 * rng.normal(size=(64, 8, 8)), 1)
+    mrfs = jax.vmap(jssvm.binary_mrf)(*mrfs)
+    found = [jax.vmap(problem.oracle)(mrfs).labels for problem in problems]
+    for name, labels in zip(multilabel.INTEGRAL, found, strict=True):
+        np.testing.assert_array_equal(labels, jax.vmap(jssvm.inference.Oracle(name))(mrfs).labels)
+    assert len({np.asarray(labels).tobytes() for labels in found}) == 4
 
 
 def test_missing_data_stops_a_run_before_any_work(tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 
-from jssvm import inference
+from jssvm import inference, structure
 from jssvm.inference import Oracle, as_oracle
 from jssvm.inference import oracle as oracles
 from jssvm.inference.oracle import as_argument
@@ -122,3 +122,10 @@ def test_bad_values_are_refused(name, option, value):
         Oracle(name, **{option: value})
     with pytest.raises(ValueError, match=option):
         getattr(inference, name)(MRF, **{option: value})
+
+
+@pytest.mark.parametrize("name", [name for name in inference.__all__ if name.islower()])
+def test_a_structure_with_its_own_argmax_is_refused_with_advice(name):
+    needed = {"approximate": {"alpha": 0.1}, "top_k": {"k": 2}}.get(name, {})
+    with pytest.raises(TypeError, match="its own argmax"):
+        getattr(inference, name)(structure(np.arange(4.0), lambda scores: scores > 1), **needed)

@@ -17,7 +17,8 @@ from jssvm.estimators.inputs.containers import numbers
 from jssvm.features import Kernel
 from jssvm.features.scaling import Scaling
 from jssvm.losses.names import LossLike
-from jssvm.models.base import Model, Unpacked, checked_features
+from jssvm.models.base import Model, checked_features
+from jssvm.models.packing import Unpacked
 from jssvm.problems.prices import checked_sample_weight
 from jssvm.runtime import devices
 from jssvm.runtime.arrays import Matrix

@@ -17,6 +17,7 @@ from jssvm.labels.truth import Truth
 from jssvm.models.base import Model
 from jssvm.problems.prices import checked_sample_weight
 from jssvm.problems.training_loss import checked_node_weight
+from jssvm.runtime.padding import starts_of
 from jssvm.runtime.ragged import Ragged
 
 _PIECE = 96  # steps: about 1% of the transitions are lost
@@ -45,7 +46,7 @@ def in_pieces(
     lengths = np.array(node_counts(data.inputs))
     if lengths.max() <= _LONGEST_WHOLE:
         return None
-    states, firsts = np.concatenate(data.truth.states), np.cumsum(lengths) - lengths
+    states, firsts = np.concatenate(data.truth.states), starts_of(lengths)
     cuts = _cuts(model, states * hidden, firsts, lengths)
     starts = np.union1d(firsts, cuts)
     owners, spans = np.searchsorted(firsts, starts, "right") - 1, np.append(starts, len(states))

@@ -22,6 +22,7 @@ from jssvm.problems.problem import Problem
 from jssvm.problems.weight_layout import Coefficients
 from jssvm.runtime import devices, precision
 from jssvm.runtime.arrays import Matrix
+from jssvm.runtime.padding import starts_of
 from jssvm.solvers.base import Solver
 from jssvm.solvers.carrying import Carried
 from jssvm.storage.digests import digest
@@ -111,9 +112,7 @@ def _carried(left: Kept, new: Problem, renaming: Renaming) -> Carried | None:
         return None
 
     before, after = old.data.layout, new.data.layout
-    shifts = (
-        (np.cumsum(after.sizes) - after.sizes)[examples] - np.cumsum(before.sizes) + before.sizes
-    )
+    shifts = starts_of(after.sizes)[examples] - starts_of(before.sizes)
     inputs = np.arange(before.sizes.sum()) + shifts.repeat(before.sizes)
     inputs[(examples < 0).repeat(before.sizes)] = -1
     rows = _through(before.source, inputs, _inverse(after.source))

@@ -1,11 +1,11 @@
-"""The size limits of the exact methods, and advice for MRFs that exceed them."""
+"""The limits of the methods, and advice for MRFs that exceed them."""
 
 import math
 
 import jax
 import numpy as np
 
-from jssvm.structures import MRF
+from jssvm.structures import MRF, Structure
 
 MOST_LABELLINGS = 2**26  # the limit of enumeration
 AFFORDABLE_LABELLINGS = 2**20  # the limit up to which enumeration is chosen automatically
@@ -24,6 +24,15 @@ def count_labellings(nodes: int, states: int) -> int:
 def enumerable(mrf: MRF, most: int = AFFORDABLE_LABELLINGS) -> bool:
     """Whether the MRF has at most `most` labellings."""
     return math.prod(sorted(mrf.state_counts)[-64:]) <= most
+
+
+def require_mrf(structure: Structure) -> None:
+    """Raises TypeError for a structure that only its own argmax can search."""
+    if structure.oracle:
+        raise TypeError(
+            "this needs an MRF, but the structure has its own argmax: call that on the scores, or "
+            "use jssvm.predict"
+        )
 
 
 def require_enumerable(mrf: MRF) -> None:
