@@ -16,12 +16,12 @@ def pytest_configure(config):
         config.add_cleanup(folder.cleanup)
         os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
         jax.config.update("jax_compilation_cache_dir", folder.name)
-    # Most of the tests' time is compilation. XLA's older code generator halves it, and the quick
-    # tests' problems are so small that they can do without optimisation too.
+    # Most of the tests' time is compilation. XLA's older code generator halves it. The lowest
+    # level of optimisation saves more, and the quick tests' problems are so small as to need none.
     flags = ["--xla_cpu_use_fusion_emitters=false"] if jax.__version_info__ < (0, 11) else []
-    if config.getoption("markexpr") == "not slow":
-        flags.append("--xla_backend_optimization_level=0")
-    if flags and not config.getoption("optimised"):
+    level = 0 if config.getoption("markexpr") == "not slow" else 1
+    flags.append(f"--xla_backend_optimization_level={level}")
+    if not config.getoption("optimised"):
         os.environ.setdefault("XLA_FLAGS", " ".join(flags))
 
 
