@@ -117,18 +117,18 @@ class Sparse(_Explicit):
         count, entries = self.columns.shape
         rounds = max(-(-entries // _PIECE), 2)
         widths = [(0, 0), (0, -entries % rounds)]
-        arrays = [
-            jnp.pad(a, widths).T.reshape(rounds, -1, count) for a in (self.columns, self.values)
-        ]
+        columns, values = (
+            jnp.pad(a, widths).reshape(count, rounds, -1) for a in (self.columns, self.values)
+        )
 
-        def add(total: Array, some: list[Array]) -> tuple[Array, None]:
-            terms = (
-                values[:, None] * weights[columns] for columns, values in zip(*some, strict=True)
+        def add(turn: Array, total: Array) -> Array:
+            return total + sum(
+                values[:, turn, k, None] * weights[columns[:, turn, k]]
+                for k in range(values.shape[2])
             )
-            return total + sum(terms), None
 
         zeros = jnp.zeros((count, weights.shape[1]), weights.dtype)
-        return self._by_row(jax.lax.scan(add, zeros, arrays)[0])
+        return self._by_row(jax.lax.fori_loop(0, rounds, add, zeros))
 
     def transpose(self, change: Array) -> Array:
         if self.transposed:

@@ -36,7 +36,7 @@ def capacity_for(parts: int) -> int:
 
 
 def combinations(values: Array, coefficients: Array) -> Array:
-    """[Q, PIECE]: the `values` [Q, PIECE, S] of each piece, times its `coefficients` [Q, S]."""
+    """[Q, M]: each of the matrices `values` [Q, M, S], times its own `coefficients` [Q, S]."""
     return matmul(values, coefficients[:, :, None])[:, :, 0]
 
 

@@ -20,6 +20,7 @@ from jssvm.runtime import devices
 from jssvm.runtime.loops import repeat
 from jssvm.runtime.pytree import Tree, per_device, pytree
 from jssvm.solvers.pairwise import pairwise_steps
+from jssvm.solvers.pieces import combinations
 from jssvm.solvers.step_size import StepSize, descend, over_relax
 from jssvm.solvers.working_sets import WorkingSets
 
@@ -83,7 +84,7 @@ class WorkingSetQP:
             gap=gap,
             mismatch=problem.norm(optax.tree.sub(weights, dual_weights)) / 2,
             moved=problem.total(
-                jnp.sum((alpha - start) * _times_gram(sets, alpha - start), axis=1)
+                jnp.sum((alpha - start) * combinations(sets.gram, alpha - start), axis=1)
             ),
             pulled=scale * step_size.sigma * devices.total(jnp.sum(shift**2)),
         )
@@ -104,10 +105,6 @@ class WorkingSetQP:
         return dataclasses.replace(self.sets, alpha=alpha), step_size
 
 
-def _times_gram(sets: WorkingSets, change: Array) -> Array:
-    return jnp.sum(sets.gram * change[:, :, None], axis=1)
-
-
 def _iterate(
     problem: MarginProblem,
     sets: WorkingSets,
@@ -126,9 +123,8 @@ def _iterate(
         weights, alpha, centre = carry
         violations = sets.losses + sets.gains(score_map.scores(weights).flat())
         # Move α towards the maximum of σᵢ Σᵧ αᵧ Hᵧ − ½‖μ(α) − μ(centre)‖².
-        alpha = ascend(
-            alpha, sigmas[:, None] * violations - _times_gram(sets, alpha - centre), sets.gram
-        )
+        pull = combinations(sets.gram, alpha - centre)
+        alpha = ascend(alpha, sigmas[:, None] * violations - pull, sets.gram)
         slope = problem.transpose(sets.combined(prices * (2 * alpha - centre), score_map.size))
         moved = descend(preconditioner, scale, problem.floor, weights, slope)
         return over_relax(weights, moved), alpha, over_relax(centre, alpha)
